@@ -1,0 +1,146 @@
+//! Keeps passwords out of logs, errors and reports.
+//!
+//! Drivers and servers quote what they were given, so masking by key name is not enough. Every
+//! secret is remembered by value, for the life of the process, and removed from all outgoing text.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::sync::{LazyLock, PoisonError, RwLock};
+
+use regex::Regex;
+use schemars::JsonSchema;
+use serde::{Deserialize, Deserializer};
+
+pub(crate) const MASK: &str = "***";
+
+/// A shorter secret is masked only as a whole word, or the password `1` would garble every number.
+const DISTINCTIVE_LENGTH: usize = 8;
+
+/// Longest first, so that no secret leaves the tail of a longer one behind.
+static KNOWN: RwLock<Vec<String>> = RwLock::new(Vec::new());
+
+/// `scheme://user:password@host` and `password=...` in a URL or a connection string.
+static IN_URL: LazyLock<Regex> = LazyLock::new(|| {
+    let user_info = r"://[^/:@\s]*:(\S+)@";
+    let property = r"(?i-u:[?&;][a-z_]*(?:password|pwd|secret|token))=([^&;\s]+)";
+    Regex::new(&format!("{user_info}|{property}")).expect("the pattern is valid")
+});
+
+/// A password or key. It prints as `***`, and its text is masked wherever else it turns up.
+#[derive(Clone, Default, Eq, JsonSchema, PartialEq)]
+#[schemars(transparent)]
+pub struct Secret(String);
+
+impl Secret {
+    /// Remembers `text` as a secret.
+    pub fn new(text: impl Into<String>) -> Self {
+        let text = text.into();
+        remember(&text);
+        Self(text)
+    }
+
+    /// The text, for the server that asks for it.
+    pub fn expose(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(MASK)
+    }
+}
+
+impl<'de> Deserialize<'de> for Secret {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer).map(Self::new)
+    }
+}
+
+/// Whether a job's key holds a secret, going by its name.
+pub(crate) fn is_secret_key(key: &str) -> bool {
+    let letters = key.to_ascii_lowercase().replace(['.', '_', '-'], "");
+    ["password", "passwd", "passphrase", "accesskey", "accountkey", "secretkey", "secret", "token"]
+        .iter()
+        .any(|ending| letters.ends_with(ending))
+}
+
+pub(crate) fn remember(secret: &str) {
+    let mut known = KNOWN.write().unwrap_or_else(PoisonError::into_inner);
+    // Messages quote values with `{:?}`, which escapes them.
+    let quoted = format!("{secret:?}");
+    for form in [secret, &quoted[1..quoted.len() - 1]] {
+        if !form.trim().is_empty() && !known.iter().any(|each| each == form) {
+            let place = known.partition_point(|each| each.len() >= form.len());
+            known.insert(place, form.to_owned());
+        }
+    }
+}
+
+/// Hides the passwords that URLs in `text` carry.
+pub(crate) fn mask_urls(text: &str) -> Cow<'_, str> {
+    if !text.contains("://") && !text.contains('=') {
+        return Cow::Borrowed(text);
+    }
+    IN_URL.replace_all(text, |found: &regex::Captures<'_>| {
+        let whole = found.get_match();
+        let password = found.get(1).or(found.get(2)).unwrap_or(whole);
+        let (before, after) = (whole.start()..password.start(), password.end()..whole.end());
+        [&text[before], MASK, &text[after]].concat()
+    })
+}
+
+/// Hides every secret that this process has met in a job, and any password in a URL.
+pub fn mask_secrets(text: &str) -> String {
+    let known = KNOWN.read().unwrap_or_else(PoisonError::into_inner);
+    let text = known.iter().fold(text.to_owned(), |text, secret| mask_one(&text, secret));
+    mask_urls(&text).into_owned()
+}
+
+fn mask_one(text: &str, secret: &str) -> String {
+    let mut masked = String::with_capacity(text.len());
+    let mut copied = 0;
+    for (start, _) in text.match_indices(secret) {
+        let end = start + secret.len();
+        let in_word = |c: char| c.is_ascii_alphanumeric() || c == '_';
+        let whole_word = !text[..start].ends_with(in_word) && !text[end..].starts_with(in_word);
+        if whole_word || secret.len() >= DISTINCTIVE_LENGTH {
+            masked.extend([&text[copied..start], MASK]);
+            copied = end;
+        }
+    }
+    masked + &text[copied..]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_secret_is_masked_raw_and_quoted() {
+        let secret = Secret::new(r#"p@:/#%$x""#);
+        let text = format!("login with {0} or {0:?} or {secret:?}", secret.expose());
+        assert_eq!(mask_secrets(&text), r#"login with *** or "***" or ***"#);
+    }
+
+    #[test]
+    fn a_short_secret_leaves_other_words_alone() {
+        Secret::new("zq7");
+        assert_eq!(mask_secrets("zq7 is not in azq7 or zq70"), "*** is not in azq7 or zq70");
+    }
+
+    #[test]
+    fn passwords_in_urls_are_masked_unasked() {
+        for (url, masked) in [
+            ("postgres://me:a@b/c@db:5432/x", "postgres://me:***@db:5432/x"),
+            (
+                "jdbc:mysql://db/x?user=me&Password=abc&a=1",
+                "jdbc:mysql://db/x?user=me&Password=***&a=1",
+            ),
+            ("jdbc:sqlserver://db;pwd=abc;a=1", "jdbc:sqlserver://db;pwd=***;a=1"),
+            ("http://db:8123/x", "http://db:8123/x"),
+        ] {
+            assert_eq!(mask_secrets(url), masked);
+        }
+    }
+}
