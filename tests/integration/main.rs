@@ -1,0 +1,3 @@
+//! Drives the real binary, one module a subject. `tests/README.md` says how to add a test.
+
+mod support;

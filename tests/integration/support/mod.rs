@@ -1,0 +1,25 @@
+//! What the integration tests share: a folder to work in, the binary, and independent readers.
+//!
+//! ```ignore
+//! let sandbox = Sandbox::new();
+//! sandbox.write("in.csv", "1,a\n2,b\n");
+//! let job = Job::new(
+//!     plugin("txtfilereader", json!({"path": "in.csv", "column": ["*"]})),
+//!     plugin("txtfilewriter", json!({"path": "out"})),
+//! );
+//! sandbox.run_job(&job.channels(2)).success();
+//! assert_eq!(sandbox.lines("out"), ["1,a", "2,b"]);
+//! assert_eq!(sandbox.report()["records"]["written"], 2);
+//! ```
+
+#![allow(dead_code, unused_imports)]
+
+mod job;
+mod process;
+mod python;
+mod sandbox;
+
+pub use job::{Job, plugin};
+pub use process::{Program, Run, Running, wait_until};
+pub use python::provided;
+pub use sandbox::{BINARY, REPOSITORY, Sandbox};

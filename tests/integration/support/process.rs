@@ -1,0 +1,182 @@
+//! Runs a program and judges how it ended. No program outlives its test or hangs it for good.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use tempfile::NamedTempFile;
+
+/// Only a guard against hangs, so far above what a test needs on a busy machine.
+const PATIENCE: Duration = Duration::from_secs(600);
+
+/// Not UTC, so that a value shifted by mistake shows.
+const TIME_ZONE: &str = "Asia/Shanghai";
+
+/// Polls until `condition` holds, and fails the test if it never does.
+#[track_caller]
+pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !condition() {
+        assert!(start.elapsed() < PATIENCE, "gave up waiting until {what}");
+        sleep(Duration::from_millis(2));
+    }
+}
+
+/// A command that has not started yet.
+pub struct Program(Command);
+
+impl Program {
+    /// The program runs in `folder` and in a fixed zone, without the caller's `DATAX_*` variables.
+    pub fn new(program: impl AsRef<OsStr>, folder: &Path) -> Self {
+        let mut command = Command::new(program);
+        command.current_dir(folder).env("TZ", TIME_ZONE).stdin(Stdio::null());
+        for (name, _) in std::env::vars_os() {
+            if name.to_string_lossy().starts_with("DATAX_") {
+                command.env_remove(name);
+            }
+        }
+        Self(command)
+    }
+
+    pub fn args(mut self, args: impl IntoIterator<Item: AsRef<OsStr>>) -> Self {
+        self.0.args(args);
+        self
+    }
+
+    pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.0.env(name, value);
+        self
+    }
+
+    pub fn stdin(mut self, input: impl Into<Stdio>) -> Self {
+        self.0.stdin(input);
+        self
+    }
+
+    #[track_caller]
+    pub fn run(self) -> Run {
+        self.spawn().wait()
+    }
+
+    #[track_caller]
+    pub fn spawn(mut self) -> Running {
+        // Files never fill up and block the child, as pipes do.
+        let [stdout, stderr] = [(); 2].map(|()| NamedTempFile::new().unwrap());
+        self.0.stdout(stdout.reopen().unwrap()).stderr(stderr.reopen().unwrap());
+        match self.0.spawn() {
+            Ok(child) => Running { child, stdout, stderr },
+            Err(error) => panic!("cannot start {:?}: {error}", self.0.get_program()),
+        }
+    }
+}
+
+/// A started program. Dropping it kills the program.
+pub struct Running {
+    child: Child,
+    stdout: NamedTempFile,
+    stderr: NamedTempFile,
+}
+
+impl Running {
+    /// Waits until `condition` holds, and fails the test if the program ends first.
+    #[track_caller]
+    pub fn wait_until(&mut self, what: &str, mut condition: impl FnMut(&Self) -> bool) {
+        wait_until(what, || {
+            let ended = self.child.try_wait().unwrap().is_some();
+            let holds = condition(self);
+            assert!(holds || !ended, "the program ended before {what}:\n{}", self.stderr());
+            holds
+        });
+    }
+
+    /// What the program has logged so far.
+    pub fn stderr(&self) -> String {
+        text(&self.stderr)
+    }
+
+    /// Sends a signal by its name: `INT`, `TERM` or `KILL`.
+    #[track_caller]
+    pub fn signal(&self, name: &str) {
+        let kill = format!("kill -s {name} {}", self.child.id());
+        assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+    }
+
+    /// Waits for the end, and fails the test if the program panicked.
+    #[track_caller]
+    pub fn wait(mut self) -> Run {
+        wait_until("the program ends", || self.child.try_wait().unwrap().is_some());
+        let code = self.child.wait().unwrap().code().unwrap_or(Run::KILLED);
+        let run = Run { code, stdout: text(&self.stdout), stderr: self.stderr() };
+        run.check(code != 101 && !run.stderr.contains("panicked at"), "no panic");
+        run
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        // These fail only if the program has gone already.
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+fn text(file: &NamedTempFile) -> String {
+    String::from_utf8_lossy(&fs::read(file).unwrap()).into_owned()
+}
+
+/// How a program ended. The assertions chain, and print the whole log when they fail.
+#[derive(Debug)]
+pub struct Run {
+    pub code: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Run {
+    /// The `code` of a program that a signal killed.
+    pub const KILLED: i32 = -1;
+
+    #[track_caller]
+    pub fn success(self) -> Self {
+        self.exits(0)
+    }
+
+    /// Asserts a failed or invalid job, as opposed to wrong usage or a signal.
+    #[track_caller]
+    pub fn failure(self) -> Self {
+        self.exits(1)
+    }
+
+    #[track_caller]
+    pub fn exits(self, code: i32) -> Self {
+        self.check(self.code == code, &format!("exit status {code}"));
+        self
+    }
+
+    /// Asserts that stderr holds `text`.
+    #[track_caller]
+    pub fn says(self, text: &str) -> Self {
+        self.check(self.stderr.contains(text), &format!("{text:?} on stderr"));
+        self
+    }
+
+    /// Asserts that neither stdout nor stderr holds `text`.
+    #[track_caller]
+    pub fn never_says(self, text: &str) -> Self {
+        let said = self.stdout.contains(text) || self.stderr.contains(text);
+        self.check(!said, &format!("no {text:?} in the output"));
+        self
+    }
+
+    #[track_caller]
+    fn check(&self, holds: bool, expected: &str) {
+        let Self { code, stdout, stderr } = self;
+        assert!(
+            holds,
+            "expected {expected}\n--- exit status {code}\n--- stdout\n{stdout}--- stderr\n{stderr}"
+        );
+    }
+}

@@ -1,0 +1,78 @@
+//! Readers and writers that share no code with ours: pyarrow, DuckDB and Spark.
+//!
+//! `tests/run` installs them. A test that uses them has `needs_python` or `needs_spark` in its name
+//! or its module's, and is marked `#[ignore = "needs Python; run tests/run"]` (or Spark).
+
+use super::{Program, Sandbox};
+
+const PYTHON_PRELUDE: &str = r#"
+import datetime, decimal, glob, json
+import duckdb, pyarrow as pa, pyarrow.parquet as pq
+duckdb.execute("SET autoinstall_known_extensions = false")
+"#;
+
+const SPARK_PRELUDE: &str = r#"
+from pyspark.sql import SparkSession
+spark = SparkSession.builder.master("local[1]").config(map={
+    "spark.driver.host": "127.0.0.1",
+    "spark.driver.bindAddress": "127.0.0.1",
+    "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1",
+    "spark.sql.shuffle.partitions": 1,
+    "spark.ui.enabled": False,
+    "spark.ui.showConsoleProgress": False,
+}).getOrCreate()
+"#;
+
+const RUN_ARGUMENT: &str = "import sys, textwrap; exec(textwrap.dedent(sys.argv[1]))";
+
+const PRINT_ROWS: &str = r#"
+for row in duckdb.sql(sys.argv[2]).select("coalesce(COLUMNS(*)::VARCHAR, 'NULL')").fetchall():
+    print(json.dumps("|".join(row)))
+"#;
+
+impl Sandbox {
+    /// Runs a script, which may be indented, and returns what it printed less the last newline.
+    ///
+    /// It starts with `pa`, `pq`, `duckdb`, `datetime`, `decimal`, `glob` and `json` imported.
+    #[track_caller]
+    pub fn python(&self, script: &str) -> String {
+        printed(self.script("TEST_PYTHON", PYTHON_PRELUDE, script))
+    }
+
+    /// The rows of a DuckDB query as text, such as `1|2.50|NULL`.
+    #[track_caller]
+    pub fn duckdb(&self, query: &str) -> Vec<String> {
+        let rows = printed(self.script("TEST_PYTHON", PYTHON_PRELUDE, PRINT_ROWS).args([query]));
+        rows.lines().map(|row| serde_json::from_str(row).unwrap()).collect()
+    }
+
+    /// As [`Self::python`], with only a local session named `spark`. Call it once a test: the JVM
+    /// is slow to start.
+    #[track_caller]
+    pub fn spark(&self, script: &str) -> String {
+        let program = self.script("TEST_SPARK_PYTHON", SPARK_PRELUDE, script);
+        let program = program.env("PYSPARK_PYTHON", provided("TEST_SPARK_PYTHON"));
+        printed(program.env("SPARK_LOCAL_IP", "127.0.0.1").env("SPARK_LOCAL_HOSTNAME", "localhost"))
+    }
+
+    #[track_caller]
+    fn script(&self, interpreter: &str, prelude: &str, script: &str) -> Program {
+        let start = format!("{prelude}{RUN_ARGUMENT}");
+        Program::new(provided(interpreter), self.root()).args(["-IXutf8", "-c", &start, script])
+    }
+}
+
+/// The value of a variable that `tests/run` sets. Without it the test fails; it never skips.
+#[track_caller]
+pub fn provided(variable: &str) -> String {
+    match std::env::var(variable) {
+        Ok(value) => value,
+        Err(_) => panic!("{variable} is not set; run this test through tests/run"),
+    }
+}
+
+#[track_caller]
+fn printed(program: Program) -> String {
+    let stdout = program.run().success().stdout;
+    stdout.strip_suffix('\n').unwrap_or(&stdout).to_owned()
+}
