@@ -1,6 +1,7 @@
 //! The job model, plugin traits and scheduler of datax-arrow.
 
 mod batch;
+pub mod convert;
 mod error;
 mod secret;
 mod types;

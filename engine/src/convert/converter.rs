@@ -1,0 +1,301 @@
+//! Converts batches from the types that a reader gives to those that a writer wants.
+
+use std::sync::Arc;
+
+use arrow::array::{
+    Array, ArrayRef, AsArray, BooleanArray, RecordBatch, RecordBatchOptions, UInt64Array,
+    new_null_array,
+};
+use arrow::buffer::NullBuffer;
+use arrow::compute::{CastOptions, cast, cast_with_options, nullif, take};
+use arrow::datatypes::{
+    DataType, Field, Float32Type, Float64Type, Int64Type, Schema, SchemaRef, UInt64Type,
+};
+
+use super::calendar::DAY;
+use super::cells::Nulls;
+use super::clock::{Clock, Meaning, array_of, ticks_of, time_of_day};
+use super::renderer::texts;
+use super::{Conventions, Rejects, TextParser, TextRenderer, type_name};
+use crate::{DeclaredType, Error, Rejection, Result, Tag, Want};
+
+/// Converts every batch of one schema.
+#[derive(Debug)]
+pub struct Converter {
+    schema: SchemaRef,
+    /// For each column, what is done to it in turn.
+    routes: Vec<Vec<Step>>,
+    conventions: Arc<Conventions>,
+}
+
+#[derive(Debug)]
+enum Step {
+    /// Arrow's cast. A value that it turns into null is rejected.
+    Cast(DataType),
+    /// Arrow's cast, where only the layout changes.
+    Repack(DataType),
+    Nulls(DataType),
+    /// To a float, from `Int64` or `UInt64` if that is exact, and from `Float64` if in range.
+    Float(DataType),
+    Parse(Box<TextParser>),
+    Render(TextRenderer),
+    Temporal(Clock, Clock, DataType),
+}
+
+impl Converter {
+    /// Fails if a column can never become what is wanted of it.
+    pub fn new(from: &SchemaRef, wants: &[Want], conventions: &Arc<Conventions>) -> Result<Self> {
+        let is_ragged = matches!(&from.fields()[..], [only] if Tag::of(only) == Some(Tag::Fields));
+        let wants = if is_ragged { &[Want::Any] } else { wants };
+        if wants.len() != from.fields().len() {
+            let (given, wanted) = (from.fields().len(), wants.len());
+            let cause = format!("the reader gives {given} columns, but the writer takes {wanted}");
+            return Err(Error::new(cause).help("make the two `column` lists equally long"));
+        }
+        let (mut fields, mut routes) = (Vec::new(), Vec::new());
+        for (field, want) in from.fields().iter().zip(wants) {
+            let (name, given) = (field.name(), field.data_type());
+            let (field, steps) = match want {
+                Want::Type(to) if to != given => {
+                    let steps = route(given, Tag::of(field), to, conventions).ok_or_else(|| {
+                        let given = Tag::of(field).map_or(type_name(given), |_| "a number".into());
+                        let to = type_name(to);
+                        Error::new(format!("column `{name}`: {given} cannot be converted to {to}"))
+                            .help("columns are matched by position: check their order and types")
+                    })?;
+                    (Arc::new(Field::new(name, to.clone(), true)), steps)
+                }
+                _ => (field.clone(), Vec::new()),
+            };
+            fields.push(field);
+            routes.push(steps);
+        }
+        let schema = Arc::new(Schema::new_with_metadata(fields, from.metadata().clone()));
+        Ok(Self { schema, routes, conventions: conventions.clone() })
+    }
+
+    /// The columns of the converted batches.
+    pub fn schema(&self) -> &SchemaRef {
+        &self.schema
+    }
+
+    /// The same rows in the wanted types, and those that did not fit, which hold a null there.
+    pub fn convert(&self, records: &RecordBatch) -> Result<(RecordBatch, Vec<Rejection>)> {
+        let mut rejections = Vec::new();
+        if self.routes.iter().all(Vec::is_empty) {
+            return Ok((records.clone(), rejections));
+        }
+        let mut columns = records.columns().to_vec();
+        for (column, (array, steps)) in columns.iter_mut().zip(&self.routes).enumerate() {
+            for step in steps {
+                *array = self.apply(step, array, &mut Rejects { column, list: &mut rejections })?;
+            }
+        }
+        let options = RecordBatchOptions::new().with_row_count(Some(records.num_rows()));
+        Ok((RecordBatch::try_new_with_options(self.schema.clone(), columns, &options)?, rejections))
+    }
+
+    fn apply(&self, step: &Step, array: &ArrayRef, rejects: &mut Rejects<'_>) -> Result<ArrayRef> {
+        match step {
+            Step::Nulls(to) => Ok(new_null_array(to, array.len())),
+            Step::Repack(to) => Ok(cast_with_options(
+                array,
+                to,
+                &CastOptions { safe: false, ..Default::default() },
+            )?),
+            Step::Parse(parser) => {
+                parser.parse(array.as_string::<i32>(), rejects.column, rejects.list)
+            }
+            Step::Render(renderer) => {
+                Ok(Arc::new(renderer.render(array, rejects.column, rejects.list)?))
+            }
+            Step::Cast(to) => {
+                let result = cast(array, to)?;
+                self.reject_lost(
+                    array,
+                    &result,
+                    &format!("does not fit {}", type_name(to)),
+                    rejects,
+                )?;
+                Ok(result)
+            }
+            Step::Float(to) => {
+                let result = cast(array, to)?;
+                let result = nullif(&result, &changed_by_float(array, &result))?;
+                self.reject_lost(
+                    array,
+                    &result,
+                    &format!("cannot be held by {}", type_name(to)),
+                    rejects,
+                )?;
+                Ok(result)
+            }
+            Step::Temporal(from, clock, to) => self.temporal(array, *from, *clock, to, rejects),
+        }
+    }
+
+    /// Rejects the values of `before` that are null in `after`.
+    fn reject_lost(
+        &self,
+        before: &dyn Array,
+        after: &dyn Array,
+        why: &str,
+        rejects: &mut Rejects<'_>,
+    ) -> Result<()> {
+        if after.null_count() == before.null_count() {
+            return Ok(());
+        }
+        let lost = (0..before.len()).filter(|row| after.is_null(*row) && before.is_valid(*row));
+        self.reject(before, lost.map(|row| (row, why)).collect(), rejects)
+    }
+
+    fn reject(
+        &self,
+        array: &dyn Array,
+        rows: Vec<(usize, &str)>,
+        to: &mut Rejects<'_>,
+    ) -> Result<()> {
+        let indices: UInt64Array = rows.iter().map(|(row, _)| *row as u64).collect();
+        let values = texts(&take(array, &indices, None)?, &self.conventions);
+        for ((row, why), value) in rows.into_iter().zip(values) {
+            to.add(row, value.unwrap_or_default().as_bytes(), why);
+        }
+        Ok(())
+    }
+
+    fn temporal(
+        &self,
+        array: &dyn Array,
+        from: Clock,
+        to: Clock,
+        data_type: &DataType,
+        rejects: &mut Rejects<'_>,
+    ) -> Result<ArrayRef> {
+        let zone = self.conventions.zone();
+        let convert = |ticks: i64| match (from.moment(ticks), from.has_no_date(), to.has_no_date())
+        {
+            (moment, false, true) => to.ticks(time_of_day(moment, zone)?, zone),
+            (moment, true, false) if !(0..DAY).contains(&moment.seconds) => {
+                Err("is not a time of day")
+            }
+            (moment, ..) => to.ticks(moment, zone),
+        };
+        let (mut failures, mut nulls) = (Vec::new(), Nulls::new(array.len()));
+        let ticks = ticks_of(array);
+        let converted = ticks.iter().enumerate().map(|(row, ticks)| {
+            convert(*ticks).unwrap_or_else(|why| {
+                if array.is_valid(row) {
+                    failures.push((row, why));
+                    nulls.set(row);
+                }
+                0
+            })
+        });
+        let converted = converted.collect();
+        self.reject(array, failures, rejects)?;
+        array_of(data_type, converted, NullBuffer::union(array.nulls(), nulls.finish().as_ref()))
+    }
+}
+
+/// The integers that `floats` does not hold exactly, or the doubles that left its range.
+fn changed_by_float(source: &dyn Array, floats: &dyn Array) -> BooleanArray {
+    let bits = match floats.data_type() {
+        DataType::Float64 => f64::MANTISSA_DIGITS,
+        _ => f32::MANTISSA_DIGITS,
+    };
+    let is_inexact = |n: u64| n.leading_zeros() + n.trailing_zeros() + bits < u64::BITS;
+    match source.data_type() {
+        DataType::Int64 => BooleanArray::from_unary(source.as_primitive::<Int64Type>(), |n| {
+            is_inexact(n.unsigned_abs())
+        }),
+        DataType::UInt64 => {
+            BooleanArray::from_unary(source.as_primitive::<UInt64Type>(), is_inexact)
+        }
+        _ => BooleanArray::from_binary(
+            source.as_primitive::<Float64Type>(),
+            floats.as_primitive::<Float32Type>(),
+            |wide, narrow| {
+                wide.is_finite() != narrow.is_finite() || (wide == 0.0) != (narrow == 0.0)
+            },
+        ),
+    }
+}
+
+/// The steps from one type to another, if there is a way.
+fn route(
+    from: &DataType,
+    tag: Option<Tag>,
+    to: &DataType,
+    conventions: &Arc<Conventions>,
+) -> Option<Vec<Step>> {
+    use DataType::*;
+    let one = |step| Some(vec![step]);
+    // Goes by way of `middle`, or takes `first` to get there.
+    let then = |mut first: Vec<Step>, middle: &DataType, tag| {
+        first.extend(route(middle, tag, to, conventions)?);
+        Some(first)
+    };
+    let via = |middle: &DataType| then(route(from, tag, middle, conventions)?, middle, None);
+    let unpack = |plain: &DataType| then(vec![Step::Repack(plain.clone())], plain, tag);
+    let ending = |plain: &DataType, last: Step| {
+        Some(route(from, tag, plain, conventions)?.into_iter().chain([last]).collect())
+    };
+    let parse = |declared: DeclaredType| {
+        let parser =
+            TextParser::new("", &declared, None, &Want::Type(to.clone()), conventions).ok()?;
+        let parsed = parser.field().data_type().clone();
+        then(vec![Step::Parse(Box::new(parser))], &parsed, None)
+    };
+    let is_whole_decimal =
+        matches!(from, Decimal32(_, 0) | Decimal64(_, 0) | Decimal128(_, 0) | Decimal256(_, 0));
+    let is_whole = from.is_integer() || is_whole_decimal || tag == Some(Tag::Integer);
+
+    match (from, to, Clock::of(from), Clock::of(to)) {
+        _ if from == to => Some(Vec::new()),
+        (Null, ..) => one(Step::Nulls(to.clone())),
+        (Dictionary(_, values), ..) => unpack(values),
+        (RunEndEncoded(_, values), ..) => unpack(values.data_type()),
+        (LargeUtf8 | Utf8View, ..) => unpack(&Utf8),
+        (LargeBinary | BinaryView | FixedSizeBinary(_), ..) => unpack(&Binary),
+        (Float16, ..) => unpack(&Float32),
+        (_, Dictionary(_, values), ..) => ending(values, Step::Repack(to.clone())),
+        (_, LargeUtf8 | Utf8View, ..) => ending(&Utf8, Step::Repack(to.clone())),
+        (_, LargeBinary | BinaryView, ..) => ending(&Binary, Step::Repack(to.clone())),
+        (_, FixedSizeBinary(_), ..) => ending(&Binary, Step::Cast(to.clone())),
+        (_, Float16, ..) => None,
+        (_, Utf8, ..) => one(Step::Render(TextRenderer::standard(conventions))),
+
+        (Timestamp(unit, Some(_)), Timestamp(same, Some(_)), ..) if unit == same => {
+            one(Step::Repack(to.clone()))
+        }
+        (.., Some(a), Some(b)) => match (a.meaning, b.meaning) {
+            (Meaning::Date, _) if b.has_no_date() => None,
+            (_, Meaning::Date) if a.has_no_date() => None,
+            _ => one(Step::Temporal(a, b, to.clone())),
+        },
+        (.., Some(clock), None) if to.is_integer() => {
+            then(vec![Step::Temporal(clock, Clock::EPOCH_MILLIS, Int64)], &Int64, None)
+        }
+        (Int64, _, _, Some(clock)) => one(Step::Temporal(Clock::EPOCH_MILLIS, clock, to.clone())),
+        (.., Some(_)) if is_whole => via(&Int64),
+
+        (Utf8, Boolean | Float32 | Float64, ..) if is_whole => via(&Int64),
+        (Utf8, ..) if to.is_numeric() && *to != Float32 => parse(DeclaredType::Double),
+        (Utf8, ..) if tag.is_none() || *to == Float32 => parse(DeclaredType::Exact(to.clone())),
+        (Boolean, Int8, ..) => one(Step::Cast(Int8)),
+        (Boolean, ..) if to.is_numeric() => via(&Int8),
+        (_, Boolean, ..) if from.is_integer() => one(Step::Cast(Boolean)),
+        (_, Boolean, ..) if is_whole => via(&Int64),
+        (Int64 | UInt64 | Float64, Float32 | Float64, ..) => one(Step::Float(to.clone())),
+        (_, Float32 | Float64, ..) if from.is_integer() => via(&Int64),
+        _ if from.is_numeric() && to.is_numeric() => {
+            // Between binary and decimal fractions, the shortest text is the value that was meant.
+            match to.is_floating() || (from.is_floating() && !to.is_integer()) {
+                true => via(&Utf8),
+                false => one(Step::Cast(to.clone())),
+            }
+        }
+        _ if from.equals_datatype(to) => one(Step::Repack(to.clone())),
+        _ => None,
+    }
+}

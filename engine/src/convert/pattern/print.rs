@@ -1,0 +1,100 @@
+//! Writes a moment by a pattern.
+
+use super::{DatePattern, Iso, Item, MONTHS, WEEKDAYS};
+use crate::convert::calendar::{Moment, date_from_days, day_of_year, weekday};
+use crate::convert::digits::{pair, push_fraction, push_padded};
+
+impl DatePattern {
+    /// Appends `moment` as its own clock shows it. With `fractions`, seconds are followed by their
+    /// fraction if there is one and the pattern has no place for it.
+    #[inline]
+    pub(in crate::convert) fn print(&self, moment: Moment, fractions: bool, out: &mut Vec<u8>) {
+        let (year, month, day) = date_from_days(moment.days());
+        let (Some(iso), 0..=9999) = (self.iso, year) else {
+            return self.print_items(moment, fractions, out);
+        };
+        let ([c, d], [y, z]) = (pair(year as u32 / 100), pair(year as u32 % 100));
+        let (month, day) = (pair(month), pair(day));
+        out.extend_from_slice(&[c, d, y, z, b'-', month[0], month[1], b'-', day[0], day[1]]);
+        if let Iso::DateTime(separator) = iso {
+            let [h, m, s] = moment.time().map(pair);
+            out.extend_from_slice(&[separator, h[0], h[1], b':', m[0], m[1], b':', s[0], s[1]]);
+            if fractions {
+                push_fraction(out, moment.nanos);
+            }
+        }
+    }
+
+    fn print_items(&self, moment: Moment, fractions: bool, out: &mut Vec<u8>) {
+        let (year, month, day) = date_from_days(moment.days());
+        let [hour, minute, second] = moment.time();
+        for item in &self.items {
+            let (letter, count) = match item {
+                Item::Literal(text) => {
+                    out.extend_from_slice(text.as_bytes());
+                    continue;
+                }
+                Item::Field(letter, count) => (*letter, *count),
+            };
+            let number = |out: &mut Vec<u8>, value: u32| push_padded(out, value.into(), count);
+            let name = |out: &mut Vec<u8>, name: &str| {
+                out.extend_from_slice(if count < 4 { &name[..3] } else { name }.as_bytes());
+            };
+            match letter {
+                b'y' if count == 2 => number(out, year.rem_euclid(100) as u32),
+                b'y' => {
+                    out.extend((year < 0).then_some(b'-'));
+                    push_padded(out, year.unsigned_abs(), count);
+                }
+                b'M' if count >= 3 => name(out, MONTHS[month as usize - 1]),
+                b'M' => number(out, month),
+                b'd' => number(out, day),
+                b'D' => number(out, day_of_year(year, month, day)),
+                b'E' => name(out, WEEKDAYS[weekday(moment.days())]),
+                b'u' => number(out, weekday(moment.days()) as u32 + 1),
+                b'a' => out.extend_from_slice(if hour < 12 { b"AM" } else { b"PM" }),
+                b'H' => number(out, hour),
+                b'k' => number(out, (hour + 23) % 24 + 1),
+                b'K' => number(out, hour % 12),
+                b'h' => number(out, (hour + 11) % 12 + 1),
+                b'm' => number(out, minute),
+                b's' => {
+                    number(out, second);
+                    if fractions && !self.has_any(b"S") {
+                        push_fraction(out, moment.nanos);
+                    }
+                }
+                b'S' => {
+                    let end = out.len() + count;
+                    push_padded(out, moment.nanos.into(), 9);
+                    out.resize(end, b'0');
+                }
+                _ => push_offset(out, moment.offset.unwrap_or(0), letter, count),
+            }
+        }
+    }
+}
+
+/// Minutes and seconds that are not zero are always shown, so that the instant stays the same.
+fn push_offset(out: &mut Vec<u8>, offset: i32, letter: u8, count: usize) {
+    match (letter, offset) {
+        (b'X', 0) => return out.push(b'Z'),
+        (b'z', 0) => return out.extend_from_slice(b"UTC"),
+        (b'z', _) => out.extend_from_slice(b"GMT"),
+        _ => {}
+    }
+    out.push(if offset < 0 { b'-' } else { b'+' });
+    let offset = offset.unsigned_abs();
+    let (minutes, seconds) = (offset / 60 % 60, offset % 60);
+    out.extend(pair(offset / 3600));
+    if letter == b'z' || (letter == b'X' && count >= 3) || seconds != 0 {
+        out.push(b':');
+    } else if (letter, count, minutes) == (b'X', 1, 0) {
+        return;
+    }
+    out.extend(pair(minutes));
+    if seconds != 0 {
+        out.push(b':');
+        out.extend(pair(seconds));
+    }
+}
