@@ -1,3 +1,5 @@
 //! Drives the real binary, one module a subject. `tests/README.md` says how to add a test.
 
+mod conformance;
+mod examples;
 mod support;
