@@ -180,3 +180,26 @@ impl Run {
         );
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn shell(script: &str) -> Program {
+        Program::new("sh", Path::new("/")).args(["-c", script])
+    }
+
+    #[test]
+    #[should_panic(expected = "expected no panic")]
+    fn a_panic_in_any_thread_fails_the_test() {
+        shell("echo \"thread 'worker' panicked at src/x.rs\" >&2").run();
+    }
+
+    #[test]
+    fn a_signal_reaches_a_running_program() {
+        let mut running = shell("echo ready >&2; exec sleep 600").spawn();
+        running.wait_until("it is ready", |running| running.stderr() == "ready\n");
+        running.signal("TERM");
+        running.wait().exits(Run::KILLED).says("ready");
+    }
+}
