@@ -29,6 +29,8 @@ struct Details {
     message: String,
     help: Option<String>,
     key: Option<String>,
+    /// Set once the message names its plugin, or where it is about the whole job and needs none.
+    attributed: bool,
 }
 
 impl Error {
@@ -43,11 +45,11 @@ impl Error {
     }
 
     pub(crate) fn cancelled() -> Self {
-        Self::of_kind(ErrorKind::Cancelled, "the job was stopped".to_owned())
+        Self::of_kind(ErrorKind::Cancelled, "the job was stopped".to_owned()).of_job()
     }
 
     fn of_kind(kind: ErrorKind, message: String) -> Self {
-        Self(Box::new(Details { kind, message, help: None, key: None }))
+        Self(Box::new(Details { kind, message, help: None, key: None, attributed: false }))
     }
 
     /// Says where it happened, or during what: `place: cause`.
@@ -85,6 +87,20 @@ impl Error {
     /// What the user can do about it.
     pub fn remedy(&self) -> Option<String> {
         self.0.help.as_deref().map(mask_secrets)
+    }
+
+    /// Marks an error that only passes through a plugin, such as a passed limit.
+    pub(crate) fn of_job(mut self) -> Self {
+        self.0.attributed = true;
+        self
+    }
+
+    pub(crate) fn in_plugin(self, name: &str) -> Self {
+        if self.0.attributed { self } else { self.at(name).of_job() }
+    }
+
+    pub(crate) fn has_key(&self) -> bool {
+        self.0.key.is_some()
     }
 
     pub(crate) fn take_key(&mut self) -> Option<String> {

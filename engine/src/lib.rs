@@ -1,13 +1,33 @@
 //! The job model, plugin traits and scheduler of datax-arrow.
+//!
+//! A [`Job`] and a [`Registry`] of plugins make a [`Run`], which ends in a [`Report`]. Each task of
+//! the run sends [`Batch`]es from a [`Reader`], through the [`Transformer`]s and a channel, to a
+//! [`Writer`]. The engine knows no connector.
+
+#![warn(missing_docs)]
 
 mod batch;
 pub mod convert;
 mod error;
+mod job;
+mod plugin;
+mod report;
+mod run;
 mod secret;
 mod types;
+mod warnings;
 
 pub use batch::{BATCH_BYTES, Batch, DirtyRow, Location, MAX_ROW_BYTES, Origin, Rejection, Source};
 pub use error::{Error, ErrorKind, Result, nearest, suggest};
+pub use job::{ByteSize, Job, TextOr, Variables};
+pub use plugin::{
+    Guarantee, Handler, JobContext, Plugin, PluginInfo, Published, PublishedFile, Reader, Registry,
+    Role, Split, SplitAdvice, Stage, Transform, Transformed, Transformer, Writer,
+};
+pub use report::{Bottleneck, Records, Report, Status, Tasks, Warning};
+pub use run::{
+    Input, Observer, Options, Output, Plan, PlannedTask, Preview, Run, Stop, Task, TaskGroup,
+};
 pub use secret::{Secret, mask_secrets};
 pub use types::{
     DeclaredType, Tag, WALL_CLOCK, Want, Wants, decimal_type, instant_type, positional_name,

@@ -1,0 +1,96 @@
+//! A parsed job file, in which every value remembers its line.
+
+use crate::secret::{MASK, is_secret_key, mask_urls};
+
+/// Deeper than any job needs, and shallow enough for every recursive walk of the tree.
+pub(super) const MAX_DEPTH: usize = 64;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Node {
+    pub line: usize,
+    pub value: Value,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Value {
+    Null,
+    Bool(bool),
+    /// As written, since `1.50` may be meant as text.
+    Number(String),
+    Text(String),
+    List(Vec<Node>),
+    Object(Members),
+}
+
+/// In the order of the file. A repeated key has its last value.
+pub(super) type Members = indexmap::IndexMap<String, Node>;
+
+impl Node {
+    pub fn member(&self, key: &str) -> Option<&Self> {
+        match &self.value {
+            Value::Object(members) => members.get(key).filter(|node| node.value != Value::Null),
+            _ => None,
+        }
+    }
+
+    /// The items of a list. Any other value is a list of one.
+    pub fn items(&self) -> &[Self] {
+        match &self.value {
+            Value::List(items) => items,
+            _ => std::slice::from_ref(self),
+        }
+    }
+
+    /// The text of a string, number or boolean.
+    pub fn scalar(&self) -> Option<&str> {
+        match &self.value {
+            Value::Text(text) | Value::Number(text) => Some(text),
+            Value::Bool(value) => Some(if *value { "true" } else { "false" }),
+            _ => None,
+        }
+    }
+
+    /// Adds every leaf of `defaults` that this lacks.
+    pub fn fill_from(&mut self, defaults: &Self) {
+        match (&mut self.value, &defaults.value) {
+            (Value::Null, _) => *self = defaults.clone(),
+            (Value::Object(members), Value::Object(defaults)) => {
+                for (key, default) in defaults {
+                    let unset = Self { line: self.line, value: Value::Null };
+                    members.entry(key.clone()).or_insert(unset).fill_from(default);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Visits every scalar, telling whether it stands under the key of a secret.
+    pub fn walk(&self, secret: bool, visit: &mut impl FnMut(&Self, &str, bool)) {
+        match &self.value {
+            Value::List(items) => items.iter().for_each(|item| item.walk(secret, visit)),
+            Value::Object(members) => {
+                members.iter().for_each(|(key, member)| member.walk(is_secret_key(key), visit));
+            }
+            Value::Text(text) | Value::Number(text) => visit(self, text, secret),
+            Value::Null | Value::Bool(_) => {}
+        }
+    }
+
+    /// As strict JSON, with every secret masked.
+    pub fn to_masked_json(&self) -> serde_json::Value {
+        match &self.value {
+            Value::Null => serde_json::Value::Null,
+            Value::Bool(value) => (*value).into(),
+            Value::Number(text) => text.parse().unwrap_or_else(|_| text.as_str().into()),
+            Value::Text(text) => mask_urls(text).into(),
+            Value::List(items) => items.iter().map(Self::to_masked_json).collect(),
+            Value::Object(members) => members
+                .iter()
+                .map(|(key, member)| match is_secret_key(key) {
+                    true => (key, MASK.into()),
+                    false => (key, member.to_masked_json()),
+                })
+                .collect(),
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! A JSON path in a job file: what stands there, and how to blame it.
+
+use std::sync::Arc;
+
+use serde::de::DeserializeOwned;
+
+use super::node::{Members, Node, Value};
+use super::{Document, de};
+use crate::{Error, Result};
+
+/// The path need not exist. A missing value is blamed on the line of its nearest parent.
+#[derive(Clone)]
+pub(crate) struct Place {
+    pub(super) document: Arc<Document>,
+    pub(super) path: String,
+}
+
+impl Place {
+    /// The place at `path` below this one, such as `column[2].type`.
+    pub fn join(&self, path: impl std::fmt::Display) -> Self {
+        let dot = if self.path.is_empty() { "" } else { "." };
+        Self { document: self.document.clone(), path: format!("{}{dot}{path}", self.path) }
+    }
+
+    /// What stands here. Nothing counts as an empty object.
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
+        let (node, exists) = self.nearest_node();
+        let nothing = Node { line: node.line, value: Value::Object(Members::new()) };
+        let warn = |spot, warning| {
+            self.document.warnings.add(format!("{}: {warning}", self.describe(spot)), 1);
+        };
+        de::from_node(if exists { node } else { &nothing }, &self.path, &warn)
+            .map_err(|(spot, error)| error.at(self.describe(spot)))
+    }
+
+    /// Puts the file, line and path before `error`. Its key, if it has one, is below this place.
+    pub fn blame(&self, mut error: Error) -> Error {
+        let place = error.take_key().map_or_else(|| self.clone(), |key| self.join(key));
+        error.at(self.describe((place.nearest_node().0.line, place.path)))
+    }
+
+    fn describe(&self, (line, path): de::Spot) -> String {
+        let separator = if path.is_empty() { "" } else { ": " };
+        format!("{}:{line}{separator}{path}", self.document.name)
+    }
+
+    fn nearest_node(&self) -> (&Node, bool) {
+        let mut node = &self.document.root;
+        for step in self.path.split(['.', '[']).filter(|step| !step.is_empty()) {
+            let next = match step.strip_suffix(']').and_then(|index| index.parse::<usize>().ok()) {
+                Some(index) => node.items().get(index),
+                None => node.member(step),
+            };
+            match next {
+                Some(next) => node = next,
+                None => return (node, false),
+            }
+        }
+        (node, true)
+    }
+}

@@ -1,0 +1,83 @@
+//! What the engine lends to the plugins of one run.
+
+use std::sync::{Arc, OnceLock};
+
+use tokio::runtime::{Builder, Runtime};
+use tokio_util::sync::CancellationToken;
+
+use crate::convert::Conventions;
+use crate::warnings::Warnings;
+use crate::{Error, Result};
+
+/// The settings and services of one run of a job. Clones share them.
+#[derive(Clone, Debug)]
+pub struct JobContext {
+    pub(crate) conventions: Arc<Conventions>,
+    pub(crate) channels: usize,
+    pub(crate) memory_per_channel: usize,
+    pub(crate) cancel: CancellationToken,
+    pub(crate) warnings: Arc<Warnings>,
+}
+
+impl JobContext {
+    /// How the job reads and writes dates and bytes as text, and its time zone.
+    pub fn conventions(&self) -> &Arc<Conventions> {
+        &self.conventions
+    }
+
+    /// The most tasks that run at once. Final by the time of `split`.
+    pub fn channels(&self) -> usize {
+        self.channels
+    }
+
+    /// The bytes that one task's plugins may keep in buffers, such as an open row group.
+    pub fn memory_per_channel(&self) -> usize {
+        self.memory_per_channel
+    }
+
+    /// Tells the user, in the log and in the report, of something that fails nothing.
+    pub fn warn(&self, message: impl Into<String>) {
+        self.warnings.add(message.into(), 1);
+    }
+
+    /// Fails once the job has been stopped. For long loops that move no batch.
+    pub fn check_cancelled(&self) -> Result<()> {
+        match self.cancel.is_cancelled() {
+            true => Err(Error::cancelled()),
+            false => Ok(()),
+        }
+    }
+
+    /// Waits for asynchronous work, or drops it when the job is stopped.
+    pub fn block_on<T>(&self, work: impl Future<Output = T>) -> Result<T> {
+        runtime()?.block_on(self.cancel.run_until_cancelled(work)).ok_or_else(Error::cancelled)
+    }
+
+    /// The same context, deaf to cancellation: for steps that must not be left half done.
+    #[must_use]
+    pub fn uncancellable(&self) -> Self {
+        Self { cancel: CancellationToken::new(), ..self.clone() }
+    }
+}
+
+/// A context outside any job, with DataX's default formats in UTC: for testing a plugin.
+impl Default for JobContext {
+    fn default() -> Self {
+        Self {
+            conventions: Arc::default(),
+            channels: 1,
+            memory_per_channel: 256 << 20,
+            cancel: CancellationToken::new(),
+            warnings: Arc::default(),
+        }
+    }
+}
+
+/// Started on first use, since a job between local files never needs it.
+fn runtime() -> Result<&'static Runtime> {
+    static RUNTIME: OnceLock<std::io::Result<Runtime>> = OnceLock::new();
+    RUNTIME
+        .get_or_init(|| Builder::new_multi_thread().thread_name("io").enable_all().build())
+        .as_ref()
+        .map_err(|error| Error::new(error).at("cannot start the I/O threads"))
+}

@@ -1,0 +1,190 @@
+//! Plugins with their types erased, so that the engine can hold any of them.
+//!
+//! Splits, receipts and commits cross this boundary as JSON, as they do between processes. Every
+//! error gets its place on the way out, and a panic becomes an error.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use arrow::datatypes::SchemaRef;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value as Json;
+
+use super::{
+    Guarantee, Handler, JobContext, Plugin, Published, Reader, Split, SplitAdvice, Stage,
+    Transform, Transformer, Writer,
+};
+use crate::job::Place;
+use crate::{Error, Input, Output, Report, Result, Wants};
+
+/// A plugin, with the name and the `parameter` object that it was made from.
+pub(crate) struct Placed<P> {
+    plugin: P,
+    site: Site,
+}
+
+struct Site {
+    name: String,
+    parameter: Place,
+}
+
+impl Site {
+    fn call<T>(&self, step: impl FnOnce() -> Result<T>) -> Result<T> {
+        let outcome = catch_unwind(AssertUnwindSafe(step)).unwrap_or_else(|_| {
+            Err(Error::new("stopped on an internal error").help("please report this as a bug"))
+        });
+        outcome.map_err(|error| match error.has_key() {
+            true => self.parameter.blame(error),
+            false => error.in_plugin(&self.name),
+        })
+    }
+}
+
+impl<P: Plugin> Placed<P> {
+    pub fn new(name: &str, parameter: Place, job: &JobContext) -> Result<Self> {
+        let plugin = P::new(parameter.parse()?, job).map_err(|error| parameter.blame(error))?;
+        Ok(Self { plugin, site: Site { name: name.to_owned(), parameter } })
+    }
+}
+
+pub(crate) trait AnyReader: Send + Sync {
+    fn is_database(&self) -> bool;
+    fn init(&mut self, job: &JobContext) -> Result<SchemaRef>;
+    fn negotiate(&mut self, offered: SchemaRef, wants: &Wants) -> Result<SchemaRef>;
+    fn split(&self, advice: SplitAdvice, job: &JobContext) -> Result<Vec<Split<Json>>>;
+    fn read(&self, split: &Json, output: &mut Output<'_>) -> Result<()>;
+    fn post(&self, job: &JobContext) -> Result<()>;
+}
+
+impl<R: Reader> AnyReader for Placed<R> {
+    fn is_database(&self) -> bool {
+        R::IS_DATABASE
+    }
+
+    fn init(&mut self, job: &JobContext) -> Result<SchemaRef> {
+        self.site.call(|| self.plugin.init(job))
+    }
+
+    fn negotiate(&mut self, offered: SchemaRef, wants: &Wants) -> Result<SchemaRef> {
+        self.site.call(|| self.plugin.negotiate(offered, wants))
+    }
+
+    fn split(&self, advice: SplitAdvice, job: &JobContext) -> Result<Vec<Split<Json>>> {
+        let erase = |Split { part, label, size, resource }| {
+            Ok(Split { part: to_json(part)?, label, size, resource })
+        };
+        self.site.call(|| self.plugin.split(advice, job)?.into_iter().map(erase).collect())
+    }
+
+    fn read(&self, split: &Json, output: &mut Output<'_>) -> Result<()> {
+        self.site.call(|| self.plugin.read(from_json(split)?, output))
+    }
+
+    fn post(&self, job: &JobContext) -> Result<()> {
+        self.site.call(|| self.plugin.post(job))
+    }
+}
+
+pub(crate) trait AnyWriter: Send + Sync {
+    fn is_database(&self) -> bool;
+    fn init(&mut self, offered: &SchemaRef, job: &JobContext) -> Result<Wants>;
+    fn guarantee(&self) -> Guarantee;
+    fn is_keyed(&self) -> bool;
+    fn is_single_stream(&self) -> bool;
+    fn removals(&self, job: &JobContext) -> Result<Vec<String>>;
+    fn prepare(&self, job: &JobContext) -> Result<()>;
+    fn write(&self, input: &mut Input<'_>) -> Result<Json>;
+    fn seal(&self, receipts: &[Json], job: &JobContext) -> Result<Json>;
+    fn commit(&self, commit: &Json, job: &JobContext) -> Result<Published>;
+    fn abort(&self, receipts: &[Json], job: &JobContext) -> Result<()>;
+    fn post(&self, job: &JobContext) -> Result<()>;
+}
+
+impl<W: Writer> AnyWriter for Placed<W> {
+    fn is_database(&self) -> bool {
+        W::IS_DATABASE
+    }
+
+    fn init(&mut self, offered: &SchemaRef, job: &JobContext) -> Result<Wants> {
+        self.site.call(|| self.plugin.init(offered, job))
+    }
+
+    fn guarantee(&self) -> Guarantee {
+        self.plugin.guarantee()
+    }
+
+    fn is_keyed(&self) -> bool {
+        self.plugin.is_keyed()
+    }
+
+    fn is_single_stream(&self) -> bool {
+        self.plugin.is_single_stream()
+    }
+
+    fn removals(&self, job: &JobContext) -> Result<Vec<String>> {
+        self.site.call(|| self.plugin.removals(job))
+    }
+
+    fn prepare(&self, job: &JobContext) -> Result<()> {
+        self.site.call(|| self.plugin.prepare(job))
+    }
+
+    fn write(&self, input: &mut Input<'_>) -> Result<Json> {
+        self.site.call(|| to_json(self.plugin.write(input)?))
+    }
+
+    fn seal(&self, receipts: &[Json], job: &JobContext) -> Result<Json> {
+        self.site.call(|| to_json(self.plugin.seal(all_from_json(receipts)?, job)?))
+    }
+
+    fn commit(&self, commit: &Json, job: &JobContext) -> Result<Published> {
+        self.site.call(|| self.plugin.commit(from_json(commit)?, job))
+    }
+
+    fn abort(&self, receipts: &[Json], job: &JobContext) -> Result<()> {
+        self.site.call(|| self.plugin.abort(all_from_json(receipts)?, job))
+    }
+
+    fn post(&self, job: &JobContext) -> Result<()> {
+        self.site.call(|| self.plugin.post(job))
+    }
+}
+
+pub(crate) trait AnyTransformer: Send + Sync {
+    fn compile(&self, input: &SchemaRef, job: &JobContext) -> Result<Box<dyn Transform>>;
+}
+
+impl<T: Transformer> AnyTransformer for Placed<T> {
+    fn compile(&self, input: &SchemaRef, job: &JobContext) -> Result<Box<dyn Transform>> {
+        self.site.call(|| self.plugin.compile(input, job))
+    }
+}
+
+pub(crate) trait AnyHandler: Send + Sync {
+    fn handle(&self, stage: Stage, job: &Json, report: &Report, context: &JobContext)
+    -> Result<()>;
+}
+
+impl<H: Handler> AnyHandler for Placed<H> {
+    fn handle(
+        &self,
+        stage: Stage,
+        job: &Json,
+        report: &Report,
+        context: &JobContext,
+    ) -> Result<()> {
+        self.site.call(|| self.plugin.handle(stage, job, report, context))
+    }
+}
+
+fn to_json(value: impl Serialize) -> Result<Json> {
+    serde_json::to_value(value).map_err(Error::new)
+}
+
+fn from_json<T: DeserializeOwned>(json: &Json) -> Result<T> {
+    T::deserialize(json).map_err(Error::new)
+}
+
+fn all_from_json<T: DeserializeOwned>(all: &[Json]) -> Result<Vec<T>> {
+    all.iter().map(from_json).collect()
+}

@@ -1,0 +1,26 @@
+//! What runs before and after a job.
+
+use super::{JobContext, Plugin};
+use crate::{Report, Result};
+
+/// A step before a job starts or after it ends. Its error fails the job.
+pub trait Handler: Plugin {
+    /// `job` is the job file with its secrets masked. `report` holds the counters and the tasks'
+    /// messages so far.
+    fn handle(
+        &self,
+        stage: Stage,
+        job: &serde_json::Value,
+        report: &Report,
+        context: &JobContext,
+    ) -> Result<()>;
+}
+
+/// When a [`Handler`] is called.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Stage {
+    /// As a `preHandler`, before the reader and the writer are checked.
+    Before,
+    /// As a `postHandler`: after the commit, or with `onFailure` after a failure too.
+    After,
+}

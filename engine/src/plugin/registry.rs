@@ -1,0 +1,174 @@
+//! The plugins that a program knows, by name.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use schemars::Schema;
+use schemars::generate::SchemaSettings;
+
+use super::erased::{AnyHandler, AnyReader, AnyTransformer, AnyWriter, Placed};
+use super::{Handler, JobContext, Plugin, Reader, Transformer, Writer};
+use crate::job::Place;
+use crate::{Error, Result, nearest};
+
+/// Maps the names in job files to plugins. A name that is added again replaces the earlier one.
+#[derive(Default)]
+pub struct Registry {
+    pub(crate) readers: Shelf<dyn AnyReader>,
+    pub(crate) writers: Shelf<dyn AnyWriter>,
+    pub(crate) transformers: Shelf<dyn AnyTransformer>,
+    pub(crate) handlers: Shelf<dyn AnyHandler>,
+}
+
+impl Registry {
+    /// Adds a reader. `summary` is its line in `datax-arrow plugins`.
+    pub fn reader<R: Reader>(&mut self, name: &str, summary: &str) -> &mut Self {
+        self.readers.add::<R>(Role::Reader, name, summary, |placed| Box::new(placed));
+        self
+    }
+
+    /// Adds a writer.
+    pub fn writer<W: Writer>(&mut self, name: &str, summary: &str) -> &mut Self {
+        self.writers.add::<W>(Role::Writer, name, summary, |placed| Box::new(placed));
+        self
+    }
+
+    /// Adds a transformer.
+    pub fn transformer<T: Transformer>(&mut self, name: &str, summary: &str) -> &mut Self {
+        self.transformers.add::<T>(Role::Transformer, name, summary, |placed| Box::new(placed));
+        self
+    }
+
+    /// Adds a handler.
+    pub fn handler<H: Handler>(&mut self, name: &str, summary: &str) -> &mut Self {
+        self.handlers.add::<H>(Role::Handler, name, summary, |placed| Box::new(placed));
+        self
+    }
+
+    /// Every plugin, by role and then by name.
+    pub fn plugins(&self) -> impl Iterator<Item = &PluginInfo> {
+        let (readers, writers) = (self.readers.infos(), self.writers.infos());
+        readers.chain(writers).chain(self.transformers.infos()).chain(self.handlers.infos())
+    }
+
+    /// The plugin of that role and name, or an error that names the nearest one.
+    pub fn find(&self, role: Role, name: &str) -> Result<&PluginInfo> {
+        let of_role = || self.plugins().filter(|plugin| plugin.role == role);
+        let found = of_role().find(|plugin| plugin.name == name);
+        found.ok_or_else(|| unknown(role, name, of_role()))
+    }
+}
+
+/// What a plugin is for.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Role {
+    /// A [`Reader`].
+    Reader,
+    /// A [`Writer`].
+    Writer,
+    /// A [`Transformer`].
+    Transformer,
+    /// A [`Handler`].
+    Handler,
+}
+
+impl fmt::Display for Role {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{self:?}").to_lowercase())
+    }
+}
+
+/// Describes a registered plugin.
+#[derive(Clone, Debug)]
+pub struct PluginInfo {
+    /// What it is for.
+    pub role: Role,
+    /// Its name in job files.
+    pub name: String,
+    /// What it does, in one line.
+    pub summary: String,
+    schema: fn() -> Schema,
+}
+
+impl PluginInfo {
+    /// The JSON Schema of its `parameter` object.
+    pub fn parameters(&self) -> serde_json::Value {
+        let mut merged = serde_json::json!({"type": "object", "properties": {}, "required": []});
+        merge_parts(&(self.schema)().to_value(), &mut merged);
+        merged
+    }
+}
+
+/// The structs of a tuple all read the one object.
+fn merge_parts(part: &serde_json::Value, merged: &mut serde_json::Value) {
+    for inner in part["prefixItems"].as_array().into_iter().flatten() {
+        merge_parts(inner, merged);
+    }
+    for (key, property) in part["properties"].as_object().into_iter().flatten() {
+        merged["properties"][key] = property.clone();
+    }
+    if let (Some(more), Some(all)) =
+        (part["required"].as_array(), merged["required"].as_array_mut())
+    {
+        all.extend_from_slice(more);
+    }
+}
+
+type Factory<T> = Box<dyn Fn(&str, Place, &JobContext) -> Result<Box<T>> + Send + Sync>;
+
+/// The plugins of one role.
+pub(crate) struct Shelf<T: ?Sized>(BTreeMap<String, (PluginInfo, Factory<T>)>);
+
+impl<T: ?Sized> Default for Shelf<T> {
+    fn default() -> Self {
+        Self(BTreeMap::new())
+    }
+}
+
+impl<T: ?Sized + 'static> Shelf<T> {
+    fn add<P: Plugin>(
+        &mut self,
+        role: Role,
+        name: &str,
+        summary: &str,
+        erase: fn(Placed<P>) -> Box<T>,
+    ) {
+        let schema = || {
+            let settings =
+                SchemaSettings::default().with(|settings| settings.inline_subschemas = true);
+            settings.into_generator().into_root_schema_for::<P::Params>()
+        };
+        let info = PluginInfo { role, name: name.to_owned(), summary: summary.to_owned(), schema };
+        let factory: Factory<T> =
+            Box::new(move |name, place, job| Placed::new(name, place, job).map(erase));
+        self.0.insert(name.to_owned(), (info, factory));
+    }
+
+    fn infos(&self) -> impl Iterator<Item = &PluginInfo> {
+        self.0.values().map(|(info, _)| info)
+    }
+
+    /// Makes the plugin that the job describes at `entry`.
+    pub fn make(&self, role: Role, name: &str, entry: &Place, job: &JobContext) -> Result<Box<T>> {
+        match self.0.get(name) {
+            Some((_, factory)) => factory(name, entry.join("parameter"), job),
+            None => Err(entry.blame(unknown(role, name, self.infos()).key("name"))),
+        }
+    }
+}
+
+fn unknown<'a>(role: Role, name: &str, known: impl Iterator<Item = &'a PluginInfo>) -> Error {
+    // Without this, the shared ending would make any two readers look alike.
+    let ending = role.to_string();
+    let stem = |name: &str| name.to_lowercase().trim_end_matches(&ending).to_owned();
+    let names: Vec<&str> = known.map(|plugin| plugin.name.as_str()).collect();
+    let alike = |other: &&str| {
+        !name.ends_with(&ending) || nearest(&stem(name), [stem(other).as_str()]).is_some()
+    };
+    Error::new(format!("no {role} `{name}`")).help(
+        match nearest(name, names.into_iter().filter(alike)) {
+            Some(meant) => format!("did you mean `{meant}`?"),
+            None => "`datax-arrow plugins` lists the ones that there are".to_owned(),
+        },
+    )
+}

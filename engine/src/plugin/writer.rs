@@ -1,0 +1,101 @@
+//! What a target has to do.
+
+use arrow::datatypes::SchemaRef;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::{JobContext, Plugin};
+use crate::{Input, Result, Wants};
+
+/// A target for rows. The engine calls the methods in the order in which they stand here.
+///
+/// A process that only runs tasks calls `init` and `write`, and hands its receipts to another.
+pub trait Writer: Plugin {
+    /// What a finished task leaves for the commit: plain data, with no credentials.
+    type Receipt: Serialize + DeserializeOwned;
+    /// Everything that the commit will do: plain data, so that it can be stored and replayed.
+    type Commit: Serialize + DeserializeOwned;
+
+    /// Checks the target against the columns on offer, and says which types it wants.
+    /// Changes nothing.
+    fn init(&mut self, offered: &SchemaRef, job: &JobContext) -> Result<Wants>;
+
+    /// What holds for the target when a task fails. The engine repeats only what is safe.
+    fn guarantee(&self) -> Guarantee;
+
+    /// Whether a later row replaces an earlier one with its key, so that their order matters.
+    fn is_keyed(&self) -> bool {
+        false
+    }
+
+    /// Whether it takes all rows in one task, which then reads the splits one after another.
+    fn is_single_stream(&self) -> bool {
+        false
+    }
+
+    /// What running the job would delete or replace, in words for `plan`.
+    fn removals(&self, _job: &JobContext) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
+    /// Makes the target ready. This is the first step that may change it.
+    fn prepare(&self, _job: &JobContext) -> Result<()> {
+        Ok(())
+    }
+
+    /// Writes the rows of one task, to the end of `input`. Runs on its own thread, beside the
+    /// other tasks. If it fails, it leaves nothing behind that its guarantee forbids.
+    fn write(&self, input: &mut Input<'_>) -> Result<Self::Receipt>;
+
+    /// Decides what the commit will do. All writers of a job are sealed before the first one
+    /// commits, so that none takes another's new data for old.
+    fn seal(&self, receipts: Vec<Self::Receipt>, job: &JobContext) -> Result<Self::Commit>;
+
+    /// Makes the rows visible. Running it again after a crash finishes the rest.
+    fn commit(&self, commit: Self::Commit, job: &JobContext) -> Result<Published>;
+
+    /// Removes what the finished tasks of a failed job have staged.
+    fn abort(&self, _receipts: Vec<Self::Receipt>, _job: &JobContext) -> Result<()> {
+        Ok(())
+    }
+
+    /// Runs once after every writer has committed.
+    fn post(&self, _job: &JobContext) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// What a writer promises about a task that fails or runs twice.
+#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Guarantee {
+    /// Nothing is visible before the commit, and the old data stays until then.
+    Staged,
+    /// A task lands whole or not at all.
+    Transactional,
+    /// A repeat gives the same result.
+    Idempotent,
+    /// A repeat would double rows.
+    AppendOnly,
+}
+
+/// What a commit made visible, for the report.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Published {
+    /// The new files.
+    pub files: Vec<PublishedFile>,
+    /// The partition folders that got files, such as `dt=2031-01-02`.
+    pub partitions: Vec<String>,
+}
+
+/// A file that a job wrote.
+#[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
+pub struct PublishedFile {
+    /// Its path or URL.
+    pub path: String,
+    /// The number of rows in it.
+    pub records: u64,
+    /// Its size.
+    pub bytes: u64,
+}

@@ -1,0 +1,179 @@
+//! What a run did: for `--report`, for handlers and for the summary.
+//!
+//! Scripts read this as JSON, so a field may be added, but never renamed or removed.
+
+use std::collections::BTreeMap;
+use std::time::SystemTime;
+
+use chrono::{DateTime, SecondsFormat, Utc};
+use serde::{Serialize, Serializer};
+
+use crate::{Error, ErrorKind, PublishedFile};
+
+/// The state of a run, during it or after it.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Report {
+    /// The version of this format.
+    pub version: u32,
+    /// How it ended.
+    pub status: Status,
+    /// Why it failed.
+    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "error_as_json")]
+    pub error: Option<Error>,
+    /// Whether it only checked the job.
+    pub dry_run: bool,
+    /// What became of the rows.
+    pub records: Records,
+    /// The size in memory of the rows that reached the writer.
+    pub bytes: u64,
+    /// What became of the tasks.
+    pub tasks: Tasks,
+    /// The number of task groups.
+    pub task_groups: usize,
+    /// The most tasks that ran at once.
+    pub channels: usize,
+    /// When it started.
+    #[serde(serialize_with = "time_as_json")]
+    pub started_at: SystemTime,
+    /// How long it has run.
+    pub elapsed_seconds: f64,
+    /// The share of the source that has been read, from 0 to 1.
+    pub progress: f64,
+    /// The side that the other waited for.
+    pub bottleneck: Option<Bottleneck>,
+    /// The files that were committed.
+    pub files: Vec<PublishedFile>,
+    /// The partitions that were committed.
+    pub partitions: Vec<String>,
+    /// What the user should know.
+    pub warnings: Vec<Warning>,
+    /// What the tasks left for the handlers, by key, in the order of the tasks.
+    pub messages: BTreeMap<String, Vec<String>>,
+    /// The counters under DataX's names. Times are in nanoseconds.
+    pub counters: BTreeMap<&'static str, u64>,
+}
+
+impl Report {
+    pub(crate) fn started_at(started_at: SystemTime) -> Self {
+        Self {
+            version: 1,
+            status: Status::Running,
+            error: None,
+            dry_run: false,
+            records: Records::default(),
+            bytes: 0,
+            tasks: Tasks::default(),
+            task_groups: 0,
+            channels: 0,
+            started_at,
+            elapsed_seconds: 0.0,
+            progress: 0.0,
+            bottleneck: None,
+            files: Vec::new(),
+            partitions: Vec::new(),
+            warnings: Vec::new(),
+            messages: BTreeMap::new(),
+            counters: BTreeMap::new(),
+        }
+    }
+
+    /// The report of a job that could not even be read.
+    pub fn invalid(error: Error) -> Self {
+        Self::started_at(SystemTime::now()).ended(Err(error))
+    }
+
+    /// One of DataX's counters, such as `totalReadRecords`.
+    pub fn counter(&self, name: &str) -> u64 {
+        self.counters.get(name).copied().unwrap_or_default()
+    }
+
+    pub(crate) fn ended(self, outcome: Result<(), Error>) -> Self {
+        let status = match outcome.as_ref().map_err(Error::kind) {
+            Ok(()) => Status::Succeeded,
+            Err(ErrorKind::Cancelled) => Status::Cancelled,
+            Err(_) => Status::Failed,
+        };
+        Self { status, error: outcome.err(), ..self }
+    }
+}
+
+/// How a run ended.
+#[derive(Clone, Copy, Debug, Eq, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub enum Status {
+    /// It has not ended.
+    Running,
+    /// Every row was written, dirty within the limit, or filtered.
+    Succeeded,
+    /// See the error.
+    Failed,
+    /// It was stopped from outside.
+    Cancelled,
+}
+
+/// Row counts. `read` is always `written + dirty + filtered`: rows that were still in a channel
+/// when the job stopped are in none of them.
+#[derive(Clone, Copy, Debug, Default, Eq, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Records {
+    /// Rows taken from the source.
+    pub read: u64,
+    /// Rows that the writer took.
+    pub written: u64,
+    /// Rows that were left out for a fault.
+    pub dirty: u64,
+    /// Rows that a transformer dropped.
+    pub filtered: u64,
+    /// Written rows that are known to be in the target. After a success, all of them.
+    pub committed: u64,
+}
+
+/// Task counts.
+#[derive(Clone, Copy, Debug, Default, Eq, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Tasks {
+    /// All tasks of the job.
+    pub total: usize,
+    /// Those that have finished.
+    pub finished: usize,
+    /// Those that took more than one attempt.
+    pub retried: usize,
+    /// Those that an earlier run had finished.
+    pub reused: usize,
+}
+
+/// What set a job's pace.
+#[derive(Clone, Copy, Debug, Eq, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub enum Bottleneck {
+    /// The reader, with the transformers.
+    Reader,
+    /// The writer.
+    Writer,
+    /// The job's rate limit.
+    Throttle,
+}
+
+/// Something that the user should know.
+#[derive(Clone, Debug, Eq, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Warning {
+    /// What happened.
+    pub message: String,
+    /// How often.
+    pub count: u64,
+}
+
+fn error_as_json<S: Serializer>(error: &Option<Error>, to: S) -> Result<S::Ok, S::Error> {
+    let json =
+        |error: &Error| serde_json::json!({"message": error.message(), "help": error.remedy()});
+    error.as_ref().map(json).serialize(to)
+}
+
+fn time_as_json<S: Serializer>(time: &SystemTime, to: S) -> Result<S::Ok, S::Error> {
+    DateTime::<Utc>::from(*time).to_rfc3339_opts(SecondsFormat::Millis, true).serialize(to)
+}

@@ -1,0 +1,140 @@
+//! What becomes of dirty rows: they are counted against the limit, logged and kept.
+
+use std::fs::File;
+use std::io::{BufWriter, Write};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Mutex, OnceLock, PoisonError};
+
+use serde::Serialize;
+
+use super::counters::Side;
+use crate::job::settings::ErrorLimit;
+use crate::{DirtyRow, Error, Records, Result, mask_secrets};
+
+/// The dirty rows of a whole job.
+pub(crate) struct DirtyRows {
+    limit: ErrorLimit,
+    most_logged: u64,
+    count: AtomicU64,
+    file: Option<(PathBuf, Mutex<BufWriter<File>>)>,
+    first: OnceLock<String>,
+}
+
+/// One line of the reject file.
+#[derive(Serialize)]
+struct Reject<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    file: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    line: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    source: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    row: Option<u64>,
+    column: Option<&'a str>,
+    reason: &'a str,
+    record: &'a [Option<String>],
+    side: Side,
+    task: usize,
+}
+
+impl DirtyRows {
+    pub fn new(limit: ErrorLimit, most_logged: i64, rejects: Option<&Path>) -> Result<Self> {
+        let create = |path: &Path| {
+            let file = File::create(path).map_err(|error| cannot_write(path, &error))?;
+            Ok::<_, Error>((path.to_owned(), Mutex::new(BufWriter::new(file))))
+        };
+        Ok(Self {
+            limit,
+            most_logged: most_logged.try_into().unwrap_or(u64::MAX),
+            count: AtomicU64::new(0),
+            file: rejects.map(create).transpose()?,
+            first: OnceLock::new(),
+        })
+    }
+
+    /// Whether anyone will see the next row. If not, its place and values need not be worked out.
+    pub fn wants_details(&self) -> bool {
+        self.file.is_some() || self.count.load(Ordering::Relaxed) < self.most_logged.max(1)
+    }
+
+    pub fn count(&self, rows: usize) {
+        self.count.fetch_add(rows as u64, Ordering::Relaxed);
+    }
+
+    /// Counts, logs and keeps a row.
+    pub fn record(&self, task: usize, side: Side, row: &DirtyRow) -> Result<()> {
+        let describe = || match &row.column {
+            Some(column) => format!("{}, column `{column}`: {}", row.location, row.reason),
+            None => format!("{}: {}", row.location, row.reason),
+        };
+        let earlier = self.count.fetch_add(1, Ordering::Relaxed);
+        self.first.get_or_init(describe);
+        if earlier < self.most_logged {
+            log::warn!("dirty row: {}", mask_secrets(&describe()));
+        }
+        let (name, unit, number) = row.location.parts();
+        let in_file = unit == "line";
+        let reject = Reject {
+            file: in_file.then_some(name),
+            line: in_file.then_some(number),
+            source: (!in_file).then_some(name),
+            row: (!in_file).then_some(number),
+            column: row.column.as_deref(),
+            reason: &row.reason,
+            record: &row.values,
+            side,
+            task,
+        };
+        self.write(|file| {
+            serde_json::to_writer(&mut *file, &reject)?;
+            file.write_all(b"\n")
+        })
+    }
+
+    pub fn flush(&self) -> Result<()> {
+        self.write(BufWriter::flush)
+    }
+
+    fn write(&self, write: impl FnOnce(&mut BufWriter<File>) -> std::io::Result<()>) -> Result<()> {
+        let Some((path, file)) = &self.file else { return Ok(()) };
+        let mut file = file.lock().unwrap_or_else(PoisonError::into_inner);
+        write(&mut file).map_err(|error| cannot_write(path, &error))
+    }
+
+    /// Fails as soon as there are more dirty rows than `errorLimit.record`.
+    pub fn check_count(&self) -> Result<()> {
+        match self.limit.record {
+            Some(limit) if self.count.load(Ordering::Relaxed) > limit => Err(self.passed(format!(
+                "more rows are dirty than the {limit} that `errorLimit.record` allows"
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    /// Checks `errorLimit.percentage` at the end. As in DataX it counts only without `record`.
+    pub fn check_share(&self, records: Records) -> Result<()> {
+        let Records { dirty, written, .. } = records;
+        match (self.limit.record, self.limit.percentage) {
+            (None, Some(limit)) if dirty as f64 / (dirty + written) as f64 > limit => Err(self.passed(format!(
+                "{dirty} of {} rows are dirty, more than the {limit} that `errorLimit.percentage` allows",
+                dirty + written
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    fn passed(&self, cause: String) -> Error {
+        let first = self.first.get().map(|first| format!("; the first is {first}"));
+        Error::new(cause + &first.unwrap_or_default())
+            .help("mend the rows, or raise the limit (`--max-errors` for `copy`); `--rejects FILE` keeps them")
+            .of_job()
+    }
+}
+
+fn cannot_write(path: &Path, error: &std::io::Error) -> Error {
+    Error::new(format!("cannot write the reject file {}: {error}", path.display()))
+        .help("give `--rejects` a file in a folder that exists and has room")
+        .of_job()
+}

@@ -1,0 +1,75 @@
+//! The writer's end of a task: the channel, then conversion into the wanted types.
+
+use arrow::array::{BooleanArray, BooleanBufferBuilder};
+use arrow::datatypes::SchemaRef;
+
+use super::counters::Side;
+use super::task::Task;
+use crate::convert::Converter;
+use crate::{Batch, JobContext, Rejection, Result};
+
+/// Where a [`crate::Writer`] gets the rows of its task.
+pub struct Input<'a> {
+    pub(super) task: &'a Task<'a>,
+    pub(super) converter: &'a Converter,
+    pub(super) exhausted: bool,
+}
+
+impl<'a> Input<'a> {
+    /// The job that the task belongs to.
+    pub fn job(&self) -> &'a JobContext {
+        self.task.job
+    }
+
+    /// The task, for its number, messages and warnings.
+    pub fn task(&self) -> &'a Task<'a> {
+        self.task
+    }
+
+    /// The schema of every batch.
+    pub fn schema(&self) -> &'a SchemaRef {
+        self.converter.schema()
+    }
+
+    /// The next batch, which is never empty. `None` means that the reader has sent every row of its
+    /// split: if it failed, or the job was stopped, this fails too.
+    pub fn next_batch(&mut self) -> Result<Option<Batch>> {
+        loop {
+            self.task.job.check_cancelled()?;
+            let (next, waited) = self.task.channel.pop()?;
+            let mut tally = self.task.ledger.tally();
+            tally.writer_starved += waited;
+            let Some((batch, bytes)) = next else {
+                self.exhausted = true;
+                return Ok(None);
+            };
+            tally.received += batch.num_rows() as u64;
+            tally.received_bytes += bytes as u64;
+            drop(tally);
+
+            let (records, rejections) = self.converter.convert(&batch.records)?;
+            let dirty = self.task.reject_rows(Side::Writer, &batch, rejections)?;
+            let batch = without_rows(Batch { records, origin: batch.origin }, &dirty)?;
+            if batch.num_rows() > 0 {
+                return Ok(Some(batch));
+            }
+        }
+    }
+
+    /// Counts rows of `batch` as dirty, and gives the batch without them. A row that is named more
+    /// than once counts once, for its first reason. Fails once the error limit is passed.
+    pub fn reject(&self, batch: &Batch, rejections: Vec<Rejection>) -> Result<Batch> {
+        let dirty = self.task.reject_rows(Side::Writer, batch, rejections)?;
+        without_rows(batch.clone(), &dirty)
+    }
+}
+
+fn without_rows(batch: Batch, rows: &[usize]) -> Result<Batch> {
+    if rows.is_empty() {
+        return Ok(batch);
+    }
+    let mut keep = BooleanBufferBuilder::new(batch.num_rows());
+    keep.append_n(batch.num_rows(), true);
+    rows.iter().for_each(|row| keep.set_bit(*row, false));
+    batch.filter(&BooleanArray::new(keep.finish(), None))
+}

@@ -1,0 +1,92 @@
+//! The reader's end of a task: transformers, throttle, then the channel.
+
+use std::time::Instant;
+
+use arrow::datatypes::SchemaRef;
+
+use super::counters::Side;
+use super::task::Task;
+use super::throttle::Throttle;
+use crate::{Batch, DirtyRow, Error, JobContext, Result, Transform};
+
+/// Where a [`crate::Reader`] sends the rows of its split.
+pub struct Output<'a> {
+    pub(super) task: &'a Task<'a>,
+    pub(super) schema: &'a SchemaRef,
+    pub(super) transforms: &'a [Box<dyn Transform>],
+    pub(super) throttle: Throttle<'a>,
+}
+
+impl<'a> Output<'a> {
+    /// The job that the task belongs to.
+    pub fn job(&self) -> &'a JobContext {
+        self.task.job
+    }
+
+    /// The task, for its number, messages and warnings.
+    pub fn task(&self) -> &'a Task<'a> {
+        self.task
+    }
+
+    /// The schema that every batch must have: the one that `negotiate` gave.
+    pub fn schema(&self) -> &'a SchemaRef {
+        self.schema
+    }
+
+    /// Sends rows on, waiting while the channel is full. Fails once the job has been stopped.
+    pub fn send(&mut self, batch: Batch) -> Result<()> {
+        self.task.job.check_cancelled()?;
+        if batch.records.schema_ref().fields() != self.schema.fields() {
+            let (sent, announced) = (batch.records.schema(), self.schema);
+            return Err(Error::new(format!("the reader sent {sent}, but announced {announced}")));
+        }
+        let batch = self.transform(batch)?;
+        let (rows, bytes) = (batch.num_rows(), batch.num_bytes());
+        let step = self.throttle.rows_per_step(rows, bytes);
+        for offset in (0..rows).step_by(step) {
+            let length = step.min(rows - offset);
+            let size = bytes * (offset + length) / rows - bytes * offset / rows;
+            let throttled = self.throttle.wait(length, size, self.task.job)?;
+            let piece = if length == rows { batch.clone() } else { batch.slice(offset, length) };
+            let blocked = self.task.channel.push(piece, size)?;
+            let mut tally = self.task.ledger.tally();
+            tally.sent += length as u64;
+            tally.sent_bytes += size as u64;
+            tally.throttled += throttled;
+            tally.reader_blocked += blocked;
+        }
+        Ok(())
+    }
+
+    /// Leaves out a row that could not be read. Fails once the error limit is passed.
+    pub fn reject(&mut self, row: DirtyRow) -> Result<()> {
+        self.task.reject(Side::Reader, &row)
+    }
+
+    /// Moves the progress bar on by a part of the split's size.
+    pub fn advance(&mut self, size: u64) {
+        self.task.ledger.tally().advanced += size;
+    }
+
+    fn transform(&self, mut batch: Batch) -> Result<Batch> {
+        if self.transforms.is_empty() {
+            return Ok(batch);
+        }
+        let start = Instant::now();
+        for transform in self.transforms {
+            let transformed = transform.apply(&batch.records)?;
+            let dirty = self.task.reject_rows(Side::Transformer, &batch, transformed.rejections)?;
+            let gone = batch.num_rows() - transformed.records.num_rows();
+            self.task.ledger.tally().filtered += (gone - dirty.len()) as u64;
+            let origin = match &transformed.kept {
+                Some(kept) => batch.origin.filter(kept),
+                None => batch.origin,
+            };
+            batch = Batch { records: transformed.records, origin };
+        }
+        let mut tally = self.task.ledger.tally();
+        tally.transformed += batch.num_rows() as u64;
+        tally.transform_time += start.elapsed();
+        Ok(batch)
+    }
+}

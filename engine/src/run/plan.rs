@@ -1,0 +1,125 @@
+//! A job's tasks, and their fair assignment to task groups.
+
+use std::cmp::Reverse;
+use std::collections::VecDeque;
+
+use indexmap::IndexMap;
+
+use crate::Split;
+
+/// What a job will do.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Plan {
+    /// The tasks. A task's number is its index here.
+    pub tasks: Vec<PlannedTask>,
+    /// The groups, from 0.
+    pub groups: Vec<TaskGroup>,
+    /// What the job would delete or replace.
+    pub removals: Vec<String>,
+}
+
+/// A part of the source on its way to the writer.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct PlannedTask {
+    /// The entry of `job.content` that it belongs to.
+    pub content: usize,
+    /// What it reads: one split, or all of them for a writer that takes a single stream.
+    pub splits: Vec<Split<serde_json::Value>>,
+}
+
+impl PlannedTask {
+    /// The estimated size of its splits.
+    pub fn size(&self) -> Option<u64> {
+        self.splits.iter().map(|split| split.size).sum()
+    }
+
+    fn resource(&self) -> Option<&str> {
+        self.splits.first()?.resource.as_deref()
+    }
+}
+
+/// Tasks that share a few channels. A group that runs out of tasks helps the others.
+#[derive(Clone, Debug, Eq, PartialEq)]
+#[non_exhaustive]
+pub struct TaskGroup {
+    /// How many of its tasks run at once.
+    pub channels: usize,
+    /// The numbers of its tasks, in the order in which they start.
+    pub tasks: Vec<usize>,
+}
+
+impl Plan {
+    /// Deals the tasks out as DataX does: one from each server in turn, to each group in turn.
+    pub(super) fn new(tasks: Vec<PlannedTask>, channels: usize, channels_per_group: usize) -> Self {
+        let channels = channels.min(tasks.len());
+        let count = channels.div_ceil(channels_per_group);
+        let mut groups: Vec<TaskGroup> = (0..count)
+            .map(|group| TaskGroup {
+                channels: (channels - group).div_ceil(count),
+                tasks: Vec::new(),
+            })
+            .collect();
+        // One channel promises the source's order. More finish sooner with the large tasks first.
+        let order = if channels == 1 { (0..tasks.len()).collect() } else { interleaved(&tasks) };
+        for (turn, task) in order.into_iter().enumerate() {
+            groups[turn % count].tasks.push(task);
+        }
+        Self { tasks, groups, removals: Vec::new() }
+    }
+
+    /// The most tasks that run at once.
+    pub fn channels(&self) -> usize {
+        self.groups.iter().map(|group| group.channels).sum()
+    }
+}
+
+fn interleaved(tasks: &[PlannedTask]) -> Vec<usize> {
+    let mut largest_first: Vec<usize> = (0..tasks.len()).collect();
+    largest_first.sort_by_key(|task| Reverse(tasks[*task].size()));
+    let mut by_server: IndexMap<Option<&str>, VecDeque<usize>> = IndexMap::new();
+    for task in largest_first {
+        by_server.entry(tasks[task].resource()).or_default().push_back(task);
+    }
+    let mut order = Vec::with_capacity(tasks.len());
+    while !by_server.is_empty() {
+        by_server.retain(|_, queue| queue.pop_front().map(|task| order.push(task)).is_some());
+    }
+    order
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn plan(servers: &[&str], channels: usize) -> Plan {
+        let task = |server: &&str| PlannedTask {
+            content: 0,
+            splits: vec![Split::new(serde_json::Value::Null, "").with_resource(*server)],
+        };
+        Plan::new(servers.iter().map(task).collect(), channels, 5)
+    }
+
+    fn shape(tasks: usize, channels: usize) -> Vec<(usize, usize)> {
+        let groups = plan(&vec!["a"; tasks], channels).groups;
+        groups.iter().map(|group| (group.channels, group.tasks.len())).collect()
+    }
+
+    #[test]
+    fn groups_have_the_sizes_that_datax_gives() {
+        assert_eq!(shape(100, 20), [(5, 25); 4]);
+        assert_eq!(shape(51, 10), [(5, 26), (5, 25)]);
+        assert_eq!(shape(12, 12), [(4, 4); 3]);
+        assert_eq!(shape(11, 11), [(4, 4), (4, 4), (3, 3)]);
+        assert_eq!(shape(2, 20), [(2, 2)]);
+        assert_eq!(shape(0, 3), []);
+    }
+
+    #[test]
+    fn servers_take_turns_unless_there_is_one_channel() {
+        let servers = ["a", "a", "a", "b", "b", "c"];
+        assert_eq!(plan(&servers, 2).groups[0].tasks, [0, 3, 5, 1, 4, 2]);
+        assert_eq!(plan(&servers, 1).groups[0].tasks, [0, 1, 2, 3, 4, 5]);
+    }
+}

@@ -1,0 +1,71 @@
+//! The first rows of a job, without its writer.
+
+use arrow::datatypes::SchemaRef;
+
+use super::Run;
+use super::channel::Channel;
+use super::counters::Ledger;
+use super::dirty::DirtyRows;
+use super::task::Task;
+use super::throttle::{Limiter, Throttle};
+use crate::convert::row_texts;
+use crate::job::settings::{ErrorLimit, Rate};
+use crate::{Input, Result, SplitAdvice};
+
+/// What one entry of `job.content` would hand to its writer.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Preview {
+    /// The columns, after the transformers.
+    pub schema: SchemaRef,
+    /// The first rows, as text.
+    pub rows: Vec<Vec<Option<String>>>,
+}
+
+impl Run {
+    /// Reads up to `count` rows for each entry of `job.content`. Dirty ones are logged.
+    pub fn preview(mut self, count: usize) -> Result<Vec<Preview>> {
+        let job = &self.context;
+        let dirty = DirtyRows::new(ErrorLimit::default(), self.settings.logged_dirty_rows, None)?;
+        let unlimited = || Limiter::new(Rate::default());
+        let mut previews = Vec::new();
+        for pipeline in &mut self.pipelines {
+            let flow = pipeline.init_without_writer(job)?;
+            let mut rows = Vec::new();
+            for (id, split) in
+                pipeline.reader.split(SplitAdvice::new(1, false), job)?.iter().enumerate()
+            {
+                if rows.len() == count {
+                    break;
+                }
+                let take_rows = |input: &mut Input<'_>| {
+                    while rows.len() < count
+                        && let Some(batch) = input.next_batch()?
+                    {
+                        let first: Vec<usize> =
+                            (0..batch.num_rows().min(count - rows.len())).collect();
+                        rows.extend(row_texts(&batch.records, &first, job.conventions()));
+                    }
+                    input.exhausted = true;
+                    Ok(())
+                };
+                let task = Task {
+                    id,
+                    job,
+                    ledger: &Ledger::default(),
+                    dirty: &dirty,
+                    channel: Channel::new(0),
+                };
+                let throttle = Throttle { job: &unlimited(), channel: unlimited() };
+                task.run(
+                    &flow,
+                    throttle,
+                    |output| pipeline.reader.read(&split.part, output),
+                    take_rows,
+                )?;
+            }
+            previews.push(Preview { schema: flow.converter.schema().clone(), rows });
+        }
+        Ok(previews)
+    }
+}

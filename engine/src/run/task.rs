@@ -1,0 +1,132 @@
+//! One task: a reader's thread and a writer's thread, with a channel between them.
+
+use std::thread;
+
+use super::channel::Channel;
+use super::counters::{Ledger, Side};
+use super::dirty::DirtyRows;
+use super::pipeline::Flow;
+use super::throttle::Throttle;
+use super::{Input, Output};
+use crate::convert::row_texts;
+use crate::{Batch, DirtyRow, Error, ErrorKind, JobContext, Rejection, Result};
+
+/// The task that a reader or a writer is working on.
+pub struct Task<'a> {
+    pub(super) id: usize,
+    pub(super) job: &'a JobContext,
+    pub(super) ledger: &'a Ledger,
+    pub(super) dirty: &'a DirtyRows,
+    pub(super) channel: Channel,
+}
+
+impl Task<'_> {
+    /// The task's number in the job, from 0.
+    pub fn id(&self) -> usize {
+        self.id
+    }
+
+    /// Leaves a message for the handlers and the report.
+    pub fn leave_message(&self, key: impl Into<String>, message: impl Into<String>) {
+        self.ledger.messages().push((key.into(), message.into()));
+    }
+
+    /// Counts `count` occurrences of a warning, which is logged once for the whole job.
+    pub fn warn(&self, message: impl Into<String>, count: u64) {
+        self.job.warnings.add(message.into(), count);
+    }
+
+    /// Runs both sides to their end. Neither outlives the other's failure.
+    pub(super) fn run<T>(
+        &self,
+        flow: &Flow,
+        throttle: Throttle<'_>,
+        read: impl FnOnce(&mut Output<'_>) -> Result<()> + Send,
+        write: impl FnOnce(&mut Input<'_>) -> Result<T>,
+    ) -> Result<T> {
+        let mut output =
+            Output { task: self, schema: &flow.delivered, transforms: &flow.transforms, throttle };
+        let mut input = Input { task: self, converter: &flow.converter, exhausted: false };
+        thread::scope(|scope| {
+            let reader = spawn(scope, format!("read-{}", self.id), move || {
+                let outcome = read(&mut output);
+                if outcome.is_ok() {
+                    self.channel.finish()
+                } else {
+                    self.channel.break_off()
+                }
+                outcome
+            })?;
+            let written = write(&mut input);
+            self.channel.break_off();
+            let read = reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+            match (read, written) {
+                // A side that was cut off by the other's failure has nothing to add to it.
+                (Err(error), _) if error.kind() != ErrorKind::Cancelled => Err(error),
+                (_, Ok(_)) if !input.exhausted => {
+                    Err(Error::new("the writer stopped before the last row"))
+                }
+                (_, written) => written,
+            }
+        })
+    }
+
+    pub(super) fn reject(&self, side: Side, row: &DirtyRow) -> Result<()> {
+        self.record(side, row)?;
+        self.dirty.check_count()
+    }
+
+    /// Counts the rows as dirty, and gives their indexes, each once and in order.
+    pub(super) fn reject_rows(
+        &self,
+        side: Side,
+        batch: &Batch,
+        mut rejections: Vec<Rejection>,
+    ) -> Result<Vec<usize>> {
+        if rejections.is_empty() {
+            return Ok(Vec::new());
+        }
+        rejections.sort_by_key(|rejection| rejection.row);
+        rejections.dedup_by_key(|rejection| rejection.row);
+        let rows: Vec<usize> = rejections.iter().map(|rejection| rejection.row).collect();
+        if self.dirty.wants_details() {
+            let fields = batch.records.schema_ref().fields();
+            let texts = row_texts(&batch.records, &rows, self.job.conventions());
+            for (Rejection { row, column, reason }, values) in rejections.into_iter().zip(texts) {
+                let column =
+                    column.and_then(|index| fields.get(index)).map(|field| field.name().clone());
+                self.record(
+                    side,
+                    &DirtyRow { location: batch.origin.locate(row), column, reason, values },
+                )?;
+            }
+        } else {
+            self.tally_dirty(side, rows.len(), batch.num_bytes() * rows.len() / batch.num_rows());
+            self.dirty.count(rows.len());
+        }
+        self.dirty.check_count()?;
+        Ok(rows)
+    }
+
+    fn record(&self, side: Side, row: &DirtyRow) -> Result<()> {
+        self.tally_dirty(side, 1, row.values.iter().flatten().map(String::len).sum());
+        self.dirty.record(self.id, side, row)
+    }
+
+    fn tally_dirty(&self, side: Side, rows: usize, bytes: usize) {
+        let mut tally = self.ledger.tally();
+        tally.dirty[side as usize] += rows as u64;
+        tally.dirty_bytes[side as usize] += bytes as u64;
+    }
+}
+
+/// Starts a named thread, or says that the machine has no more.
+pub(super) fn spawn<'scope, T: Send + 'scope>(
+    scope: &'scope thread::Scope<'scope, '_>,
+    name: String,
+    work: impl FnOnce() -> T + Send + 'scope,
+) -> Result<thread::ScopedJoinHandle<'scope, T>> {
+    thread::Builder::new().name(name).spawn_scoped(scope, work).map_err(|error| {
+        Error::new(format!("cannot start a thread: {error}")).help("use fewer channels")
+    })
+}

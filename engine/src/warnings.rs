@@ -1,0 +1,33 @@
+//! Things that the user should know, though they fail nothing.
+
+use std::sync::{Mutex, PoisonError};
+
+use indexmap::IndexMap;
+
+use crate::{Warning, mask_secrets};
+
+/// A job file full of unknown keys must not flood the log.
+const MOST_WARNINGS: usize = 200;
+
+/// Each is logged when it first occurs, and counted for the report.
+#[derive(Debug, Default)]
+pub(crate) struct Warnings(Mutex<IndexMap<String, u64>>);
+
+impl Warnings {
+    pub fn add(&self, message: String, count: u64) {
+        let mut counts = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(total) = counts.get_mut(&message) {
+            *total += count;
+        } else if count > 0 && counts.len() < MOST_WARNINGS {
+            log::warn!("{}", mask_secrets(&message));
+            counts.insert(message, count);
+        }
+    }
+
+    pub fn list(&self) -> Vec<Warning> {
+        let counts = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let warning =
+            |(text, count): (&String, &u64)| Warning { message: mask_secrets(text), count: *count };
+        counts.iter().map(warning).collect()
+    }
+}
