@@ -1,1 +1,13 @@
+//! Files for datax-arrow: every format on every store.
+//!
+//! Formats know nothing of stores, and stores nothing of formats. One generic reader and one generic
+//! writer join the two, and each plugin name only maps its parameters onto them.
 
+mod format;
+mod listing;
+mod plugins;
+mod reader;
+mod store;
+mod writer;
+
+pub use plugins::register;

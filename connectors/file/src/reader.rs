@@ -1,0 +1,125 @@
+//! Reads any format from any store.
+
+use std::collections::HashSet;
+
+use arrow::datatypes::SchemaRef;
+use datax_arrow_engine::{
+    Error, JobContext, Output, Plugin, Reader, Result, Split, SplitAdvice, Wants,
+};
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::format::ReadFormat;
+use crate::listing;
+use crate::store::{Address, Entry, SourceFile};
+
+/// A reader's name in job files: it maps its parameters onto places and a format.
+pub(crate) trait ReaderPlugin: 'static {
+    type Params: DeserializeOwned + JsonSchema;
+    type Format: ReadFormat;
+
+    fn configure(params: Self::Params, job: &JobContext) -> Result<(Sources, Self::Format)>;
+}
+
+/// Where the files are.
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Sources {
+    /// Files, folders, or patterns with `*` and `?`. Folders are read with all that is below them.
+    pub path: Vec<String>,
+}
+
+pub(crate) struct FileReader<P: ReaderPlugin> {
+    addresses: Vec<Address>,
+    format: P::Format,
+    /// Each with the index of the address that it was found at.
+    files: Vec<(usize, SourceFile)>,
+}
+
+#[derive(Deserialize, Serialize)]
+pub(crate) struct FilePart<T> {
+    address: usize,
+    file: Entry,
+    part: T,
+}
+
+impl<P: ReaderPlugin> Plugin for FileReader<P> {
+    type Params = P::Params;
+
+    fn new(params: P::Params, job: &JobContext) -> Result<Self> {
+        let (Sources { path }, format) = P::configure(params, job)?;
+        if path.is_empty() {
+            return Err(Error::new("the list is empty")
+                .key("path")
+                .help("name a file or a folder"));
+        }
+        let parse = |(index, text): (usize, &String)| {
+            Address::parse(text).map_err(|error| error.key(format!("path[{index}]")))
+        };
+        let addresses = path.iter().enumerate().map(parse).collect::<Result<_>>()?;
+        Ok(Self { addresses, format, files: Vec::new() })
+    }
+}
+
+impl<P: ReaderPlugin> Reader for FileReader<P> {
+    type Split = FilePart<<P::Format as ReadFormat>::Part>;
+
+    fn init(&mut self, job: &JobContext) -> Result<SchemaRef> {
+        let mut seen = HashSet::new();
+        for (index, address) in self.addresses.iter().enumerate() {
+            let found = listing::find(address, P::Format::SKIP, job);
+            for entry in found.map_err(|error| error.key(format!("path[{index}]")))? {
+                // Two entries of `path` may name one file, whose rows must not come twice.
+                if seen.insert(address.store.identity(&entry.path)) {
+                    self.files.push((index, SourceFile { store: address.store.clone(), entry }));
+                }
+            }
+        }
+        if self.files.is_empty() {
+            let paths: Vec<_> =
+                self.addresses.iter().map(|at| at.store.display(&at.path)).collect();
+            let error = Error::new(format!("no file matches {}", paths.join(", "))).key("path");
+            return Err(error.help("check the path, and that the files have arrived"));
+        }
+        let files: Vec<SourceFile> = self.files.iter().map(|(_, file)| file.clone()).collect();
+        self.format.schema(&files, job)
+    }
+
+    fn negotiate(&mut self, offered: SchemaRef, wants: &Wants) -> Result<SchemaRef> {
+        self.format.negotiate(offered, wants)
+    }
+
+    fn split(&self, advice: SplitAdvice, job: &JobContext) -> Result<Vec<Split<Self::Split>>> {
+        let total = self.files.iter().map(|(_, file)| file.size()).sum();
+        let mut splits = Vec::new();
+        for (address, file) in &self.files {
+            job.check_cancelled()?;
+            let parts = self.format.cut(file, advice.parts(file.size(), total), job)?;
+            let count = parts.len();
+            for (index, (part, size)) in parts.into_iter().enumerate() {
+                let label = match count {
+                    1 => file.name(),
+                    _ => format!("{}, part {} of {count}", file.name(), index + 1),
+                };
+                let part = FilePart { address: *address, file: file.entry.clone(), part };
+                splits.push(Split::new(part, label).with_size(size));
+            }
+        }
+        Ok(splits)
+    }
+
+    fn read(&self, split: Self::Split, output: &mut Output<'_>) -> Result<()> {
+        let address = self.addresses.get(split.address);
+        let store =
+            address.ok_or_else(|| Error::new("the split belongs to another job"))?.store.clone();
+        let file = SourceFile { store, entry: split.file };
+        self.format.read(&file, split.part, output)?;
+        // Parts of two versions of a file would not add up to either.
+        if file.store.stat(&file.entry.path)?.as_ref() != Some(&file.entry) {
+            let error = Error::new("the file changed while it was read").at(file.name());
+            return Err(error.help("run the job again when nothing writes to it"));
+        }
+        Ok(())
+    }
+}
