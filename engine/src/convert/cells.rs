@@ -133,7 +133,9 @@ pub(super) fn gather<C: Cells>(cells: &C) -> Result<BinaryArray> {
         if let Some(span) = cells.span(row) {
             let length = span.end - span.start;
             if values.len() < end + length + WIDE {
-                grow(&mut values, end + length, row, cells.len(), WIDE);
+                let size = room(end + length, row, cells) + WIDE;
+ values.reserve_exact(size - values.len());
+ values.resize(size, 0);
             }
             match bytes.get(span.start..span.start + WIDE) {
                 Some(wide) if length <= WIDE => values[end..end + WIDE].copy_from_slice(wide),
@@ -147,16 +149,17 @@ pub(super) fn gather<C: Cells>(cells: &C) -> Result<BinaryArray> {
     }
     check_size(end)?;
     values.truncate(end);
+    if values.capacity() > 2 * end {
+ values.shrink_to_fit();
+ }
     Ok(BinaryArray::try_new(OffsetBuffer::new(offsets.into()), values.into(), nulls.finish())?)
 }
 
-/// Makes room for `needed` bytes, and for the rows after `row` if they are like those before.
+/// The bytes to make room for, if the rows after `row` are like those that have `needed` so far.
 #[cold]
-fn grow(values: &mut Vec<u8>, needed: usize, row: usize, rows: usize, spare: usize) {
-    let expected = (needed + needed / 16).saturating_mul(rows) / (row + 1);
-    let size = expected.clamp(needed + needed / 8, 16 * needed + 1024) + spare;
-    values.reserve_exact(size - values.len());
-    values.resize(size, 0);
+fn room(needed: usize, row: usize, cells: &impl Cells) -> usize {
+    let expected = (needed + needed / 16).saturating_mul(cells.len()) / (row + 1);
+    expected.min(64 * needed + 1024).min(cells.bytes().len()).max(needed + needed / 8)
 }
 
 /// The same values as text, sharing their buffer, if all of them are UTF-8.

@@ -18,6 +18,8 @@ mod pattern;
 mod renderer;
 mod spelling;
 mod swar;
+#[cfg(test)]
+mod tests;
 mod zone;
 
 pub use cells::Cells;

@@ -20,8 +20,6 @@ pub(super) fn any_date(text: &[u8], conventions: &Conventions) -> Result<Moment,
     let mut worst = Mismatch::Shape;
     for pattern in conventions.patterns() {
         match pattern.parse(text) {
-            // Without this, `yyyyMMdd` would take the seven digits of `2024111` for a date.
-            Ok(_) if text.len() == 7 && pattern.to_string() == "yyyyMMdd" => {}
             Ok(moment) => return Ok(moment),
             Err(Mismatch::Impossible) => worst = Mismatch::Impossible,
             Err(_) => {}

@@ -13,6 +13,8 @@ static FIRST_SHORT_YEAR: LazyLock<u32> = LazyLock::new(|| Utc::now().year() as u
 
 #[derive(Default)]
 struct Fields {
+    /// Whether nothing parts the next field from the number before it.
+    follows_number: bool,
     year: Option<u32>,
     month: Option<u32>,
     day: Option<u32>,
@@ -31,6 +33,7 @@ impl DatePattern {
         let (mut scanner, mut fields) = (Scanner(text), Fields::default());
         for (index, item) in self.items.iter().enumerate() {
             let next = self.items.get(index + 1);
+            fields.follows_number = index > 0 && self.items[index - 1].is_number();
             match item {
                 Item::Literal(literal) => scanner.literal(literal.as_bytes()),
                 Item::Field(letter, count) => fields.read(&mut scanner, *letter, *count, next),
@@ -56,9 +59,11 @@ impl Fields {
         next: Option<&Item>,
     ) -> Option<()> {
         let abuts = next.is_some_and(Item::is_number);
+        // By `yyyyMMdd`, `2024111` could be in January or in November.
+        let shortest = if self.follows_number { count.min(2) } else { 1 };
         let mut number = |longest: usize| {
             scanner.skip_spaces();
-            if abuts { scanner.number(count..=count) } else { scanner.number(1..=longest) }
+            if abuts { scanner.number(count..=count) } else { scanner.number(shortest..=longest) }
         };
         match letter {
             b'y' => {
