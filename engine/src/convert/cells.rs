@@ -134,8 +134,8 @@ pub(super) fn gather<C: Cells>(cells: &C) -> Result<BinaryArray> {
             let length = span.end - span.start;
             if values.len() < end + length + WIDE {
                 let size = room(end + length, row, cells) + WIDE;
- values.reserve_exact(size - values.len());
- values.resize(size, 0);
+                values.reserve_exact(size - values.len());
+                values.resize(size, 0);
             }
             match bytes.get(span.start..span.start + WIDE) {
                 Some(wide) if length <= WIDE => values[end..end + WIDE].copy_from_slice(wide),
@@ -150,8 +150,8 @@ pub(super) fn gather<C: Cells>(cells: &C) -> Result<BinaryArray> {
     check_size(end)?;
     values.truncate(end);
     if values.capacity() > 2 * end {
- values.shrink_to_fit();
- }
+        values.shrink_to_fit();
+    }
     Ok(BinaryArray::try_new(OffsetBuffer::new(offsets.into()), values.into(), nulls.finish())?)
 }
 

@@ -290,7 +290,10 @@ fn route(
         (_, Float32 | Float64, ..) if from.is_integer() => via(&Int64),
         // Arrow scales an integer without rounding, and fails where the factor overflows.
         (_, Decimal32(_, s) | Decimal64(_, s) | Decimal128(_, s) | Decimal256(_, s), ..)
-            if from.is_integer() && *s != 0 => via(&Decimal128(20, 0)),
+            if from.is_integer() && *s != 0 =>
+        {
+            via(&Decimal128(20, 0))
+        }
         _ if from.is_numeric() && to.is_numeric() => {
             // Between binary and decimal fractions, the shortest text is the value that was meant.
             match to.is_floating() || (from.is_floating() && !to.is_integer()) {

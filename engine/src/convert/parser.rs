@@ -244,9 +244,9 @@ fn text<C: Cells>(cells: &C, rejects: &mut Rejects<'_>) -> Result<StringArray> {
     }
     into_text(rewrite_each(&copy, rejects, |text, out| match str::from_utf8(text) {
         Ok(_) => {
-out.extend_from_slice(text);
-Ok(())
-}
+            out.extend_from_slice(text);
+            Ok(())
+        }
         Err(_) => Err("is not text in the reader's `encoding`; if the file is GBK, say so".into()),
     })?)
 }

@@ -1,6 +1,9 @@
 //! File formats. They turn bytes into batches and back, and know nothing of where files live.
 
+pub(crate) mod charset;
 pub(crate) mod column;
+pub(crate) mod compression;
+pub(crate) mod text_writer;
 
 use std::io::Write;
 

@@ -32,8 +32,11 @@ fn a_cell_is_text_exactly_if_the_standard_library_says_so() {
 #[test]
 fn encoded_text_streams_back() {
     let rng = &mut Rng::with_seed(2);
-    for (name, letters) in [("GBK", "a,億東"), ("UTF-16", "a😀"), ("utf_16le", "a中"), ("ISO8859_1", "a\u{80}ÿ")] {
-        let (charset, letters) = (name.parse::<Charset>().unwrap(), Vec::from_iter(letters.chars()));
+    for (name, letters) in
+        [("GBK", "a,億東"), ("UTF-16", "a😀"), ("utf_16le", "a中"), ("ISO8859_1", "a\u{80}ÿ")]
+    {
+        let (charset, letters) =
+            (name.parse::<Charset>().unwrap(), Vec::from_iter(letters.chars()));
         let text: String = (0..100_000).map(|_| rng.choice(&letters).unwrap()).collect();
         let mut bytes = charset.byte_order_mark().to_vec();
         charset.encode(&text, &mut bytes).unwrap();

@@ -21,9 +21,15 @@ fn patterns_print_as_chrono_does_and_read_back() {
     ] {
         let texts = rendered(&array, Some(java));
         for (text, micros) in texts.iter().zip(array.values()) {
-            assert_eq!(*text, DateTime::from_timestamp_micros(*micros).unwrap().format(c).to_string());
+            assert_eq!(
+                *text,
+                DateTime::from_timestamp_micros(*micros).unwrap().format(c).to_string()
+            );
         }
-        assert_eq!(&*run(&parser("timestamp", Some(java), Want::Any), &texts).0, &array as &dyn Array);
+        assert_eq!(
+            &*run(&parser("timestamp", Some(java), Want::Any), &texts).0,
+            &array as &dyn Array
+        );
     }
     let instants = array.slice(0, 500).with_timezone("UTC");
     for zone in ["X", "XX", "XXX", "Z", "z"] {
@@ -37,21 +43,31 @@ fn patterns_print_as_chrono_does_and_read_back() {
 #[test]
 fn fast_paths_agree_with_the_patterns() {
     let rng = &mut Rng::with_seed(2);
-    let mut texts = renderer::texts(&timestamps(rng), &shanghai()).into_iter().flatten().collect::<Vec<_>>();
+    let mut texts =
+        renderer::texts(&timestamps(rng), &shanghai()).into_iter().flatten().collect::<Vec<_>>();
     for text in &mut texts {
         text.truncate(rng.choice([10, 10, 19, 19, 21, 26, 9, 13]).unwrap());
         let at = rng.usize(..text.len());
         if rng.bool() {
-            text.replace_range(at..=at, rng.choice(["0", "2", "3", "9", ":", "/", "T", "é"]).unwrap());
+            text.replace_range(
+                at..=at,
+                rng.choice(["0", "2", "3", "9", ":", "/", "T", "é"]).unwrap(),
+            );
         }
     }
-    for (fast, slow) in [("yyyy-MM-dd", "yyyy'-'MM-dd"), ("yyyy-MM-dd HH:mm:ss", "yyyy'-'MM-dd HH:mm:ss")] {
+    for (fast, slow) in
+        [("yyyy-MM-dd", "yyyy'-'MM-dd"), ("yyyy-MM-dd HH:mm:ss", "yyyy'-'MM-dd HH:mm:ss")]
+    {
         for want in [Want::Any, Want::Text, Want::Type(crate::instant_type())] {
             let outcome = |format| shown(run(&parser("date", Some(format), want.clone()), &texts));
             assert_eq!(outcome(fast), outcome(slow));
         }
     }
-    let settings = ColumnSettings { date_format: "yyyy'-'MM-dd".into(), time_zone: Some("PRC".into()), ..Default::default() };
+    let settings = ColumnSettings {
+        date_format: "yyyy'-'MM-dd".into(),
+        time_zone: Some("PRC".into()),
+        ..Default::default()
+    };
     let conventions = Arc::new(Conventions::new(&settings).unwrap());
     let slow = TextParser::new("c", &DeclaredType::Date, None, &Want::Any, &conventions).unwrap();
     assert_eq!(shown(run(&parser("date", None, Want::Any), &texts)), shown(run(&slow, &texts)));
@@ -108,7 +124,10 @@ fn zones_have_javas_names() {
         DateTime::parse_from_rfc3339(&format!("{text}:00Z")).unwrap().timestamp_micros()
     });
     assert_eq!(berlin.zone().to_instant(micros("2024-03-31T02:30")), None);
-    assert_eq!(berlin.zone().to_instant(micros("2024-10-27T02:30")), Some(micros("2024-10-27T01:30")));
+    assert_eq!(
+        berlin.zone().to_instant(micros("2024-10-27T02:30")),
+        Some(micros("2024-10-27T01:30"))
+    );
 }
 
 #[test]
@@ -116,7 +135,10 @@ fn default_text_shows_whole_seconds_and_never_wraps() {
     let clock = TimestampMicrosecondArray::from(vec![Some(-500_000), None]);
     assert_eq!(rendered(&clock, None), ["1969-12-31 23:59:59", "∅"]);
     assert_eq!(rendered(&clock.with_timezone("UTC"), None), ["1970-01-01 07:59:59", "∅"]);
-    assert_eq!(rendered(&Date32Array::from(vec![-716_909, 2_932_897]), None), ["0007-03-04", "10000-01-01"]);
+    assert_eq!(
+        rendered(&Date32Array::from(vec![-716_909, 2_932_897]), None),
+        ["0007-03-04", "10000-01-01"]
+    );
     let elapsed = DurationMicrosecondArray::from(vec![-43_200_500_000, 2_520_062_000_000]);
     assert_eq!(rendered(&elapsed, None), ["-12:00:00", "700:01:02"]);
     assert_parses(&exactly(elapsed.data_type()), &[("-12:00:00.5", "-12:00:00.5")]);

@@ -38,7 +38,9 @@ fn exact_types_convert_as_their_text_would() {
     }
     for from in &EXACT_TYPES {
         let (source, _) = run(&exactly(from), &texts);
-        let source = arrow::compute::filter(&source, &arrow::compute::is_not_null(&source).unwrap()).unwrap();
+        let source =
+            arrow::compute::filter(&source, &arrow::compute::is_not_null(&source).unwrap())
+                .unwrap();
         let spelt = rendered(&source, None);
         for to in &EXACT_TYPES {
             let expected = shown(run(&parser("double", None, Want::Type(to.clone())), &spelt));
@@ -92,7 +94,8 @@ fn every_pair_converts_or_is_refused_at_the_start() {
     types.extend([Date32, Date64, Time32(Second), Time64(Nanosecond), Duration(Millisecond)]);
     types.extend([Timestamp(Second, None), Timestamp(Nanosecond, Some("+08:00".into()))]);
     types.push(Dictionary(Box::new(Int32), Box::new(Utf8)));
-    let texts = [None, Some("1"), Some("-9223372036854775808"), Some("true"), Some("2024-01-02 03:04:05")];
+    let texts =
+        [None, Some("1"), Some("-9223372036854775808"), Some("true"), Some("2024-01-02 03:04:05")];
     for from in &types {
         let source = convert(Arc::new(StringArray::from(texts.to_vec())), from).unwrap().0;
         for to in &types {

@@ -24,7 +24,9 @@ fn fast_paths_agree_with_the_exact_ones() {
     let decimals = [Decimal64(15, 2), Decimal64(18, 18), Decimal128(38, 20), Decimal128(9, -2)];
     for data_type in types.iter().chain(&decimals).chain([&Decimal256(65, 30)]) {
         let want = || Want::Type(data_type.clone());
-        for parser in [exactly(data_type), parser("long", None, want()), parser("double", None, want())] {
+        for parser in
+            [exactly(data_type), parser("long", None, want()), parser("double", None, want())]
+        {
             let parser = parser.with_decimal_comma(rng.bool());
             let (fast, slow) = (shown(run(&parser, &plain)), shown(run(&parser, &exact)));
             for (index, text) in plain.iter().enumerate() {
