@@ -1,0 +1,269 @@
+//! Guesses the type of a column from its first values.
+//!
+//! A guess is made only if the type keeps all that every sampled value says, and each later value
+//! is held to the same test. So `007` and `+8610` are text, and `2.345` is never rounded to cents.
+
+use std::fmt;
+
+use arrow::datatypes::DataType;
+use datax_arrow_engine::{DeclaredType, decimal_type, instant_type};
+
+/// The decimal digits that any `f64` holds, and those that it takes to spell any `f64`.
+const EXACT_DIGITS: usize = 15;
+const FLOAT_DIGITS: usize = 17;
+
+/// A type other than text.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub(super) enum Guess {
+    Boolean,
+    Integer,
+    Decimal {
+        precision: u8,
+        scale: u8,
+    },
+    Float,
+    /// Year, month and day, with this byte between them.
+    Date(u8),
+    WallClock,
+    Instant,
+}
+
+impl Guess {
+    /// The type of `values`, which leave out nulls. `point` is the decimal separator.
+    pub fn of<'a>(values: impl Iterator<Item = &'a [u8]> + Clone, point: u8) -> Option<Self> {
+        let first = values.clone().next()?;
+        let fits = |guess: &Self| values.clone().all(|value| guess.fits(value, point));
+        if Number::read(first, point).is_none() {
+            let others =
+                [Self::Boolean, Self::Date(b'-'), Self::Date(b'/'), Self::WallClock, Self::Instant];
+            let exists = |guess: &Self| *guess == Self::Boolean || values.clone().all(is_real_day);
+            return others.into_iter().find(fits).filter(exists);
+        }
+        let (mut whole, mut least_scale, mut scale, mut exponent) = (0, usize::MAX, 0, false);
+        for value in values.clone() {
+            let number = Number::read(value, point)?;
+            whole = whole.max(number.whole.len());
+            least_scale = least_scale.min(number.fraction.len());
+            scale = scale.max(number.fraction.len());
+            exponent |= number.has_exponent;
+        }
+        // Long fractions of uneven length were printed from binary, and later ones may be longer.
+        if (exponent || (scale > 8 && least_scale < scale)) && fits(&Self::Float) {
+            return Some(Self::Float);
+        }
+        let guess = match (scale, whole + scale) {
+            (0, _) => Self::Integer,
+            (_, ..=14) => Self::Decimal { precision: 18, scale: scale as u8 },
+            (_, ..=38) => Self::Decimal { precision: 38, scale: scale as u8 },
+            _ => return None,
+        };
+        Some(guess).filter(fits)
+    }
+
+    /// Whether `value` is spelt as this type, and would lose nothing in it.
+    #[inline]
+    pub fn fits(self, value: &[u8], point: u8) -> bool {
+        let number = || Number::read(value, point);
+        match self {
+            Self::Boolean => {
+                value.eq_ignore_ascii_case(b"true") || value.eq_ignore_ascii_case(b"false")
+            }
+            Self::Integer => number().is_some_and(|number| {
+                let in_range = || str::from_utf8(value).is_ok_and(|v| v.parse::<i64>().is_ok());
+                number.is_whole() && (number.whole.len() < 19 || in_range())
+            }),
+            Self::Decimal { precision, scale } => number().is_some_and(|number| {
+                let extra = number.fraction.get(usize::from(scale)..).unwrap_or_default();
+                !number.has_exponent
+                    && number.whole.len() <= usize::from(precision - scale)
+                    && extra.iter().all(|digit| *digit == b'0')
+            }),
+            Self::Float => number().is_some_and(|number| match number.is_whole() {
+                true => number.whole.len() <= EXACT_DIGITS,
+                false => number.significant_digits() <= FLOAT_DIGITS,
+            }),
+            Self::Date(separator) => after_date(value, separator).is_some_and(<[u8]>::is_empty),
+            Self::WallClock => after_time(value).is_some_and(<[u8]>::is_empty),
+            Self::Instant => after_time(value).is_some_and(|zone| match zone {
+                [b'+' | b'-', offset @ ..] => after_shape(offset, b"99:99") == Some(&[]),
+                _ => zone == b"Z",
+            }),
+        }
+    }
+
+    /// The type and date format that a job would declare for it.
+    pub fn declaration(self) -> (DeclaredType, Option<&'static str>) {
+        match self {
+            Self::Boolean => (DeclaredType::Exact(DataType::Boolean), None),
+            Self::Integer => (DeclaredType::Long, None),
+            Self::Decimal { precision, scale } => {
+                let decimal = decimal_type(precision, scale as i8);
+                (DeclaredType::Exact(decimal.unwrap_or(DataType::Utf8)), None)
+            }
+            Self::Float => (DeclaredType::Double, None),
+            Self::Date(b'/') => (DeclaredType::Date, Some("yyyy/MM/dd")),
+            Self::Date(_) => (DeclaredType::Date, Some("yyyy-MM-dd")),
+            Self::WallClock => (DeclaredType::Timestamp, None),
+            Self::Instant => (DeclaredType::Exact(instant_type()), None),
+        }
+    }
+
+    pub fn is_number(self) -> bool {
+        matches!(self, Self::Integer | Self::Decimal { .. } | Self::Float)
+    }
+}
+
+impl fmt::Display for Guess {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Boolean => f.write_str("boolean"),
+            Self::Integer => f.write_str("long"),
+            Self::Decimal { precision, scale } => write!(f, "decimal({precision},{scale})"),
+            Self::Float => f.write_str("double"),
+            Self::Date(_) => f.write_str("date"),
+            Self::WallClock => f.write_str("timestamp"),
+            Self::Instant => f.write_str("timestamp with a zone"),
+        }
+    }
+}
+
+/// Whether `value` is a number with a fraction after a comma.
+pub(super) fn has_decimal_comma(value: &[u8]) -> bool {
+    let digits = value.strip_prefix(b"-").unwrap_or(value);
+    let Some(comma) = memchr::memchr(b',', digits) else { return false };
+    let (whole, fraction) = (&digits[..comma], &digits[comma + 1..]);
+    whole.first().is_some_and(u8::is_ascii_digit)
+        && whole.iter().all(|byte| byte.is_ascii_digit() || *byte == b'.')
+        && !fraction.is_empty()
+        && fraction.iter().all(u8::is_ascii_digit)
+}
+
+/// A number as a program prints it: no plus sign, no leading zero, digits on both sides of a point.
+struct Number<'a> {
+    whole: &'a [u8],
+    fraction: &'a [u8],
+    has_exponent: bool,
+}
+
+impl<'a> Number<'a> {
+    #[inline]
+    fn read(value: &'a [u8], point: u8) -> Option<Self> {
+        let (whole, rest) = split_digits(value.strip_prefix(b"-").unwrap_or(value))?;
+        let (fraction, rest) = match rest.strip_prefix(&[point]) {
+            Some(rest) => split_digits(rest)?,
+            None => (&[][..], rest),
+        };
+        let exponent = match rest {
+            [] => None,
+            [b'e' | b'E', b'+' | b'-', digits @ ..] => Some(digits),
+            // Without a point or a sign, as in `12E3`, it is more likely a code.
+            [b'e' | b'E', digits @ ..] if !fraction.is_empty() => Some(digits),
+            _ => return None,
+        };
+        let in_range =
+            |digits| matches!(split_digits(digits), Some(([_] | [_, _] | [..=b'2', _, _], [])));
+        ((whole.len() == 1 || whole[0] != b'0') && exponent.is_none_or(in_range)).then_some(Self {
+            whole,
+            fraction,
+            has_exponent: exponent.is_some(),
+        })
+    }
+
+    fn is_whole(&self) -> bool {
+        self.fraction.is_empty() && !self.has_exponent
+    }
+
+    fn significant_digits(&self) -> usize {
+        self.whole.iter().chain(self.fraction).skip_while(|digit| **digit == b'0').count()
+    }
+}
+
+/// One digit or more, and what follows them.
+#[inline]
+fn split_digits(text: &[u8]) -> Option<(&[u8], &[u8])> {
+    let count = text.iter().take_while(|byte| byte.is_ascii_digit()).count();
+    (count > 0).then(|| text.split_at(count))
+}
+
+/// What follows `shape`, in which `9` stands for any digit.
+#[inline]
+fn after_shape<'a>(text: &'a [u8], shape: &[u8]) -> Option<&'a [u8]> {
+    let (head, rest) = text.split_at_checked(shape.len())?;
+    let agree = |(byte, wanted): (&u8, &u8)| match wanted {
+        b'9' => byte.is_ascii_digit(),
+        _ => byte == wanted,
+    };
+    head.iter().zip(shape).all(agree).then_some(rest)
+}
+
+/// Only dates that start with the year are guessed: `01/02/2024` is two different days.
+#[inline]
+fn after_date(text: &[u8], separator: u8) -> Option<&[u8]> {
+    let (month, rest) = split_digits(after_shape(text, &[b'9', b'9', b'9', b'9', separator])?)?;
+    let (day, rest) = split_digits(rest.strip_prefix(&[separator])?)?;
+    (month.len() <= 2 && day.len() <= 2).then_some(rest)
+}
+
+/// Whether a value in the shape of a date starts with one, which MySQL's `0000-00-00` does not.
+fn is_real_day(value: &[u8]) -> bool {
+    let number = |digits: &[u8]| digits.iter().fold(0, |n, digit| n * 10 + u32::from(digit - b'0'));
+    let mut numbers = value.split(|byte| !byte.is_ascii_digit()).map(number);
+    let [year, month, day] = [(); 3].map(|()| numbers.next().unwrap_or(0));
+    year > 0 && chrono::NaiveDate::from_ymd_opt(year as i32, month, day).is_some()
+}
+
+fn after_time(text: &[u8]) -> Option<&[u8]> {
+    let [b' ' | b'T', time @ ..] = after_shape(text, b"9999-99-99")? else { return None };
+    match after_shape(time, b"99:99:99")? {
+        [b'.', rest @ ..] => {
+            split_digits(rest).filter(|(micros, _)| micros.len() <= 6).map(|s| s.1)
+        }
+        rest => Some(rest),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn guess(values: &str) -> String {
+        let guess = Guess::of(values.split('|').map(str::as_bytes), b'.');
+        guess.map_or("text".to_owned(), |guess| guess.to_string())
+    }
+
+    #[test]
+    fn a_type_is_guessed_only_where_it_loses_nothing() {
+        for (values, expected) in [
+            ("1|-20|0|9223372036854775807", "long"),
+            ("1|007", "text"),
+            ("+8613800138000", "text"),
+            ("9223372036854775808", "text"),
+            ("12E3|45E6", "text"),
+            ("1|2.50|-0.125", "decimal(18,3)"),
+            ("12345678901234567.89", "decimal(38,2)"),
+            ("0.1|0.30000000000000004", "double"),
+            ("1.5e10|2", "double"),
+            ("1.5e400", "text"),
+            ("0.1|0.1234567890123456789", "decimal(38,19)"),
+            ("true|FALSE", "boolean"),
+            ("2024-02-29|2024-3-1", "date"),
+            ("01/02/2024", "text"),
+            ("2024-02-29|0000-00-00", "text"),
+            ("2024-02-29 13:14:15|2024-02-29T13:14:15.123456", "timestamp"),
+            ("2024-02-29 13:14:15.1234567", "text"),
+            ("2024-02-29T13:14:15Z|2024-02-29T13:14:15+08:00", "timestamp with a zone"),
+            ("2024-02-29T13:14:15Z|2024-02-29T13:14:15", "text"),
+        ] {
+            assert_eq!(guess(values), expected, "{values}");
+        }
+    }
+
+    #[test]
+    fn a_later_value_is_held_to_the_same_test() {
+        let money = Guess::Decimal { precision: 18, scale: 2 };
+        assert!(money.fits(b"2.5", b'.') && money.fits(b"2,500", b','));
+        assert!(!money.fits(b"2.345", b'.'));
+        assert!(!Guess::Integer.fits(b"1.5", b'.') && !Guess::Integer.fits(b"01", b'.'));
+        assert!(!Guess::Float.fits(b"9007199254740993", b'.'));
+    }
+}

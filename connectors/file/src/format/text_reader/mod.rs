@@ -1,0 +1,263 @@
+//! Reads delimited text: CSV, TSV, Hive's text and their kin.
+//!
+//! A file gives the same rows, and the same dirty rows on the same lines, however it is cut into
+//! tasks. A bad row costs only itself. Rows keep their order within a task.
+//!
+//! The way of the bytes: [`open`] decodes them, [`tokens`] finds the fields, and [`convert`] makes
+//! the columns that [`layout`] describes. Before the job starts, [`survey`] tries all that on the
+//! first rows.
+
+mod convert;
+mod cut;
+mod diagnose;
+mod header;
+mod infer;
+mod layout;
+mod open;
+mod options;
+mod parallel;
+mod survey;
+mod tokens;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::datatypes::{Schema, SchemaRef};
+use datax_arrow_engine::convert::Charset;
+use datax_arrow_engine::{DirtyRow, Error, JobContext, Output, Result, Source, Wants};
+use serde::{Deserialize, Serialize};
+
+use super::ReadFormat;
+use super::column::ColumnSource;
+use crate::listing::Skip;
+use crate::store::SourceFile;
+use convert::Converter;
+use cut::{Cutter, LineCounts};
+use header::{Header, Heading};
+use layout::{Layout, Reading, Width};
+pub(crate) use options::TextOptions;
+use tokens::{Block, Blocks, Dialect};
+
+/// Small enough for a block, its spans and its columns to stay in the CPU's cache together.
+const BLOCK_BYTES: usize = 256 << 10;
+/// A wide file gets larger blocks, so that each column of a batch still has many values.
+const BLOCK_BYTES_PER_COLUMN: usize = 4 << 10;
+const LARGEST_BLOCK_BYTES: usize = 8 << 20;
+/// One thread reads and tokenises, and cannot feed more than this many.
+const MOST_HELPERS: usize = 6;
+
+pub(crate) struct TextReader {
+    options: TextOptions,
+    dialect: Dialect,
+    charset: Charset,
+    heading: Heading,
+    job: JobContext,
+    layout: Layout,
+    readings: Vec<Reading>,
+    schema: SchemaRef,
+    /// Whether rows go whole into one list column.
+    is_ragged: bool,
+    /// Why `["*"]` should not give just one column, as it does.
+    one_column: Option<Error>,
+    line_counts: LineCounts,
+}
+
+#[derive(Deserialize, Serialize)]
+pub(crate) enum TextPart {
+    /// A whole file, with the number of extra threads that parse it.
+    Whole { helpers: usize },
+    /// Whole rows of a plain file, with whether they are its first and its last.
+    Rows { bytes: Range<u64>, edges: (bool, bool) },
+}
+
+impl TextReader {
+    pub fn new(options: TextOptions, job: &JobContext) -> Result<Self> {
+        let by_name = options.column.iter().position(|c| matches!(c.from, ColumnSource::Name(_)));
+        let heading = match (options.skip_header, by_name) {
+            (Some(false), Some(entry)) => {
+                return Err(Error::new("only a header can say where this column is")
+                    .key(format!("column[{entry}]"))
+                    .help("give its `index`, or set `skipHeader` to true"));
+            }
+            (Some(false), None) => Heading::None,
+            _ if by_name.is_some() || options.column.is_empty() => Heading::Names,
+            (Some(true), _) => Heading::Skipped,
+            (None, _) => Heading::None,
+        };
+        Ok(Self {
+            dialect: options.dialect()?,
+            charset: options.charset()?,
+            options,
+            heading,
+            job: job.clone(),
+            layout: Layout::default(),
+            readings: Vec::new(),
+            schema: Arc::new(Schema::empty()),
+            is_ragged: false,
+            one_column: None,
+            line_counts: LineCounts::default(),
+        })
+    }
+
+    fn reads_all_as_text(&self) -> bool {
+        matches!(&self.options.column[..], [only] if only.from == ColumnSource::All)
+    }
+
+    /// A spreadsheet saves an empty row as `,,,`. To DataX, and so by position, that is a row.
+    fn skips_void_rows(&self) -> bool {
+        self.dialect.skip_empty
+            && (self.heading == Heading::Names || self.options.column.is_empty())
+    }
+
+    fn converter<'a>(
+        &'a self,
+        name: &'a str,
+        header: Option<&Header>,
+        dialect: &Dialect,
+        source: Arc<Source>,
+    ) -> Result<Converter<'a>> {
+        let (places, width) = self.layout.bind(name, header)?;
+        Ok(Converter {
+            schema: &self.schema,
+            readings: &self.readings,
+            places: (!self.is_ragged).then_some(places),
+            width: if self.is_ragged { Width::AtLeast(0) } else { width },
+            skips_void_rows: self.skips_void_rows(),
+            options: &self.options,
+            dialect: dialect.clone(),
+            source,
+        })
+    }
+
+    /// The header and dialect of a plain file, and where its rows start.
+    fn top_of(&self, file: &SourceFile) -> Result<(Option<Header>, Dialect, u64)> {
+        let mut input = file.stream(0..file.size())?;
+        let locate = |line| format!("{}, line {line}", file.name());
+        let mut blocks = Blocks::new(&mut input, &self.dialect, &locate);
+        let (header, _) = self.read_top(&mut blocks, &file.name(), &mut None)?;
+        Ok((header, blocks.dialect().clone(), blocks.offset()))
+    }
+
+    /// Sends the rows of `blocks`, and tells `progress` how much text they took.
+    fn send_rows(
+        &self,
+        blocks: &mut Blocks<'_>,
+        converter: &Converter<'_>,
+        (edges, helpers): ((bool, bool), usize),
+        output: &mut Output<'_>,
+        progress: &mut u64,
+    ) -> Result<()> {
+        let size = self.layout.columns.len() * BLOCK_BYTES_PER_COLUMN;
+        let size = size.clamp(BLOCK_BYTES, LARGEST_BLOCK_BYTES);
+        let parse = |block: &Block, is_first: bool| {
+            let converted =
+                converter.convert(block, (edges.0 && is_first, edges.1 && block.is_last))?;
+            let dirty = converted.dirty.into_iter().map(|dirty| converter.dirty_row(block, dirty));
+            Ok((converted.batches, dirty.collect::<Vec<DirtyRow>>(), block.bytes.len() as u64))
+        };
+        parallel::parse_blocks(blocks, size, helpers, parse, |(batches, dirty, bytes)| {
+            output.job().check_cancelled()?;
+            dirty.into_iter().try_for_each(|row| output.reject(row))?;
+            batches.into_iter().try_for_each(|batch| output.send(batch))?;
+            let step = bytes.min(*progress);
+            *progress -= step;
+            output.advance(step);
+            Ok(())
+        })
+    }
+}
+
+impl ReadFormat for TextReader {
+    type Part = TextPart;
+
+    const SKIP: Skip = Skip::Staged;
+
+    fn schema(&mut self, files: &[SourceFile], job: &JobContext) -> Result<SchemaRef> {
+        self.survey(files, job)?;
+        Ok(self.schema.clone())
+    }
+
+    fn negotiate(&mut self, _offered: SchemaRef, wants: &Wants) -> Result<SchemaRef> {
+        let conventions = self.job.conventions();
+        self.is_ragged = wants.ragged && self.reads_all_as_text();
+        match self.one_column.take() {
+            // Whole lines from text to text come out as they went in, as in DataX.
+            Some(doubt) if self.is_ragged => {
+                self.job.warn(doubt.to_string().replace("\nhelp:", ";"))
+            }
+            Some(doubt) => return Err(doubt),
+            None => {}
+        }
+        if self.is_ragged {
+            let (schema, reading) = layout::ragged(conventions)?;
+            (self.schema, self.readings) = (schema, vec![reading]);
+        } else {
+            self.readings = self.layout.readings(&wants.columns, &self.options, conventions)?;
+            self.schema = layout::schema_of(&self.readings);
+        }
+        Ok(self.schema.clone())
+    }
+
+    fn cut(
+        &self,
+        file: &SourceFile,
+        count: usize,
+        job: &JobContext,
+    ) -> Result<Vec<(TextPart, u64)>> {
+        let helpers = if count > 1 { count.min(job.channels()).min(MOST_HELPERS) } else { 0 };
+        let whole =
+            vec![(TextPart::Whole { helpers: if helpers > 1 { helpers } else { 0 } }, file.size())];
+        if count == 1 || !file.store.is_local() || !self.is_plain(file)? {
+            return Ok(whole);
+        }
+        let (_, dialect, start) = self.top_of(file)?;
+        let footer = self.options.skip_footer;
+        let Some(end) = cut::footer_start(file, &dialect, start..file.size(), footer)? else {
+            return Ok(whole);
+        };
+        let ranges = Cutter { file, dialect: &dialect, rows: start..end, job }.cut(count)?;
+        let part = |bytes: Range<u64>| {
+            let (edges, size) = ((bytes.start == start, bytes.end == end), bytes.end - bytes.start);
+            (TextPart::Rows { bytes, edges }, size)
+        };
+        Ok(ranges.into_iter().map(part).collect())
+    }
+
+    fn read(&self, file: &SourceFile, part: TextPart, output: &mut Output<'_>) -> Result<()> {
+        let name = file.name();
+        match part {
+            TextPart::Whole { helpers } => {
+                let mut left = file.size();
+                self.open(file, |opened| {
+                    if opened.header.is_some() || self.heading != Heading::Names {
+                        let source = Source::lines(opened.name, || 0);
+                        let dialect = opened.blocks.dialect();
+                        let converter =
+                            self.converter(&name, opened.header.as_ref(), dialect, source)?;
+                        self.send_rows(
+                            opened.blocks,
+                            &converter,
+                            ((true, true), helpers),
+                            output,
+                            &mut left,
+                        )?;
+                    }
+                    Ok(true)
+                })?;
+                output.advance(left);
+                Ok(())
+            }
+            TextPart::Rows { bytes, .. } if bytes.is_empty() => Ok(()),
+            TextPart::Rows { bytes, edges } => {
+                let (header, dialect, _) = self.top_of(file)?;
+                let lines = self.line_counts.of(file);
+                let source = Source::lines(&name, move || lines.before(bytes.start));
+                let converter = self.converter(&name, header.as_ref(), &dialect, source.clone())?;
+                let (mut left, mut input) = (bytes.end - bytes.start, file.stream(bytes)?);
+                let locate = |line| source.locate(line).to_string();
+                let mut blocks = Blocks::new(&mut input, &dialect, &locate);
+                self.send_rows(&mut blocks, &converter, (edges, 0), output, &mut left)
+            }
+        }
+    }
+}

@@ -1,0 +1,139 @@
+//! Gets from the bytes of a file to its rows: decompresses, decodes, and drops what is not a row.
+
+use std::io::Read;
+
+use datax_arrow_engine::{Error, Result};
+
+use super::header::{Header, Heading, read_header, skip_title};
+use super::tokens::{Block, Blocks, Dialect, WithoutFooter};
+use super::{TextReader, diagnose};
+use crate::format::compression::Compression;
+use crate::store::SourceFile;
+
+/// How much of the top of a file is searched for the reason why it does not read.
+const TOP_BYTES: usize = 32 << 10;
+
+/// One file, or one entry of an archive, at its first row.
+pub(super) struct Opened<'a, 'b> {
+    pub name: &'a str,
+    pub header: Option<Header>,
+    pub blocks: &'a mut Blocks<'b>,
+    /// The text from the header on, as it stands in the file.
+    pub top: Vec<u8>,
+}
+
+/// The first rows of a file.
+pub(super) struct Sample {
+    pub name: String,
+    pub dialect: Dialect,
+    pub header: Option<Header>,
+    pub top: Vec<u8>,
+    pub block: Block,
+}
+
+impl TextReader {
+    /// Whether the text of `file` is its very bytes, so that a range of them can be read alone.
+    pub(super) fn is_plain(&self, file: &SourceFile) -> Result<bool> {
+        Ok(self.compression(file)? == Compression::None
+            && self.is_utf8(&file.bytes(0..file.size().min(2))?))
+    }
+
+    fn compression(&self, file: &SourceFile) -> Result<Compression> {
+        Ok(match self.options.compress {
+            // Jobs say `"compress": ""` by habit, and no text starts like a compressed file.
+            Compression::None => {
+                Compression::sniff(&file.bytes(0..file.size().min(16))?).unwrap_or_default()
+            }
+            named => named,
+        })
+    }
+
+    /// Whether text that starts with `head` needs no decoding. It is validated value by value.
+    fn is_utf8(&self, head: &[u8]) -> bool {
+        self.charset.is_utf8() && !matches!(head, b"\xff\xfe" | b"\xfe\xff")
+    }
+
+    /// Shows `visit` each text in `file`, for as long as it answers true.
+    pub(super) fn open(
+        &self,
+        file: &SourceFile,
+        mut visit: impl FnMut(Opened<'_, '_>) -> Result<bool>,
+    ) -> Result<()> {
+        let (mut entries, mut goes_on, mut first_header) = (0, true, None);
+        self.compression(file)?.decode(file, &mut |bytes| {
+            if !goes_on {
+                return Ok(());
+            }
+            entries += 1;
+            let name = match entries {
+                1 => file.name(),
+                _ => format!("{} (entry {entries})", file.name()),
+            };
+            let mut head = Vec::new();
+            bytes.take(2).read_to_end(&mut head)?;
+            let bytes = head.chain(bytes);
+            let mut text: Box<dyn Read> = match self.is_utf8(&head) {
+                true => Box::new(bytes),
+                false => Box::new(self.charset.decode(bytes)),
+            };
+            let mut text = WithoutFooter::new(&mut text, &self.dialect, self.options.skip_footer);
+            let locate = |line| format!("{name}, line {line}");
+            let mut blocks = Blocks::new(&mut text, &self.dialect, &locate);
+            let (header, top) = self.read_top(&mut blocks, &name, &mut first_header)?;
+            goes_on = visit(Opened { name: &name, header, blocks: &mut blocks, top })?;
+            Ok(())
+        })
+    }
+
+    /// Moves `blocks` to its first row. Gives the header, and the text from there on.
+    pub(super) fn read_top(
+        &self,
+        blocks: &mut Blocks<'_>,
+        name: &str,
+        first_header: &mut Option<Vec<u8>>,
+    ) -> Result<(Option<Header>, Vec<u8>)> {
+        skip_title(blocks, self.options.skip_rows)?;
+        let top = blocks.peek(TOP_BYTES)?;
+        diagnose::check_is_text(&top).map_err(|error| error.at(name))?;
+
+        // DataX drops only the first header of an archive, so later entries need not have one.
+        let first_line = top.trim_ascii_start().split(|byte| b"\r\n".contains(byte)).next();
+        let is_row = first_line.filter(|line| !line.is_empty()).is_some_and(|line| {
+            self.heading == Heading::Skipped
+                && first_header.get_or_insert_with(|| line.to_vec()) != line
+        });
+        match read_header(blocks, if is_row { Heading::None } else { self.heading })? {
+            Some(header) if header.is_faulty => Err(Error::new("the header's quotes do not match")
+                .at(format!("{name}, line {}", header.line))
+                .help(diagnose::FAULTY_HEADER)),
+            header => Ok((header, top)),
+        }
+    }
+
+    /// The rows in the first `size` bytes of `file`, or None if it has no text at all.
+    pub(super) fn sample(&self, file: &SourceFile, size: usize) -> Result<Option<Sample>> {
+        let mut sample = None;
+        self.open(file, |Opened { name, header, blocks, top }| {
+            let (mut block, dialect) = (Block::default(), blocks.dialect().clone());
+            while block.rows.is_empty() && !block.is_last {
+                blocks.next(&mut block, size)?;
+                let mut rows = std::mem::take(&mut block.rows);
+                rows.retain(|row| !(self.skips_void_rows() && block.is_void(row, &dialect)));
+                block.rows = rows;
+            }
+            if header.is_some() || !block.rows.is_empty() {
+                sample = Some(Sample { name: name.to_owned(), dialect, header, top, block });
+            }
+            Ok(sample.is_none())
+        })?;
+        Ok(sample)
+    }
+}
+
+impl Sample {
+    /// The number of fields that most rows have, or else that of the header.
+    pub fn usual_width(&self) -> usize {
+        let header = self.header.as_ref().map_or(1, |header| header.cells.len().max(1));
+        diagnose::usual_width(&self.block.rows).map_or(header, |(width, _)| width)
+    }
+}
