@@ -1,1 +1,14 @@
+//! `streamreader` and `streamwriter`: rows from nowhere and rows to the terminal, for trying jobs.
 
+mod generator;
+mod reader;
+mod writer;
+
+use datax_arrow_engine::Registry;
+
+/// Adds the two plugins.
+pub fn register(registry: &mut Registry) {
+    registry
+        .reader::<reader::StreamReader>("streamreader", "Generates constant or random rows")
+        .writer::<writer::StreamWriter>("streamwriter", "Prints rows, or only counts them");
+}
