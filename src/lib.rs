@@ -1,1 +1,30 @@
+//! Runs DataX job files from inside a Rust program, with the built-in plugins and your own.
+//!
+//! ```
+//! use datax_arrow::{Job, Options, Run, Status, Variables};
+//!
+//! let text = r#"{"job": {"setting": {"speed": {"channel": 2}}, "content": [{
+//!     "reader": {"name": "streamreader", "parameter": {"sliceRecordCount": 5, "column": [{"value": "x"}]}},
+//!     "writer": {"name": "streamwriter", "parameter": {"print": false}}
+//! }]}}"#;
+//! let job = Job::parse("example.json", text, &Variables::default())?;
+//! let report = Run::new(job, &datax_arrow::registry(), Options::default())?.execute(&());
+//! assert_eq!((report.status, report.records.written), (Status::Succeeded, 10));
+//! # Ok::<(), datax_arrow::Error>(())
+//! ```
 
+#![warn(missing_docs)]
+
+mod handlers;
+
+pub use arrow;
+pub use datax_arrow_engine::*;
+
+/// The built-in plugins.
+pub fn registry() -> Registry {
+    let mut registry = Registry::default();
+    datax_arrow_file::register(&mut registry);
+    datax_arrow_stream::register(&mut registry);
+    handlers::register(&mut registry);
+    registry
+}

@@ -58,7 +58,7 @@ impl Rejects<'_> {
 }
 
 /// A type as a job would name it.
-fn type_name(data_type: &DataType) -> String {
+pub fn type_name(data_type: &DataType) -> String {
     use DataType::*;
     let name = match data_type {
         Int8 => "tinyint",

@@ -1,0 +1,210 @@
+//! The command line's grammar.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use datax_arrow::{ByteSize, Job, Options, Result, Variables};
+
+/// Runs DataX job files unchanged, fast, and exact to the row.
+#[derive(Parser)]
+#[command(version, max_term_width = 100, after_help = EXIT_STATUS)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+
+    /// Show only warnings and errors
+    #[arg(short, long, global = true)]
+    pub quiet: bool,
+}
+
+const EXIT_STATUS: &str =
+    "Exit status: 0 success, 1 a failed or invalid job, 2 wrong usage, 130 or 143 after a signal.";
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run a job
+    Run {
+        #[command(flatten)]
+        job: JobArgs,
+        #[command(flatten)]
+        run: RunArgs,
+    },
+    /// Copy data without writing a job
+    Copy {
+        #[command(flatten)]
+        copy: CopyArgs,
+        #[command(flatten)]
+        run: RunArgs,
+    },
+    /// Check a job, its source and its target, and change nothing
+    Check {
+        #[command(flatten)]
+        job: JobArgs,
+        /// Check only the job file: touch no other file and no server
+        #[arg(long)]
+        offline: bool,
+    },
+    /// Show a job's columns and first rows, after the transformers
+    Preview {
+        #[command(flatten)]
+        job: JobArgs,
+        /// The number of rows
+        #[arg(short = 'n', long, default_value_t = 10, value_name = "N")]
+        rows: usize,
+    },
+    /// Show a job's tasks and groups, and what it would delete
+    Plan {
+        #[command(flatten)]
+        job: JobArgs,
+    },
+    /// List the plugins, or the parameters of one
+    Plugins {
+        /// A plugin's name
+        name: Option<String>,
+    },
+    /// Print a job to start from
+    Template {
+        /// The reader's name
+        #[arg(short, long, value_name = "NAME")]
+        reader: String,
+        /// The writer's name
+        #[arg(short, long, value_name = "NAME")]
+        writer: String,
+    },
+}
+
+#[derive(Args)]
+pub struct JobArgs {
+    /// The job file
+    job: PathBuf,
+
+    /// Variables as datax.py takes them: "-Dday=20310102 -Dcity='New York'"
+    #[arg(short, long, allow_hyphen_values = true, value_name = "TEXT")]
+    params: Vec<String>,
+
+    /// One variable, for ${NAME} in the job
+    #[arg(short = 'D', value_name = "NAME=VALUE")]
+    define: Vec<String>,
+}
+
+impl JobArgs {
+    pub fn load(&self) -> Result<Job> {
+        Job::from_file(&self.job, &self.variables())
+    }
+
+    /// Parsed here because clap would quote a wrong value, and values hold passwords.
+    fn variables(&self) -> Variables {
+        let mut definitions = Vec::new();
+        for text in &self.params {
+            let words =
+                shlex::split(text).unwrap_or_else(|| usage_error("a quote in `-p` is not closed"));
+            for word in words {
+                match word.strip_prefix("-D") {
+                    Some(definition) => definitions.push(definition.to_owned()),
+                    None => usage_error(
+                        "every word of `-p` must start with `-D`; put a value with spaces in single quotes",
+                    ),
+                }
+            }
+        }
+        let mut variables = Variables::default();
+        for definition in definitions.iter().chain(&self.define) {
+            let (name, value) = definition
+                .split_once('=')
+                .unwrap_or_else(|| usage_error("write a variable as NAME=VALUE"));
+            variables.set(name, value);
+        }
+        variables
+    }
+}
+
+fn usage_error(message: &str) -> ! {
+    clap::Error::raw(clap::error::ErrorKind::InvalidValue, format!("{message}\n")).exit()
+}
+
+#[derive(Args)]
+pub struct RunArgs {
+    /// Write the outcome and the counters here as JSON, after a failure too
+    #[arg(long, value_name = "FILE")]
+    pub report: Option<PathBuf>,
+
+    /// Write every dirty row here, as JSON Lines
+    #[arg(long, value_name = "FILE")]
+    rejects: Option<PathBuf>,
+
+    /// The number of tasks that run at once [default: the job's, or one a core]
+    #[arg(long, value_name = "N")]
+    channels: Option<NonZeroUsize>,
+
+    /// The most bytes a second, such as 20MiB
+    #[arg(long, value_name = "SIZE")]
+    max_rate: Option<ByteSize>,
+
+    /// The memory for all channels, such as 2GiB [default: 60 % of the machine's]
+    #[arg(long, value_name = "SIZE")]
+    memory: Option<ByteSize>,
+}
+
+impl RunArgs {
+    pub fn options(&self) -> Options {
+        let mut options = Options::default();
+        options.rejects.clone_from(&self.rejects);
+        (options.channels, options.max_rate, options.memory) =
+            (self.channels, self.max_rate, self.memory);
+        options
+    }
+}
+
+#[derive(Args)]
+pub struct CopyArgs {
+    /// A file, a folder or a pattern. Its ending gives the format: .csv, .tsv or .parquet
+    pub source: String,
+
+    /// A file, or with a closing / a folder of Parquet files
+    pub target: String,
+
+    /// What to do if the target has data [default: refuse]
+    #[arg(long)]
+    pub mode: Option<Mode>,
+
+    /// Let this many rows be dirty
+    #[arg(long, default_value_t = 0, value_name = "N")]
+    pub max_errors: u64,
+
+    /// Let an empty source overwrite the target
+    #[arg(long)]
+    pub allow_empty: bool,
+
+    /// Set a parameter of the reader, such as 'fieldDelimiter=;'
+    #[arg(long, value_name = "KEY=VALUE", value_parser = parameter)]
+    pub read: Vec<(String, serde_json::Value)>,
+
+    /// Set a parameter of the writer, such as compress=zstd
+    #[arg(long, value_name = "KEY=VALUE", value_parser = parameter)]
+    pub write: Vec<(String, serde_json::Value)>,
+
+    /// Print the job instead of running it
+    #[arg(long)]
+    pub print_job: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Mode {
+    /// Add to it
+    Append,
+    /// Replace it
+    Overwrite,
+    /// Replace the rows that have the same key
+    Upsert,
+}
+
+/// A list or an object is JSON. Anything else is text, which a job may give for any value.
+fn parameter(text: &str) -> Result<(String, serde_json::Value), String> {
+    let (key, value) = text.split_once('=').ok_or("there is no `=`")?;
+    let value = match value.starts_with(['[', '{']) {
+        true => serde_json::from_str(value).map_err(|error| error.to_string())?,
+        false => value.into(),
+    };
+    Ok((key.to_owned(), value))
+}

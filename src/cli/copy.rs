@@ -1,0 +1,123 @@
+//! `copy`: builds an ordinary job from two ends.
+
+use std::path::Path;
+
+use datax_arrow::{Error, Job, Result};
+use serde_json::{Value, json};
+
+use super::args::{CopyArgs, Mode};
+
+pub fn print_job(args: &CopyArgs) -> Result<String> {
+    let masked = Job::from_json("copy", &job(args)?)?.to_masked_json();
+    Ok(format!("{:#}\n", json!({"job": masked["job"]})))
+}
+
+pub fn job(args: &CopyArgs) -> Result<Value> {
+    let mut setting = json!({"errorLimit": {"record": args.max_errors}});
+    if args.mode == Some(Mode::Overwrite) && !args.allow_empty {
+        setting["minRecords"] = 1.into();
+    }
+    let reader = plugin(file_reader(&args.source)?, &args.read);
+    let writer = plugin(file_writer(&args.target, args.mode)?, &args.write);
+    Ok(json!({"job": {"setting": setting, "content": [{"reader": reader, "writer": writer}]}}))
+}
+
+fn plugin((name, mut parameter): (&str, Value), overrides: &[(String, Value)]) -> Value {
+    for (key, value) in overrides {
+        parameter[key] = value.clone();
+    }
+    json!({"name": name, "parameter": parameter})
+}
+
+enum Format {
+    Parquet,
+    Text { delimiter: Option<&'static str>, compress: Option<&'static str> },
+}
+
+impl Format {
+    fn of(path: &str) -> Option<Self> {
+        let lower = path.to_lowercase();
+        let codecs = [(".gz", "gzip"), (".bz2", "bzip2"), (".zip", "zip"), (".zst", "zstd")];
+        let compressed =
+            codecs.iter().find_map(|(ending, codec)| Some((lower.strip_suffix(ending)?, *codec)));
+        let (rest, compress) =
+            compressed.map_or((lower.as_str(), None), |(rest, codec)| (rest, Some(codec)));
+        match rest.rsplit_once('.').map(|(_, ending)| ending) {
+            Some("parquet" | "parq" | "pq") if compress.is_none() => Some(Self::Parquet),
+            Some("tsv" | "tab") => Some(Self::Text { delimiter: Some("\t"), compress }),
+            Some("csv" | "txt") => Some(Self::Text { delimiter: None, compress }),
+            _ => compress.map(|_| Self::Text { delimiter: None, compress }),
+        }
+    }
+}
+
+fn unknown_format(path: &str) -> Error {
+    Error::new(format!("the ending of {path} does not tell its format")).help(
+        "use .csv, .tsv (either also as .gz, .bz2, .zip or .zst) or .parquet, or end a folder of \
+         Parquet files with `/`; `datax-arrow template` starts a job for anything else",
+    )
+}
+
+fn file_reader(source: &str) -> Result<(&'static str, Value)> {
+    let is_folder = source.ends_with('/') || Path::new(source).is_dir();
+    let format = if is_folder { Some(format_in(source)) } else { Format::of(source) };
+    Ok(match format.ok_or_else(|| unknown_format(source))? {
+        Format::Parquet => ("parquetreader", json!({"path": [source]})),
+        Format::Text { delimiter, compress } => {
+            ("txtfilereader", with_text_options(json!({"path": [source]}), delimiter, compress))
+        }
+    })
+}
+
+/// A folder holds Parquet files unless the names in it say otherwise.
+fn format_in(folder: &str) -> Format {
+    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+    let mut names: Vec<_> =
+        entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();
+    names.sort();
+    let mut visible = names.iter().filter(|name| !name.starts_with(['.', '_']));
+    visible.find_map(|name| Format::of(name)).unwrap_or(Format::Parquet)
+}
+
+fn file_writer(target: &str, mode: Option<Mode>) -> Result<(&'static str, Value)> {
+    let write_mode = match mode {
+        None => "nonConflict",
+        Some(Mode::Append) => "append",
+        Some(Mode::Overwrite) => "truncate",
+        Some(Mode::Upsert) => {
+            let error = Error::new("files have no key to upsert by");
+            return Err(error.help("use `--mode append` or `--mode overwrite`"));
+        }
+    };
+    if target.ends_with('/') {
+        return Ok(("parquetwriter", json!({"path": target, "writeMode": write_mode})));
+    }
+    let (folder, name) =
+        target.rfind('/').map_or((".", target), |slash| target.split_at(slash + 1));
+    let mut parameter =
+        json!({"path": folder, "fileName": name, "singleFile": true, "writeMode": write_mode});
+    Ok(match Format::of(target).ok_or_else(|| unknown_format(target))? {
+        Format::Parquet => ("parquetwriter", parameter),
+        Format::Text { delimiter, compress } => {
+            parameter["fileFormat"] = "csv".into();
+            parameter["header"] = true.into();
+            parameter["nullFormat"] = "".into();
+            parameter["fractions"] = true.into();
+            ("txtfilewriter", with_text_options(parameter, delimiter, compress))
+        }
+    })
+}
+
+/// What the name leaves open stays unset, so that the reader can tell when its default is wrong.
+fn with_text_options(
+    mut parameter: Value,
+    delimiter: Option<&str>,
+    compress: Option<&str>,
+) -> Value {
+    for (key, value) in [("fieldDelimiter", delimiter), ("compress", compress)] {
+        if let Some(value) = value {
+            parameter[key] = value.into();
+        }
+    }
+    parameter
+}

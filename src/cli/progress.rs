@@ -1,0 +1,74 @@
+//! Shows a running job: a bar on a terminal, and a line now and then in a pipe.
+
+use std::io::{self, IsTerminal};
+use std::time::Duration;
+
+use datax_arrow::{Observer, Plan, Report};
+use indicatif::{HumanCount, HumanDuration, ProgressDrawTarget, ProgressStyle};
+
+use super::console::BAR;
+use super::datax_summary;
+use super::summary::{count, rate};
+
+const STEPS: u64 = 1000;
+
+pub struct Progress {
+    has_bar: bool,
+}
+
+impl Progress {
+    pub fn new() -> Self {
+        let wanted = log::max_level() >= log::Level::Info && !datax_summary::is_wanted();
+        Self { has_bar: wanted && io::stderr().is_terminal() }
+    }
+}
+
+impl Observer for Progress {
+    fn planned(&self, plan: &Plan) {
+        log::info!(
+            "{} in {}, {} at a time",
+            count(plan.tasks.len() as u64, "task"),
+            count(plan.groups.len() as u64, "group"),
+            plan.channels()
+        );
+        datax_summary::print_plan(plan);
+    }
+
+    fn interval(&self) -> Option<Duration> {
+        self.has_bar.then_some(Duration::from_millis(200))
+    }
+
+    fn progress(&self, report: &Report) {
+        let status = status(report);
+        if !self.has_bar {
+            log::info!("{:.0}% {status}", report.progress * 100.0);
+            return datax_summary::print_progress(report);
+        }
+        if BAR.is_hidden() {
+            let style = ProgressStyle::with_template("{bar:20} {percent:>3}% {wide_msg}");
+            BAR.set_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
+            BAR.set_length(STEPS);
+            BAR.set_draw_target(ProgressDrawTarget::stderr());
+        }
+        BAR.set_position((report.progress * STEPS as f64) as u64);
+        BAR.set_message(status);
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        BAR.finish_and_clear();
+    }
+}
+
+fn status(report: &Report) -> String {
+    let mut parts = vec![count(report.records.written, "row"), rate(report)];
+    let left = report.elapsed_seconds * (1.0 - report.progress) / report.progress;
+    if let Ok(left) = Duration::try_from_secs_f64(left) {
+        parts.insert(1, format!("ETA {:#}", HumanDuration(left)));
+    }
+    if report.records.dirty > 0 {
+        parts.insert(1, format!("{} dirty", HumanCount(report.records.dirty)));
+    }
+    parts.join(", ")
+}

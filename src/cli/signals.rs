@@ -1,0 +1,48 @@
+//! Turns Ctrl-C and SIGTERM into an orderly stop.
+
+use std::sync::{Arc, OnceLock};
+
+use datax_arrow::{Error, Result, Stop};
+use tokio::signal::unix::{SignalKind, signal};
+
+/// The first signal stops the run, which cleans up and reports. A second ends the process at once.
+pub struct Signals(Arc<OnceLock<u8>>);
+
+impl Signals {
+    pub fn watch(stop: Stop) -> Result<Self> {
+        let received = Arc::new(OnceLock::new());
+        listen(stop, received.clone())
+            .map_err(|error| Error::new(error).at("cannot watch for signals"))?;
+        Ok(Self(received))
+    }
+
+    /// The shell's status for the signal that came, if one did.
+    pub fn exit_status(&self) -> Option<u8> {
+        self.0.get().copied()
+    }
+}
+
+fn listen(stop: Stop, received: Arc<OnceLock<u8>>) -> std::io::Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
+    let (mut interrupt, mut terminate) = {
+        let _entered = runtime.enter();
+        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?)
+    };
+    let watch = async move {
+        loop {
+            let status = tokio::select! {
+                _ = interrupt.recv() => 130,
+                _ = terminate.recv() => 143,
+            };
+            if received.set(status).is_err() {
+                std::process::exit(status.into());
+            }
+            stop.request();
+            log::warn!("stopping; a second signal ends the process without cleaning up");
+        }
+    };
+    std::thread::Builder::new()
+        .name("signals".into())
+        .spawn(move || runtime.block_on(watch))
+        .map(drop)
+}

@@ -1,0 +1,67 @@
+//! The last words of a run.
+
+use datax_arrow::{Bottleneck, ByteSize, Report};
+use indicatif::HumanCount;
+
+pub fn log(report: &Report) {
+    let records = report.records;
+    if report.tasks.total > 0 {
+        let outcome = if report.error.is_none() { "done" } else { "stopped" };
+        log::info!("{outcome} after {:.2} s, at {}", report.elapsed_seconds, rate(report));
+        log::info!(
+            "  rows: {} read, {} written, {} dirty, {} filtered",
+            HumanCount(records.read),
+            HumanCount(records.written),
+            HumanCount(records.dirty),
+            HumanCount(records.filtered),
+        );
+        log_target(report);
+        match report.bottleneck {
+            Some(Bottleneck::Reader) => log::info!("  bottleneck: the reader"),
+            Some(Bottleneck::Writer) => log::info!("  bottleneck: the writer"),
+            Some(Bottleneck::Throttle) => log::info!("  bottleneck: the rate limit"),
+            _ => {}
+        }
+    }
+    for warning in report.warnings.iter().filter(|warning| warning.count > 1) {
+        log::warn!("{} times: {}", HumanCount(warning.count), warning.message);
+    }
+    match &report.error {
+        Some(error) => log::error!("{error}"),
+        None if report.dry_run => log::info!("dry run: the job is valid, and nothing was changed"),
+        None if records.dirty > 0 => log::warn!(
+            "{} DIRTY AND NOT WRITTEN; `--rejects FILE` keeps such rows, and `errorLimit` fails the job on them",
+            count(records.dirty, "row").to_uppercase(),
+        ),
+        None => {}
+    }
+}
+
+fn log_target(report: &Report) {
+    let size = ByteSize(report.files.iter().map(|file| file.bytes).sum());
+    match report.files.as_slice() {
+        [] => {}
+        [only] => log::info!("  file: {} ({size})", only.path),
+        [first, ..] => {
+            log::info!("  files: {} ({size}), such as {}", report.files.len(), first.path)
+        }
+    }
+    if report.error.is_some() {
+        log::info!("  committed: {}", count(report.records.committed, "row"));
+    }
+}
+
+/// Such as `1,200 rows/s, 3.5 MiB/s`.
+pub fn rate(report: &Report) -> String {
+    let per_second = |amount: u64| (amount as f64 / report.elapsed_seconds.max(1e-6)) as u64;
+    format!(
+        "{} rows/s, {}/s",
+        HumanCount(per_second(report.records.written)),
+        ByteSize(per_second(report.bytes))
+    )
+}
+
+/// Such as `1 row` or `1,200 rows`.
+pub fn count(number: u64, noun: &str) -> String {
+    format!("{} {noun}{}", HumanCount(number), if number == 1 { "" } else { "s" })
+}
