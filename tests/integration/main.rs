@@ -2,4 +2,5 @@
 
 mod conformance;
 mod examples;
+mod parquet;
 mod support;

@@ -3,6 +3,7 @@
 pub(crate) mod charset;
 pub(crate) mod column;
 pub(crate) mod compression;
+pub(crate) mod parquet;
 pub(crate) mod text_reader;
 pub(crate) mod text_writer;
 

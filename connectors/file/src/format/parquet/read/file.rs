@@ -1,0 +1,254 @@
+//! One Parquet file: its footer, and its row groups as batches that are bounded in bytes.
+
+use std::fmt::Display;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, BinaryArray, RecordBatch, StringArray};
+use arrow::buffer::OffsetBuffer;
+use arrow::compute::cast;
+use arrow::datatypes::{DataType, Field, Fields, Schema};
+use datax_arrow_engine::{BATCH_BYTES, Error, Result};
+use parquet::arrow::ProjectionMask;
+use parquet::arrow::arrow_reader::{
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
+};
+use parquet::basic::Type as Physical;
+use parquet::errors::Result as ParquetResult;
+use parquet::file::metadata::{
+    ColumnChunkMetaData, ParquetMetaDataOptions, ParquetMetaDataReader, ParquetStatisticsPolicy,
+    RowGroupMetaData,
+};
+
+use super::pages::Pages;
+use super::types::{canonical_fields, with_views};
+use crate::format::parquet::size::slices;
+use crate::store::SourceFile;
+
+const MAGIC: &[u8] = b"PAR1";
+const ENCRYPTED_MAGIC: &[u8] = b"PARE";
+const LARGEST_FOOTER: u64 = 256 << 20;
+
+const BATCH_ROWS: u64 = 1 << 14;
+
+/// The pages of one column that one batch may hold on to.
+const PINNED_BYTES: u64 = 16 << 20;
+
+/// A column chunk above this size is checked for stretches of large rows before it is read.
+const SURVEYED_CHUNK: i64 = 48 << 20;
+
+pub(super) struct ParquetFile<'a> {
+    source: &'a SourceFile,
+    metadata: ArrowReaderMetadata,
+    fields: Fields,
+}
+
+impl<'a> ParquetFile<'a> {
+    pub fn open(source: &'a SourceFile) -> Result<Self> {
+        let footer = read_footer(source)?;
+        decode(source, || -> ParquetResult<_> {
+            let options = ParquetMetaDataOptions::new()
+                .with_column_stats_policy(ParquetStatisticsPolicy::SkipAll);
+            let footer = Arc::new(ParquetMetaDataReader::decode_metadata_with_options(
+                &footer,
+                Some(&options),
+            )?);
+            // An embedded Arrow schema only refines types, so a file is read without a bad one.
+            let natural = ArrowReaderMetadata::try_new(footer.clone(), ArrowReaderOptions::new())
+                .or_else(|_| {
+                let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
+                ArrowReaderMetadata::try_new(footer.clone(), options)
+            })?;
+            let fields = canonical_fields(&natural);
+            let options =
+                ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(with_views(&fields))));
+            Ok(Self { source, metadata: ArrowReaderMetadata::try_new(footer, options)?, fields })
+        })
+    }
+
+    /// The columns, in the types that [`Self::read`] gives.
+    pub fn fields(&self) -> &Fields {
+        &self.fields
+    }
+
+    pub fn row_groups(&self) -> &[RowGroupMetaData] {
+        self.metadata.metadata().row_groups()
+    }
+
+    /// Passes on the rows of a row group with the given columns, which are in rising order.
+    pub fn read(
+        &self,
+        row_group: usize,
+        columns: &[usize],
+        mut send: impl FnMut(RecordBatch) -> Result<()>,
+    ) -> Result<()> {
+        let group = &self.row_groups()[row_group];
+        let rows = decode(self.source, || u64::try_from(group.num_rows()))?;
+        if rows == 0 {
+            return Ok(());
+        }
+        let mask = ProjectionMask::roots(self.metadata.parquet_schema(), columns.iter().copied());
+        let chunks = group.columns().iter().enumerate();
+        let chunks: Vec<_> =
+            chunks.filter(|(at, _)| mask.leaf_included(*at)).map(|c| c.1).collect();
+        let pages = decode(self.source, || Pages::new(self.source, &chunks))?;
+        let reader = decode(self.source, || {
+            ParquetRecordBatchReaderBuilder::new_with_metadata(pages.clone(), self.metadata.clone())
+                .with_batch_size(batch_rows(rows, &chunks, &pages)? as usize)
+                .with_row_groups(vec![row_group])
+                .with_projection(mask)
+                .build()
+        });
+        pages.check_store()?;
+        let mut reader = reader?;
+
+        let fields = columns.iter().map(|at| Field::clone(&self.fields[*at]).with_nullable(true));
+        let schema = Arc::new(Schema::new(fields.collect::<Fields>()));
+        let mut found = 0;
+        loop {
+            let next = decode(self.source, || reader.next().transpose());
+            pages.check_store()?;
+            let Some(records) = next? else { break };
+            found += records.num_rows() as u64;
+            if found > rows {
+                break;
+            }
+            for slice in slices(&records, usize::MAX, 2 * BATCH_BYTES) {
+                let arrays = slice.columns().iter().map(without_views).collect::<Result<_>>()?;
+                let options =
+                    arrow::array::RecordBatchOptions::new().with_row_count(Some(slice.num_rows()));
+                send(RecordBatch::try_new_with_options(schema.clone(), arrays, &options)?)?;
+            }
+        }
+        match found == rows {
+            true => Ok(()),
+            false => Err(corrupt(
+                self.source,
+                format_args!("row group {row_group} does not have the {rows} rows that it states"),
+            )),
+        }
+    }
+}
+
+fn read_footer(source: &SourceFile) -> Result<Vec<u8>> {
+    let refuse = |cause, remedy| Err(Error::new(cause).at(source.name()).help(remedy));
+    let size = source.size();
+    let tail = source.bytes(size.saturating_sub(8)..size)?;
+    match tail.split_first_chunk() {
+        Some((length, MAGIC)) => {
+            let length = u64::from(u32::from_le_bytes(*length));
+            if length + 12 > size || length > LARGEST_FOOTER {
+                return Err(corrupt(source, format_args!("its footer claims {length} bytes")));
+            }
+            source.bytes(size - 8 - length..size - 8)
+        }
+        Some((_, ENCRYPTED_MAGIC)) => {
+            refuse("the Parquet file is encrypted", "decrypt it with the tool that wrote it")
+        }
+        _ if source.bytes(0..size.min(4))? == MAGIC => refuse(
+            "the Parquet file is cut short: it has no footer",
+            "wait until it is completely written, or copy it again",
+        ),
+        _ => refuse(
+            "this is not a Parquet file",
+            "narrow `path` to the Parquet files, or use the reader for this format",
+        ),
+    }
+}
+
+fn corrupt(source: &SourceFile, cause: impl Display) -> Error {
+    Error::new(format!("the Parquet file is corrupt or unsupported: {cause}"))
+        .at(source.name())
+        .help("check that the tool that wrote it can read it, and write or copy it again")
+}
+
+/// Runs a step of the `parquet` crate, which answers some corrupt input with a panic.
+fn decode<T, E: Display>(source: &SourceFile, step: impl FnOnce() -> Result<T, E>) -> Result<T> {
+    match catch_unwind(AssertUnwindSafe(step)) {
+        Ok(result) => result.map_err(|error| {
+            let text = error.to_string();
+            corrupt(source, text.rsplit("Parquet error: ").next().unwrap_or_default())
+        }),
+        Err(_) => Err(corrupt(source, "its data cannot be decoded")),
+    }
+}
+
+/// How many rows to decode at a time, so that they come to about [`BATCH_BYTES`].
+fn batch_rows(rows: u64, chunks: &[&ColumnChunkMetaData], pages: &Pages) -> ParquetResult<u64> {
+    let mut bytes = 0u64;
+    let mut most_rows = BATCH_ROWS;
+    for chunk in chunks {
+        let values = chunk.num_values().max(1) as u64;
+        let mut stored = chunk.uncompressed_size();
+        if chunk.column_descr().path().parts().len() > 1 {
+            // Nested strings are copied out of their dictionary.
+            stored = stored.max(chunk.unencoded_byte_array_data_bytes().unwrap_or_default());
+        }
+        bytes = bytes.saturating_add((stored as u64).max(values.saturating_mul(8)));
+        let varies = chunk.column_type() == Physical::BYTE_ARRAY || values > rows;
+        if varies && chunk.uncompressed_size() > SURVEYED_CHUNK {
+            let values_per_row = values.div_ceil(rows);
+            most_rows = most_rows.min(values_within_budget(&pages.survey(chunk)?) / values_per_row);
+        }
+    }
+    // Very wide rows get larger batches, or the cost of each column would outweigh its values.
+    let budget = BATCH_BYTES.max(chunks.len() * 4096) as u64;
+    Ok((budget / bytes.div_ceil(rows).max(1)).min(most_rows).max(1))
+}
+
+/// The most values that can be read from anywhere in `pages`, given as values and bytes, while the
+/// pages between the first and the last stay within [`PINNED_BYTES`].
+fn values_within_budget(pages: &[(u64, u64)]) -> u64 {
+    let (mut first, mut values, mut bytes, mut most) = (0, 0, 0, u64::MAX);
+    for (last, page) in pages.iter().enumerate() {
+        (values, bytes) = (values + page.0, bytes + page.1);
+        while bytes > PINNED_BYTES && first < last {
+            most = most.min(values);
+            (values, bytes) = (values - pages[first].0, bytes - pages[first].1);
+            first += 1;
+        }
+    }
+    most
+}
+
+/// Copies strings out of their pages. One that is a batch by itself stays where it is.
+fn without_views(array: &ArrayRef) -> Result<ArrayRef> {
+    let (plain, views, buffers) = match array.data_type() {
+        DataType::Utf8View => {
+            let strings = array.as_string_view();
+            (DataType::Utf8, strings.views(), strings.data_buffers())
+        }
+        DataType::BinaryView => {
+            let strings = array.as_binary_view();
+            (DataType::Binary, strings.views(), strings.data_buffers())
+        }
+        _ => return Ok(array.clone()),
+    };
+    match **views {
+        [view] if view as u32 as usize > BATCH_BYTES && array.null_count() == 0 => {
+            let view = arrow::array::ByteView::from(view);
+            let (start, length) = (view.offset as usize, view.length as usize);
+            let bytes = buffers[view.buffer_index as usize].slice_with_length(start, length);
+            let binary = BinaryArray::try_new(OffsetBuffer::from_lengths([length]), bytes, None)?;
+            Ok(match plain {
+                DataType::Utf8 => Arc::new(StringArray::try_from_binary(binary)?),
+                _ => Arc::new(binary),
+            })
+        }
+        _ => Ok(cast(array, &plain)?),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stretch_of_large_rows_shortens_batches_and_a_single_one_does_not() {
+        let small = vec![(20_000, 1 << 20); 100];
+        let stretch = [&small[..], &[(1, 4 << 20); 600]].concat();
+        assert_eq!(values_within_budget(&stretch), 5);
+        let single = [&small[..], &[(1, 80 << 20)], &small[..]].concat();
+        assert!(values_within_budget(&single) > BATCH_ROWS);
+    }
+}
