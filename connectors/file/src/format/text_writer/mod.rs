@@ -8,6 +8,8 @@ mod dialect;
 mod encoder;
 mod fields;
 mod options;
+#[cfg(test)]
+mod tests;
 
 use std::io::Write;
 
