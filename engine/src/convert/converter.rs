@@ -246,9 +246,7 @@ fn route(
         let parsed = parser.field().data_type().clone();
         then(vec![Step::Parse(Box::new(parser))], &parsed, None)
     };
-    let is_whole_decimal =
-        matches!(from, Decimal32(_, 0) | Decimal64(_, 0) | Decimal128(_, 0) | Decimal256(_, 0));
-    let is_whole = from.is_integer() || is_whole_decimal || tag == Some(Tag::Integer);
+    let is_whole = matches!(scale_of(from), Some((0, _))) || tag == Some(Tag::Integer);
 
     match (from, to, Clock::of(from), Clock::of(to)) {
         _ if from == to => Some(Vec::new()),
@@ -288,20 +286,31 @@ fn route(
         (_, Boolean, ..) if is_whole => via(&Int64),
         (Int64 | UInt64 | Float64, Float32 | Float64, ..) => one(Step::Float(to.clone())),
         (_, Float32 | Float64, ..) if from.is_integer() => via(&Int64),
-        // Arrow scales an integer without rounding, and fails where the factor overflows.
-        (_, Decimal32(_, s) | Decimal64(_, s) | Decimal128(_, s) | Decimal256(_, s), ..)
-            if from.is_integer() && *s != 0 =>
-        {
-            via(&Decimal128(20, 0))
-        }
-        _ if from.is_numeric() && to.is_numeric() => {
-            // Between binary and decimal fractions, the shortest text is the value that was meant.
-            match to.is_floating() || (from.is_floating() && !to.is_integer()) {
-                true => via(&Utf8),
-                false => one(Step::Cast(to.clone())),
+        _ if from.is_numeric() && to.is_numeric() => match (scale_of(from), scale_of(to)) {
+            (None, _) if to.is_integer() => one(Step::Cast(to.clone())),
+            // Arrow fails, whatever the values, if the factor between the scales overflows.
+            (Some((old, a)), Some((new, b))) if old.abs_diff(new) < a.min(b) => {
+                // It also scales an integer without rounding.
+                match from.is_integer() && new != 0 {
+                    true => via(&Decimal128(20, 0)),
+                    false => one(Step::Cast(to.clone())),
+                }
             }
-        }
+            // Between binary and decimal fractions, the shortest text is the value that was meant.
+            _ => via(&Utf8),
+        },
         _ if from.equals_datatype(to) => one(Step::Repack(to.clone())),
         _ => None,
+    }
+}
+
+/// The scale of an integer or decimal type, and the digits that Arrow reckons with for it.
+fn scale_of(data_type: &DataType) -> Option<(i8, u8)> {
+    match *data_type {
+        DataType::Decimal32(_, scale) => Some((scale, 9)),
+        DataType::Decimal64(_, scale) => Some((scale, 18)),
+        DataType::Decimal128(_, scale) => Some((scale, 38)),
+        DataType::Decimal256(_, scale) => Some((scale, 76)),
+        _ => data_type.is_integer().then_some((0, 38)),
     }
 }

@@ -1,4 +1,4 @@
-use arrow::array::StringArray;
+use arrow::array::{Array, StringArray};
 use csv_core::{ReadFieldResult, ReaderBuilder};
 use fastrand::Rng;
 use serde_json::{Value, json};
