@@ -4,3 +4,4 @@ mod conformance;
 mod examples;
 mod parquet;
 mod support;
+mod text_writer;

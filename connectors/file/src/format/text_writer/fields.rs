@@ -59,11 +59,14 @@ impl<'a> Fields<'a> {
         for row in suspects {
             copy(next..row, &mut spelt, &mut ends);
             field.clear();
+            // `""` has to stay the empty text, unless the row would be blank without it.
+            let may_quote = texts.is_valid(row) || dialect.policy != OnDelimiter::Escape;
             let is_first = match starts {
                 Starts::None => false,
-                // `""` has to stay the empty text, and the row is not blank without it.
-                Starts::All => texts.is_valid(row) || dialect.policy != OnDelimiter::Escape,
-                Starts::At(rows) => rows.binary_search(&row).is_ok(),
+                Starts::All => may_quote,
+                Starts::At(rows) => rows.binary_search(&row).is_ok_and(|at| {
+                    may_quote || rows.get(at + 1).map_or(texts.len(), |next| *next) == row + 1
+                }),
             };
             match texts.is_valid(row) {
                 true => hazards
