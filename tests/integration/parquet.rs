@@ -26,7 +26,8 @@ fn plain_copy() -> Job {
 }
 
 fn save<const N: usize>(sandbox: &Sandbox, name: &str, columns: [(&str, ArrayRef); N]) {
-    let records = RecordBatch::try_from_iter(columns).unwrap();
+    let nullable = columns.map(|(name, array)| (name, array, true));
+    let records = RecordBatch::try_from_iter_with_nullable(nullable).unwrap();
     let mut writer = ArrowWriter::try_new(Vec::new(), records.schema(), None).unwrap();
     writer.write(&records).unwrap();
     sandbox.write(name, writer.into_inner().unwrap());

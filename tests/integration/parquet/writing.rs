@@ -113,7 +113,7 @@ fn pyarrow_and_duckdb_read_each_codec_needs_python() {
             assert pq.read_table(codec).columns == pq.read_table("in").columns, codec
             if codec != "lz4":
                 query = f"SELECT count(*), sum(id) FROM '{codec}/*.parquet' WHERE kind = 'b'"
-                print(*duckdb.sql(query).fetchone())
+                print(*duckdb.sql(query).fetchall()[0])
         "#,
     );
     assert_eq!(printed, ["50000 2500000000"; 4].join("\n"));
