@@ -19,7 +19,7 @@ use crate::format::parquet::THRIFT_NEXT_I32;
 use crate::store::SourceFile;
 
 /// On a local disk a window need only hold a page header, or a few small pages.
-const LOCAL_WINDOW: usize = 16 << 10;
+const LOCAL_WINDOW: usize = 4 << 10;
 const REMOTE_WINDOWS: usize = 32 << 20;
 
 /// Some writers understate the size of a chunk, which is harmless for pages up to this size.

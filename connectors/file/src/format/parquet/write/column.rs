@@ -118,8 +118,9 @@ impl<V: Values> FlatColumn<V> {
         self.indexed_bytes += self.values.index(array, &mut self.indices[start..])?;
         let seen = self.indices.len();
         let is_due = self.chunk.is_empty() && (seen >= SAMPLE || self.is_page_full());
+        let DictionarySize { bytes, memory, .. } = self.values.dictionary();
         if is_due && self.values.is_diverse(seen)
-            || self.values.dictionary().bytes > self.limits.dictionary_bytes
+            || bytes.max(memory / 2) > self.limits.dictionary_bytes
         {
             self.end_dictionary(false, codec)?;
         }
@@ -132,7 +133,6 @@ impl<V: Values> FlatColumn<V> {
         let tolerance = if is_last { 0 } else { self.limits.page_bytes };
         if self.chunk.is_empty() && self.indexed_bytes <= bytes + bytes / 2 + tolerance {
             self.values.drain_dictionary(Some(&self.indices), &mut self.plain);
-            self.indices.clear();
             self.indexed_bytes = 0;
         } else {
             self.end_page(codec)?;
@@ -141,6 +141,7 @@ impl<V: Values> FlatColumn<V> {
             self.chunk.add_page(PageKind::Dictionary, entries, &[&plain.bytes], codec)?;
         }
         self.uses_dictionary = false;
+        self.indices = Vec::new();
         Ok(())
     }
 

@@ -28,6 +28,9 @@ const ROW_GROUP_ROWS: usize = 1 << 20;
 /// The crate copies chunks in small steps, each of which would be a system call.
 const SINK_BYTES: usize = 256 << 10;
 
+/// About what a column takes beside its values: spare capacity, and its arrays in each batch.
+const COLUMN_OVERHEAD: usize = 24 << 10;
+
 /// About what one column chunk adds to the footer.
 const FOOTER_BYTES_PER_CHUNK: usize = 100;
 
@@ -61,12 +64,16 @@ pub(super) struct Limits {
 
 impl Limits {
     pub fn new(memory: usize, columns: usize) -> Self {
-        let row_group_bytes = (memory / 2).clamp(1 << 20, ROW_GROUP_BYTES);
+        let most =
+            ROW_GROUP_BYTES.saturating_sub(columns * COLUMN_OVERHEAD).max(ROW_GROUP_BYTES / 4);
+        let row_group_bytes = (memory / 2).clamp(1 << 20, most);
         let share = row_group_bytes / columns.max(1);
+        // Were all of many columns to fill their share, row groups would hold little else.
+        let dictionary_share = if columns > 64 { share / 4 } else { share };
         Self {
             row_group_bytes,
             page_bytes: (share / 8).clamp(1 << 10, 256 << 10),
-            dictionary_bytes: share.clamp(1 << 10, 2 << 20),
+            dictionary_bytes: dictionary_share.clamp(1 << 10, 2 << 20),
         }
     }
 }
