@@ -1,6 +1,5 @@
 //! Turns a block of rows into batches, one column at a time, and sets its dirty rows aside.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BooleanArray, ListArray, RecordBatch};
@@ -10,12 +9,14 @@ use datax_arrow_engine::convert::Cells;
 use datax_arrow_engine::{
     BATCH_BYTES, Batch, DirtyRow, Origin, Rejection, Result, Source, positional_name,
 };
+use serde::{Deserialize, Serialize};
 
-use super::diagnose::Hint;
+use super::cells::{Nullable, Picked, Repeated};
+use super::diagnose::{Hint, USUAL_NULLS};
 use super::infer::has_decimal_comma;
 use super::layout::{Place, Reading, Width};
 use super::options::TextOptions;
-use super::tokens::{Block, Dialect, Fault, MAX_FIELDS, Row, Span};
+use super::tokens::{Block, Dialect, Fault, MAX_FIELDS, Row};
 
 /// Converts the blocks of one text.
 pub(super) struct Converter<'a> {
@@ -28,6 +29,22 @@ pub(super) struct Converter<'a> {
     pub options: &'a TextOptions,
     pub dialect: Dialect,
     pub source: Arc<Source>,
+}
+
+/// Which ends of its file a run of rows touches.
+#[derive(Clone, Copy, Deserialize, Serialize)]
+pub(crate) struct Edges {
+    pub top: bool,
+    pub bottom: bool,
+}
+
+impl Edges {
+    pub(super) const BOTH: Self = Self { top: true, bottom: true };
+
+    /// Those of one block of the run.
+    pub(super) fn of(self, is_first: bool, block: &Block) -> Self {
+        Self { top: self.top && is_first, bottom: self.bottom && block.is_last }
+    }
 }
 
 #[derive(Default)]
@@ -48,15 +65,14 @@ pub(super) struct Dirty {
 }
 
 impl Converter<'_> {
-    /// `edges` says whether the block is the first of its file, and whether it is the last.
-    pub fn convert(&self, block: &Block, edges: (bool, bool)) -> Result<Converted> {
+    pub fn convert(&self, block: &Block, edges: Edges) -> Result<Converted> {
         let mut converted = Converted::default();
         let mut sound = Vec::with_capacity(block.rows.len());
         for (index, row) in block.rows.iter().enumerate() {
             if self.skips_void_rows && block.is_void(row, &self.dialect) {
                 continue;
             }
-            if row.fault.is_none() && self.has_right_width(block, row) {
+            if self.width.admits(block, row) {
                 sound.push(index);
             } else if row.width > 1
                 || !block.is_void(row, &self.dialect)
@@ -83,17 +99,6 @@ impl Converter<'_> {
                 None => dirty.reason,
             },
             values: block.values(row).map(|v| Some(String::from_utf8_lossy(v).into())).collect(),
-        }
-    }
-
-    #[inline]
-    fn has_right_width(&self, block: &Block, row: &Row) -> bool {
-        match self.width {
-            Width::AtLeast(least) => row.width as usize >= least,
-            Width::Exactly(width) if row.width as usize > width => {
-                block.values(row).skip(width).all(<[u8]>::is_empty)
-            }
-            Width::Exactly(width) => row.width as usize == width,
         }
     }
 
@@ -241,9 +246,7 @@ impl Converter<'_> {
                 Some(Hint::DecimalComma)
             } else if value.is_empty() {
                 Some(Hint::NullFormat(""))
-            } else if let Some(null) =
-                [r"\N", "NULL", "null"].iter().find(|n| n.as_bytes() == value)
-            {
+            } else if let Some(null) = USUAL_NULLS.iter().find(|n| n.as_bytes() == value) {
                 Some(Hint::NullFormat(null))
             } else {
                 let wanted = row.width as usize;
@@ -254,13 +257,7 @@ impl Converter<'_> {
     }
 
     /// A few dirty rows above or below all the good ones are likely no rows at all.
-    fn blame_edges(
-        &self,
-        block: &Block,
-        sound: &[usize],
-        edges: (bool, bool),
-        dirty: &mut [Dirty],
-    ) {
+    fn blame_edges(&self, block: &Block, sound: &[usize], edges: Edges, dirty: &mut [Dirty]) {
         const FEW: usize = 5;
         let is_good = |index: &&usize| dirty.binary_search_by_key(*index, |d| d.index).is_err();
         let (Some(&first), Some(&last)) = (sound.iter().find(is_good), sound.iter().rfind(is_good))
@@ -269,80 +266,15 @@ impl Converter<'_> {
         };
         for dirty in dirty {
             let is_vague = matches!(dirty.hint, None | Some(Hint::NullFormat("")));
-            if is_vague && edges.0 && dirty.index < first && first <= FEW {
+            if is_vague && edges.top && dirty.index < first && first <= FEW {
                 dirty.hint = Some(Hint::Top);
-            } else if is_vague && edges.1 && dirty.index > last && block.rows.len() - last <= FEW {
+            } else if is_vague
+                && edges.bottom
+                && dirty.index > last
+                && block.rows.len() - last <= FEW
+            {
                 dirty.hint = Some(Hint::Footer);
             }
         }
-    }
-}
-
-/// Some fields of a block.
-struct Picked<'a> {
-    bytes: &'a [u8],
-    fields: &'a [Span],
-    picks: &'a [u32],
-}
-
-impl Cells for Picked<'_> {
-    fn len(&self) -> usize {
-        self.picks.len()
-    }
-
-    fn bytes(&self) -> &[u8] {
-        self.bytes
-    }
-
-    #[inline]
-    fn span(&self, row: usize) -> Option<Range<usize>> {
-        Some(self.fields[self.picks[row] as usize].range())
-    }
-}
-
-struct Repeated<'a> {
-    bytes: &'a [u8],
-    count: usize,
-}
-
-impl Cells for Repeated<'_> {
-    fn len(&self) -> usize {
-        self.count
-    }
-
-    fn bytes(&self) -> &[u8] {
-        self.bytes
-    }
-
-    #[inline]
-    fn span(&self, _row: usize) -> Option<Range<usize>> {
-        Some(0..self.bytes.len())
-    }
-}
-
-/// Cells of which some stand for null. Columns with no such cells are spared the test.
-struct Nullable<'a, C> {
-    cells: C,
-    null: &'a [u8],
-    empty: bool,
-}
-
-impl<C: Cells> Cells for Nullable<'_, C> {
-    fn len(&self) -> usize {
-        self.cells.len()
-    }
-
-    fn bytes(&self) -> &[u8] {
-        self.cells.bytes()
-    }
-
-    #[inline]
-    fn span(&self, row: usize) -> Option<Range<usize>> {
-        let span = self.cells.span(row)?;
-        let is_null = match span.end - span.start {
-            0 => self.empty || self.null.is_empty(),
-            length => length == self.null.len() && self.bytes()[span.clone()].iter().eq(self.null),
-        };
-        (!is_null).then_some(span)
     }
 }

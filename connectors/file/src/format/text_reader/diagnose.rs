@@ -5,12 +5,13 @@
 use std::collections::HashMap;
 use std::fmt;
 
-use datax_arrow_engine::{Error, Result};
+use datax_arrow_engine::{Error, JobContext, Result};
 
-use super::infer::Guess;
+use super::infer::{Guess, has_decimal_comma};
 use super::open::Sample;
 use super::tokens::{Block, Blocks, Dialect, Row};
 
+pub(super) const USUAL_NULLS: [&str; 3] = [r"\N", "NULL", "null"];
 const USUAL_DELIMITERS: [u8; 5] = [b',', b';', b'\t', b'|', 1];
 
 /// How far down a header is looked for.
@@ -122,6 +123,49 @@ pub(super) fn check_is_text(top: &[u8]) -> Result<()> {
     Ok(())
 }
 
+/// Why no type was inferred for a column of `values` that look as if they had one, and the remedy.
+pub(super) fn why_text(values: &[&[u8]], point: u8) -> Option<String> {
+    let (first, last) = (*values.first()?, *values.last()?);
+    let is_number =
+        |value: &&[u8]| has_decimal_comma(value) || Guess::of_one(value, b',').is_some();
+    if point != b',' && values.iter().all(is_number) && values.iter().any(|v| has_decimal_comma(v))
+    {
+        return Some(Hint::DecimalComma.to_string());
+    }
+    if values.iter().all(|value| looks_like_date(value)) {
+        return Some("if it holds dates, give it `\"type\": \"date\"` and a `format`".to_owned());
+    }
+    let odd = *values.iter().find(|value| Guess::of_one(value, point).is_none())?;
+    let others = values.iter().copied().filter(|value| *value != odd);
+    let odd_count = values.len() - others.clone().count();
+    let is_null = USUAL_NULLS.iter().any(|null| null.as_bytes() == odd);
+    if odd.len() > 40 || (!is_null && values.len() < 4 * odd_count) {
+        return None;
+    }
+    let guess = Guess::of(others, point)?;
+    let remedy = match odd_count {
+        1 if !is_null && odd == last => "if that is in a trailer, drop it with `skipFooter`",
+        1 if !is_null && odd == first => {
+            "if the header has two lines, drop them with `skipRows` and give `column` by `index`"
+        }
+        _ => "if that stands for null, set `nullFormat` to it",
+    };
+    Some(format!("it would be {guess} but for {:?}; {remedy}", String::from_utf8_lossy(odd)))
+}
+
+/// Whether `value` starts like `31.12.2024`, `2024/12/31` or `31-Dec-2024`.
+fn looks_like_date(value: &[u8]) -> bool {
+    let mut parts = value.split(|byte| b"./- ,T".contains(byte)).filter(|part| !part.is_empty());
+    let [a, b, c] = [(); 3].map(|()| parts.next().unwrap_or_default());
+    let digits = |part: &[u8]| part.iter().all(u8::is_ascii_digit).then_some(part.len());
+    match [a, b, c].map(digits) {
+        [Some(4), Some(1 | 2), Some(1 | 2)] | [Some(1 | 2), Some(1 | 2), Some(4)] => true,
+        [Some(1 | 2), None, Some(4)] => b.len() == 3,
+        [None, Some(1 | 2), Some(4)] => a.len() == 3,
+        _ => false,
+    }
+}
+
 /// The commonest width of `rows`, and how many have it. Of two, the greater wins.
 pub(super) fn usual_width(rows: &[Row]) -> Option<(usize, usize)> {
     let mut counts = HashMap::new();
@@ -165,20 +209,32 @@ pub(super) fn check_header(sample: &Sample, point: u8) -> Result<()> {
         let error = Error::new("the header is not valid text in this encoding");
         return Err(error.at(at).help(Hint::Encoding));
     }
-    if let Some(line) = real_header(sample, point) {
-        let cause = format!("this looks like a title, with the header on line {line}");
-        return Err(Error::new(cause).at(at).help(format!("set `skipRows` to {}", line - 1)));
-    }
+    check_title(sample, point)?;
     match header.cells.len() {
         1 => other_delimiter(sample).map_or(Ok(()), Err),
         _ => Ok(()),
     }
 }
 
+/// Refuses a header that is the title of the table.
+pub(super) fn check_title(sample: &Sample, point: u8) -> Result<()> {
+    let (Some(header), Some(line)) = (&sample.header, real_header(sample, point)) else {
+        return Ok(());
+    };
+    Err(Error::new(format!("this looks like a title, with the header on line {line}"))
+        .at(format!("{}, line {}", sample.name, header.line))
+        .help(format!("set `skipRows` to {}", line - 1)))
+}
+
+/// Says as a warning what could be an error, for a job that DataX would run.
+pub(super) fn warn(job: &JobContext, doubt: &Error) {
+    job.warn(format!("{}; {}", doubt.message(), doubt.remedy().unwrap_or_default()));
+}
+
 /// The line of a row that is more like the header of the rows below it than the first line is.
 fn real_header(sample: &Sample, point: u8) -> Option<u64> {
     let (block, first) = (&sample.block, &sample.header.as_ref()?.cells);
-    let is_typed = |value: &[u8]| Guess::of([value].into_iter(), point).is_some();
+    let is_typed = |value: &[u8]| Guess::of_one(value, point).is_some();
     let filled = |row: &Row| block.values(row).filter(|value| !value.is_empty()).count();
     let is_full = |row: &Row| filled(row) > 1.max(row.width as usize / 2);
     let usual = sample.usual_width();

@@ -60,6 +60,10 @@ impl Guess {
         Some(guess).filter(fits)
     }
 
+    pub fn of_one(value: &[u8], point: u8) -> Option<Self> {
+        Self::of([value].into_iter(), point)
+    }
+
     /// Whether `value` is spelt as this type, and would lose nothing in it.
     #[inline]
     pub fn fits(self, value: &[u8], point: u8) -> bool {
@@ -105,6 +109,23 @@ impl Guess {
             Self::Date(_) => (DeclaredType::Date, Some("yyyy-MM-dd")),
             Self::WallClock => (DeclaredType::Timestamp, None),
             Self::Instant => (DeclaredType::Exact(instant_type()), None),
+        }
+    }
+
+    /// A target's own number type says more than a sample about the values that will fit.
+    pub fn widened_to(self, target: &DataType) -> Self {
+        match (self, target) {
+            (Self::Integer | Self::Decimal { .. }, DataType::Float32 | DataType::Float64) => {
+                Self::Float
+            }
+            (
+                Self::Integer | Self::Decimal { .. },
+                &(DataType::Decimal32(precision, scale @ 0..)
+                | DataType::Decimal64(precision, scale @ 0..)
+                | DataType::Decimal128(precision, scale @ 0..)
+                | DataType::Decimal256(precision, scale @ 0..)),
+            ) => Self::Decimal { precision, scale: (scale as u8).min(precision) },
+            _ => self,
         }
     }
 

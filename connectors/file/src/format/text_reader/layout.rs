@@ -11,6 +11,7 @@ use super::header::Header;
 use super::infer::Guess;
 use super::open::Sample;
 use super::options::TextOptions;
+use super::tokens::{Block, Row};
 use crate::format::column::ColumnSource;
 
 const TEXT: DeclaredType = DeclaredType::Exact(DataType::Utf8);
@@ -42,6 +43,21 @@ pub(super) enum Width {
     AtLeast(usize),
     /// More would be lost, so only empty ones may follow.
     Exactly(usize),
+}
+
+impl Width {
+    /// Whether `row` is well formed and of such a width.
+    #[inline]
+    pub fn admits(self, block: &Block, row: &Row) -> bool {
+        let (Self::AtLeast(least) | Self::Exactly(least)) = self;
+        let loses_nothing = || match self {
+            Self::AtLeast(_) => true,
+            Self::Exactly(_) => {
+                block.spans(row)[least..].iter().all(|span| span.range().is_empty())
+            }
+        };
+        row.fault.is_none() && row.width as usize >= least && loses_nothing()
+    }
 }
 
 /// Where the values of a column are in one file.
@@ -96,7 +112,14 @@ impl Layout {
         })?;
         match &sample.header {
             Some(header) => {
-                layout.columns.extend(header.names().into_iter().map(|name| Column {
+                // A delimiter at the end of every line makes no column.
+                let block = &sample.block;
+                let is_used = |&field: &usize| {
+                    let is_filled = |row| block.value(row, field).is_some_and(|v| !v.is_empty());
+                    !header.cells[field].is_empty() || block.rows.iter().any(is_filled)
+                };
+                let used = (0..header.cells.len()).rfind(is_used).map_or(1, |last| last + 1);
+                layout.columns.extend(header.names().into_iter().take(used).map(|name| Column {
                     from: ColumnSource::Name(name.clone()),
                     name,
                     typing: Typing::Inferred(None),
@@ -151,14 +174,16 @@ impl Layout {
             Place::Field(index) => Some(*index),
             Place::Constant(_) => None,
         });
-        if let Some(model) = &self.model {
+        let needed = fields.clone().max().map_or(0, |last| last.saturating_add(1));
+        if let (Some(model), Some(header)) = (&self.model, header) {
             let mut is_read = vec![false; names.len()];
-            fields.clone().for_each(|index| is_read[index] = true);
-            if let Some(extra) = is_read.iter().position(|is_read| !is_read) {
+            fields.for_each(|index| is_read[index] = true);
+            let is_lost =
+                |&at: &usize| !is_read[at] && (at < needed || !header.cells[at].is_empty());
+            if let Some(extra) = (0..names.len()).find(is_lost) {
                 return Err(differs(format!("the header has a column `{}`", names[extra]), model));
             }
         }
-        let needed = fields.max().map_or(0, |last| last.saturating_add(1));
         let by_name = |column: &Column| matches!(column.from, ColumnSource::Name(_));
         let width = match self.all_fields {
             Some(all) => Width::Exactly(all.max(needed)),
@@ -200,13 +225,8 @@ impl Column {
             Typing::Declared(ref declared, ref pattern) => {
                 (declared.clone(), pattern.clone(), None)
             }
-            // The target's own type says more than a sample does.
-            Typing::Inferred(Some(guess))
-                if guess.is_number() && target.is_some_and(has_fraction) =>
-            {
-                (DeclaredType::Double, None, None)
-            }
             Typing::Inferred(Some(guess)) if !wants_text => {
+                let guess = target.map_or(guess, |target| guess.widened_to(target));
                 let (declared, pattern) = guess.declaration();
                 (declared, pattern.map(str::parse).transpose()?, Some(guess))
             }
@@ -225,10 +245,6 @@ impl Column {
 fn is_text(data_type: &DataType) -> bool {
     use DataType::*;
     matches!(data_type, Utf8 | LargeUtf8 | Utf8View | Binary | LargeBinary | BinaryView)
-}
-
-fn has_fraction(data_type: &DataType) -> bool {
-    data_type.is_numeric() && !data_type.is_integer()
 }
 
 pub(super) fn schema_of(readings: &[Reading]) -> SchemaRef {

@@ -7,6 +7,7 @@
 //! the columns that [`layout`] describes. Before the job starts, [`survey`] tries all that on the
 //! first rows.
 
+mod cells;
 mod convert;
 mod cut;
 mod diagnose;
@@ -29,12 +30,14 @@ use serde::{Deserialize, Serialize};
 
 use super::ReadFormat;
 use super::column::ColumnSource;
+use super::compression::Compression;
 use crate::listing::Skip;
 use crate::store::SourceFile;
-use convert::Converter;
+use convert::{Converter, Edges};
 use cut::{Cutter, LineCounts};
 use header::{Header, Heading};
 use layout::{Layout, Reading, Width};
+use open::Opened;
 pub(crate) use options::TextOptions;
 use tokens::{Block, Blocks, Dialect};
 
@@ -45,6 +48,8 @@ const BLOCK_BYTES_PER_COLUMN: usize = 4 << 10;
 const LARGEST_BLOCK_BYTES: usize = 8 << 20;
 /// One thread reads and tokenises, and cannot feed more than this many.
 const MOST_HELPERS: usize = 6;
+/// For the progress bar alone.
+const USUAL_COMPRESSION_RATIO: u64 = 4;
 
 pub(crate) struct TextReader {
     options: TextOptions,
@@ -66,8 +71,8 @@ pub(crate) struct TextReader {
 pub(crate) enum TextPart {
     /// A whole file, with the number of extra threads that parse it.
     Whole { helpers: usize },
-    /// Whole rows of a plain file, with whether they are its first and its last.
-    Rows { bytes: Range<u64>, edges: (bool, bool) },
+    /// Whole rows of a plain file.
+    Rows { bytes: Range<u64>, edges: Edges },
 }
 
 impl TextReader {
@@ -103,10 +108,14 @@ impl TextReader {
         matches!(&self.options.column[..], [only] if only.from == ColumnSource::All)
     }
 
+    /// Whether the files say what the columns are, as opposed to the job.
+    fn goes_by_content(&self) -> bool {
+        self.heading == Heading::Names || self.options.column.is_empty()
+    }
+
     /// A spreadsheet saves an empty row as `,,,`. To DataX, and so by position, that is a row.
     fn skips_void_rows(&self) -> bool {
-        self.dialect.skip_empty
-            && (self.heading == Heading::Names || self.options.column.is_empty())
+        self.dialect.skip_empty && self.goes_by_content()
     }
 
     fn converter<'a>(
@@ -138,30 +147,65 @@ impl TextReader {
         Ok((header, blocks.dialect().clone(), blocks.offset()))
     }
 
-    /// Sends the rows of `blocks`, and tells `progress` how much text they took.
+    fn read_whole(&self, file: &SourceFile, helpers: usize, output: &mut Output<'_>) -> Result<()> {
+        let (name, mut left) = (file.name(), file.size());
+        let compression = self.compression(file)?;
+        let ratio = if compression == Compression::None { 1 } else { USUAL_COMPRESSION_RATIO };
+        self.open(file, compression, |Opened { name: entry, header, blocks, .. }| {
+            if header.is_none() && self.heading == Heading::Names {
+                return Ok(true);
+            }
+            let source = Source::lines(entry, || 0);
+            let converter = self.converter(&name, header.as_ref(), blocks.dialect(), source)?;
+            self.send_rows(blocks, &converter, Edges::BOTH, helpers, output, |text| {
+                let step = left.min(text / ratio);
+                left -= step;
+                step
+            })?;
+            Ok(true)
+        })?;
+        output.advance(left);
+        Ok(())
+    }
+
+    fn read_rows(
+        &self,
+        file: &SourceFile,
+        bytes: Range<u64>,
+        edges: Edges,
+        output: &mut Output<'_>,
+    ) -> Result<()> {
+        let (name, lines) = (file.name(), self.line_counts.of(file));
+        let (header, dialect, _) = self.top_of(file)?;
+        let source = Source::lines(&name, move || lines.before(bytes.start));
+        let converter = self.converter(&name, header.as_ref(), &dialect, source.clone())?;
+        let (mut input, locate) = (file.stream(bytes)?, |line| source.locate(line).to_string());
+        let mut blocks = Blocks::new(&mut input, &dialect, &locate);
+        self.send_rows(&mut blocks, &converter, edges, 0, output, |text| text)
+    }
+
+    /// `progress` tells how much of the file the text of a block stands for.
     fn send_rows(
         &self,
         blocks: &mut Blocks<'_>,
         converter: &Converter<'_>,
-        (edges, helpers): ((bool, bool), usize),
+        edges: Edges,
+        helpers: usize,
         output: &mut Output<'_>,
-        progress: &mut u64,
+        mut progress: impl FnMut(u64) -> u64,
     ) -> Result<()> {
         let size = self.layout.columns.len() * BLOCK_BYTES_PER_COLUMN;
         let size = size.clamp(BLOCK_BYTES, LARGEST_BLOCK_BYTES);
         let parse = |block: &Block, is_first: bool| {
-            let converted =
-                converter.convert(block, (edges.0 && is_first, edges.1 && block.is_last))?;
+            let converted = converter.convert(block, edges.of(is_first, block))?;
             let dirty = converted.dirty.into_iter().map(|dirty| converter.dirty_row(block, dirty));
             Ok((converted.batches, dirty.collect::<Vec<DirtyRow>>(), block.bytes.len() as u64))
         };
-        parallel::parse_blocks(blocks, size, helpers, parse, |(batches, dirty, bytes)| {
+        parallel::parse_blocks(blocks, size, helpers, parse, |(batches, dirty, text)| {
             output.job().check_cancelled()?;
             dirty.into_iter().try_for_each(|row| output.reject(row))?;
             batches.into_iter().try_for_each(|batch| output.send(batch))?;
-            let step = bytes.min(*progress);
-            *progress -= step;
-            output.advance(step);
+            output.advance(progress(text));
             Ok(())
         })
     }
@@ -182,9 +226,7 @@ impl ReadFormat for TextReader {
         self.is_ragged = wants.ragged && self.reads_all_as_text();
         match self.one_column.take() {
             // Whole lines from text to text come out as they went in, as in DataX.
-            Some(doubt) if self.is_ragged => {
-                self.job.warn(doubt.to_string().replace("\nhelp:", ";"))
-            }
+            Some(doubt) if self.is_ragged => diagnose::warn(&self.job, &doubt),
             Some(doubt) => return Err(doubt),
             None => {}
         }
@@ -204,9 +246,9 @@ impl ReadFormat for TextReader {
         count: usize,
         job: &JobContext,
     ) -> Result<Vec<(TextPart, u64)>> {
-        let helpers = if count > 1 { count.min(job.channels()).min(MOST_HELPERS) } else { 0 };
-        let whole =
-            vec![(TextPart::Whole { helpers: if helpers > 1 { helpers } else { 0 } }, file.size())];
+        let cores = count.min(job.channels());
+        let helpers = if cores > 1 { cores.min(MOST_HELPERS) } else { 0 };
+        let whole = vec![(TextPart::Whole { helpers }, file.size())];
         if count == 1 || !file.store.is_local() || !self.is_plain(file)? {
             return Ok(whole);
         }
@@ -217,47 +259,18 @@ impl ReadFormat for TextReader {
         };
         let ranges = Cutter { file, dialect: &dialect, rows: start..end, job }.cut(count)?;
         let part = |bytes: Range<u64>| {
-            let (edges, size) = ((bytes.start == start, bytes.end == end), bytes.end - bytes.start);
+            let edges = Edges { top: bytes.start == start, bottom: bytes.end == end };
+            let size = bytes.end - bytes.start;
             (TextPart::Rows { bytes, edges }, size)
         };
         Ok(ranges.into_iter().map(part).collect())
     }
 
     fn read(&self, file: &SourceFile, part: TextPart, output: &mut Output<'_>) -> Result<()> {
-        let name = file.name();
         match part {
-            TextPart::Whole { helpers } => {
-                let mut left = file.size();
-                self.open(file, |opened| {
-                    if opened.header.is_some() || self.heading != Heading::Names {
-                        let source = Source::lines(opened.name, || 0);
-                        let dialect = opened.blocks.dialect();
-                        let converter =
-                            self.converter(&name, opened.header.as_ref(), dialect, source)?;
-                        self.send_rows(
-                            opened.blocks,
-                            &converter,
-                            ((true, true), helpers),
-                            output,
-                            &mut left,
-                        )?;
-                    }
-                    Ok(true)
-                })?;
-                output.advance(left);
-                Ok(())
-            }
+            TextPart::Whole { helpers } => self.read_whole(file, helpers, output),
             TextPart::Rows { bytes, .. } if bytes.is_empty() => Ok(()),
-            TextPart::Rows { bytes, edges } => {
-                let (header, dialect, _) = self.top_of(file)?;
-                let lines = self.line_counts.of(file);
-                let source = Source::lines(&name, move || lines.before(bytes.start));
-                let converter = self.converter(&name, header.as_ref(), &dialect, source.clone())?;
-                let (mut left, mut input) = (bytes.end - bytes.start, file.stream(bytes)?);
-                let locate = |line| source.locate(line).to_string();
-                let mut blocks = Blocks::new(&mut input, &dialect, &locate);
-                self.send_rows(&mut blocks, &converter, (edges, 0), output, &mut left)
-            }
+            TextPart::Rows { bytes, edges } => self.read_rows(file, bytes, edges, output),
         }
     }
 }

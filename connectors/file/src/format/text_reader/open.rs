@@ -38,7 +38,7 @@ impl TextReader {
             && self.is_utf8(&file.bytes(0..file.size().min(2))?))
     }
 
-    fn compression(&self, file: &SourceFile) -> Result<Compression> {
+    pub(super) fn compression(&self, file: &SourceFile) -> Result<Compression> {
         Ok(match self.options.compress {
             // Jobs say `"compress": ""` by habit, and no text starts like a compressed file.
             Compression::None => {
@@ -57,10 +57,11 @@ impl TextReader {
     pub(super) fn open(
         &self,
         file: &SourceFile,
+        compression: Compression,
         mut visit: impl FnMut(Opened<'_, '_>) -> Result<bool>,
     ) -> Result<()> {
         let (mut entries, mut goes_on, mut first_header) = (0, true, None);
-        self.compression(file)?.decode(file, &mut |bytes| {
+        compression.decode(file, &mut |bytes| {
             if !goes_on {
                 return Ok(());
             }
@@ -113,7 +114,7 @@ impl TextReader {
     /// The rows in the first `size` bytes of `file`, or None if it has no text at all.
     pub(super) fn sample(&self, file: &SourceFile, size: usize) -> Result<Option<Sample>> {
         let mut sample = None;
-        self.open(file, |Opened { name, header, blocks, top }| {
+        self.open(file, self.compression(file)?, |Opened { name, header, blocks, top }| {
             let (mut block, dialect) = (Block::default(), blocks.dialect().clone());
             while block.rows.is_empty() && !block.is_last {
                 blocks.next(&mut block, size)?;

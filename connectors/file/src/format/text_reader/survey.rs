@@ -4,13 +4,12 @@
 use datax_arrow_engine::{Error, JobContext, Result, Source};
 
 use super::TextReader;
-use super::convert::Dirty;
+use super::convert::{Dirty, Edges};
 use super::diagnose::{self, Hint};
 use super::header::Heading;
-use super::infer::{Guess, has_decimal_comma};
-use super::layout::{Layout, Place, Typing, Width, schema_of};
+use super::infer::Guess;
+use super::layout::{Column, Layout, Place, Typing, schema_of};
 use super::open::Sample;
-use super::tokens::Row;
 use crate::store::SourceFile;
 
 /// The most files that are looked at. The headers of the others are checked as they are read.
@@ -21,8 +20,40 @@ const CHECK_BYTES: usize = 64 << 10;
 
 impl TextReader {
     pub(super) fn survey(&mut self, files: &[SourceFile], job: &JobContext) -> Result<()> {
-        let infers = self.heading == Heading::Names || self.options.column.is_empty();
-        let size = if infers { INFERENCE_BYTES / files.len().clamp(1, FILES) } else { CHECK_BYTES };
+        let samples = self.samples(files, job)?;
+        let point = self.options.decimal_point();
+        for sample in &samples {
+            if self.heading == Heading::Names {
+                diagnose::check_header(sample, point)?;
+            } else if let Err(doubt) = diagnose::check_title(sample, point) {
+                diagnose::warn(job, &doubt);
+            }
+        }
+        let with_rows = samples.iter().find(|sample| !sample.block.rows.is_empty());
+        let model = with_rows.filter(|_| self.heading != Heading::Names).or(samples.first());
+        self.layout = Layout::new(&self.options, model)?;
+        let is_one_column = |sample: &&Sample| sample.usual_width() == 1;
+        if let Some(doubt) = model.filter(is_one_column).and_then(diagnose::other_delimiter) {
+            if self.reads_all_as_text() {
+                self.one_column = Some(doubt);
+            } else if self.options.column.is_empty() {
+                return Err(doubt);
+            }
+        }
+        self.infer(&samples, job)?;
+        if self.options.skip_header.is_none() && self.options.column.is_empty() {
+            self.check_has_header().map_err(|error| error.at(&samples[0].name))?;
+        }
+        self.readings = self.layout.readings(&[], &self.options, job.conventions())?;
+        self.schema = schema_of(&self.readings);
+        self.try_out(&samples, job)
+    }
+
+    fn samples(&self, files: &[SourceFile], job: &JobContext) -> Result<Vec<Sample>> {
+        let size = match self.goes_by_content() {
+            true => INFERENCE_BYTES / files.len().clamp(1, FILES),
+            false => CHECK_BYTES,
+        };
         let (mut samples, mut bytes) = (Vec::new(), 0);
         for file in files {
             job.check_cancelled()?;
@@ -34,89 +65,48 @@ impl TextReader {
                 break;
             }
         }
-        if self.heading == Heading::Names {
-            let point = self.options.decimal_point();
-            samples.iter().try_for_each(|sample| diagnose::check_header(sample, point))?;
-        }
-        let with_rows = samples.iter().find(|sample| !sample.block.rows.is_empty());
-        let model = with_rows.filter(|_| self.heading != Heading::Names).or(samples.first());
-        self.layout = Layout::new(&self.options, model)?;
-        if let Some(sample) = model.filter(|sample| sample.usual_width() == 1) {
-            match diagnose::other_delimiter(sample) {
-                Some(error) if self.options.column.is_empty() && sample.header.is_none() => {
-                    return Err(error);
-                }
-                doubt => self.one_column = doubt.filter(|_| self.reads_all_as_text()),
-            }
-        }
-        if infers {
-            self.infer(&samples, job)?;
-        }
-        self.readings = self.layout.readings(&[], &self.options, job.conventions())?;
-        self.schema = schema_of(&self.readings);
-        self.try_out(&samples, job)
+        Ok(samples)
     }
 
     fn infer(&mut self, samples: &[Sample], job: &JobContext) -> Result<()> {
-        let point = self.options.decimal_point();
         let null = self.options.null_format.as_deref().unwrap_or_default().as_bytes();
-        let mut bound = Vec::new();
-        for sample in samples {
-            let (places, width) = self.layout.bind(&sample.name, sample.header.as_ref())?;
-            let (Width::AtLeast(least) | Width::Exactly(least)) = width;
-            let is_sound = |row: &&Row| {
-                let mut extra = sample.block.values(row).skip(least);
-                row.fault.is_none() && row.width as usize >= least && extra.all(<[u8]>::is_empty)
-            };
-            bound.push((
-                sample,
-                places,
-                sample.block.rows.iter().filter(is_sound).collect::<Vec<_>>(),
-            ));
-        }
-        let mut guesses = Vec::new();
-        let mut header_fits = Vec::new();
-        for (index, column) in self.layout.columns.iter().enumerate() {
-            let Typing::Inferred(_) = column.typing else { continue };
-            let mut values: Vec<&[u8]> = Vec::new();
-            for (sample, places, rows) in &bound {
-                if let Place::Field(field) = places[index] {
-                    let all = rows.iter().filter_map(|row| sample.block.value(row, field));
+        let mut values: Vec<Vec<&[u8]>> = vec![Vec::new(); self.layout.columns.len()];
+        for Sample { name, header, block, .. } in samples {
+            let (places, width) = self.layout.bind(name, header.as_ref())?;
+            let sound: Vec<_> = block.rows.iter().filter(|row| width.admits(block, row)).collect();
+            for ((column, place), values) in self.layout.columns.iter().zip(places).zip(&mut values)
+            {
+                if let (Typing::Inferred(_), Place::Field(field)) = (&column.typing, place) {
+                    let all = sound.iter().filter_map(|row| block.value(row, field));
                     values.extend(all.filter(|value| !value.is_empty() && *value != null));
                 }
             }
-            let guess = Guess::of(values.iter().copied(), point);
-            let is_number = |value: &&[u8]| Guess::of([*value].into_iter(), b',').is_some();
+        }
+        for (column, values) in self.layout.columns.iter_mut().zip(values) {
+            let Typing::Inferred(guess) = &mut column.typing else { continue };
+            *guess = Guess::of(values.iter().copied(), self.options.decimal_point());
             if guess.is_none()
-                && values.iter().all(|value| has_decimal_comma(value) || is_number(value))
-                && values.iter().any(|value| has_decimal_comma(value))
-                && !self.options.decimal_comma
+                && let Some(hint) = diagnose::why_text(&values, self.options.decimal_point())
             {
-                job.warn(format!(
-                    "column `{}` is read as text; {}",
-                    column.name,
-                    Hint::DecimalComma
-                ));
+                job.warn(format!("column `{}` is read as text; {hint}", column.name));
             }
-            header_fits.extend(guess.map(|guess| {
-                guess.is_number()
-                    && Guess::of([column.name.as_bytes()].into_iter(), point).is_some()
-                    || guess.fits(column.name.as_bytes(), point)
-            }));
-            guesses.push((index, guess));
-        }
-        let is_row = !header_fits.is_empty() && header_fits.iter().all(|fits| *fits);
-        if is_row && self.options.skip_header.is_none() && self.options.column.is_empty() {
-            return Err(Error::new("the first line looks like a row, not like a header")
-                .at(&samples[0].name)
-                .help(
-                    "set `skipHeader` to false if there is no header, or to true if this is it",
-                ));
-        }
-        for (index, guess) in guesses {
-            self.layout.columns[index].typing = Typing::Inferred(guess);
         }
         Ok(())
+    }
+
+    /// Refuses to lose a first row as names: in every typed column, its name is such a value.
+    fn check_has_header(&self) -> Result<()> {
+        let point = self.options.decimal_point();
+        let name_fits = |column: &Column| {
+            let Typing::Inferred(Some(guess)) = column.typing else { return None };
+            let own = Guess::of_one(column.name.as_bytes(), point);
+            Some(own.is_some_and(|own| own == guess || (own.is_number() && guess.is_number())))
+        };
+        match self.layout.columns.iter().filter_map(name_fits).reduce(|all, fits| all && fits) {
+            Some(true) => Err(Error::new("the first line looks like a row, not like a header")
+                .help("set `skipHeader` to false if there is no header, or to true if this is it")),
+            _ => Ok(()),
+        }
     }
 
     /// Converts the sampled rows, and fails if no file reads and they tell why.
@@ -127,7 +117,8 @@ impl TextReader {
             let source = Source::lines(&sample.name, || 0);
             let converter =
                 self.converter(&sample.name, sample.header.as_ref(), &sample.dialect, source)?;
-            let converted = converter.convert(&sample.block, (true, sample.block.is_last))?;
+            let converted =
+                converter.convert(&sample.block, Edges::BOTH.of(true, &sample.block))?;
             let (rows, dirty) = (sample.block.rows.len(), converted.dirty);
             let is_telling = |dirty: &&Dirty| {
                 (dirty.is_misshapen && !self.reads_all_as_text())

@@ -1,0 +1,77 @@
+//! The values of one column, as the engine's parsers take them.
+
+use std::ops::Range;
+
+use datax_arrow_engine::convert::Cells;
+
+use super::tokens::Span;
+
+/// Some fields of a block.
+pub(super) struct Picked<'a> {
+    pub bytes: &'a [u8],
+    pub fields: &'a [Span],
+    pub picks: &'a [u32],
+}
+
+impl Cells for Picked<'_> {
+    fn len(&self) -> usize {
+        self.picks.len()
+    }
+
+    fn bytes(&self) -> &[u8] {
+        self.bytes
+    }
+
+    #[inline]
+    fn span(&self, row: usize) -> Option<Range<usize>> {
+        Some(self.fields[self.picks[row] as usize].range())
+    }
+}
+
+/// One value for every row.
+pub(super) struct Repeated<'a> {
+    pub bytes: &'a [u8],
+    pub count: usize,
+}
+
+impl Cells for Repeated<'_> {
+    fn len(&self) -> usize {
+        self.count
+    }
+
+    fn bytes(&self) -> &[u8] {
+        self.bytes
+    }
+
+    #[inline]
+    fn span(&self, _row: usize) -> Option<Range<usize>> {
+        Some(0..self.bytes.len())
+    }
+}
+
+/// Cells of which some stand for null. Columns with no such cells are spared the test.
+pub(super) struct Nullable<'a, C> {
+    pub cells: C,
+    pub null: &'a [u8],
+    pub empty: bool,
+}
+
+impl<C: Cells> Cells for Nullable<'_, C> {
+    fn len(&self) -> usize {
+        self.cells.len()
+    }
+
+    fn bytes(&self) -> &[u8] {
+        self.cells.bytes()
+    }
+
+    #[inline]
+    fn span(&self, row: usize) -> Option<Range<usize>> {
+        let span = self.cells.span(row)?;
+        let is_null = match span.end - span.start {
+            0 => self.empty || self.null.is_empty(),
+            length => length == self.null.len() && self.bytes()[span.clone()].iter().eq(self.null),
+        };
+        (!is_null).then_some(span)
+    }
+}
