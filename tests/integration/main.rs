@@ -5,3 +5,5 @@ mod examples;
 mod parquet;
 mod support;
 mod text_writer;
+mod text_reader;
+mod text_reader_large;
