@@ -4,6 +4,6 @@ mod conformance;
 mod examples;
 mod parquet;
 mod support;
-mod text_writer;
 mod text_reader;
 mod text_reader_large;
+mod text_writer;
