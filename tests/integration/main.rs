@@ -1,7 +1,11 @@
 //! Drives the real binary, one module a subject. `tests/README.md` says how to add a test.
 
+mod commands;
 mod conformance;
+mod embedding;
 mod examples;
+mod job_files;
+mod lifecycle;
 mod parquet;
 mod support;
 mod text_reader;

@@ -1,0 +1,90 @@
+//! The engine as a library, with plugins that misbehave in ways that the built-in ones cannot.
+
+use std::sync::Arc;
+
+use datax_arrow::arrow::array::{Int64Array, RecordBatch};
+use datax_arrow::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datax_arrow::{
+    Batch, Error, Job, JobContext, Options, Origin, Output, Plugin, Reader, Report, Result, Run,
+    Source, Split, SplitAdvice, Status,
+};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::json;
+
+/// Task 0 does as it is told. With a fault, the others never end by themselves.
+#[derive(Deserialize, JsonSchema)]
+struct Scripted {
+    fault: Option<String>,
+}
+
+impl Plugin for Scripted {
+    type Params = Self;
+
+    fn new(params: Self, _: &JobContext) -> Result<Self> {
+        Ok(params)
+    }
+}
+
+impl Reader for Scripted {
+    type Split = usize;
+
+    fn init(&mut self, _: &JobContext) -> Result<SchemaRef> {
+        Ok(Arc::new(Schema::new(vec![Field::new("n", DataType::Int64, true)])))
+    }
+
+    fn split(&self, advice: SplitAdvice, _: &JobContext) -> Result<Vec<Split<usize>>> {
+        Ok((0..advice.channels).map(|part| Split::new(part, "")).collect())
+    }
+
+    fn read(&self, part: usize, output: &mut Output<'_>) -> Result<()> {
+        let records = RecordBatch::try_new(
+            output.schema().clone(),
+            vec![Arc::new(Int64Array::from(vec![1, 2]))],
+        )?;
+        let batch = Batch { records, origin: Origin::consecutive(&Source::rows("script"), 1) };
+        output.task().leave_message("part", part.to_string());
+        loop {
+            output.send(batch.clone())?;
+            match (self.fault.as_deref(), part) {
+                (None, _) => return Ok(()),
+                (Some("panic"), 0) => panic!("a bug in a plugin"),
+                (Some(fault), 0) => return Err(Error::new(fault)),
+                _ => {}
+            }
+        }
+    }
+}
+
+fn run(fault: Option<&str>) -> Report {
+    let mut registry = datax_arrow::registry();
+    registry.reader::<Scripted>("scripted", "");
+    let reader = json!({"name": "scripted", "parameter": {"fault": fault}});
+    let writer = json!({"name": "streamwriter", "parameter": {"print": false}});
+    let job = json!({"job": {"setting": {"speed": {"channel": 3}}, "content": {"reader": reader, "writer": writer}}});
+    Run::new(Job::from_json("job", &job).unwrap(), &registry, Options::default())
+        .unwrap()
+        .execute(&())
+}
+
+#[test]
+fn tasks_leave_messages() {
+    let report = run(None);
+    assert_eq!((report.status, report.records.written), (Status::Succeeded, 6));
+    assert_eq!(report.messages["part"], ["0", "1", "2"]);
+}
+
+#[test]
+fn the_first_error_cancels_the_other_tasks_and_is_the_one_reported() {
+    let report = run(Some("the source broke"));
+    assert_eq!(report.status, Status::Failed);
+    assert_eq!(report.error.unwrap().message(), "scripted: the source broke");
+}
+
+#[test]
+fn a_panic_in_a_plugin_fails_the_job() {
+    assert_eq!(
+        run(Some("panic")).error.unwrap().message(),
+        "scripted: stopped on an internal error"
+    );
+}
