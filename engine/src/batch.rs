@@ -51,6 +51,16 @@ impl Batch {
         }
     }
 
+    /// The rows that none of `rejections` names.
+    pub fn without(&self, rejections: &[Rejection]) -> Result<Self> {
+        if rejections.is_empty() {
+            return Ok(self.clone());
+        }
+        let mut keep = vec![true; self.num_rows()];
+        rejections.iter().for_each(|rejection| keep[rejection.row] = false);
+        self.filter(&keep.into())
+    }
+
     /// The rows for which `keep` is true.
     pub fn filter(&self, keep: &BooleanArray) -> Result<Self> {
         let records = filter_record_batch(&self.records, keep)?;

@@ -13,8 +13,10 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum ErrorKind {
     /// Another attempt would fail the same way.
     Fatal,
-    /// Another attempt may work: a lost connection, a deadlock, a busy server.
+    /// Another attempt may work: a lost connection, a busy server.
     Transient,
+    /// The task was in the way of another, and will work if it runs alone: a deadlock, a lock timeout.
+    Conflict,
     /// The work was stopped from outside, by a signal or by another task's failure.
     Cancelled,
 }
@@ -42,6 +44,11 @@ impl Error {
     /// An error that another attempt may not meet.
     pub fn transient(cause: impl fmt::Display) -> Self {
         Self::of_kind(ErrorKind::Transient, cause.to_string())
+    }
+
+    /// An error that the task will not meet if it runs alone.
+    pub fn conflict(cause: impl fmt::Display) -> Self {
+        Self::of_kind(ErrorKind::Conflict, cause.to_string())
     }
 
     pub(crate) fn cancelled() -> Self {

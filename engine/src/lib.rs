@@ -21,8 +21,9 @@ pub use batch::{BATCH_BYTES, Batch, DirtyRow, Location, MAX_ROW_BYTES, Origin, R
 pub use error::{Error, ErrorKind, Result, nearest, suggest};
 pub use job::{ByteSize, Job, TextOr, Variables};
 pub use plugin::{
-    Guarantee, Handler, JobContext, Plugin, PluginInfo, Published, PublishedFile, Reader, Registry,
-    Role, Split, SplitAdvice, Stage, Transform, Transformed, Transformer, Writer,
+    Guarantee, Handler, JobContext, Make, Params, PluginInfo, Published, PublishedFile, Reader,
+    Registry, Role, Split, SplitAdvice, Stage, TaskLayout, Transform, Transformed, Transformer,
+    Writer,
 };
 pub use report::{Bottleneck, Records, Report, Status, Tasks, Warning};
 pub use run::{

@@ -27,11 +27,10 @@ pub fn instant_type() -> DataType {
 /// The narrowest decimal type that is quick to work with and holds `precision` digits.
 pub fn decimal_type(precision: u8, scale: i8) -> Option<DataType> {
     match precision {
-        0 => None,
-        _ if scale > precision as i8 => None,
-        ..=DECIMAL64_MAX_PRECISION => Some(DataType::Decimal64(precision, scale)),
-        ..=DECIMAL128_MAX_PRECISION => Some(DataType::Decimal128(precision, scale)),
-        ..=DECIMAL256_MAX_PRECISION => Some(DataType::Decimal256(precision, scale)),
+        _ if precision == 0 || i16::from(scale) > precision.into() => None,
+        _ if precision <= DECIMAL64_MAX_PRECISION => Some(DataType::Decimal64(precision, scale)),
+        _ if precision <= DECIMAL128_MAX_PRECISION => Some(DataType::Decimal128(precision, scale)),
+        _ if precision <= DECIMAL256_MAX_PRECISION => Some(DataType::Decimal256(precision, scale)),
         _ => None,
     }
 }
@@ -54,17 +53,32 @@ pub enum Want {
 
 /// What a writer wants to get.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct Wants {
     /// One entry for each column.
     pub columns: Vec<Want>,
     /// Whether rows may differ in width. They then arrive as one column marked [`Tag::Fields`].
     pub ragged: bool,
+    /// Whether it has infinite dates. A date or timestamp that is wanted in the reader's own type
+    /// may then have the least or the greatest value of that type, to stand for one.
+    pub infinities: bool,
 }
 
 impl Wants {
-    /// The same wish for every column of `schema`, in rows of one width.
+    /// Rows of one width, with finite dates.
+    pub fn new(columns: Vec<Want>) -> Self {
+        Self { columns, ragged: false, infinities: false }
+    }
+
+    /// The same wish for every column of `schema`.
     pub fn all(schema: &Schema, want: Want) -> Self {
-        Self { columns: vec![want; schema.fields().len()], ragged: false }
+        Self::new(vec![want; schema.fields().len()])
+    }
+
+    /// Lets rows differ in width.
+    #[must_use]
+    pub fn or_ragged(self) -> Self {
+        Self { ragged: true, ..self }
     }
 }
 

@@ -102,6 +102,7 @@ fn file_writer(target: &str, mode: Option<Mode>) -> Result<(&'static str, Value)
             parameter["fileFormat"] = "csv".into();
             parameter["header"] = true.into();
             parameter["nullFormat"] = "".into();
+            parameter["onDelimiter"] = "escape".into();
             parameter["fractions"] = true.into();
             ("txtfilewriter", with_text_options(parameter, delimiter, compress))
         }

@@ -3,7 +3,7 @@
 use std::io;
 use std::process::Stdio;
 
-use datax_arrow_engine::{Error, Handler, JobContext, Plugin, Report, Result, Stage};
+use datax_arrow_engine::{Error, Handler, JobContext, Report, Result, Stage};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::io::AsyncWriteExt;
@@ -24,10 +24,8 @@ pub(super) struct Exec {
     arguments: Vec<String>,
 }
 
-impl Plugin for Exec {
-    type Params = Params;
-
-    fn new(Params { command, args }: Params, _: &JobContext) -> Result<Self> {
+impl Exec {
+    pub fn new(Params { command, args }: Params, _: &JobContext) -> Result<Self> {
         let mut words = command.into_iter().chain(args);
         let program = words.next().ok_or_else(|| {
             Error::new("the list is empty").key("command").help(r#"write ["program", "argument"]"#)

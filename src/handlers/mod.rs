@@ -5,5 +5,9 @@ mod exec;
 use datax_arrow_engine::Registry;
 
 pub(crate) fn register(registry: &mut Registry) {
-    registry.handler::<exec::Exec>("exec", "Runs a program with the report on its standard input");
+    registry.handler(
+        "exec",
+        "Runs a program with the report on its standard input",
+        exec::Exec::new,
+    );
 }

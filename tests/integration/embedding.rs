@@ -5,8 +5,8 @@ use std::sync::Arc;
 use datax_arrow::arrow::array::{Int64Array, RecordBatch};
 use datax_arrow::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datax_arrow::{
-    Batch, Error, Job, JobContext, Options, Origin, Output, Plugin, Reader, Report, Result, Run,
-    Source, Split, SplitAdvice, Status,
+    Batch, Error, Job, JobContext, Options, Origin, Output, Reader, Report, Result, Run, Source,
+    Split, SplitAdvice, Status,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -16,14 +16,6 @@ use serde_json::json;
 #[derive(Deserialize, JsonSchema)]
 struct Scripted {
     fault: Option<String>,
-}
-
-impl Plugin for Scripted {
-    type Params = Self;
-
-    fn new(params: Self, _: &JobContext) -> Result<Self> {
-        Ok(params)
-    }
 }
 
 impl Reader for Scripted {
@@ -58,7 +50,7 @@ impl Reader for Scripted {
 
 fn run(fault: Option<&str>) -> Report {
     let mut registry = datax_arrow::registry();
-    registry.reader::<Scripted>("scripted", "");
+    registry.reader("scripted", "", |params: Scripted, _| Ok(params));
     let reader = json!({"name": "scripted", "parameter": {"fault": fault}});
     let writer = json!({"name": "streamwriter", "parameter": {"print": false}});
     let job = json!({"job": {"setting": {"speed": {"channel": 3}}, "content": {"reader": reader, "writer": writer}}});

@@ -3,24 +3,13 @@
 use std::collections::HashSet;
 
 use arrow::datatypes::SchemaRef;
-use datax_arrow_engine::{
-    Error, JobContext, Output, Plugin, Reader, Result, Split, SplitAdvice, Wants,
-};
+use datax_arrow_engine::{Error, JobContext, Output, Reader, Result, Split, SplitAdvice, Wants};
 use schemars::JsonSchema;
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::format::ReadFormat;
 use crate::listing;
 use crate::store::{Address, Entry, SourceFile};
-
-/// A reader's name in job files: it maps its parameters onto places and a format.
-pub(crate) trait ReaderPlugin: 'static {
-    type Params: DeserializeOwned + JsonSchema;
-    type Format: ReadFormat;
-
-    fn configure(params: Self::Params, job: &JobContext) -> Result<(Sources, Self::Format)>;
-}
 
 /// Where the files are.
 #[derive(Deserialize, JsonSchema)]
@@ -30,9 +19,9 @@ pub(crate) struct Sources {
     pub path: Vec<String>,
 }
 
-pub(crate) struct FileReader<P: ReaderPlugin> {
+pub(crate) struct FileReader<F> {
     addresses: Vec<Address>,
-    format: P::Format,
+    format: F,
     /// Each with the index of the address that it was found at.
     files: Vec<(usize, SourceFile)>,
 }
@@ -44,11 +33,8 @@ pub(crate) struct FilePart<T> {
     part: T,
 }
 
-impl<P: ReaderPlugin> Plugin for FileReader<P> {
-    type Params = P::Params;
-
-    fn new(params: P::Params, job: &JobContext) -> Result<Self> {
-        let (Sources { path }, format) = P::configure(params, job)?;
+impl<F> FileReader<F> {
+    pub fn new(Sources { path }: Sources, format: F) -> Result<Self> {
         if path.is_empty() {
             return Err(Error::new("the list is empty")
                 .key("path")
@@ -62,13 +48,13 @@ impl<P: ReaderPlugin> Plugin for FileReader<P> {
     }
 }
 
-impl<P: ReaderPlugin> Reader for FileReader<P> {
-    type Split = FilePart<<P::Format as ReadFormat>::Part>;
+impl<F: ReadFormat> Reader for FileReader<F> {
+    type Split = FilePart<F::Part>;
 
     fn init(&mut self, job: &JobContext) -> Result<SchemaRef> {
         let mut seen = HashSet::new();
         for (index, address) in self.addresses.iter().enumerate() {
-            let found = listing::find(address, P::Format::SKIP, job);
+            let found = listing::find(address, F::SKIP, job);
             for entry in found.map_err(|error| error.key(format!("path[{index}]")))? {
                 // Two entries of `path` may name one file, whose rows must not come twice.
                 if seen.insert(address.store.identity(&entry.path)) {

@@ -6,23 +6,14 @@
 
 use arrow::datatypes::SchemaRef;
 use datax_arrow_engine::{
-    Batch, ByteSize, Error, Guarantee, Input, JobContext, Plugin, Published, PublishedFile, Result,
-    Wants, Writer,
+    Batch, ByteSize, Error, Guarantee, Input, JobContext, Published, PublishedFile, Result,
+    TaskLayout, Wants, Writer,
 };
 use schemars::JsonSchema;
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::format::WriteFormat;
 use crate::store::{Address, Staged, join};
-
-/// A writer's name in job files: it maps its parameters onto a place and a format.
-pub(crate) trait WriterPlugin: 'static {
-    type Params: DeserializeOwned + JsonSchema;
-    type Format: WriteFormat;
-
-    fn configure(params: Self::Params, job: &JobContext) -> Result<(Target, Self::Format)>;
-}
 
 /// Where the files go, and what becomes of those that are there.
 #[derive(Deserialize, JsonSchema)]
@@ -66,10 +57,10 @@ pub(crate) enum WriteMode {
     Append,
 }
 
-pub(crate) struct FileWriter<P: WriterPlugin> {
+pub(crate) struct FileWriter<F> {
     target: Target,
     folder: Address,
-    format: P::Format,
+    format: F,
 }
 
 #[derive(Deserialize, Serialize)]
@@ -85,11 +76,8 @@ pub(crate) struct Commit {
     delete: Vec<String>,
 }
 
-impl<P: WriterPlugin> Plugin for FileWriter<P> {
-    type Params = P::Params;
-
-    fn new(params: P::Params, job: &JobContext) -> Result<Self> {
-        let (target, format) = P::configure(params, job)?;
+impl<F> FileWriter<F> {
+    pub fn new(target: Target, format: F) -> Result<Self> {
         let name = target.file_name.as_str();
         if name.trim().is_empty() || name.contains(['/', '\0']) || name == "." || name == ".." {
             let error = Error::new(format!("{name:?} is not the name of a file")).key("fileName");
@@ -106,7 +94,7 @@ impl<P: WriterPlugin> Plugin for FileWriter<P> {
     }
 }
 
-impl<P: WriterPlugin> Writer for FileWriter<P> {
+impl<F: WriteFormat> Writer for FileWriter<F> {
     type Receipt = Vec<StagedFile>;
     type Commit = Commit;
 
@@ -120,8 +108,8 @@ impl<P: WriterPlugin> Writer for FileWriter<P> {
         Guarantee::Staged
     }
 
-    fn is_single_stream(&self) -> bool {
-        self.target.single_file
+    fn layout(&self) -> TaskLayout {
+        if self.target.single_file { TaskLayout::Single } else { TaskLayout::Free }
     }
 
     fn removals(&self, _: &JobContext) -> Result<Vec<String>> {
@@ -141,7 +129,7 @@ impl<P: WriterPlugin> Writer for FileWriter<P> {
         let (mut publish, mut empty): (Vec<_>, Vec<_>) =
             receipts.into_iter().flatten().partition(|file| file.records > 0);
         if self.target.generate_empty_file {
-            let kept = match P::Format::EMPTY_FILE_PER_TASK {
+            let kept = match F::EMPTY_FILE_PER_TASK {
                 true => empty.len(),
                 false => usize::from(publish.is_empty()).min(empty.len()),
             };
@@ -176,7 +164,7 @@ impl<P: WriterPlugin> Writer for FileWriter<P> {
     }
 }
 
-impl<P: WriterPlugin> FileWriter<P> {
+impl<F: WriteFormat> FileWriter<F> {
     /// The files that the job replaces. Fails if there are any and it may not.
     fn replaced_files(&self) -> Result<Vec<String>> {
         let Target { file_name, write_mode, single_file, .. } = &self.target;

@@ -8,7 +8,6 @@ use datax_arrow_engine::Registry;
 
 /// Adds the two plugins.
 pub fn register(registry: &mut Registry) {
-    registry
-        .reader::<reader::StreamReader>("streamreader", "Generates constant or random rows")
-        .writer::<writer::StreamWriter>("streamwriter", "Prints rows, or only counts them");
+    registry.reader("streamreader", "Generates constant or random rows", reader::StreamReader::new);
+    registry.writer("streamwriter", "Prints rows, or only counts them", writer::StreamWriter::new);
 }

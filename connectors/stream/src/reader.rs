@@ -6,7 +6,7 @@ use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::{Schema, SchemaRef};
 use datax_arrow_engine::convert::Conventions;
 use datax_arrow_engine::{
-    BATCH_BYTES, Batch, Error, JobContext, Origin, Output, Plugin, Reader, Result, Source, Split,
+    BATCH_BYTES, Batch, Error, JobContext, Origin, Output, Reader, Result, Source, Split,
     SplitAdvice, Want, Wants, positional_name,
 };
 use schemars::JsonSchema;
@@ -47,12 +47,8 @@ impl StreamReader {
     fn row_bytes(&self) -> usize {
         self.generators.iter().map(Generator::width).sum()
     }
-}
 
-impl Plugin for StreamReader {
-    type Params = Params;
-
-    fn new(params: Params, job: &JobContext) -> Result<Self> {
+    pub fn new(params: Params, job: &JobContext) -> Result<Self> {
         if params.column.is_empty() {
             return Err(Error::new("the list is empty")
                 .key("column")

@@ -8,8 +8,8 @@ use arrow::array::{Array, AsArray, RecordBatch, StringArray};
 use arrow::datatypes::SchemaRef;
 use datax_arrow_engine::convert::{Charset, TextRenderer};
 use datax_arrow_engine::{
-    Error, Guarantee, Input, JobContext, Plugin, Published, PublishedFile, Rejection, Result, Tag,
-    Want, Wants, Writer,
+    Error, Guarantee, Input, JobContext, Published, PublishedFile, Rejection, Result, Tag,
+    TaskLayout, Want, Wants, Writer,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -52,10 +52,8 @@ pub(crate) struct StagedFile {
     file: PublishedFile,
 }
 
-impl Plugin for StreamWriter {
-    type Params = Params;
-
-    fn new(params: Params, _: &JobContext) -> Result<Self> {
+impl StreamWriter {
+    pub fn new(params: Params, _: &JobContext) -> Result<Self> {
         let file = params
             .path
             .as_ref()
@@ -72,15 +70,15 @@ impl Writer for StreamWriter {
     fn init(&mut self, offered: &SchemaRef, _: &JobContext) -> Result<Wants> {
         let shown = self.params.print || self.file.is_some();
         let want = if shown { Want::Text } else { Want::Any };
-        Ok(Wants { ragged: true, ..Wants::all(offered, want) })
+        Ok(Wants::all(offered, want).or_ragged())
     }
 
     fn guarantee(&self) -> Guarantee {
         if self.file.is_some() { Guarantee::Staged } else { Guarantee::AppendOnly }
     }
 
-    fn is_single_stream(&self) -> bool {
-        self.file.is_some()
+    fn layout(&self) -> TaskLayout {
+        if self.file.is_some() { TaskLayout::Single } else { TaskLayout::Free }
     }
 
     fn removals(&self, _: &JobContext) -> Result<Vec<String>> {

@@ -22,6 +22,7 @@ pub(crate) struct Settings {
     pub channel_capacity: ByteSize,
     pub channels_per_group: NonZeroUsize,
     pub report_interval: Duration,
+    pub fail_over: FailOver,
     /// How many dirty rows are logged; all of them if negative.
     pub logged_dirty_rows: i64,
 }
@@ -40,9 +41,22 @@ impl Settings {
             channel_capacity: core("transport.channel.byteCapacity").parse()?,
             channels_per_group: core("container.taskGroup.channel").parse()?,
             report_interval: Duration::from_millis(report_millis.get()),
+            fail_over: FailOver {
+                attempts: core("container.task.failOver.maxRetryTimes").parse()?,
+                first_pause: Duration::from_millis(
+                    core("container.task.failOver.retryIntervalInMsec").parse()?,
+                ),
+            },
             logged_dirty_rows: core("statistics.collector.plugin.maxDirtyNumber").parse()?,
         })
     }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct FailOver {
+    /// With the first one, as in DataX.
+    pub attempts: u32,
+    pub first_pause: Duration,
 }
 
 #[derive(Deserialize)]

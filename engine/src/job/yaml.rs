@@ -28,7 +28,7 @@ impl Events<'_> {
             return Err(refuse(line, &format!("the job nests deeper than {MAX_DEPTH} levels")));
         }
         let value = match event {
-            Event::Nothing | Event::StreamStart | Event::DocumentStart { .. } => {
+            Event::Nothing | Event::StreamStart | Event::DocumentStart => {
                 return self.node(depth);
             }
             Event::Scalar(text, style, ..) => match (text.as_str(), style) {

@@ -1,6 +1,7 @@
 //! What the engine lends to the plugins of one run.
 
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use tokio::runtime::{Builder, Runtime};
 use tokio_util::sync::CancellationToken;
@@ -51,6 +52,11 @@ impl JobContext {
     /// Waits for asynchronous work, or drops it when the job is stopped.
     pub fn block_on<T>(&self, work: impl Future<Output = T>) -> Result<T> {
         runtime()?.block_on(self.cancel.run_until_cancelled(work)).ok_or_else(Error::cancelled)
+    }
+
+    /// Waits for a while, or until the job is stopped.
+    pub fn sleep(&self, duration: Duration) -> Result<()> {
+        self.block_on(async { tokio::time::sleep(duration).await })
     }
 
     /// The same context, deaf to cancellation: for steps that must not be left half done.

@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
 
 use super::{
-    Guarantee, Handler, JobContext, Plugin, Published, Reader, Split, SplitAdvice, Stage,
+    Guarantee, Handler, JobContext, Published, Reader, Split, SplitAdvice, Stage, TaskLayout,
     Transform, Transformer, Writer,
 };
 use crate::job::Place;
@@ -40,10 +40,9 @@ impl Site {
     }
 }
 
-impl<P: Plugin> Placed<P> {
-    pub fn new(name: &str, parameter: Place, job: &JobContext) -> Result<Self> {
-        let plugin = P::new(parameter.parse()?, job).map_err(|error| parameter.blame(error))?;
-        Ok(Self { plugin, site: Site { name: name.to_owned(), parameter } })
+impl<P> Placed<P> {
+    pub fn new(plugin: P, name: &str, parameter: Place) -> Self {
+        Self { plugin, site: Site { name: name.to_owned(), parameter } }
     }
 }
 
@@ -53,12 +52,13 @@ pub(crate) trait AnyReader: Send + Sync {
     fn negotiate(&mut self, offered: SchemaRef, wants: &Wants) -> Result<SchemaRef>;
     fn split(&self, advice: SplitAdvice, job: &JobContext) -> Result<Vec<Split<Json>>>;
     fn read(&self, split: &Json, output: &mut Output<'_>) -> Result<()>;
+    fn close(&self);
     fn post(&self, job: &JobContext) -> Result<()>;
 }
 
 impl<R: Reader> AnyReader for Placed<R> {
     fn is_database(&self) -> bool {
-        R::IS_DATABASE
+        self.plugin.is_database()
     }
 
     fn init(&mut self, job: &JobContext) -> Result<SchemaRef> {
@@ -80,6 +80,10 @@ impl<R: Reader> AnyReader for Placed<R> {
         self.site.call(|| self.plugin.read(from_json(split)?, output))
     }
 
+    fn close(&self) {
+        self.plugin.close();
+    }
+
     fn post(&self, job: &JobContext) -> Result<()> {
         self.site.call(|| self.plugin.post(job))
     }
@@ -89,8 +93,7 @@ pub(crate) trait AnyWriter: Send + Sync {
     fn is_database(&self) -> bool;
     fn init(&mut self, offered: &SchemaRef, job: &JobContext) -> Result<Wants>;
     fn guarantee(&self) -> Guarantee;
-    fn is_keyed(&self) -> bool;
-    fn is_single_stream(&self) -> bool;
+    fn layout(&self) -> TaskLayout;
     fn removals(&self, job: &JobContext) -> Result<Vec<String>>;
     fn prepare(&self, job: &JobContext) -> Result<()>;
     fn write(&self, input: &mut Input<'_>) -> Result<Json>;
@@ -102,7 +105,7 @@ pub(crate) trait AnyWriter: Send + Sync {
 
 impl<W: Writer> AnyWriter for Placed<W> {
     fn is_database(&self) -> bool {
-        W::IS_DATABASE
+        self.plugin.is_database()
     }
 
     fn init(&mut self, offered: &SchemaRef, job: &JobContext) -> Result<Wants> {
@@ -113,12 +116,8 @@ impl<W: Writer> AnyWriter for Placed<W> {
         self.plugin.guarantee()
     }
 
-    fn is_keyed(&self) -> bool {
-        self.plugin.is_keyed()
-    }
-
-    fn is_single_stream(&self) -> bool {
-        self.plugin.is_single_stream()
+    fn layout(&self) -> TaskLayout {
+        self.plugin.layout()
     }
 
     fn removals(&self, job: &JobContext) -> Result<Vec<String>> {

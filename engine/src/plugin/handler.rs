@@ -1,10 +1,10 @@
 //! What runs before and after a job.
 
-use super::{JobContext, Plugin};
+use super::JobContext;
 use crate::{Report, Result};
 
 /// A step before a job starts or after it ends. Its error fails the job.
-pub trait Handler: Plugin {
+pub trait Handler: Send + Sync + 'static {
     /// `job` is the job file with its secrets masked. `report` holds the counters and the tasks'
     /// messages so far.
     fn handle(

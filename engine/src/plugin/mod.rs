@@ -17,26 +17,17 @@ use serde::de::DeserializeOwned;
 pub use context::JobContext;
 pub use handler::{Handler, Stage};
 pub use reader::{Reader, Split, SplitAdvice};
-pub use registry::{PluginInfo, Registry, Role};
+pub use registry::{Make, PluginInfo, Registry, Role};
 pub use transformer::{Transform, Transformed, Transformer};
-pub use writer::{Guarantee, Published, PublishedFile, Writer};
+pub use writer::{Guarantee, Published, PublishedFile, TaskLayout, Writer};
 
-use crate::Result;
+/// A plugin's `parameter` object, as a type. Its doc comments become the template and the reference.
+///
+/// Parsing is as lax as DataX's: `"5"` is a number, `5` is text, one value is a list of one, `null`
+/// is unset, and enum variants match in any letter case. An unknown key is a warning.
+///
+/// To share keys between plugins use a tuple of structs, each of which takes its own keys from the
+/// same object. `#[serde(flatten)]` and `untagged` would lose the laxness and the places.
+pub trait Params: DeserializeOwned + JsonSchema + 'static {}
 
-/// What all plugins share: they are made from typed, documented parameters.
-pub trait Plugin: Send + Sync + Sized + 'static {
-    /// The job's `parameter` object. Its doc comments become the template and the reference.
-    ///
-    /// Parsing is as lax as DataX's: `"5"` is a number, `5` is text, one value is a list of one,
-    /// `null` is unset, and enum variants match in any letter case. An unknown key is a warning.
-    ///
-    /// To share keys between plugins use a tuple of structs, each of which takes its own keys from
-    /// the same object. `#[serde(flatten)]` and `untagged` would lose the laxness and the places.
-    type Params: DeserializeOwned + JsonSchema;
-
-    /// Whether the other end is a database, which gets fewer channels unless the job asks for more.
-    const IS_DATABASE: bool = false;
-
-    /// Checks the parameters against each other. Touches no file and no server.
-    fn new(params: Self::Params, job: &JobContext) -> Result<Self>;
-}
+impl<T: DeserializeOwned + JsonSchema + 'static> Params for T {}

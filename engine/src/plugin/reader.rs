@@ -4,16 +4,21 @@ use arrow::datatypes::SchemaRef;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{JobContext, Plugin};
+use super::JobContext;
 use crate::{Output, Result, Wants};
 
 /// A source of rows. The engine calls the methods in the order in which they stand here.
 ///
 /// A process that only runs tasks calls `init`, `negotiate` and `read`, with splits that another
 /// process made.
-pub trait Reader: Plugin {
+pub trait Reader: Send + Sync + 'static {
     /// The part of the source that one task reads: plain data, with no credentials.
     type Split: Serialize + DeserializeOwned;
+
+    /// Whether it is a database, which gets fewer channels unless the job asks for more.
+    fn is_database(&self) -> bool {
+        false
+    }
 
     /// Checks the source and gives its columns in their natural types. Changes nothing.
     fn init(&mut self, job: &JobContext) -> Result<SchemaRef>;
@@ -29,6 +34,9 @@ pub trait Reader: Plugin {
 
     /// Sends the rows of one split. Runs on its own thread, beside the other tasks.
     fn read(&self, split: Self::Split, output: &mut Output<'_>) -> Result<()>;
+
+    /// Lets go of connections and snapshots once no task runs any more, whatever the outcome.
+    fn close(&self) {}
 
     /// Runs once after the writer has committed.
     fn post(&self, _job: &JobContext) -> Result<()> {

@@ -7,7 +7,7 @@ use schemars::Schema;
 use schemars::generate::SchemaSettings;
 
 use super::erased::{AnyHandler, AnyReader, AnyTransformer, AnyWriter, Placed};
-use super::{Handler, JobContext, Plugin, Reader, Transformer, Writer};
+use super::{Handler, JobContext, Params, Reader, Transformer, Writer};
 use crate::job::Place;
 use crate::{Error, Result, nearest};
 
@@ -22,27 +22,43 @@ pub struct Registry {
 
 impl Registry {
     /// Adds a reader. `summary` is its line in `datax-arrow plugins`.
-    pub fn reader<R: Reader>(&mut self, name: &str, summary: &str) -> &mut Self {
-        self.readers.add::<R>(Role::Reader, name, summary, |placed| Box::new(placed));
-        self
+    pub fn reader<P: Params, T: Reader>(
+        &mut self,
+        name: &str,
+        summary: &str,
+        make: impl Make<P, T>,
+    ) {
+        self.readers.add(Role::Reader, name, summary, make, |placed| Box::new(placed));
     }
 
     /// Adds a writer.
-    pub fn writer<W: Writer>(&mut self, name: &str, summary: &str) -> &mut Self {
-        self.writers.add::<W>(Role::Writer, name, summary, |placed| Box::new(placed));
-        self
+    pub fn writer<P: Params, T: Writer>(
+        &mut self,
+        name: &str,
+        summary: &str,
+        make: impl Make<P, T>,
+    ) {
+        self.writers.add(Role::Writer, name, summary, make, |placed| Box::new(placed));
     }
 
     /// Adds a transformer.
-    pub fn transformer<T: Transformer>(&mut self, name: &str, summary: &str) -> &mut Self {
-        self.transformers.add::<T>(Role::Transformer, name, summary, |placed| Box::new(placed));
-        self
+    pub fn transformer<P: Params, T: Transformer>(
+        &mut self,
+        name: &str,
+        summary: &str,
+        make: impl Make<P, T>,
+    ) {
+        self.transformers.add(Role::Transformer, name, summary, make, |placed| Box::new(placed));
     }
 
     /// Adds a handler.
-    pub fn handler<H: Handler>(&mut self, name: &str, summary: &str) -> &mut Self {
-        self.handlers.add::<H>(Role::Handler, name, summary, |placed| Box::new(placed));
-        self
+    pub fn handler<P: Params, T: Handler>(
+        &mut self,
+        name: &str,
+        summary: &str,
+        make: impl Make<P, T>,
+    ) {
+        self.handlers.add(Role::Handler, name, summary, make, |placed| Box::new(placed));
     }
 
     /// Every plugin, by role and then by name.
@@ -58,6 +74,12 @@ impl Registry {
         found.ok_or_else(|| unknown(role, name, of_role()))
     }
 }
+
+/// Makes a plugin from its [`Params`]. It checks them against each other, and touches no file and no
+/// server.
+pub trait Make<P, T>: Fn(P, &JobContext) -> Result<T> + Send + Sync + 'static {}
+
+impl<P, T, F: Fn(P, &JobContext) -> Result<T> + Send + Sync + 'static> Make<P, T> for F {}
 
 /// What a plugin is for.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -126,21 +148,24 @@ impl<T: ?Sized> Default for Shelf<T> {
 }
 
 impl<T: ?Sized + 'static> Shelf<T> {
-    fn add<P: Plugin>(
+    fn add<P: Params, Plugin: 'static>(
         &mut self,
         role: Role,
         name: &str,
         summary: &str,
-        erase: fn(Placed<P>) -> Box<T>,
+        make: impl Make<P, Plugin>,
+        erase: fn(Placed<Plugin>) -> Box<T>,
     ) {
         let schema = || {
             let settings =
                 SchemaSettings::default().with(|settings| settings.inline_subschemas = true);
-            settings.into_generator().into_root_schema_for::<P::Params>()
+            settings.into_generator().into_root_schema_for::<P>()
         };
         let info = PluginInfo { role, name: name.to_owned(), summary: summary.to_owned(), schema };
-        let factory: Factory<T> =
-            Box::new(move |name, place, job| Placed::new(name, place, job).map(erase));
+        let factory: Factory<T> = Box::new(move |name, parameter, job| {
+            let plugin = make(parameter.parse()?, job).map_err(|error| parameter.blame(error))?;
+            Ok(erase(Placed::new(plugin, name, parameter)))
+        });
         self.0.insert(name.to_owned(), (info, factory));
     }
 

@@ -3,11 +3,11 @@
 use arrow::array::{BooleanArray, RecordBatch};
 use arrow::datatypes::SchemaRef;
 
-use super::{JobContext, Plugin};
+use super::JobContext;
 use crate::{Rejection, Result, Want};
 
 /// One entry of a job's `transformer` list.
-pub trait Transformer: Plugin {
+pub trait Transformer: Send + Sync + 'static {
     /// Binds the step to its input columns, before any row moves. It is called twice: with the
     /// reader's natural types, and again with those that the reader will deliver.
     fn compile(&self, input: &SchemaRef, job: &JobContext) -> Result<Box<dyn Transform>>;

@@ -4,17 +4,22 @@ use arrow::datatypes::SchemaRef;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{JobContext, Plugin};
+use super::JobContext;
 use crate::{Input, Result, Wants};
 
 /// A target for rows. The engine calls the methods in the order in which they stand here.
 ///
 /// A process that only runs tasks calls `init` and `write`, and hands its receipts to another.
-pub trait Writer: Plugin {
+pub trait Writer: Send + Sync + 'static {
     /// What a finished task leaves for the commit: plain data, with no credentials.
     type Receipt: Serialize + DeserializeOwned;
     /// Everything that the commit will do: plain data, so that it can be stored and replayed.
     type Commit: Serialize + DeserializeOwned;
+
+    /// Whether it is a database, which gets fewer channels unless the job asks for more.
+    fn is_database(&self) -> bool {
+        false
+    }
 
     /// Checks the target against the columns on offer, and says which types it wants.
     /// Changes nothing.
@@ -23,14 +28,9 @@ pub trait Writer: Plugin {
     /// What holds for the target when a task fails. The engine repeats only what is safe.
     fn guarantee(&self) -> Guarantee;
 
-    /// Whether a later row replaces an earlier one with its key, so that their order matters.
-    fn is_keyed(&self) -> bool {
-        false
-    }
-
-    /// Whether it takes all rows in one task, which then reads the splits one after another.
-    fn is_single_stream(&self) -> bool {
-        false
+    /// What it asks of the way in which the source is cut into tasks.
+    fn layout(&self) -> TaskLayout {
+        TaskLayout::Free
     }
 
     /// What running the job would delete or replace, in words for `plan`.
@@ -63,6 +63,21 @@ pub trait Writer: Plugin {
     fn post(&self, _job: &JobContext) -> Result<()> {
         Ok(())
     }
+}
+
+/// What a writer asks of the way in which the source is cut into tasks.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[non_exhaustive]
+pub enum TaskLayout {
+    /// Nothing.
+    Free,
+    /// Of two rows with one key, the order decides which stays. Order holds only within a task, so
+    /// with one channel the source is not cut more than DataX would.
+    Keyed,
+    /// One task, which reads the splits one after another.
+    Single,
+    /// This many tasks, one for each of its own parts. See [`crate::Task::slice`].
+    Exactly(usize),
 }
 
 /// What a writer promises about a task that fails or runs twice.

@@ -35,7 +35,10 @@ pub(crate) struct Tally {
     pub throttled: Duration,
     /// How much of its split's size the reader has been through.
     pub advanced: u64,
+    /// Rows that the writer has put in the target for good.
+    pub committed: u64,
     pub finished: u64,
+    pub retried: u64,
 }
 
 impl Tally {
@@ -105,7 +108,9 @@ impl Sum for Tally {
             writer_starved: a.writer_starved + b.writer_starved,
             throttled: a.throttled + b.throttled,
             advanced: a.advanced + b.advanced,
+            committed: a.committed + b.committed,
             finished: a.finished + b.finished,
+            retried: a.retried + b.retried,
         })
     }
 }

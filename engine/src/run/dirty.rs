@@ -1,12 +1,13 @@
 //! What becomes of dirty rows: they are counted against the limit, logged and kept.
 
 use std::fs::File;
-use std::io::{BufWriter, Write};
+use std::io::{self, BufWriter, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, OnceLock, PoisonError};
 
 use serde::Serialize;
+use tempfile::SpooledTempFile;
 
 use super::counters::Side;
 use crate::job::settings::ErrorLimit;
@@ -17,8 +18,14 @@ pub(crate) struct DirtyRows {
     limit: ErrorLimit,
     most_logged: u64,
     count: AtomicU64,
-    file: Option<(PathBuf, Mutex<BufWriter<File>>)>,
+    file: Option<(PathBuf, Mutex<File>)>,
     first: OnceLock<String>,
+}
+
+/// The dirty rows of one attempt at a task. They are set aside until it is known to be the last.
+pub(crate) struct AttemptRejects<'a> {
+    pub job: &'a DirtyRows,
+    spool: Mutex<Option<BufWriter<SpooledTempFile>>>,
 }
 
 /// One line of the reject file.
@@ -43,7 +50,7 @@ impl DirtyRows {
     pub fn new(limit: ErrorLimit, most_logged: i64, rejects: Option<&Path>) -> Result<Self> {
         let create = |path: &Path| {
             let file = File::create(path).map_err(|error| cannot_write(path, &error))?;
-            Ok::<_, Error>((path.to_owned(), Mutex::new(BufWriter::new(file))))
+            Ok::<_, Error>((path.to_owned(), Mutex::new(file)))
         };
         Ok(Self {
             limit,
@@ -59,48 +66,13 @@ impl DirtyRows {
         self.file.is_some() || self.count.load(Ordering::Relaxed) < self.most_logged.max(1)
     }
 
-    pub fn count(&self, rows: usize) {
-        self.count.fetch_add(rows as u64, Ordering::Relaxed);
+    pub fn attempt(&self) -> AttemptRejects<'_> {
+        AttemptRejects { job: self, spool: Mutex::default() }
     }
 
-    /// Counts, logs and keeps a row.
-    pub fn record(&self, task: usize, side: Side, row: &DirtyRow) -> Result<()> {
-        let describe = || match &row.column {
-            Some(column) => format!("{}, column `{column}`: {}", row.location, row.reason),
-            None => format!("{}: {}", row.location, row.reason),
-        };
-        let earlier = self.count.fetch_add(1, Ordering::Relaxed);
-        self.first.get_or_init(describe);
-        if earlier < self.most_logged {
-            log::warn!("dirty row: {}", mask_secrets(&describe()));
-        }
-        let (name, unit, number) = row.location.parts();
-        let in_file = unit == "line";
-        let reject = Reject {
-            file: in_file.then_some(name),
-            line: in_file.then_some(number),
-            source: (!in_file).then_some(name),
-            row: (!in_file).then_some(number),
-            column: row.column.as_deref(),
-            reason: &row.reason,
-            record: &row.values,
-            side,
-            task,
-        };
-        self.write(|file| {
-            serde_json::to_writer(&mut *file, &reject)?;
-            file.write_all(b"\n")
-        })
-    }
-
-    pub fn flush(&self) -> Result<()> {
-        self.write(BufWriter::flush)
-    }
-
-    fn write(&self, write: impl FnOnce(&mut BufWriter<File>) -> std::io::Result<()>) -> Result<()> {
-        let Some((path, file)) = &self.file else { return Ok(()) };
-        let mut file = file.lock().unwrap_or_else(PoisonError::into_inner);
-        write(&mut file).map_err(|error| cannot_write(path, &error))
+    /// Counts more rows, and tells how many there were before.
+    pub fn count(&self, rows: u64) -> u64 {
+        self.count.fetch_add(rows, Ordering::Relaxed)
     }
 
     /// Fails as soon as there are more dirty rows than `errorLimit.record`.
@@ -133,7 +105,53 @@ impl DirtyRows {
     }
 }
 
-fn cannot_write(path: &Path, error: &std::io::Error) -> Error {
+impl AttemptRejects<'_> {
+    /// Counts, logs and keeps a row.
+    pub fn record(&self, task: usize, side: Side, row: &DirtyRow) -> Result<()> {
+        let describe = || match &row.column {
+            Some(column) => format!("{}, column `{column}`: {}", row.location, row.reason),
+            None => format!("{}: {}", row.location, row.reason),
+        };
+        self.job.first.get_or_init(describe);
+        if self.job.count(1) < self.job.most_logged {
+            log::warn!("dirty row: {}", mask_secrets(&describe()));
+        }
+        let Some((path, _)) = &self.job.file else { return Ok(()) };
+        let (name, unit, number) = row.location.parts();
+        let in_file = unit == "line";
+        let reject = Reject {
+            file: in_file.then_some(name),
+            line: in_file.then_some(number),
+            source: (!in_file).then_some(name),
+            row: (!in_file).then_some(number),
+            column: row.column.as_deref(),
+            reason: &row.reason,
+            record: &row.values,
+            side,
+            task,
+        };
+        let mut spool = self.spool.lock().unwrap_or_else(PoisonError::into_inner);
+        let spool = spool.get_or_insert_with(|| BufWriter::new(SpooledTempFile::new(1 << 20)));
+        let written = serde_json::to_writer(&mut *spool, &reject).map_err(io::Error::from);
+        written.and_then(|()| spool.write_all(b"\n")).map_err(|error| cannot_write(path, &error))
+    }
+
+    /// Adds the rows to the reject file.
+    pub fn keep(self) -> Result<()> {
+        let spool = self.spool.into_inner().unwrap_or_else(PoisonError::into_inner);
+        let (Some(mut spool), Some((path, file))) = (spool, &self.job.file) else { return Ok(()) };
+        let mut file = file.lock().unwrap_or_else(PoisonError::into_inner);
+        let copied = spool.rewind().and_then(|()| io::copy(spool.get_mut(), &mut *file));
+        copied.map(drop).map_err(|error| cannot_write(path, &error))
+    }
+
+    /// Forgets the attempt's `rows`, which the next attempt will meet again.
+    pub fn withdraw(self, rows: u64) {
+        self.job.count.fetch_sub(rows, Ordering::Relaxed);
+    }
+}
+
+fn cannot_write(path: &Path, error: &io::Error) -> Error {
     Error::new(format!("cannot write the reject file {}: {error}", path.display()))
         .help("give `--rejects` a file in a folder that exists and has room")
         .of_job()

@@ -1,6 +1,5 @@
 //! The writer's end of a task: the channel, then conversion into the wanted types.
 
-use arrow::array::{BooleanArray, BooleanBufferBuilder};
 use arrow::datatypes::SchemaRef;
 
 use super::counters::Side;
@@ -48,8 +47,8 @@ impl<'a> Input<'a> {
             drop(tally);
 
             let (records, rejections) = self.converter.convert(&batch.records)?;
-            let dirty = self.task.reject_rows(Side::Writer, &batch, rejections)?;
-            let batch = without_rows(Batch { records, origin: batch.origin }, &dirty)?;
+            self.task.reject_rows(Side::Writer, &batch, &rejections)?;
+            let batch = Batch { records, origin: batch.origin }.without(&rejections)?;
             if batch.num_rows() > 0 {
                 return Ok(Some(batch));
             }
@@ -59,17 +58,13 @@ impl<'a> Input<'a> {
     /// Counts rows of `batch` as dirty, and gives the batch without them. A row that is named more
     /// than once counts once, for its first reason. Fails once the error limit is passed.
     pub fn reject(&self, batch: &Batch, rejections: Vec<Rejection>) -> Result<Batch> {
-        let dirty = self.task.reject_rows(Side::Writer, batch, rejections)?;
-        without_rows(batch.clone(), &dirty)
+        self.task.reject_rows(Side::Writer, batch, &rejections)?;
+        batch.without(&rejections)
     }
-}
 
-fn without_rows(batch: Batch, rows: &[usize]) -> Result<Batch> {
-    if rows.is_empty() {
-        return Ok(batch);
+    /// Says that `rows` more are in the target for good. From then on the task is repeated only if
+    /// the writer is idempotent.
+    pub fn mark_committed(&self, rows: u64) {
+        self.task.ledger.tally().committed += rows;
     }
-    let mut keep = BooleanBufferBuilder::new(batch.num_rows());
-    keep.append_n(batch.num_rows(), true);
-    rows.iter().for_each(|row| keep.set_bit(*row, false));
-    batch.filter(&BooleanArray::new(keep.finish(), None))
 }

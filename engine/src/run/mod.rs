@@ -12,6 +12,7 @@ mod output;
 mod pipeline;
 mod plan;
 mod preview;
+mod retry;
 mod scheduler;
 mod task;
 mod throttle;
@@ -36,7 +37,9 @@ use transfer::Transfer;
 
 use crate::convert::Conventions;
 use crate::job::settings::{Rate, Settings};
-use crate::{ByteSize, Job, JobContext, Registry, Report, Result, SplitAdvice, Stage};
+use crate::{
+    ByteSize, Error, Job, JobContext, Registry, Report, Result, SplitAdvice, Stage, TaskLayout,
+};
 
 /// What the caller can set from outside the job file.
 #[derive(Clone, Debug, Default)]
@@ -187,12 +190,18 @@ impl Run {
             (self.settings.job.setting.error_limit, self.settings.logged_dirty_rows);
         let dirty = DirtyRows::new(limit, logged, self.options.rejects.as_deref())?;
         let flows = self.init()?;
+        // `preSql` may fill the source, so as in DataX it comes before the split, unless the split
+        // can still show that the job is wrong.
+        let counts_tasks =
+            |pipeline: &Pipeline| matches!(pipeline.writer.layout(), TaskLayout::Exactly(_));
+        let early_plan =
+            self.pipelines.iter().any(counts_tasks).then(|| self.split()).transpose()?;
         for pipeline in &self.pipelines {
             log::info!("{}, in the time zone {}", pipeline.name, self.context.conventions.zone());
             self.context.check_cancelled()?;
             pipeline.writer.prepare(&self.context)?;
         }
-        let plan = self.split()?;
+        let plan = early_plan.map_or_else(|| self.split(), Ok)?;
         observer.planned(&plan);
         Transfer::new(self, &flows, &plan, &dirty).execute(report, observer)?;
         for pipeline in &self.pipelines {
@@ -209,18 +218,32 @@ impl Run {
     fn split(&self) -> Result<Plan> {
         let mut tasks = Vec::new();
         for (content, pipeline) in self.pipelines.iter().enumerate() {
-            // Order holds only within a task, and a keyed target keeps the last row for each key.
-            let keeps_order = self.wanted_channels == 1 && pipeline.writer.is_keyed();
-            let auto_split = self.settings.job.setting.auto_split.unwrap_or(true) && !keeps_order;
+            let layout = pipeline.writer.layout();
+            let auto_split = match layout {
+                TaskLayout::Free | TaskLayout::Single => true,
+                TaskLayout::Keyed => self.wanted_channels > 1,
+                TaskLayout::Exactly(_) => false,
+            };
+            let auto_split = auto_split && self.settings.job.setting.auto_split != Some(false);
             let advice = SplitAdvice::new(self.wanted_channels, auto_split);
             let splits = pipeline.reader.split(advice, &self.context)?;
-            if pipeline.writer.is_single_stream() {
-                tasks.push(PlannedTask { content, splits });
-            } else {
-                tasks.extend(
-                    splits.into_iter().map(|split| PlannedTask { content, splits: vec![split] }),
-                );
-            }
+            let slices: Vec<Vec<_>> = match layout {
+                TaskLayout::Single => vec![splits],
+                TaskLayout::Exactly(wanted) if wanted != splits.len() => {
+                    let cause = format!(
+                        "the target has {wanted} tables, but the source {} tasks",
+                        splits.len()
+                    );
+                    return Err(Error::new(cause)
+                        .help("name one target table, or one for each task of the source"));
+                }
+                _ => splits.into_iter().map(|split| vec![split]).collect(),
+            };
+            tasks.extend(slices.into_iter().enumerate().map(|(slice, splits)| PlannedTask {
+                content,
+                slice,
+                splits,
+            }));
         }
         Ok(Plan::new(tasks, self.budget.channels, self.settings.channels_per_group.get()))
     }

@@ -7,7 +7,7 @@ use arrow::datatypes::SchemaRef;
 use super::counters::Side;
 use super::task::Task;
 use super::throttle::Throttle;
-use crate::{Batch, DirtyRow, Error, JobContext, Result, Transform};
+use crate::{Batch, DirtyRow, Error, JobContext, Rejection, Result, Transform};
 
 /// Where a [`crate::Reader`] sends the rows of its split.
 pub struct Output<'a> {
@@ -58,6 +58,12 @@ impl<'a> Output<'a> {
         Ok(())
     }
 
+    /// Sends the rows that none of `rejections` names, and counts the others as dirty.
+    pub fn send_except(&mut self, batch: Batch, rejections: Vec<Rejection>) -> Result<()> {
+        self.task.reject_rows(Side::Reader, &batch, &rejections)?;
+        self.send(batch.without(&rejections)?)
+    }
+
     /// Leaves out a row that could not be read. Fails once the error limit is passed.
     pub fn reject(&mut self, row: DirtyRow) -> Result<()> {
         self.task.reject(Side::Reader, &row)
@@ -75,9 +81,10 @@ impl<'a> Output<'a> {
         let start = Instant::now();
         for transform in self.transforms {
             let transformed = transform.apply(&batch.records)?;
-            let dirty = self.task.reject_rows(Side::Transformer, &batch, transformed.rejections)?;
+            let dirty =
+                self.task.reject_rows(Side::Transformer, &batch, &transformed.rejections)?;
             let gone = batch.num_rows() - transformed.records.num_rows();
-            self.task.ledger.tally().filtered += (gone - dirty.len()) as u64;
+            self.task.ledger.tally().filtered += (gone - dirty) as u64;
             let origin = match &transformed.kept {
                 Some(kept) => batch.origin.filter(kept),
                 None => batch.origin,

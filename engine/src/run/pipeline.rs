@@ -84,7 +84,8 @@ impl Pipeline {
         let columns =
             transforms.iter().rfold(wanted.columns.clone(), |wants, step| step.input_wants(&wants));
         let ragged = wanted.ragged && transforms.is_empty();
-        let delivered = self.reader.negotiate(offered.clone(), &Wants { columns, ragged })?;
+        let delivered =
+            self.reader.negotiate(offered.clone(), &Wants { columns, ragged, ..wanted })?;
         let (transforms, transformed) = match delivered == offered {
             true => (transforms, transformed),
             false => self.compile(&delivered, job)?,

@@ -25,7 +25,9 @@ pub struct Plan {
 pub struct PlannedTask {
     /// The entry of `job.content` that it belongs to.
     pub content: usize,
-    /// What it reads: one split, or all of them for a writer that takes a single stream.
+    /// Its number among the tasks of that entry.
+    pub slice: usize,
+    /// What it reads: one split, or all of them for a writer that takes a single task.
     pub splits: Vec<Split<serde_json::Value>>,
 }
 
@@ -96,6 +98,7 @@ mod tests {
     fn plan(servers: &[&str], channels: usize) -> Plan {
         let task = |server: &&str| PlannedTask {
             content: 0,
+            slice: 0,
             splits: vec![Split::new(serde_json::Value::Null, "").with_resource(*server)],
         };
         Plan::new(servers.iter().map(task).collect(), channels, 5)

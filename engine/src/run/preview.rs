@@ -51,9 +51,10 @@ impl Run {
                 };
                 let task = Task {
                     id,
+                    slice: id,
                     job,
                     ledger: &Ledger::default(),
-                    dirty: &dirty,
+                    dirty: dirty.attempt(),
                     channel: Channel::new(0),
                 };
                 let throttle = Throttle { job: &unlimited(), channel: unlimited() };

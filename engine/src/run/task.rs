@@ -4,7 +4,7 @@ use std::thread;
 
 use super::channel::Channel;
 use super::counters::{Ledger, Side};
-use super::dirty::DirtyRows;
+use super::dirty::AttemptRejects;
 use super::pipeline::Flow;
 use super::throttle::Throttle;
 use super::{Input, Output};
@@ -14,9 +14,10 @@ use crate::{Batch, DirtyRow, Error, ErrorKind, JobContext, Rejection, Result};
 /// The task that a reader or a writer is working on.
 pub struct Task<'a> {
     pub(super) id: usize,
+    pub(super) slice: usize,
     pub(super) job: &'a JobContext,
     pub(super) ledger: &'a Ledger,
-    pub(super) dirty: &'a DirtyRows,
+    pub(super) dirty: AttemptRejects<'a>,
     pub(super) channel: Channel,
 }
 
@@ -24,6 +25,11 @@ impl Task<'_> {
     /// The task's number in the job, from 0.
     pub fn id(&self) -> usize {
         self.id
+    }
+
+    /// Its number among the tasks of its entry of `job.content`, in the order of the splits.
+    pub fn slice(&self) -> usize {
+        self.slice
     }
 
     /// Leaves a message for the handlers and the report.
@@ -73,39 +79,38 @@ impl Task<'_> {
 
     pub(super) fn reject(&self, side: Side, row: &DirtyRow) -> Result<()> {
         self.record(side, row)?;
-        self.dirty.check_count()
+        self.dirty.job.check_count()
     }
 
-    /// Counts the rows as dirty, and gives their indexes, each once and in order.
+    /// Counts the rows as dirty, each once, and gives their number.
     pub(super) fn reject_rows(
         &self,
         side: Side,
         batch: &Batch,
-        mut rejections: Vec<Rejection>,
-    ) -> Result<Vec<usize>> {
+        rejections: &[Rejection],
+    ) -> Result<usize> {
         if rejections.is_empty() {
-            return Ok(Vec::new());
+            return Ok(0);
         }
+        let mut rejections: Vec<&Rejection> = rejections.iter().collect();
         rejections.sort_by_key(|rejection| rejection.row);
         rejections.dedup_by_key(|rejection| rejection.row);
         let rows: Vec<usize> = rejections.iter().map(|rejection| rejection.row).collect();
-        if self.dirty.wants_details() {
+        if self.dirty.job.wants_details() {
             let fields = batch.records.schema_ref().fields();
             let texts = row_texts(&batch.records, &rows, self.job.conventions());
             for (Rejection { row, column, reason }, values) in rejections.into_iter().zip(texts) {
                 let column =
                     column.and_then(|index| fields.get(index)).map(|field| field.name().clone());
-                self.record(
-                    side,
-                    &DirtyRow { location: batch.origin.locate(row), column, reason, values },
-                )?;
+                let location = batch.origin.locate(*row);
+                self.record(side, &DirtyRow { location, column, reason: reason.clone(), values })?;
             }
         } else {
             self.tally_dirty(side, rows.len(), batch.num_bytes() * rows.len() / batch.num_rows());
-            self.dirty.count(rows.len());
+            self.dirty.job.count(rows.len() as u64);
         }
-        self.dirty.check_count()?;
-        Ok(rows)
+        self.dirty.job.check_count()?;
+        Ok(rows.len())
     }
 
     fn record(&self, side: Side, row: &DirtyRow) -> Result<()> {

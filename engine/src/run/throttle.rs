@@ -61,7 +61,7 @@ impl Throttle<'_> {
         let now = Instant::now();
         let until = self.job.book(rows, bytes, now).max(self.channel.book(rows, bytes, now));
         if until > now {
-            job.block_on(async { tokio::time::sleep_until(until.into()).await })?;
+            job.sleep(until - now)?;
         }
         Ok(until.saturating_duration_since(now))
     }

@@ -1,11 +1,14 @@
 //! The part of a run that moves rows: the tasks, then the commit or the abort.
 
+use std::sync::{OnceLock, RwLock};
+
 use serde_json::Value as Json;
 
 use super::channel::Channel;
 use super::counters::{Ledger, Tally};
 use super::dirty::DirtyRows;
 use super::pipeline::{Flow, Pipeline};
+use super::retry::Retry;
 use super::scheduler::run_tasks;
 use super::task::Task;
 use super::throttle::{Limiter, Throttle};
@@ -19,12 +22,16 @@ pub(super) struct Transfer<'a> {
     dirty: &'a DirtyRows,
     limiter: Limiter,
     ledgers: Vec<Ledger>,
+    turns: RwLock<()>,
+    rejects_error: OnceLock<Error>,
 }
 
 impl<'a> Transfer<'a> {
     pub fn new(run: &'a Run, flows: &'a [Flow], plan: &'a Plan, dirty: &'a DirtyRows) -> Self {
         let ledgers = plan.tasks.iter().map(|_| Ledger::default()).collect();
-        Self { run, flows, plan, dirty, limiter: Limiter::new(run.job_rate()), ledgers }
+        let (limiter, turns, rejects_error) =
+            (Limiter::new(run.job_rate()), RwLock::default(), OnceLock::new());
+        Self { run, flows, plan, dirty, limiter, ledgers, turns, rejects_error }
     }
 
     /// Moves the rows and commits them, or else removes what was staged. Fills in `report`.
@@ -38,6 +45,7 @@ impl<'a> Transfer<'a> {
         let job = &self.run.context;
         let (receipts, outcome) =
             run_tasks(self.plan, job, |id| self.run_task(id), (interval, show_progress));
+        self.run.pipelines.iter().for_each(|pipeline| pipeline.reader.close());
         self.measure(report);
         self.collect_messages(report);
 
@@ -46,7 +54,7 @@ impl<'a> Transfer<'a> {
             by_pipeline[task.content].extend(receipt);
         }
         let mut committed = 0;
-        let flushed = self.dirty.flush();
+        let flushed = self.rejects_error.get().cloned().map_or(Ok(()), Err);
         let outcome = (outcome.and(flushed))
             .and_then(|()| self.check_totals(report))
             .and_then(|()| self.commit(&by_pipeline, &mut committed, report));
@@ -59,22 +67,51 @@ impl<'a> Transfer<'a> {
         outcome
     }
 
+    /// Runs a task, again if it meets a passing fault and the writer makes that safe.
     fn run_task(&self, id: usize) -> Result<Json> {
-        let planned = &self.plan.tasks[id];
+        let (job, ledger) = (&self.run.context, &self.ledgers[id]);
+        let guarantee = self.run.pipelines[self.plan.tasks[id].content].writer.guarantee();
+        let mut retry = Retry::new(self.run.settings.fail_over);
+        loop {
+            let channel = Channel::new(self.run.budget.channel_capacity);
+            let (slice, dirty) = (self.plan.tasks[id].slice, self.dirty.attempt());
+            let task = Task { id, slice, job, ledger, dirty, channel };
+            let outcome = retry.in_turn(&self.turns, || self.attempt(&task));
+            let tally = *ledger.tally();
+            match outcome
+                .as_ref()
+                .err()
+                .and_then(|error| Some((error, retry.after(error, guarantee, &tally)?)))
+            {
+                Some((error, pause)) => {
+                    job.warn(format!("task {id} runs again: {}", error.message()));
+                    task.dirty.withdraw(tally.records().dirty);
+                    *ledger.tally() = Tally { retried: 1, ..Tally::default() };
+                    ledger.messages().clear();
+                    job.sleep(pause)?;
+                }
+                None => {
+                    ledger.tally().finished = outcome.is_ok().into();
+                    // A receipt must reach the caller, who commits it or aborts it.
+                    task.dirty.keep().unwrap_or_else(|error| drop(self.rejects_error.set(error)));
+                    return outcome;
+                }
+            }
+        }
+    }
+
+    fn attempt(&self, task: &Task<'_>) -> Result<Json> {
+        task.job.check_cancelled()?;
+        let planned = &self.plan.tasks[task.id];
         let Pipeline { reader, writer, .. } = &self.run.pipelines[planned.content];
-        let ledger = &self.ledgers[id];
-        let channel = Channel::new(self.run.budget.channel_capacity);
-        let task = Task { id, job: &self.run.context, ledger, dirty: self.dirty, channel };
         let throttle =
             Throttle { job: &self.limiter, channel: Limiter::new(self.run.settings.channel_rate) };
-        let receipt = task.run(
+        task.run(
             &self.flows[planned.content],
             throttle,
             |output| planned.splits.iter().try_for_each(|split| reader.read(&split.part, output)),
             |input| writer.write(input),
-        )?;
-        ledger.tally().finished = 1;
-        Ok(receipt)
+        )
     }
 
     fn check_totals(&self, report: &Report) -> Result<()> {
@@ -114,7 +151,7 @@ impl<'a> Transfer<'a> {
             let staged = self.run.pipelines[task.content].writer.guarantee() == Guarantee::Staged;
             let tally = ledger.tally();
             let visible = tally.finished == 1 && (!staged || task.content < committed_pipelines);
-            if visible { tally.records().written } else { 0 }
+            if visible { tally.records().written } else { tally.committed }
         });
         landed.sum()
     }
@@ -126,6 +163,7 @@ impl<'a> Transfer<'a> {
         report.records = total.records();
         report.bytes = total.received_bytes;
         (report.tasks.total, report.tasks.finished) = (tallies.len(), total.finished as usize);
+        report.tasks.retried = total.retried as usize;
         report.elapsed_seconds = elapsed.as_secs_f64();
         report.progress = self.progress(&tallies);
         report.bottleneck = total.bottleneck();

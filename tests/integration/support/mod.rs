@@ -12,14 +12,12 @@
 //! assert_eq!(sandbox.report()["records"]["written"], 2);
 //! ```
 
-#![allow(dead_code, unused_imports)]
-
 mod job;
 mod process;
 mod python;
 mod sandbox;
 
 pub use job::{Job, plugin};
-pub use process::{Program, Run, Running, wait_until};
+pub use process::{Program, Run};
 pub use python::provided;
 pub use sandbox::{BINARY, REPOSITORY, Sandbox};

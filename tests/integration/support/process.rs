@@ -17,7 +17,7 @@ const TIME_ZONE: &str = "Asia/Shanghai";
 
 /// Polls until `condition` holds, and fails the test if it never does.
 #[track_caller]
-pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
+fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
     let start = Instant::now();
     while !condition() {
         assert!(start.elapsed() < PATIENCE, "gave up waiting until {what}");
@@ -48,11 +48,6 @@ impl Program {
 
     pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
         self.0.env(name, value);
-        self
-    }
-
-    pub fn stdin(mut self, input: impl Into<Stdio>) -> Self {
-        self.0.stdin(input);
         self
     }
 

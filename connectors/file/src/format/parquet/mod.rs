@@ -10,8 +10,8 @@ use arrow::datatypes::{DataType, Field, FieldRef};
 use datax_arrow_engine::Error;
 use parquet::errors::ParquetError;
 
-pub(crate) use read::{ParquetRead, ParquetReadOptions};
-pub(crate) use write::{ParquetWrite, ParquetWriteOptions};
+pub(crate) use read::ParquetRead;
+pub(crate) use write::ParquetWrite;
 
 /// In Thrift's compact form, starts a 32-bit field whose number follows that of the last field.
 const THRIFT_NEXT_I32: u8 = 0x15;

@@ -135,7 +135,9 @@ impl WriteFormat for TextWriter {
             false => Want::Text,
         };
         let columns = offered.fields().iter().map(|field| want(field.data_type())).collect();
-        Ok(Wants { columns, ragged: self.header.is_some() && self.sql.is_none() })
+        let mut wants = Wants::new(columns);
+        wants.ragged = self.header.is_some() && self.sql.is_none();
+        Ok(wants)
     }
 
     fn extension(&self) -> &str {

@@ -7,8 +7,8 @@ use arrow::array::{
 };
 use arrow::compute::{cast, take};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-use datax_arrow_engine::convert::{Converter, TextParser, row_texts};
-use datax_arrow_engine::{Batch, DirtyRow, Error, Origin, Output, Rejection, Result, Want};
+use datax_arrow_engine::convert::{Converter, TextParser};
+use datax_arrow_engine::{Batch, Error, Origin, Output, Result, Want};
 
 use super::columns::{Columns, Content, Layout};
 use super::types::relaxed;
@@ -102,27 +102,7 @@ impl RowMaker {
         rejections.extend(unfit);
         let arrays = converted.columns().to_vec();
         let records = RecordBatch::try_new_with_options(self.schema.clone(), arrays, &options)?;
-        let batch = Batch { records, origin };
-        if rejections.is_empty() {
-            return output.send(batch);
-        }
-
-        rejections.sort_by_key(|rejection| rejection.row);
-        rejections.dedup_by_key(|rejection| rejection.row);
-        let dirty: Vec<usize> = rejections.iter().map(|rejection| rejection.row).collect();
-        let texts = row_texts(decoded, &dirty, output.job().conventions());
-        let mut keep = vec![true; rows];
-        for (Rejection { row, column, reason }, values) in rejections.into_iter().zip(texts) {
-            keep[row] = false;
-            let column = column.map(|index| self.schema.field(index).name().clone());
-            output.reject(DirtyRow {
-                location: batch.origin.locate(row),
-                column,
-                reason,
-                values,
-            })?;
-        }
-        output.send(batch.filter(&keep.into())?)
+        output.send_except(Batch { records, origin }, rejections)
     }
 }
 

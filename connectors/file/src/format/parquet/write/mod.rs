@@ -126,7 +126,7 @@ impl WriteFormat for ParquetWrite {
             )?;
             columns.push(Want::Type(wanted));
         }
-        Ok(Wants { columns, ragged: false })
+        Ok(Wants::new(columns))
     }
 
     fn extension(&self) -> &str {
