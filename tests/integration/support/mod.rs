@@ -13,11 +13,13 @@
 //! ```
 
 mod job;
+mod postgres;
 mod process;
 mod python;
 mod sandbox;
 
 pub use job::{Job, plugin};
+pub use postgres::Postgres;
 pub use process::{Program, Run};
 pub use python::provided;
 pub use sandbox::{BINARY, REPOSITORY, Sandbox};
