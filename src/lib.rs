@@ -24,6 +24,7 @@ pub use datax_arrow_engine::*;
 pub fn registry() -> Registry {
     let mut registry = Registry::default();
     datax_arrow_file::register(&mut registry);
+    datax_arrow_sql::register(&mut registry);
     datax_arrow_stream::register(&mut registry);
     handlers::register(&mut registry);
     registry

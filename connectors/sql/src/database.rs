@@ -1,0 +1,129 @@
+//! One database of a job: where it is, how to log in, and the connections that tasks take turns on.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use datax_arrow_engine::{Error, JobContext, Result, Secret};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::dialect::{Connection, Dialect, Server, ServerOptions};
+use crate::url::Url;
+
+/// The keys that readers and writers share.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Login {
+    /// The user, unless the URL has one.
+    #[schemars(extend("x-sample" = ""))]
+    username: Option<String>,
+    /// The password, unless the URL has one, or `PGPASSWORD` or `MYSQL_PWD`.
+    #[schemars(extend("x-sample" = ""))]
+    password: Option<Secret>,
+    /// Statements that run first on each connection that moves rows.
+    session: Vec<String>,
+    /// Leaves the server's statement, idle and network timeouts in force for our connections.
+    keep_server_timeouts: bool,
+}
+
+pub(crate) struct Database {
+    pub url: Url,
+    server: Box<dyn Server>,
+    session: Vec<String>,
+}
+
+impl Database {
+    pub fn new(
+        text: &str,
+        login: &Login,
+        dialect: &Dialect,
+        options: ServerOptions,
+    ) -> Result<Self> {
+        let mut url = Url::parse(text)?;
+        if !dialect.schemes.contains(&url.scheme.as_str()) {
+            let error = Error::new(format!("this plugin does not take `{}:` URLs", url.scheme));
+            return Err(error.help(format!(
+                "give a `jdbc:{}:` URL, or use that database's plugin",
+                dialect.schemes[0]
+            )));
+        }
+        let from_environment =
+            || Some(Secret::new(std::env::var(dialect.password_variable?).ok()?));
+        let user =
+            login.username.clone().filter(|name| !name.trim().is_empty()).or(url.user.take());
+        url.user = user.map(|user| {
+            url.tenant.as_ref().map_or(user.clone(), |tenant| format!("{tenant}:{user}"))
+        });
+        let password = login.password.clone().filter(|password| !password.expose().is_empty());
+        url.password = password.or(url.password.take()).or_else(from_environment);
+
+        let options = ServerOptions { keep_server_timeouts: login.keep_server_timeouts, ..options };
+        let server = (dialect.server)(url.clone(), options)?;
+        Ok(Self { url, server, session: login.session.clone() })
+    }
+
+    /// A connection for `preSql` and `postSql`, which as in DataX does not run `session`.
+    pub fn connect_plainly(&self, job: &JobContext) -> Result<Box<dyn Connection>> {
+        self.server
+            .connect(job)
+            .map_err(|error| error.at(format!("cannot connect to {}", self.url.name())))
+    }
+
+    pub fn connect(&self, job: &JobContext) -> Result<Box<dyn Connection>> {
+        let mut connection = self.connect_plainly(job)?;
+        for (index, statement) in self.session.iter().enumerate() {
+            if let Some(statement) = statement_text(statement) {
+                connection
+                    .execute(statement)
+                    .map_err(|error| error.key(format!("session[{index}]")))?;
+            }
+        }
+        Ok(connection)
+    }
+}
+
+/// SQL from a job without its closing semicolon, unless it is blank.
+pub(crate) fn statement_text(sql: &str) -> Option<&str> {
+    let is_padding = |c: char| c.is_whitespace() || c == ';' || c == '；';
+    Some(sql.trim_start().trim_end_matches(is_padding)).filter(|sql| !sql.is_empty())
+}
+
+/// Idle connections, each with the number of its database.
+///
+/// One is opened only in place of an idle one to another database, or when none is idle. So there
+/// are never more than the tasks that run at once.
+#[derive(Default)]
+pub(crate) struct Pool(Mutex<Vec<(usize, Box<dyn Connection>)>>);
+
+impl Pool {
+    pub fn take(
+        &self,
+        database: usize,
+        open: impl FnOnce() -> Result<Box<dyn Connection>>,
+    ) -> Result<Box<dyn Connection>> {
+        let idle = {
+            let mut idle = self.idle();
+            let found = idle.iter().position(|(owner, _)| *owner == database);
+            found.map(|index| idle.swap_remove(index)).or_else(|| idle.pop())
+        };
+        match idle {
+            Some((owner, connection)) if owner == database => Ok(connection),
+            other => {
+                drop(other);
+                open()
+            }
+        }
+    }
+
+    /// Only for a connection whose last use went well.
+    pub fn give_back(&self, database: usize, connection: Box<dyn Connection>) {
+        self.idle().push((database, connection));
+    }
+
+    pub fn close(&self) {
+        self.idle().clear();
+    }
+
+    fn idle(&self) -> MutexGuard<'_, Vec<(usize, Box<dyn Connection>)>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

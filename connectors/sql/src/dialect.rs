@@ -1,0 +1,270 @@
+//! What one kind of database has to do. All else is the shared core.
+//!
+//! Table names, column lists and filters are SQL from the job, and are passed on as written. A name
+//! that a dialect takes from the catalogue is quoted, and a value is never pasted in unescaped.
+//!
+//! Errors come classified: a lost connection is transient, a deadlock or a lock timeout is a
+//! conflict, and only what is wrong with a row itself is a [`Refusal`].
+
+use std::ops::Range;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::{DataType, Field, SchemaRef};
+use datax_arrow_engine::convert::Charset;
+use datax_arrow_engine::{Error, JobContext, Rejection, Result, Want, Wants};
+
+use crate::url::Url;
+use crate::write::WriteMode;
+
+/// A family of databases that speak one protocol.
+pub(crate) struct Dialect {
+    /// The URL schemes that it takes, the usual one first.
+    pub schemes: &'static [&'static str],
+    /// The environment variable that its own client takes a password from.
+    pub password_variable: Option<&'static str>,
+    /// Whether a snapshot can be joined at any time and takes no lock. Only then is it the default.
+    pub exports_snapshots: bool,
+    /// Whether an integer column rounds `1.5`, as the server would. If not, the row is dirty.
+    pub rounds_to_integers: bool,
+    /// Whether its dates and timestamps can be infinite: see [`Wants::infinities`].
+    pub has_infinities: bool,
+    /// Checks a URL, without touching the network.
+    pub server: fn(Url, ServerOptions) -> Result<Box<dyn Server>>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct ServerOptions {
+    /// The server only speaks the protocol. Assume no more of it than plain `SELECT` and `INSERT`:
+    /// no bulk path, savepoints, snapshots or system catalogues.
+    pub compatible_only: bool,
+    /// Whether connections will write.
+    pub writes: bool,
+    /// Leaves the server's statement, idle and network timeouts in force, instead of lifting them.
+    pub keep_server_timeouts: bool,
+    /// The encoding that text columns really hold, whatever they declare.
+    pub mandatory_encoding: Option<Charset>,
+    /// Removes NUL from text where the server cannot store it, instead of refusing the row.
+    pub strip_nul: bool,
+}
+
+/// One database, not yet connected to.
+pub(crate) trait Server: Send + Sync {
+    /// Logs in, or fails within seconds. The connection's waits end when `job` is stopped.
+    fn connect(&self, job: &JobContext) -> Result<Box<dyn Connection>>;
+}
+
+/// One session. Dropping it rolls back what it has not committed.
+pub(crate) trait Connection: Send {
+    /// Runs statements and ignores their rows.
+    fn execute(&mut self, sql: &str) -> Result<()>;
+
+    /// The rows of a small result, as text.
+    fn query(&mut self, sql: &str) -> Result<Vec<Vec<Option<String>>>>;
+
+    /// `text` as a string literal.
+    fn literal(&self, text: &str) -> String;
+
+    /// Fails if the server is a replica that has stopped, or has not caught up with midnight.
+    fn check_replica(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// The columns of a query, without running it.
+    fn describe(&mut self, query: &str) -> Result<Vec<SourceColumn>>;
+
+    /// Streams a query's rows in batches of about [`datax_arrow_engine::BATCH_BYTES`]. A value that
+    /// its field cannot hold is a null there, and a rejection.
+    fn scan(&mut self, scan: &Scan<'_>, sink: &mut Sink<'_>) -> Result<()>;
+
+    /// What the catalogue knows of a table. It may be anything that `FROM` takes.
+    fn inspect(&mut self, table: &str) -> Result<TableFacts>;
+
+    /// About the `share` (up to 1) of the non-null keys, chosen at random, as SQL literals, in the
+    /// order in which the server compares them. Whole numbers are plain digits. Long keys, which
+    /// the server may sort by a prefix, are left out.
+    fn sample_keys(&mut self, keys: &Keys<'_>, share: f64) -> Result<Vec<String>>;
+
+    /// About how many rows meet `condition`, if the server can tell that reliably without a scan.
+    fn estimate_rows(&mut self, _table: &str, _condition: &str) -> Result<Option<u64>> {
+        Ok(None)
+    }
+
+    /// Lets other connections see `tables` as they are now, until this one is dropped, and gives the
+    /// token that they join by. A dialect that cannot export a snapshot holds off writers instead,
+    /// and is dropped as soon as the others have joined. There are no tables for a `querySql`.
+    fn share_snapshot(&mut self, tables: &[&str]) -> Result<String>;
+
+    /// Makes all later reads see the snapshot.
+    fn join_snapshot(&mut self, token: &str) -> Result<()>;
+
+    /// Resolves the table and its columns, and checks that they can be written in that mode.
+    /// Changes nothing.
+    fn target(&mut self, spec: &TargetSpec<'_>) -> Result<Box<dyn Target + '_>>;
+}
+
+pub(crate) struct Scan<'a> {
+    pub query: &'a str,
+    /// What [`SourceColumn::deliver`] gave for `wants` when the job started.
+    pub schema: &'a SchemaRef,
+    pub wants: &'a Wants,
+}
+
+pub(crate) type Sink<'a> = dyn FnMut(RecordBatch, Vec<Rejection>) -> Result<()> + 'a;
+
+/// A column of a query.
+#[derive(Clone, Debug)]
+pub(crate) struct SourceColumn {
+    /// In its natural type, and nullable.
+    pub field: Field,
+    /// Its field for a writer's wish. Most columns ignore the wish: see [`SourceColumn::natural`].
+    pub deliver: fn(&Field, &Want) -> Field,
+    /// Whether `ORDER BY` and a comparison with a literal agree on its order, so that ranges of it
+    /// cannot overlap.
+    pub splittable: bool,
+}
+
+impl SourceColumn {
+    pub fn natural(field: &Field, _: &Want) -> Field {
+        field.clone()
+    }
+}
+
+/// Estimates, all of which may be missing or stale. They decide only how even the splits are.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct TableFacts {
+    pub bytes: Option<u64>,
+    pub rows: Option<u64>,
+    /// The first column of the primary key, quoted.
+    pub key: Option<String>,
+    pub pages: Option<Pages>,
+}
+
+/// A table's storage, where ranges of it can be read cheaply. They hold only under a snapshot.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Pages {
+    pub count: u64,
+    /// The condition for a range. The last one ends at `u64::MAX`, which means no end.
+    pub condition: fn(Range<u64>) -> String,
+}
+
+/// The values of one column among the rows that a job reads.
+pub(crate) struct Keys<'a> {
+    pub table: &'a str,
+    pub column: &'a str,
+    /// Selects the job's rows that have a key.
+    pub condition: &'a str,
+}
+
+pub(crate) struct TargetSpec<'a> {
+    pub table: &'a str,
+    /// `None` for all columns that are not generated, in the table's order.
+    pub columns: Option<&'a [String]>,
+    pub mode: &'a WriteMode,
+}
+
+/// A table that is being written, over one connection.
+pub(crate) trait Target {
+    fn columns(&self) -> &[TargetColumn];
+
+    fn atomicity(&self) -> Atomicity;
+
+    /// Whether it has a primary or unique key.
+    fn has_key(&self) -> bool;
+
+    /// Starts or ends a transaction, or a savepoint inside one. A `Commit` may follow a `Rollback`.
+    /// Once sent, a `Commit` is waited for even if the job is stopped.
+    fn transact(&mut self, step: Step) -> Result<()>;
+
+    /// Makes the function that checks each batch before `load` gets it.
+    fn screen(&self) -> Screen {
+        Box::new(|records| Ok((records, Vec::new())))
+    }
+
+    /// Sends the rows as one unit, in their order, as they come. It may stop taking them at a
+    /// refusal, after which the core rolls the unit back. A warning of lost data is a refusal.
+    fn load(&mut self, rows: &mut Rows<'_>) -> Result<Option<Refusal>>;
+}
+
+/// Rejects what the server cannot be sent, or would change without saying so, and may put the rows
+/// into another form. It gives as many rows as it got.
+pub(crate) type Screen = Box<dyn Fn(RecordBatch) -> Result<(RecordBatch, Vec<Rejection>)>>;
+
+pub(crate) type Rows<'a> = dyn Iterator<Item = Result<RecordBatch>> + 'a;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct TargetColumn {
+    pub name: String,
+    pub accepts: Accepts,
+}
+
+/// What the core turns a column into before the dialect sees it.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Accepts {
+    Type(DataType),
+    /// A number that the server will fit to the column: `Int64`, a decimal of any width, or `Utf8`
+    /// that is a valid number, `NaN` or an infinity.
+    Number,
+    /// `Utf8` for the server to parse, in which times keep their fractions.
+    Literal,
+    /// Whatever the source has.
+    Anything,
+}
+
+/// What can be undone when the server refuses a row.
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
+pub(crate) enum Atomicity {
+    /// Nothing, as in MyISAM. Rows go one at a time.
+    None,
+    /// A whole transaction. Each unit is committed by itself.
+    Transactions,
+    /// A part of a transaction. A task is committed as a whole.
+    Savepoints,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Step {
+    Begin,
+    Commit,
+    Rollback,
+    Save,
+    Release,
+    /// Goes back to the savepoint, and releases it.
+    Undo,
+}
+
+impl Step {
+    /// The step in standard SQL.
+    pub fn statements(self) -> &'static [&'static str] {
+        match self {
+            Self::Begin => &["BEGIN"],
+            Self::Commit => &["COMMIT"],
+            Self::Rollback => &["ROLLBACK"],
+            Self::Save => &["SAVEPOINT datax_arrow"],
+            Self::Release => &["RELEASE SAVEPOINT datax_arrow"],
+            Self::Undo => &["ROLLBACK TO SAVEPOINT datax_arrow", "RELEASE SAVEPOINT datax_arrow"],
+        }
+    }
+}
+
+/// The server's objection to one or more of the rows.
+#[derive(Clone, Debug)]
+pub(crate) struct Refusal {
+    pub reason: String,
+    /// The index of the column that it names, if it names one.
+    pub column: Option<usize>,
+}
+
+/// `name` between two `quote`s, with those inside it doubled.
+pub(crate) fn quoted(name: &str, quote: char) -> String {
+    format!("{quote}{}{quote}", name.replace(quote, &format!("{quote}{quote}")))
+}
+
+/// The error for a name that is not among a table's `columns`.
+pub(crate) fn no_such_column<'a>(
+    table: &str,
+    name: &str,
+    columns: impl IntoIterator<Item = &'a str>,
+) -> Error {
+    Error::new(format!("{table} has no column {name}"))
+        .help(datax_arrow_engine::suggest(name.trim_matches(['"', '`']), columns))
+}

@@ -1,0 +1,21 @@
+//! SQL databases for datax-arrow: one core, and a small dialect for each family.
+//!
+//! The core has the parameters, the URLs, splitting, `preSql` and `postSql`, and the isolation of
+//! dirty rows. A dialect has its wire protocol, its types and its catalogue.
+
+mod database;
+mod dialect;
+mod products;
+mod read;
+mod sqlite;
+mod tables;
+mod tls;
+mod url;
+mod write;
+
+use datax_arrow_engine::Registry;
+
+/// Adds the readers and writers of the SQL databases.
+pub fn register(registry: &mut Registry) {
+    sqlite::register(registry);
+}

@@ -1,0 +1,63 @@
+//! A name by which job files know a database, mapped onto a dialect.
+
+use datax_arrow_engine::Registry;
+
+use crate::dialect::{Dialect, ServerOptions};
+use crate::read::SqlReader;
+use crate::write::SqlWriter;
+
+pub(crate) struct Product {
+    /// The plugins' names, less `reader` and `writer`.
+    name: &'static str,
+    title: &'static str,
+    pub dialect: &'static Dialect,
+    /// It speaks the dialect's protocol, and is another server.
+    pub compatible_only: bool,
+    pub default_mode: &'static str,
+}
+
+impl Product {
+    pub const fn native(
+        name: &'static str,
+        title: &'static str,
+        dialect: &'static Dialect,
+    ) -> Self {
+        Self { name, title, dialect, compatible_only: false, default_mode: "insert" }
+    }
+
+    pub const fn compatible(
+        name: &'static str,
+        title: &'static str,
+        dialect: &'static Dialect,
+    ) -> Self {
+        Self { compatible_only: true, ..Self::native(name, title, dialect) }
+    }
+
+    pub const fn with_mode(self, default_mode: &'static str) -> Self {
+        Self { default_mode, ..self }
+    }
+
+    pub fn options(&self) -> ServerOptions {
+        ServerOptions { compatible_only: self.compatible_only, ..ServerOptions::default() }
+    }
+
+    pub fn register_reader(&'static self, registry: &mut Registry) {
+        let name = format!("{}reader", self.name);
+        registry
+            .reader(&name, &self.summary("Reads"), |params, job| SqlReader::new(self, params, job));
+    }
+
+    pub fn register_writer(&'static self, registry: &mut Registry) {
+        let name = format!("{}writer", self.name);
+        registry.writer(&name, &self.summary("Writes"), |params, _| SqlWriter::new(self, params));
+    }
+
+    pub fn summary(&self, verb: &str) -> String {
+        let caveat = if self.compatible_only {
+            ", by its protocol; not run against that server"
+        } else {
+            ""
+        };
+        format!("{verb} {}{caveat}", self.title)
+    }
+}

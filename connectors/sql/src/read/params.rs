@@ -1,0 +1,112 @@
+//! A reader's parameters, and the queries that they stand for.
+
+use std::num::NonZeroUsize;
+
+use datax_arrow_engine::convert::Charset;
+use datax_arrow_engine::{Error, JobContext, Result};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::database::statement_text;
+use crate::tables;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Params {
+    /// The databases, each with its tables or queries.
+    pub connection: Vec<ConnectionParams>,
+    /// SQL expressions. `_source_table` and `_source_database` give a row's origin.
+    #[serde(default = "all_columns")]
+    pub column: Vec<String>,
+    /// An SQL condition on the rows.
+    #[serde(rename = "where")]
+    pub filter: Option<String>,
+    /// A column of whole numbers, text or dates, by whose ranges tasks share a table.
+    pub split_pk: Option<String>,
+    /// With `splitPk`, the ranges for each channel of a connection with one table. Default 5.
+    pub split_factor: Option<NonZeroUsize>,
+    /// Whether all tasks read one snapshot. On for PostgreSQL; off for MySQL, where it takes a brief lock.
+    pub consistent_snapshot: Option<bool>,
+    /// Health checks: a URL is used only if each of these gives one row that holds 0.
+    #[serde(default)]
+    pub pre_sql: Vec<String>,
+    /// MySQL: passes over a replica that has stopped, or has not caught up with midnight.
+    pub check_slave: Option<bool>,
+    /// MySQL: the encoding that text columns really hold, whatever they declare.
+    pub mandatory_encoding: Option<String>,
+    /// Accepted for DataX's sake: rows always stream.
+    #[serde(rename = "fetchSize")]
+    _fetch_size: Option<i64>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct ConnectionParams {
+    /// JDBC or native URLs of one database. The first that answers is used.
+    #[serde(alias = "url")]
+    pub jdbc_url: Vec<String>,
+    /// Tables or views. `t_[0-99]` stands for a hundred.
+    #[serde(default)]
+    #[schemars(extend("x-sample" = [""]))]
+    table: Vec<String>,
+    /// Instead of tables, whole queries. Each is one task.
+    #[serde(default)]
+    query_sql: Vec<String>,
+}
+
+pub(crate) fn all_columns() -> Vec<String> {
+    vec!["*".to_owned()]
+}
+
+/// What a `connection` entry reads.
+pub(super) enum Subject {
+    Table(String),
+    Query(String),
+}
+
+impl Params {
+    pub(super) fn check(&mut self, job: &JobContext) -> Result<()> {
+        let text =
+            |key: &Option<String>| key.as_deref().and_then(statement_text).map(str::to_owned);
+        (self.filter, self.split_pk) = (text(&self.filter), text(&self.split_pk));
+        if self.connection.is_empty() {
+            let error = Error::new("the list is empty").key("connection");
+            return Err(error.help("add an entry with a `jdbcUrl` and a `table`"));
+        }
+        let has_queries = self.connection.iter().any(|entry| !entry.queries().is_empty());
+        if has_queries
+            && (self.filter.is_some() || self.split_pk.is_some() || self.column != all_columns())
+        {
+            job.warn("`column`, `where` and `splitPk` do not apply to a `querySql`");
+        }
+        if !has_queries && self.column.iter().all(|column| column.trim().is_empty()) {
+            return Err(Error::new("the list is empty")
+                .key("column")
+                .help(r#"write ["*"] for all columns"#));
+        }
+        Ok(())
+    }
+
+    pub(super) fn encoding(&self) -> Result<Option<Charset>> {
+        let name = self.mandatory_encoding.as_deref().filter(|name| !name.trim().is_empty());
+        name.map(str::parse).transpose().map_err(|error: Error| error.key("mandatoryEncoding"))
+    }
+}
+
+impl ConnectionParams {
+    fn queries(&self) -> Vec<&str> {
+        self.query_sql.iter().filter_map(|sql| statement_text(sql)).collect()
+    }
+
+    pub(super) fn subjects(&self) -> Result<Vec<Subject>> {
+        let (tables, queries) = (tables::expand(&self.table)?, self.queries());
+        match (tables.is_empty(), queries.is_empty()) {
+            (false, true) => Ok(tables.into_iter().map(Subject::Table).collect()),
+            (true, false) => {
+                Ok(queries.into_iter().map(|sql| Subject::Query(sql.to_owned())).collect())
+            }
+            _ => Err(Error::new("it is not clear what to read")
+                .help("give either `table` or `querySql`")),
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! Decides the tasks of one database: DataX's, and more where a table is large.
+
+use datax_arrow_engine::{Error, JobContext, Result, SplitAdvice, Tag};
+
+use super::Selection;
+use super::params::Params;
+use super::split::{KeySplit, by_pages};
+use crate::dialect::{Connection, SourceColumn, TableFacts};
+
+const DEFAULT_SPLIT_FACTOR: usize = 5;
+
+pub(super) struct Planner<'a> {
+    pub params: &'a Params,
+    pub advice: SplitAdvice,
+    pub selections: &'a [Selection],
+    pub job: &'a JobContext,
+}
+
+/// The rows of a selection that one task reads.
+pub(super) struct Range {
+    pub condition: Option<String>,
+    pub bytes: Option<u64>,
+}
+
+impl Planner<'_> {
+    pub fn ranges(
+        &self,
+        selection: &Selection,
+        connection: &mut dyn Connection,
+        may_use_pages: bool,
+    ) -> Result<Vec<Range>> {
+        let Selection { facts, .. } = selection;
+        let whole = || vec![Range { condition: None, bytes: facts.bytes }];
+        let Some(table) = &selection.table else { return Ok(whole()) };
+        let total_bytes = self.selections.iter().filter_map(|each| each.facts.bytes).sum();
+        let by_size = self.advice.parts(facts.bytes.unwrap_or(0), total_bytes);
+        let by_datax = self.datax_ranges(selection);
+
+        let key = match (&self.params.split_pk, facts.pages) {
+            _ if by_datax.max(by_size) == 1 => return Ok(whole()),
+            (Some(key), _) => key,
+            (None, Some(pages)) if may_use_pages => {
+                return Ok(sized(by_pages(pages, by_size), facts));
+            }
+            (None, _) => match &facts.key {
+                Some(key) => key,
+                None => return Ok(whole()),
+            },
+        };
+        let column = key_column(connection, table, key)?;
+        if !column.splittable {
+            if self.params.split_pk.is_some() {
+                self.job.warn(format!("{table} is read as one task: ranges of a column of the type of {key} could overlap"));
+            }
+            return Ok(whole());
+        }
+        let data_type = column.field.data_type();
+        let is_integer = data_type.is_numeric() || Tag::of(&column.field).is_some();
+        let filter = self.params.filter.as_deref();
+        let conditions = KeySplit { connection, table, facts, filter, key, is_integer }
+            .ranges(by_datax.max(by_size))?;
+        if conditions.is_empty() {
+            return Ok(whole());
+        }
+        let mut ranges = sized(conditions, facts);
+        if self.params.split_pk.is_some() {
+            ranges.push(Range {
+                condition: Some(format!("{key} IS NULL")),
+                bytes: facts.bytes.map(|_| 0),
+            });
+        }
+        Ok(ranges)
+    }
+
+    /// DataX shares the channels among the tables, and gives a connection's only table more ranges.
+    fn datax_ranges(&self, selection: &Selection) -> usize {
+        let each = self.advice.channels.div_ceil(self.selections.len());
+        let factor =
+            self.params.split_factor.map_or(DEFAULT_SPLIT_FACTOR, |factor| factor.get().min(1000));
+        match self.params.split_pk {
+            Some(_) if each > 1 && selection.is_alone => each * factor,
+            Some(_) => each,
+            None => 1,
+        }
+    }
+}
+
+pub(super) fn key_column(
+    connection: &mut dyn Connection,
+    table: &str,
+    key: &str,
+) -> Result<SourceColumn> {
+    let columns = connection.describe(&format!("SELECT {key} FROM {table}"))?;
+    let [column] = <[_; 1]>::try_from(columns)
+        .map_err(|_| Error::new("it is not one column").help("name one"))?;
+    Ok(column)
+}
+
+fn sized(conditions: Vec<String>, facts: &TableFacts) -> Vec<Range> {
+    let bytes = facts.bytes.map(|bytes| bytes / conditions.len() as u64);
+    conditions.into_iter().map(|condition| Range { condition: Some(condition), bytes }).collect()
+}

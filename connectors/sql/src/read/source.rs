@@ -1,0 +1,116 @@
+//! One database that a job reads: choosing its URL, and giving tasks connections that share a snapshot.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use datax_arrow_engine::{Error, JobContext, Result};
+use serde::{Deserialize, Serialize};
+
+use super::params::Params;
+use crate::database::{Database, statement_text};
+use crate::dialect::Connection;
+
+pub(super) struct SourceDatabase {
+    /// Alternatives, with the one in use first.
+    candidates: Vec<Database>,
+    has_exported_snapshots: bool,
+    /// The connection that keeps an exported snapshot alive, or those that joined a frozen one.
+    held: Mutex<Vec<Box<dyn Connection>>>,
+}
+
+/// Which snapshot a task reads, as its split records it.
+#[derive(Clone, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) enum View {
+    Own,
+    Exported(String),
+    /// Only the connections that joined it can read it.
+    Frozen,
+}
+
+impl SourceDatabase {
+    pub fn new(candidates: Vec<Database>, has_exported_snapshots: bool) -> Self {
+        Self { candidates, has_exported_snapshots, held: Mutex::default() }
+    }
+
+    pub fn database(&self) -> &Database {
+        &self.candidates[0]
+    }
+
+    /// Settles on the first URL that answers and passes the job's health checks.
+    pub fn choose(&mut self, params: &Params, job: &JobContext) -> Result<Box<dyn Connection>> {
+        loop {
+            match connect_if_healthy(self.database(), params, job) {
+                Err(error) if self.candidates.len() > 1 => {
+                    job.check_cancelled()?;
+                    job.warn(format!("trying the next URL: {}", error.message()));
+                    self.candidates.remove(0);
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+
+    /// Takes a snapshot on `first`, for up to `tasks` tasks at once.
+    pub fn share(
+        &self,
+        mut first: Box<dyn Connection>,
+        tables: &[&str],
+        tasks: usize,
+        job: &JobContext,
+    ) -> Result<View> {
+        if self.has_exported_snapshots {
+            let token = first.share_snapshot(tables)?;
+            self.held().push(first);
+            return Ok(View::Exported(token));
+        }
+        // Logging in takes a while, so it comes before the lock, which ends when `first` is dropped.
+        let joiners = (0..tasks).map(|_| self.database().connect(job));
+        let mut joiners = joiners.collect::<Result<Vec<_>>>()?;
+        let token = first.share_snapshot(tables)?;
+        joiners.iter_mut().try_for_each(|connection| connection.join_snapshot(&token))?;
+        *self.held() = joiners;
+        Ok(View::Frozen)
+    }
+
+    pub fn connect(&self, view: &View, job: &JobContext) -> Result<Box<dyn Connection>> {
+        let mut connection = self.database().connect(job)?;
+        if let View::Exported(token) = view {
+            connection.join_snapshot(token)?;
+        }
+        Ok(connection)
+    }
+
+    pub fn take_frozen(&self) -> Result<Box<dyn Connection>> {
+        self.held().pop().ok_or_else(|| {
+            Error::new("the snapshot was lost with a connection that held it")
+                .help("run the job again")
+        })
+    }
+
+    pub fn held(&self) -> MutexGuard<'_, Vec<Box<dyn Connection>>> {
+        self.held.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn connect_if_healthy(
+    database: &Database,
+    params: &Params,
+    job: &JobContext,
+) -> Result<Box<dyn Connection>> {
+    let mut connection = database.connect(job)?;
+    let name = database.url.name();
+    if params.check_slave == Some(true) {
+        connection.check_replica().map_err(|error| error.at(&name).key("checkSlave"))?;
+    }
+    for sql in params.pre_sql.iter().filter_map(|sql| statement_text(sql)) {
+        let rows = connection.query(sql).map_err(|error| error.at(&name).key("preSql"))?;
+        if !matches!(&rows[..], [row] if row.first().is_some_and(|value| value.as_deref() == Some("0")))
+        {
+            let error = Error::new(format!("`{sql}` did not give one row that holds 0")).at(name);
+            return Err(error
+                .key("preSql")
+                .help("a reader's `preSql` is a health check; put set-up in `session`"));
+        }
+    }
+    Ok(connection)
+}

@@ -1,0 +1,221 @@
+//! Database URLs: JDBC's as DataX jobs have them, and the native ones.
+//!
+//! No URL library takes these: they list several hosts, and their passwords are often not escaped.
+
+use std::sync::LazyLock;
+
+use datax_arrow_engine::{Error, Result, Secret};
+use percent_encoding::percent_decode_str;
+use regex::Regex;
+
+const OCEANBASE_MARK: &str = "||_dsc_ob10_dsc_||";
+
+/// Hosts with numeric ports, then the path or the query: a URL that starts so has no user.
+static WITHOUT_USER: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"^((\[[0-9A-Fa-f:.]+\]|[^\[\]:/?@,]*)(:[0-9]+)?,?)*(/[^?@]*)?(\?|$)")
+        .expect("the pattern is valid")
+});
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Url {
+    /// In lower case, without `jdbc:`.
+    pub scheme: String,
+    /// To be tried in order. Never empty.
+    pub hosts: Vec<Host>,
+    /// For SQLite, the file.
+    pub database: String,
+    pub user: Option<String>,
+    pub password: Option<Secret>,
+    /// OceanBase's `cluster:tenant`, which goes before the user's name.
+    pub tenant: Option<String>,
+    properties: Vec<(String, String)>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Host {
+    pub name: String,
+    pub port: Option<u16>,
+}
+
+impl Url {
+    pub fn parse(text: &str) -> Result<Self> {
+        let text = text.trim();
+        let marked =
+            text.strip_prefix(OCEANBASE_MARK).and_then(|rest| rest.split_once(OCEANBASE_MARK));
+        let (tenant, text) =
+            marked.map_or((None, text), |(tenant, url)| (Some(tenant.to_owned()), url));
+        let text = text
+            .get(..5)
+            .filter(|start| start.eq_ignore_ascii_case("jdbc:"))
+            .map_or(text, |_| &text[5..]);
+        let (scheme, rest) = text.split_once(':').ok_or_else(|| malformed("it has no scheme"))?;
+        let mut url = Self { scheme: scheme.to_ascii_lowercase(), tenant, ..Self::default() };
+
+        // `jdbc:mysql:loadbalance://` has a second word, and `jdbc:postgresql:shop` no host.
+        let is_word = |text: &str| text.chars().all(|c| c.is_ascii_alphabetic() || c == ':');
+        let remote = rest.split_once("//").filter(|(mode, _)| is_word(mode)).map(|(_, rest)| rest);
+        let is_file = url.scheme == "sqlite";
+        let rest = match remote {
+            Some(rest) if !is_file => url.take_user(rest),
+            _ => remote.unwrap_or(rest),
+        };
+        let (place, query) = rest.split_once('?').unwrap_or((rest, ""));
+        let (hosts, database) = match remote {
+            Some(_) if !is_file => place.split_once('/').unwrap_or((place, "")),
+            _ => ("", place),
+        };
+        url.hosts = hosts.split(',').map(Host::parse).collect::<Result<_>>()?;
+        url.database = if is_file { database.to_owned() } else { decoded(database) };
+        for pair in query.split('&').filter(|pair| !pair.is_empty()) {
+            let (key, value) = pair.split_once('=').unwrap_or((pair, "true"));
+            let (key, value) = (key.trim().trim_start_matches("amp;"), decoded(value));
+            match key.to_ascii_lowercase().as_str() {
+                "user" | "username" => url.user = Some(value),
+                "password" => url.password = Some(Secret::new(value)),
+                _ => url.properties.push((key.to_owned(), value)),
+            }
+        }
+        Ok(url)
+    }
+
+    /// The user ends at the first `@` after which the rest makes sense.
+    fn take_user<'a>(&mut self, text: &'a str) -> &'a str {
+        if WITHOUT_USER.is_match(text) {
+            return text;
+        }
+        let mut splits = text.match_indices('@').map(|(at, _)| (&text[..at], &text[at + 1..]));
+        let Some((login, rest)) = splits.find(|(_, rest)| WITHOUT_USER.is_match(rest)) else {
+            return text;
+        };
+        let (user, password) =
+            login.split_once(':').map_or((login, None), |(user, password)| (user, Some(password)));
+        self.user = Some(decoded(user));
+        self.password = password.map(|written| Secret::new(decoded(Secret::new(written).expose())));
+        rest
+    }
+
+    /// The last value of a property, whose name matches in any letter case.
+    pub fn property(&self, name: &str) -> Option<&str> {
+        let found = self.properties.iter().rev().find(|(key, _)| key.eq_ignore_ascii_case(name));
+        found.map(|(_, value)| value.as_str())
+    }
+
+    /// A property that is true or false.
+    pub fn flag(&self, name: &str) -> Result<Option<bool>> {
+        let parse = |value: &str| match value.to_ascii_lowercase().as_str() {
+            "true" | "yes" | "1" => Ok(true),
+            "false" | "no" | "0" => Ok(false),
+            _ => Err(malformed(&format!("`{name}` is neither true nor false"))),
+        };
+        self.property(name).map(parse).transpose()
+    }
+
+    /// The hosts, without the database.
+    pub fn address(&self) -> String {
+        let show = |host: &Host| {
+            host.port.map_or(host.name.clone(), |port| format!("{}:{port}", host.name))
+        };
+        self.hosts.iter().map(show).collect::<Vec<_>>().join(",")
+    }
+
+    /// Names the database in messages. It holds no secret.
+    pub fn name(&self) -> String {
+        match self.scheme.as_str() {
+            "sqlite" => self.database.clone(),
+            _ => format!("{}/{}", self.address(), self.database),
+        }
+    }
+}
+
+impl Host {
+    fn parse(text: &str) -> Result<Self> {
+        let (name, port) = match text.rsplit_once(':') {
+            Some((name, port)) if !port.ends_with(']') => (
+                name,
+                Some(port.parse().map_err(|_| malformed("its port is not a number up to 65535"))?),
+            ),
+            _ => (text, None),
+        };
+        let name = name.trim().trim_matches(['[', ']']);
+        Ok(Self {
+            name: if name.is_empty() { "localhost".to_owned() } else { decoded(name) },
+            port,
+        })
+    }
+}
+
+/// A `%` that starts no escape stays as it is.
+fn decoded(text: &str) -> String {
+    percent_decode_str(text).decode_utf8().map_or_else(|_| text.to_owned(), String::from)
+}
+
+/// Never quotes the URL: in one that cannot be read, the password cannot be found either.
+fn malformed(why: &str) -> Error {
+    Error::new(format!("the URL cannot be read: {why}"))
+        .help("write it as `jdbc:mysql://host:3306/shop`, `postgres://host:5432/shop` or `jdbc:sqlite:shop.db`")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn login(text: &str) -> (Option<String>, Option<String>, String) {
+        let url = Url::parse(text).unwrap();
+        (
+            url.user.clone(),
+            url.password.as_ref().map(|secret| secret.expose().to_owned()),
+            url.name(),
+        )
+    }
+
+    #[test]
+    fn jdbc_urls_as_jobs_have_them() {
+        for (text, scheme, name) in [
+            ("jdbc:mysql://db:3306/shop?useUnicode=true", "mysql", "db:3306/shop"),
+            ("JDBC:MySQL:loadbalance://a:1,b/shop", "mysql", "a:1,b/shop"),
+            ("jdbc:postgresql://[::1]:5432/%E5%BA%93", "postgresql", "::1:5432/库"),
+            ("jdbc:postgresql:shop", "postgresql", "localhost/shop"),
+            ("jdbc:mysql://db?useSSL=false", "mysql", "db/"),
+            ("jdbc:sqlite:data/a@b%20.db", "sqlite", "data/a@b%20.db"),
+            ("sqlite:///var/shop.db?table=t", "sqlite", "/var/shop.db"),
+            (
+                "||_dsc_ob10_dsc_||c:t||_dsc_ob10_dsc_||jdbc:oceanbase://db:2883/x",
+                "oceanbase",
+                "db:2883/x",
+            ),
+        ] {
+            let url = Url::parse(text).unwrap();
+            assert_eq!((url.scheme.as_str(), url.name().as_str()), (scheme, name));
+        }
+        let url =
+            Url::parse("jdbc:mysql://db/x?useSSL=true&serverTimezone=GMT%2B8&usessl=no").unwrap();
+        assert_eq!(
+            (url.property("serverTimezone"), url.flag("useSSL").unwrap()),
+            (Some("GMT+8"), Some(false))
+        );
+    }
+
+    #[test]
+    fn a_password_may_be_escaped_or_not() {
+        let expected =
+            (Some("me".to_owned()), Some(r#"p@:/#%$x""#.to_owned()), "db:1/shop".to_owned());
+        assert_eq!(login(r#"postgres://me:p@:/#%$x"@db:1/shop?a=b@c"#), expected);
+        assert_eq!(login("postgres://me:p%40%3A%2F%23%25%24x%22@db:1/shop"), expected);
+        assert_eq!(login(r#"jdbc:postgresql://db:1/shop?user=me&password=p@:/#%$x""#), expected);
+    }
+
+    #[test]
+    fn any_escaped_password_comes_back_and_no_text_panics() {
+        let mut random = fastrand::Rng::with_seed(3);
+        for _ in 0..2000 {
+            let text: String = (0..random.usize(1..12))
+                .filter_map(|_| random.choice("@:/?#%&=,[]1a密".chars().collect::<Vec<_>>()))
+                .collect();
+            let escaped =
+                percent_encoding::utf8_percent_encode(&text, percent_encoding::NON_ALPHANUMERIC);
+            let url = Url::parse(&format!("mysql://me:longer{escaped}@db/shop")).unwrap();
+            assert_eq!(url.password.unwrap().expose(), format!("longer{text}"));
+            let _ = Url::parse(&format!("mysql://{}", text.replace(':', "")));
+        }
+    }
+}

@@ -1,0 +1,222 @@
+//! Turns the source's columns into what the table's columns accept.
+//!
+//! DataX hands the server text and lets it cast. The engine's conversions stand in for that, with
+//! the differences that are particular to SQL: empty text is a null number, and an integer column
+//! does not cut a fraction off.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, StringArray};
+use arrow::compute::kernels::cmp::eq;
+use arrow::compute::nullif;
+use arrow::datatypes::{DataType, Decimal128Type, Field, Schema, SchemaRef};
+use datax_arrow_engine::convert::{Conventions, Converter, TextParser, TextRenderer};
+use datax_arrow_engine::{DeclaredType, Rejection, Result, Tag, Want};
+
+use crate::dialect::{Accepts, Screen, Target};
+
+/// Holds any 64-bit integer, and 18 places to look for a fraction in.
+const WITH_FRACTION: DataType = DataType::Decimal128(38, 18);
+
+#[derive(Clone, Copy)]
+pub(super) struct Rules {
+    pub empty_as_null: bool,
+    pub rounds_to_integers: bool,
+    pub fractions: bool,
+}
+
+/// What a reader should deliver for a column, so that little is left to do here.
+pub(super) fn want(offered: &Field, accepts: &Accepts) -> Want {
+    let given = offered.data_type();
+    match accepts {
+        Accepts::Anything => Want::Any,
+        Accepts::Type(to) if to.is_integer() && !given.is_integer() => Want::Text,
+        Accepts::Type(to) if *given != DataType::Utf8 && *to != DataType::Utf8 => {
+            Want::Type(to.clone())
+        }
+        _ => Want::Text,
+    }
+}
+
+pub(super) struct Adapter {
+    schema: SchemaRef,
+    routes: Vec<Vec<Step>>,
+    screen: Screen,
+}
+
+enum Step {
+    EmptyAsNull,
+    /// Also `1`, `0`, `t`, `yes` and the like, as the servers take them.
+    BooleanWords,
+    Convert(SchemaRef, Converter),
+    CheckNumber(Box<TextParser>),
+    RefuseFractions,
+    Render(TextRenderer),
+}
+
+impl Adapter {
+    pub fn new(
+        from: &Schema,
+        target: &dyn Target,
+        rules: Rules,
+        conventions: &Arc<Conventions>,
+    ) -> Result<Self> {
+        let (mut fields, mut routes) = (Vec::new(), Vec::new());
+        for (given, column) in from.fields().iter().zip(target.columns()) {
+            let mut route = Route {
+                field: given.as_ref().clone().with_name(&column.name),
+                steps: Vec::new(),
+                conventions,
+            };
+            route.lead_to(&column.accepts, rules)?;
+            fields.push(route.field.with_nullable(true));
+            routes.push(route.steps);
+        }
+        Ok(Self { schema: Arc::new(Schema::new(fields)), routes, screen: target.screen() })
+    }
+
+    /// Gives as many rows as it got.
+    pub fn adapt(&self, records: &RecordBatch) -> Result<(RecordBatch, Vec<Rejection>)> {
+        let mut rejections = Vec::new();
+        let mut columns = records.columns().to_vec();
+        for (index, (array, steps)) in columns.iter_mut().zip(&self.routes).enumerate() {
+            for step in steps {
+                *array = step.apply(array, index, &mut rejections)?;
+            }
+        }
+        let (records, screened) =
+            (self.screen)(RecordBatch::try_new(self.schema.clone(), columns)?)?;
+        rejections.extend(screened);
+        Ok((records, rejections))
+    }
+}
+
+/// The steps so far, and the field that they end in.
+struct Route<'a> {
+    field: Field,
+    steps: Vec<Step>,
+    conventions: &'a Arc<Conventions>,
+}
+
+impl Route<'_> {
+    fn lead_to(&mut self, accepts: &Accepts, rules: Rules) -> Result<()> {
+        let given = self.field.data_type().clone();
+        let is_text = given == DataType::Utf8 && Tag::of(&self.field).is_none();
+        let is_numeric =
+            matches!(accepts, Accepts::Type(to) if to.is_numeric()) || *accepts == Accepts::Number;
+        if is_text && is_numeric && rules.empty_as_null {
+            self.steps.push(Step::EmptyAsNull);
+        }
+        let may_have_fraction = match Tag::of(&self.field) {
+            Some(tag) => tag != Tag::Integer,
+            None => is_text || (given.is_numeric() && !given.is_integer()),
+        };
+        match accepts {
+            Accepts::Anything => Ok(()),
+            Accepts::Literal => self.render(),
+            Accepts::Type(DataType::Utf8) if rules.fractions => self.render(),
+            Accepts::Type(DataType::Boolean) if is_text => {
+                self.steps.push(Step::BooleanWords);
+                self.convert(&DataType::Boolean)
+            }
+            Accepts::Type(to) if to.is_integer() && may_have_fraction => {
+                if rules.rounds_to_integers {
+                    self.convert(&DataType::Decimal128(20, 0))?;
+                } else {
+                    self.convert(&WITH_FRACTION)?;
+                    self.steps.push(Step::RefuseFractions);
+                }
+                self.convert(to)
+            }
+            Accepts::Type(to) => self.convert(to),
+            Accepts::Number => match given {
+                _ if is_text => {
+                    let parser = TextParser::new(
+                        "",
+                        &DeclaredType::Double,
+                        None,
+                        &Want::Text,
+                        self.conventions,
+                    )?;
+                    self.steps.push(Step::CheckNumber(Box::new(parser)));
+                    Ok(())
+                }
+                DataType::Utf8
+                | DataType::Decimal64(..)
+                | DataType::Decimal128(..)
+                | DataType::Decimal256(..) => Ok(()),
+                DataType::UInt64 => self.convert(&DataType::Decimal128(20, 0)),
+                _ if may_have_fraction => self.render(),
+                _ => self.convert(&DataType::Int64),
+            },
+        }
+    }
+
+    fn convert(&mut self, to: &DataType) -> Result<()> {
+        if self.field.data_type() != to {
+            let from = Arc::new(Schema::new(vec![self.field.clone().with_nullable(true)]));
+            let converter = Converter::new(&from, &[Want::Type(to.clone())], self.conventions)?;
+            self.field = converter.schema().field(0).clone();
+            self.steps.push(Step::Convert(from, converter));
+        }
+        Ok(())
+    }
+
+    fn render(&mut self) -> Result<()> {
+        self.steps.push(Step::Render(
+            TextRenderer::new(&self.field, None, self.conventions)?.with_fractions(),
+        ));
+        self.field = Field::new(self.field.name(), DataType::Utf8, true);
+        Ok(())
+    }
+}
+
+impl Step {
+    fn apply(
+        &self,
+        array: &ArrayRef,
+        column: usize,
+        rejections: &mut Vec<Rejection>,
+    ) -> Result<ArrayRef> {
+        match self {
+            Self::EmptyAsNull => Ok(nullif(array, &eq(array, &StringArray::new_scalar(""))?)?),
+            Self::BooleanWords => {
+                let words = array.as_string::<i32>().iter().map(|word| word.map(boolean_word));
+                Ok(Arc::new(words.collect::<StringArray>()))
+            }
+            Self::Convert(from, converter) => {
+                let (converted, rejected) =
+                    converter.convert(&RecordBatch::try_new(from.clone(), vec![array.clone()])?)?;
+                rejections.extend(
+                    rejected
+                        .into_iter()
+                        .map(|rejection| Rejection { column: Some(column), ..rejection }),
+                );
+                Ok(converted.column(0).clone())
+            }
+            Self::CheckNumber(parser) => parser.parse(array.as_string::<i32>(), column, rejections),
+            Self::Render(renderer) => Ok(Arc::new(renderer.render(array, column, rejections)?)),
+            Self::RefuseFractions => {
+                let numbers = array.as_primitive::<Decimal128Type>();
+                let has_fraction =
+                    BooleanArray::from_unary(numbers, |number| number % 10_i128.pow(18) != 0);
+                for row in has_fraction.values().set_indices().filter(|row| numbers.is_valid(*row))
+                {
+                    let number = numbers.value_as_string(row);
+                    let reason = format!("{} is not a whole number", number.trim_end_matches('0'));
+                    rejections.push(Rejection { row, column: Some(column), reason });
+                }
+                Ok(array.clone())
+            }
+        }
+    }
+}
+
+fn boolean_word(word: &str) -> &str {
+    let is_any = |words: &[&str]| words.iter().any(|known| known.eq_ignore_ascii_case(word.trim()));
+    match () {
+        () if is_any(&["1", "t", "y", "yes", "on"]) => "true",
+        () if is_any(&["0", "f", "n", "no", "off"]) => "false",
+        () => word,
+    }
+}

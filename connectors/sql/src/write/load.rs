@@ -1,0 +1,172 @@
+//! Loads the rows of one task, so that a row which the server refuses costs only itself.
+//!
+//! Rows stream to the server in units, each under a savepoint, and are kept until it has taken the
+//! unit. After a refusal the unit is undone and the next is half as long, down to the one row at
+//! fault. After a success it is twice as long. Rows keep their order throughout.
+
+use std::collections::VecDeque;
+
+use arrow::array::RecordBatch;
+use datax_arrow_engine::{Batch, Error, ErrorKind, Input, Rejection, Result};
+
+use super::adapt::Adapter;
+use crate::dialect::{Atomicity, Refusal, Step, Target};
+
+/// A task that is larger than any that the planner makes has no known end, and commits in chunks.
+const LARGEST_TRANSACTION: usize = 2 << 30;
+
+/// Rows as the source gave them, for the reject file, and as the server takes them.
+struct Piece {
+    source: Batch,
+    sendable: RecordBatch,
+}
+
+impl Piece {
+    fn slice(&self, offset: usize, length: usize) -> Self {
+        Self {
+            source: self.source.slice(offset, length),
+            sendable: self.sendable.slice(offset, length),
+        }
+    }
+}
+
+/// The rows that the server has not yet taken.
+struct Backlog<'a, 'input> {
+    input: &'a mut Input<'input>,
+    adapter: &'a Adapter,
+    pieces: VecDeque<Piece>,
+}
+
+impl Backlog<'_, '_> {
+    /// Whether there is another row, for which it waits if it must.
+    fn has_rows(&mut self) -> Result<bool> {
+        while self.pieces.is_empty() {
+            let Some(source) = self.input.next_batch()? else { return Ok(false) };
+            let (sendable, rejections) = self.adapter.adapt(&source.records)?;
+            let sendable = Batch { records: sendable, origin: source.origin.clone() };
+            let sendable = sendable.without(&rejections)?.records;
+            let source = self.input.reject(&source, rejections)?;
+            self.pieces.extend((source.num_rows() > 0).then_some(Piece { source, sendable }));
+        }
+        Ok(true)
+    }
+
+    fn take(&mut self, most_rows: usize) -> Result<Option<Piece>> {
+        self.has_rows()?;
+        Ok(self.pieces.pop_front().map(|piece| match piece.source.num_rows() {
+            rows if rows > most_rows => {
+                self.pieces.push_front(piece.slice(most_rows, rows - most_rows));
+                piece.slice(0, most_rows)
+            }
+            _ => piece,
+        }))
+    }
+}
+
+/// The rows of one statement.
+#[derive(Default)]
+struct Unit {
+    pieces: Vec<Piece>,
+    rows: usize,
+    bytes: usize,
+}
+
+pub(super) struct Load<'a> {
+    pub target: &'a mut dyn Target,
+    pub unit_bytes: usize,
+    /// Whether a task may run again even if its commit has landed.
+    pub is_idempotent: bool,
+}
+
+impl Load<'_> {
+    pub fn run(&mut self, input: &mut Input<'_>, adapter: &Adapter) -> Result<()> {
+        let atomicity = self.target.atomicity();
+        let longest = if atomicity == Atomicity::None { 1 } else { usize::MAX };
+        let mut backlog = Backlog { input, adapter, pieces: VecDeque::new() };
+        let mut length = longest;
+        while backlog.has_rows()? {
+            let (mut rows, mut bytes) = (0, 0);
+            self.target.transact(Step::Begin)?;
+            loop {
+                match self.send_unit(&mut backlog, length)? {
+                    (unit, None) => {
+                        (rows, bytes) = (rows + unit.rows, bytes + unit.bytes);
+                        length = length.saturating_mul(2).min(longest);
+                    }
+                    (Unit { pieces, rows: 1, .. }, Some(Refusal { reason, column })) => {
+                        backlog.input.reject(
+                            &pieces[0].source,
+                            vec![Rejection { row: 0, column, reason }],
+                        )?;
+                        length = 1;
+                    }
+                    (Unit { rows: 0, .. }, Some(refusal)) => {
+                        return Err(Error::new(refusal.reason));
+                    }
+                    (unit, Some(_)) => {
+                        length = unit.rows / 2;
+                        unit.pieces
+                            .into_iter()
+                            .rev()
+                            .for_each(|piece| backlog.pieces.push_front(piece));
+                    }
+                }
+                if atomicity != Atomicity::Savepoints
+                    || bytes >= LARGEST_TRANSACTION
+                    || !backlog.has_rows()?
+                {
+                    break;
+                }
+            }
+            self.commit(backlog.input, rows)?;
+        }
+        Ok(())
+    }
+
+    fn send_unit(
+        &mut self,
+        backlog: &mut Backlog<'_, '_>,
+        length: usize,
+    ) -> Result<(Unit, Option<Refusal>)> {
+        backlog.input.job().check_cancelled()?;
+        let has_savepoints = self.target.atomicity() == Atomicity::Savepoints;
+        if has_savepoints {
+            self.target.transact(Step::Save)?;
+        }
+        let mut unit = Unit::default();
+        let mut next = || {
+            if unit.rows >= length || unit.bytes >= self.unit_bytes {
+                return Ok(None);
+            }
+            Ok(backlog.take(length - unit.rows)?.map(|piece| {
+                let records = piece.sendable.clone();
+                unit.rows += records.num_rows();
+                unit.bytes += piece.source.num_bytes();
+                unit.pieces.push(piece);
+                records
+            }))
+        };
+        let refusal = self.target.load(&mut std::iter::from_fn(|| next().transpose()))?;
+        match (has_savepoints, &refusal) {
+            (true, None) => self.target.transact(Step::Release)?,
+            (true, Some(_)) => self.target.transact(Step::Undo)?,
+            (false, Some(_)) => self.target.transact(Step::Rollback)?,
+            (false, None) => {}
+        }
+        Ok((unit, refusal))
+    }
+
+    /// If the reply is lost, the rows may be there or not, and only an upsert can safely be repeated.
+    fn commit(&mut self, input: &Input<'_>, rows: usize) -> Result<()> {
+        self.target.transact(Step::Commit).map_err(|error| match error.kind() {
+            ErrorKind::Transient if !self.is_idempotent => {
+                let task = input.task().id();
+                Error::new(format!("it is not known whether task {task} has committed: {}", error.message()))
+                    .help("check the table before you run the job again, or use a `writeMode` that updates")
+            }
+            _ => error,
+        })?;
+        input.mark_committed(rows as u64);
+        Ok(())
+    }
+}
