@@ -197,7 +197,7 @@ impl TextParser {
             return Ok(clock.ticks(moment, zone)?);
         }
         let moment = match &self.format {
-            Some(format) => format.parse(text),
+            Some(format) => format.parse_declared(text),
             None => any_date(text, &self.conventions),
         };
         let moment = moment.map_err(|mismatch| self.explain(mismatch, text))?;

@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 use chrono::{Datelike, Utc};
 
 use super::{DatePattern, Item, MONTHS, WEEKDAYS};
-use crate::convert::calendar::{Moment, date_from_days, day_of_year, days_from_date, weekday};
-use crate::convert::spelling::{Mismatch, Scanner};
+use crate::convert::calendar::{DAY, Moment, date_from_days, day_of_year, days_from_date, weekday};
+use crate::convert::spelling::{Mismatch, Scanner, elapsed};
 
 /// As in Java, a two-digit year is at most 80 years ago.
 static FIRST_SHORT_YEAR: LazyLock<u32> = LazyLock::new(|| Utc::now().year() as u32 - 80);
@@ -30,6 +30,21 @@ impl DatePattern {
     /// Reads all of `text`. Seconds may have a fraction that the pattern lacks, and a time of all
     /// zeros may follow the pattern's end, since neither loses anything.
     pub(in crate::convert) fn parse(&self, text: &[u8]) -> Result<Moment, Mismatch> {
+        self.parse_with(text, |rest| rest.iter().all(|byte| b"0 T:.".contains(byte)))
+    }
+
+    /// As `parse`, for a `format` that the job gives a column. As in DataX, one without time fields
+    /// takes the day of a date and time.
+    pub(in crate::convert) fn parse_declared(&self, text: &[u8]) -> Result<Moment, Mismatch> {
+        match self.has_time() {
+            true => self.parse(text),
+            false => self.parse_with(text, |rest| {
+                elapsed(rest).is_some_and(|time| (0..DAY).contains(&time.seconds))
+            }),
+        }
+    }
+
+    fn parse_with(&self, text: &[u8], may_follow: fn(&[u8]) -> bool) -> Result<Moment, Mismatch> {
         let (mut scanner, mut fields) = (Scanner(text), Fields::default());
         for (index, item) in self.items.iter().enumerate() {
             let next = self.items.get(index + 1);
@@ -40,10 +55,9 @@ impl DatePattern {
             }
             .ok_or(Mismatch::Shape)?;
         }
-        let is_nothing = |byte: &u8| b"0 T:.".contains(byte);
         match scanner.0 {
             [] => {}
-            [b' ' | b'T' | b':', rest @ ..] if rest.iter().all(is_nothing) => {}
+            [b' ' | b'T' | b':', rest @ ..] if may_follow(rest) => {}
             _ => return Err(Mismatch::Trailing),
         }
         fields.moment().ok_or(Mismatch::Impossible)

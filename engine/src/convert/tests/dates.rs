@@ -99,9 +99,13 @@ fn without_a_format_any_year_first_spelling_is_read() {
 }
 
 #[test]
-fn text_after_a_format_is_taken_only_if_nothing_is_lost() {
+fn only_a_time_of_day_may_follow_a_format() {
     let date = parser("date", Some("yyyy-MM-dd"), Want::Any);
-    assert_parses(&date, &[("2024-1-2 00:00:00.0", "2024-01-02"), ("2024-01-02 03:04:05", "!")]);
+    assert_parses(
+        &date,
+        &[("2024-1-2 00:00:00.0", "2024-01-02"), ("2024-01-02 03:04:05", "2024-01-02")],
+    );
+    assert_parses(&date, &[("2024-01-02 later", "!"), ("2024-01-02 25:00", "!")]);
     let mistaken = parser("date", Some("YYYY/MM/dd hh:mm:ss"), Want::Any);
     assert_parses(&mistaken, &[("2024/12/31 12:00:00.678", "2024-12-31 12:00:00.678")]);
     assert_parses(&parser("date", Some("dd-MMM-yy"), Want::Any), &[("09-FEB-24", "2024-02-09")]);
