@@ -124,10 +124,9 @@ fn a_template_runs_once_its_path_is_filled_in() {
 #[test]
 fn plugins_lists_and_describes() {
     let sandbox = Sandbox::new();
-    sandbox.run(["plugins"]).success().says("txtfilereader").says("exec");
-    sandbox
-        .run(["plugins", "parquetwriter"])
-        .success()
-        .says("writeMode (nonConflict | truncate | append");
+    let listed = sandbox.run(["plugins"]).success().stdout;
+    assert!(listed.contains("txtfilereader") && listed.contains("exec"), "{listed}");
+    let described = sandbox.run(["plugins", "parquetwriter"]).success().stdout;
+    assert!(described.contains("writeMode (nonConflict | truncate | append"), "{described}");
     sandbox.run(["frobnicate"]).exits(2);
 }

@@ -15,15 +15,19 @@ use crate::format::compression::Compression;
 pub(crate) struct TextOptions {
     /// The columns to read. `["*"]` gives every field as text. With no list, the header gives the
     /// names and the first rows give the types.
+    #[schemars(extend("x-sample" = [{"index": 0, "name": "id", "type": "long"}]))]
     pub column: Vec<ColumnEntry>,
     /// What stands between two fields: `,` by default. It may be several characters, and `\t`,
     /// `\u0001` or `\001` may be spelt out.
+    #[schemars(extend("x-sample" = ","))]
     pub field_delimiter: Option<String>,
     /// The character set: UTF-8 by default. A byte-order mark overrides it.
+    #[schemars(extend("x-sample" = "UTF-8"))]
     encoding: Option<String>,
     /// The compression. Unset, the first bytes of each file tell.
     pub compress: Compression,
     /// Whether each file starts with a header. Unset, it does if columns are found by name.
+    #[schemars(extend("x-sample" = false))]
     pub skip_header: Option<bool>,
     /// The number of lines to drop at the top of each file, above the header.
     pub skip_rows: usize,

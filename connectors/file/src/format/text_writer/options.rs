@@ -12,8 +12,10 @@ use crate::format::compression::Compression;
 pub(crate) struct TextOptions {
     /// Plain joined fields, CSV with quotes, or INSERT statements.
     #[serde(default)]
+    #[schemars(extend("x-sample" = "csv"))]
     pub file_format: Syntax,
     /// What goes between two fields. By default, a comma.
+    #[schemars(extend("x-sample" = ","))]
     pub field_delimiter: Option<String>,
     /// What ends a row. By default, a line feed.
     pub line_delimiter: Option<String>,
