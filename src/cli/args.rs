@@ -158,13 +158,13 @@ impl RunArgs {
 
 #[derive(Args)]
 pub struct CopyArgs {
-    /// A file, a folder or a pattern. Its ending gives the format: .csv, .tsv or .parquet
+    /// A .csv, .tsv or .parquet file, a folder or a pattern, or postgres://HOST/DB?table=NAME
     pub source: String,
 
-    /// A file, or with a closing / a folder of Parquet files
+    /// A file, with a closing / a folder of Parquet files, or a postgres://, mysql:// or sqlite:// URL
     pub target: String,
 
-    /// What to do if the target has data [default: refuse]
+    /// What to do if the target has data [default: refuse files, append to a table]
     #[arg(long)]
     pub mode: Option<Mode>,
 

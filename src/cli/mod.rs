@@ -25,7 +25,7 @@ pub fn main() -> ExitCode {
         Command::Run { job, run } => return run::run(|| job.load(), &run),
         Command::Copy { copy, .. } if copy.print_job => copy::print_job(&copy),
         Command::Copy { copy, run } => {
-            return run::run(|| Job::from_json("copy", &copy::job(&copy)?), &run);
+            return run::run(|| Job::from_json(&copy::job(&copy)?), &run);
         }
         Command::Check { job, offline } => {
             prepare(&job).and_then(|run| inspect::check(run, offline))

@@ -54,9 +54,7 @@ fn run(fault: Option<&str>) -> Report {
     let reader = json!({"name": "scripted", "parameter": {"fault": fault}});
     let writer = json!({"name": "streamwriter", "parameter": {"print": false}});
     let job = json!({"job": {"setting": {"speed": {"channel": 3}}, "content": {"reader": reader, "writer": writer}}});
-    Run::new(Job::from_json("job", &job).unwrap(), &registry, Options::default())
-        .unwrap()
-        .execute(&())
+    Run::new(Job::from_json(&job).unwrap(), &registry, Options::default()).unwrap().execute(&())
 }
 
 #[test]

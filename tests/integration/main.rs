@@ -7,6 +7,7 @@ mod examples;
 mod job_files;
 mod lifecycle;
 mod parquet;
+mod sqlite;
 mod support;
 mod text_reader;
 mod text_reader_large;

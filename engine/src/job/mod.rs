@@ -32,7 +32,8 @@ const DEFAULTS: &str = include_str!("../../../conf/core.json");
 pub struct Job(Arc<Document>);
 
 struct Document {
-    name: String,
+    /// None for a job that a program has built, which has no lines to point at.
+    name: Option<String>,
     root: Node,
     warnings: Arc<Warnings>,
 }
@@ -65,27 +66,31 @@ impl Job {
         let text = variables.substitute(text).map_err(|error| error.at(name))?;
         let is_yaml = [".yaml", ".yml"].iter().any(|end| name.to_lowercase().ends_with(end));
         let root = if is_yaml { yaml::parse(name, &text)? } else { syntax::parse(name, &text)? };
-        let job = Self::new(name, root)?;
-        job.warn_of_unset(variables);
+        let job = Self::new(Some(name), root)?;
+        job.warn_of_unset(name, variables);
         Ok(job)
     }
 
-    /// A job that a program has built, in which `$` means nothing. Errors call it `name`.
-    pub fn from_json(name: &str, json: &serde_json::Value) -> Result<Self> {
-        Self::new(name, syntax::parse(name, &format!("{json:#}"))?)
+    /// A job that a program has built, in which `$` means nothing.
+    pub fn from_json(json: &serde_json::Value) -> Result<Self> {
+        Self::new(None, syntax::parse("job", &json.to_string())?)
     }
 
-    fn new(name: &str, mut root: Node) -> Result<Self> {
+    fn new(name: Option<&str>, mut root: Node) -> Result<Self> {
         root.walk(false, &mut |_, text, is_secret| {
             if is_secret {
                 secret::remember(text);
             }
         });
         root.fill_from(&syntax::parse("core.json", DEFAULTS)?);
-        Ok(Self(Arc::new(Document { name: name.to_owned(), root, warnings: Arc::default() })))
+        Ok(Self(Arc::new(Document {
+            name: name.map(str::to_owned),
+            root,
+            warnings: Arc::default(),
+        })))
     }
 
-    fn warn_of_unset(&self, variables: &Variables) {
+    fn warn_of_unset(&self, name: &str, variables: &Variables) {
         self.0.root.walk(false, &mut |node, text, is_secret| {
             // What follows a `$` in a password is part of it, unless it is all there is.
             let shown = match is_secret {
@@ -95,9 +100,9 @@ impl Job {
             };
             for unset in variables.unset_in(&shown) {
                 let warning = format!(
-                    "{}:{}: the variable `{unset}` has no value and stays as written; \
+                    "{name}:{}: the variable `{unset}` has no value and stays as written; \
                      set it with `-D {unset}=...`",
-                    self.0.name, node.line
+                    node.line
                 );
                 self.0.warnings.add(warning, 1);
             }

@@ -40,8 +40,11 @@ impl Place {
     }
 
     fn describe(&self, (line, path): de::Spot) -> String {
-        let separator = if path.is_empty() { "" } else { ": " };
-        format!("{}:{line}{separator}{path}", self.document.name)
+        match &self.document.name {
+            Some(name) if path.is_empty() => format!("{name}:{line}"),
+            Some(name) => format!("{name}:{line}: {path}"),
+            None => path,
+        }
     }
 
     fn nearest_node(&self) -> (&Node, bool) {

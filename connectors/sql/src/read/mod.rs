@@ -112,7 +112,10 @@ impl SqlReader {
     /// The fields that hold the columns of every selection, as they will be delivered.
     fn schema(&self) -> SchemaRef {
         let all = self.selections.iter().map(|selection| selection.fields(&self.wants));
-        let common = all.reduce(|a, b| a.iter().zip(&b).map(|(a, b)| common_field(a, b)).collect());
+        let common = all.reduce(|a, b| {
+            let pairs = a.iter().zip(&b).zip(&self.wants.columns);
+            pairs.map(|((a, b), want)| common_field(a, b, want)).collect()
+        });
         Arc::new(Schema::new(common.unwrap_or_default()))
     }
 

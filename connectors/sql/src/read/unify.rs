@@ -7,8 +7,9 @@ use arrow::datatypes::{DataType, Field, SchemaRef};
 use datax_arrow_engine::convert::{Conventions, Converter, TextRenderer};
 use datax_arrow_engine::{Rejection, Result, Tag, WALL_CLOCK, Want, decimal_type};
 
-/// A field that holds the values of both, under the name of the first.
-pub(super) fn common_field(first: &Field, other: &Field) -> Field {
+/// A field that holds the values of both, under the name of the first. For a text target,
+/// numbers become text at once, so that each keeps its own scale.
+pub(super) fn common_field(first: &Field, other: &Field, want: &Want) -> Field {
     let named = |data_type| Field::new(first.name(), data_type, true);
     let is_number = |field: &Field| field.data_type().is_numeric() || Tag::of(field).is_some();
     match (first.data_type(), other.data_type()) {
@@ -21,7 +22,7 @@ pub(super) fn common_field(first: &Field, other: &Field) -> Field {
         (DataType::Binary, DataType::Utf8) | (DataType::Utf8, DataType::Binary) => {
             named(DataType::Binary)
         }
-        (a, b) => match common_decimal(a, b) {
+        (a, b) => match common_decimal(a, b).filter(|_| *want != Want::Text) {
             Some(decimal) => named(decimal),
             None if is_number(first) && is_number(other) => Tag::Number.mark(named(DataType::Utf8)),
             None => named(DataType::Utf8),

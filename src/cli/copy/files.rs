@@ -1,33 +1,11 @@
-//! `copy`: builds an ordinary job from two ends.
+//! An end of `copy` that is a file or a folder, whose name gives its format.
 
 use std::path::Path;
 
-use datax_arrow::{Error, Job, Result};
+use datax_arrow::{Error, Result};
 use serde_json::{Value, json};
 
-use super::args::{CopyArgs, Mode};
-
-pub fn print_job(args: &CopyArgs) -> Result<String> {
-    let masked = Job::from_json("copy", &job(args)?)?.to_masked_json();
-    Ok(format!("{:#}\n", json!({"job": masked["job"]})))
-}
-
-pub fn job(args: &CopyArgs) -> Result<Value> {
-    let mut setting = json!({"errorLimit": {"record": args.max_errors}});
-    if args.mode == Some(Mode::Overwrite) && !args.allow_empty {
-        setting["minRecords"] = 1.into();
-    }
-    let reader = plugin(file_reader(&args.source)?, &args.read);
-    let writer = plugin(file_writer(&args.target, args.mode)?, &args.write);
-    Ok(json!({"job": {"setting": setting, "content": [{"reader": reader, "writer": writer}]}}))
-}
-
-fn plugin((name, mut parameter): (&str, Value), overrides: &[(String, Value)]) -> Value {
-    for (key, value) in overrides {
-        parameter[key] = value.clone();
-    }
-    json!({"name": name, "parameter": parameter})
-}
+use crate::cli::args::Mode;
 
 enum Format {
     Parquet,
@@ -58,7 +36,7 @@ fn unknown_format(path: &str) -> Error {
     )
 }
 
-fn file_reader(source: &str) -> Result<(&'static str, Value)> {
+pub fn reader(source: &str) -> Result<(&'static str, Value)> {
     let is_folder = source.ends_with('/') || Path::new(source).is_dir();
     let format = if is_folder { Some(format_in(source)) } else { Format::of(source) };
     Ok(match format.ok_or_else(|| unknown_format(source))? {
@@ -79,7 +57,7 @@ fn format_in(folder: &str) -> Format {
     visible.find_map(|name| Format::of(name)).unwrap_or(Format::Parquet)
 }
 
-fn file_writer(target: &str, mode: Option<Mode>) -> Result<(&'static str, Value)> {
+pub fn writer(target: &str, mode: Option<Mode>) -> Result<(&'static str, Value)> {
     let write_mode = match mode {
         None => "nonConflict",
         Some(Mode::Append) => "append",
