@@ -112,6 +112,7 @@ fn misfit(value: ValueRef<'_>, field: &Field) -> String {
 enum Decoder {
     Integer(Int64Builder),
     Real(Float64Builder),
+    Blob(BinaryBuilder),
     /// Every other type is gathered as text, and parsed a batch at a time.
     Text {
         cells: BinaryBuilder,
@@ -125,6 +126,7 @@ impl Decoder {
         let (declared, want) = match (field.data_type(), Tag::of(field)) {
             (DataType::Int64, _) => return Ok(Self::Integer(Int64Builder::new())),
             (DataType::Float64, _) => return Ok(Self::Real(Float64Builder::new())),
+            (DataType::Binary, _) => return Ok(Self::Blob(BinaryBuilder::new())),
             (_, Some(_)) => (DeclaredType::Double, Want::Text),
             (other, None) => (DeclaredType::Exact(other.clone()), Want::Any),
         };
@@ -148,6 +150,10 @@ impl Decoder {
                 values.append_option(number);
                 number.is_some()
             }
+            Self::Blob(values) => {
+                values.append_option(value.as_bytes().ok());
+                value.as_bytes().is_ok()
+            }
             Self::Text { cells, parser, number } => {
                 let text = value
                     .as_bytes()
@@ -164,6 +170,7 @@ impl Decoder {
         match self {
             Self::Integer(values) => Ok(Arc::new(values.finish())),
             Self::Real(values) => Ok(Arc::new(values.finish())),
+            Self::Blob(values) => Ok(Arc::new(values.finish())),
             Self::Text { cells, parser, .. } => parser.parse(&cells.finish(), column, rejections),
         }
     }

@@ -147,7 +147,7 @@ impl Connection for Session {
         };
         let name = self.literal(table.trim_matches(['"', '`', '[', ']']));
         let bytes = self.number(&format!(
-            "SELECT pgsize FROM dbstat WHERE name = {name} COLLATE NOCASE AND aggregate"
+            "SELECT pgsize FROM dbstat WHERE name = {name} COLLATE NOCASE AND aggregate = TRUE"
         ));
         // Ids may have gaps, and no row is smaller than a byte.
         let rows = Some(rows).filter(|rows| Some(*rows) < bytes);
