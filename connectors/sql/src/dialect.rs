@@ -89,6 +89,10 @@ pub(crate) trait Connection: Send {
         Ok(None)
     }
 
+    /// Names a query whose tables `share_snapshot` is to keep from being emptied or rewritten, where
+    /// an older snapshot would then miss their rows.
+    fn pin(&mut self, _query: &str) {}
+
     /// Lets other connections see `tables` as they are now, until this one is dropped, and gives the
     /// token that they join by. A dialect that cannot export a snapshot holds off writers instead,
     /// and is dropped as soon as the others have joined. There are no tables for a `querySql`.

@@ -140,6 +140,7 @@ impl SqlReader {
         let view = if with_snapshot && ranges.len() > 1 {
             let tables: Vec<&str> =
                 selections().filter_map(|(_, each)| each.table.as_deref()).collect();
+            selections().for_each(|(_, each)| connection.pin(&each.select));
             match source.share(connection, &tables, ranges.len().min(job.channels()), job) {
                 Err(error)
                     if self.params.consistent_snapshot.is_none()

@@ -42,16 +42,21 @@ impl KeySplit<'_> {
         let Self { table, key, .. } = *self;
         let has_key =
             all_of([self.filter, Some(&format!("{key} IS NOT NULL"))]).unwrap_or_default();
+        let keys = Keys { table, column: key, condition: &has_key };
+        // Not every type that can be sorted has a `MIN`.
+        if !self.is_integer {
+            let sample = self.sample(&keys, count)?;
+            let ranges = (!sample.is_empty()).then(|| conditions(key, &quantiles(&sample, count)));
+            return Ok(ranges.unwrap_or_default());
+        }
         let row =
             self.one_row(&format!("SELECT MIN({key}), MAX({key}) FROM {table} WHERE {has_key}"))?;
         let [Some(least), Some(greatest)] = &row[..] else { return Ok(Vec::new()) };
-
-        let keys = Keys { table, column: key, condition: &has_key };
         let bounds = match (
             least.parse::<i64>().map(i128::from).or(least.parse::<u64>().map(i128::from)),
             greatest.parse::<i128>(),
         ) {
-            (Ok(least), Ok(greatest)) if self.is_integer && greatest <= u64::MAX.into() => self
+            (Ok(least), Ok(greatest)) if greatest <= u64::MAX.into() => self
                 .integer_bounds(&keys, least, greatest, count)?
                 .iter()
                 .map(i128::to_string)
