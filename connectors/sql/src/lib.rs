@@ -5,6 +5,7 @@
 
 mod database;
 mod dialect;
+mod postgres;
 mod products;
 mod read;
 mod sqlite;
@@ -17,5 +18,6 @@ use datax_arrow_engine::Registry;
 
 /// Adds the readers and writers of the SQL databases.
 pub fn register(registry: &mut Registry) {
+    postgres::register(registry);
     sqlite::register(registry);
 }

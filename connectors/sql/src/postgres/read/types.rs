@@ -1,0 +1,88 @@
+//! The Arrow type of each PostgreSQL type. The server describes a domain as its base type.
+
+use arrow::datatypes::{DataType, Field, TimeUnit};
+use datax_arrow_engine::{Tag, WALL_CLOCK, Want, decimal_type, instant_type};
+use tokio_postgres::Column;
+use tokio_postgres::types::{Kind, Type};
+
+use crate::dialect::SourceColumn;
+
+/// The type of a column whose binary form we decode.
+fn decoded_type(column: &Column) -> Option<DataType> {
+    Some(match *column.type_() {
+        Type::BOOL => DataType::Boolean,
+        Type::INT2 => DataType::Int16,
+        Type::INT4 => DataType::Int32,
+        Type::INT8 => DataType::Int64,
+        Type::FLOAT4 => DataType::Float32,
+        Type::FLOAT8 => DataType::Float64,
+        Type::NUMERIC => declared_decimal(column.type_modifier()).unwrap_or(DataType::Utf8),
+        Type::TEXT | Type::VARCHAR | Type::BPCHAR | Type::NAME | Type::JSON => DataType::Utf8,
+        Type::BYTEA => DataType::Binary,
+        Type::DATE => DataType::Date32,
+        Type::TIME => DataType::Time64(TimeUnit::Microsecond),
+        Type::TIMESTAMP => WALL_CLOCK,
+        Type::TIMESTAMPTZ => instant_type(),
+        _ => return None,
+    })
+}
+
+/// A negative scale shows as one above 1,000, and is left to text like the others that do not fit.
+fn declared_decimal(modifier: i32) -> Option<DataType> {
+    let shape = u32::try_from(modifier.checked_sub(4)?).ok()?;
+    decimal_type((shape >> 16).try_into().ok()?, (shape & 0xFFFF).try_into().ok()?)
+}
+
+pub(super) fn source_column(column: &Column) -> SourceColumn {
+    let sql_type = column.type_();
+    let data_type = match *sql_type {
+        Type::OID => DataType::Int64,
+        _ => decoded_type(column).unwrap_or(DataType::Utf8),
+    };
+    let field = Field::new(column.name(), data_type, true);
+    let splittable = !matches!(*sql_type, Type::BOOL | Type::JSON | Type::OID)
+        && (decoded_type(column).is_some() || *sql_type == Type::UUID);
+    match *sql_type {
+        Type::NUMERIC | Type::MONEY if *field.data_type() == DataType::Utf8 => {
+            SourceColumn { field: number_text(&field), deliver: SourceColumn::natural, splittable }
+        }
+        Type::NUMERIC => SourceColumn { field, deliver: deliver_decimal, splittable },
+        _ => SourceColumn { field, deliver: SourceColumn::natural, splittable },
+    }
+}
+
+/// A decimal cannot hold NaN, so it goes as text to the targets that can.
+fn deliver_decimal(field: &Field, want: &Want) -> Field {
+    match want {
+        Want::Text | Want::Type(DataType::Utf8 | DataType::Float32 | DataType::Float64) => {
+            number_text(field)
+        }
+        _ => field.clone(),
+    }
+}
+
+fn number_text(field: &Field) -> Field {
+    Tag::Number.mark(Field::new(field.name(), DataType::Utf8, true))
+}
+
+/// `query`, with each column that we cannot decode turned into one that we can.
+pub(super) fn decodable(query: &str, columns: &[Column]) -> String {
+    if columns.iter().all(|column| decoded_type(column).is_some()) {
+        return query.to_owned();
+    }
+    let names: Vec<String> = (0..columns.len()).map(|index| format!("c{index}")).collect();
+    let expression = |(column, name): (&Column, &String)| match *column.type_() {
+        _ if decoded_type(column).is_some() => name.clone(),
+        Type::OID => format!("{name}::int8"),
+        Type::MONEY => format!("{name}::numeric"),
+        Type::UUID | Type::JSONB | Type::INTERVAL | Type::UNKNOWN => format!("{name}::text"),
+        _ if matches!(column.type_().kind(), Kind::Array(_) | Kind::Range(_)) => {
+            format!("{name}::text")
+        }
+        // A cast may differ from the output, as that of `inet` does, and `IS NULL` holds for a
+        // row of nulls.
+        _ => format!("CASE WHEN {name} IS DISTINCT FROM NULL THEN concat({name}) END"),
+    };
+    let expressions: Vec<String> = columns.iter().zip(&names).map(expression).collect();
+    format!("SELECT {} FROM ({query}\n) AS q ({})", expressions.join(", "), names.join(", "))
+}

@@ -1,0 +1,220 @@
+//! One connection, driven by the thread that waits for it.
+//!
+//! It has a runtime of its own, without threads, so that no row crosses from one thread to another.
+//! Nothing is sent or received between two waits.
+
+use std::cell::{Cell, RefCell};
+use std::future::poll_fn;
+use std::io::Read;
+use std::net::{Shutdown, SocketAddr};
+use std::pin::{Pin, pin};
+use std::task::Poll;
+use std::time::Duration;
+
+use datax_arrow_engine::{Error, JobContext, Result};
+use socket2::{SockRef, TcpKeepalive};
+use tokio::io::BufReader;
+use tokio::net::TcpStream;
+use tokio::runtime::{Builder, Runtime};
+use tokio::time::timeout;
+use tokio_postgres::tls::MakeTlsConnect;
+use tokio_postgres::{Client, Config, SimpleQueryMessage};
+use tokio_postgres_rustls::MakeRustlsConnect;
+
+use super::failure::{Failure, Reply};
+
+/// How often a long wait looks whether the job has been stopped.
+const GLANCE: Duration = Duration::from_millis(100);
+/// The longest wait for the server to take a cancellation, or to end the session.
+const FAREWELL: Duration = Duration::from_secs(2);
+/// The driver and rustls would each ask the system for a few kilobytes at a time.
+const READ_BUFFER: usize = 256 << 10;
+const KEEPALIVE: TcpKeepalive =
+    TcpKeepalive::new().with_time(Duration::from_secs(30)).with_interval(Duration::from_secs(10));
+
+type Socket = BufReader<TcpStream>;
+type Traffic = Pin<Box<dyn Future<Output = Result<(), tokio_postgres::Error>> + Send>>;
+
+/// Where to connect to, and how.
+pub(super) struct Endpoint<'a> {
+    pub host: &'a str,
+    pub address: SocketAddr,
+    pub config: &'a Config,
+    pub tls: &'a MakeRustlsConnect,
+    pub patience: Duration,
+}
+
+pub(super) struct Wire {
+    /// Comes first, since the driver says goodbye only once the client has been dropped.
+    pub client: Client,
+    /// The server's major version.
+    pub version: u32,
+    line: Line,
+}
+
+struct Line {
+    /// The driver's side of the connection, until that ends.
+    traffic: RefCell<Option<Traffic>>,
+    /// Why it ended.
+    end: RefCell<Option<tokio_postgres::Error>>,
+    /// Whether a statement that nobody waits for may still be running.
+    is_abandoned: Cell<bool>,
+    cancel: Traffic,
+    socket: std::net::TcpStream,
+    runtime: Runtime,
+    job: JobContext,
+}
+
+impl Wire {
+    pub fn open(to: &Endpoint<'_>, job: &JobContext) -> Reply<Self> {
+        let runtime = Builder::new_current_thread().enable_all().build().map_err(Error::new)?;
+        let tls = || {
+            let made = MakeTlsConnect::<Socket>::make_tls_connect(&mut to.tls.clone(), to.host);
+            made.map_err(Error::new)
+        };
+        let log_in = async {
+            let (stream, socket) = dial(to.address).await.map_err(|error| {
+                Error::transient(error).help("check the host and the port in the URL")
+            })?;
+            Reply::Ok((socket, to.config.connect_raw(stream, tls()?).await?))
+        };
+        let in_time =
+            runtime.block_on(unless_stopped(job, async { timeout(to.patience, log_in).await }))?;
+        let (socket, (client, connection)) = in_time.map_err(|_| {
+            Error::transient(format!("no answer within {} s", to.patience.as_secs()))
+                .help("check the host and the port, or raise `connectTimeout` in the URL")
+        })??;
+
+        let version = connection.parameter("server_version").unwrap_or("");
+        let version = version.split(|c: char| !c.is_ascii_digit()).next().unwrap_or("");
+        let (token, address, tls) = (client.cancel_token(), to.address, tls()?);
+        let cancel = Box::pin(async move {
+            match dial(address).await {
+                Ok((stream, _)) => token.cancel_query_raw(stream, tls).await,
+                Err(_) => Ok(()),
+            }
+        });
+        let version = version.parse().unwrap_or_default();
+        let line = Line {
+            traffic: RefCell::new(Some(Box::pin(connection))),
+            end: RefCell::default(),
+            is_abandoned: Cell::default(),
+            cancel,
+            socket,
+            runtime,
+            job: job.clone(),
+        };
+        Ok(Self { client, version, line })
+    }
+
+    pub fn job(&self) -> &JobContext {
+        &self.line.job
+    }
+
+    /// Waits for a request of [`Self::client`], or until the job is stopped.
+    pub fn wait<T>(
+        &self,
+        request: impl Future<Output = Result<T, tokio_postgres::Error>>,
+    ) -> Reply<T> {
+        self.job().check_cancelled()?;
+        let outcome =
+            self.line.runtime.block_on(unless_stopped(self.job(), self.line.serve(request)));
+        outcome.inspect_err(|_| self.abandon())?
+    }
+
+    /// Has the running statement cancelled when the connection is dropped.
+    pub fn abandon(&self) {
+        self.line.is_abandoned.set(true);
+    }
+
+    pub fn execute(&self, sql: &str) -> Reply<()> {
+        self.wait(self.client.batch_execute(sql))
+    }
+
+    /// Waits for the answer even if the job is stopped.
+    pub fn execute_to_the_end(&self, sql: &str) -> Reply<()> {
+        self.line.runtime.block_on(self.line.serve(self.client.batch_execute(sql)))
+    }
+
+    pub fn query(&self, sql: &str) -> Reply<Vec<Vec<Option<String>>>> {
+        let messages = self.wait(self.client.simple_query(sql))?;
+        let rows = messages.iter().filter_map(|message| match message {
+            SimpleQueryMessage::Row(row) => {
+                Some((0..row.len()).map(|at| Some(row.try_get(at).ok()??.to_owned())).collect())
+            }
+            _ => None,
+        });
+        Ok(rows.collect())
+    }
+
+    /// The rows of a query that has `N` columns, with empty text for null.
+    pub fn rows<const N: usize>(&self, sql: &str) -> Reply<Vec<[String; N]>> {
+        let texts = |row: Vec<Option<String>>| {
+            let mut values = row.into_iter();
+            std::array::from_fn(|_| values.next().flatten().unwrap_or_default())
+        };
+        Ok(self.query(sql)?.into_iter().map(texts).collect())
+    }
+}
+
+impl Line {
+    /// Moves the connection's traffic until `request` has its answer.
+    async fn serve<T>(
+        &self,
+        request: impl Future<Output = Result<T, tokio_postgres::Error>>,
+    ) -> Reply<T> {
+        let mut request = pin!(request);
+        let answer = poll_fn(|cx| {
+            let mut traffic = self.traffic.borrow_mut();
+            if let Some(Poll::Ready(end)) = traffic.as_mut().map(|each| each.as_mut().poll(cx)) {
+                // Dropping it fails the requests that are under way.
+                *traffic = None;
+                self.end.replace(end.err());
+            }
+            request.as_mut().poll(cx)
+        });
+        answer.await.map_err(|error| {
+            Failure::from(self.end.take().filter(|_| error.is_closed()).unwrap_or(error))
+        })
+    }
+}
+
+/// Ends the session, and waits until the server has, so that it no longer holds locks or counts
+/// against a connection limit. A failure here leaves the server to notice by itself.
+impl Drop for Line {
+    fn drop(&mut self) {
+        let Some(traffic) = self.traffic.take() else { return };
+        let farewell = async {
+            if self.is_abandoned.get() {
+                let _ = self.cancel.as_mut().await;
+            }
+            traffic.await
+        };
+        if let Ok(Ok(())) = self.runtime.block_on(async { timeout(FAREWELL, farewell).await }) {
+            let _ = self.socket.shutdown(Shutdown::Write);
+            let _ = (self.socket.set_nonblocking(false))
+                .and_then(|()| self.socket.set_read_timeout(Some(FAREWELL)))
+                .and_then(|()| self.socket.read_to_end(&mut Vec::new()));
+        }
+    }
+}
+
+/// The socket, and a second handle that outlives the driver's.
+async fn dial(address: SocketAddr) -> std::io::Result<(Socket, std::net::TcpStream)> {
+    let stream = TcpStream::connect(address).await?;
+    stream.set_nodelay(true)?;
+    let socket = SockRef::from(&stream);
+    socket.set_tcp_keepalive(&KEEPALIVE)?;
+    let handle = socket.try_clone()?.into();
+    Ok((BufReader::with_capacity(READ_BUFFER, stream), handle))
+}
+
+async fn unless_stopped<T>(job: &JobContext, work: impl Future<Output = T>) -> Result<T> {
+    let mut work = pin!(work);
+    loop {
+        if let Ok(outcome) = timeout(GLANCE, work.as_mut()).await {
+            return Ok(outcome);
+        }
+        job.check_cancelled()?;
+    }
+}
