@@ -64,6 +64,11 @@ pub(crate) trait Connection: Send {
     /// `text` as a string literal.
     fn literal(&self, text: &str) -> String;
 
+    /// The condition for the rows in which `column` is null, and for no others.
+    fn is_null(&self, column: &str) -> String {
+        format!("{column} IS NULL")
+    }
+
     /// Fails if the server is a replica that has stopped, or has not caught up with midnight.
     fn check_replica(&mut self) -> Result<()> {
         Ok(())
@@ -210,6 +215,9 @@ pub(crate) enum Accepts {
     Number,
     /// `Utf8` for the server to parse, in which times keep their fractions.
     Literal,
+    /// An instant if the source has instants or epoch numbers, and else a wall clock, which the
+    /// server places in its own zone.
+    Moment,
     /// Whatever the source has.
     Anything,
 }

@@ -65,7 +65,7 @@ impl Planner<'_> {
         let mut ranges = sized(conditions, facts);
         if self.params.split_pk.is_some() {
             ranges.push(Range {
-                condition: Some(format!("{key} IS NULL")),
+                condition: Some(connection.is_null(key)),
                 bytes: facts.bytes.map(|_| 0),
             });
         }

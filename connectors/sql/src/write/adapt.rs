@@ -11,7 +11,7 @@ use arrow::compute::kernels::cmp::eq;
 use arrow::compute::nullif;
 use arrow::datatypes::{DataType, Decimal128Type, Field, Schema, SchemaRef};
 use datax_arrow_engine::convert::{Conventions, Converter, TextParser, TextRenderer};
-use datax_arrow_engine::{DeclaredType, Rejection, Result, Tag, Want};
+use datax_arrow_engine::{DeclaredType, Rejection, Result, Tag, WALL_CLOCK, Want, instant_type};
 
 use crate::dialect::{Accepts, Screen, Target};
 
@@ -30,12 +30,19 @@ pub(super) fn want(offered: &Field, accepts: &Accepts) -> Want {
     let given = offered.data_type();
     match accepts {
         Accepts::Anything => Want::Any,
+        Accepts::Moment => want(offered, &Accepts::Type(moment_type(offered))),
         Accepts::Type(to) if to.is_integer() && !given.is_integer() => Want::Text,
         Accepts::Type(to) if *given != DataType::Utf8 && *to != DataType::Utf8 => {
             Want::Type(to.clone())
         }
         _ => Want::Text,
     }
+}
+
+fn moment_type(given: &Field) -> DataType {
+    let is_epoch = given.data_type().is_numeric() || Tag::of(given).is_some();
+    let has_zone = matches!(given.data_type(), DataType::Timestamp(_, Some(_)));
+    if is_epoch || has_zone { instant_type() } else { WALL_CLOCK }
 }
 
 pub(super) struct Adapter {
@@ -114,6 +121,7 @@ impl Route<'_> {
         match accepts {
             Accepts::Anything => Ok(()),
             Accepts::Literal => self.render(),
+            Accepts::Moment => self.convert(&moment_type(&self.field)),
             Accepts::Type(DataType::Utf8) if rules.fractions => self.render(),
             Accepts::Type(DataType::Boolean) if is_text => {
                 self.steps.push(Step::BooleanWords);
