@@ -5,6 +5,7 @@
 
 mod database;
 mod dialect;
+mod mysql;
 mod postgres;
 mod products;
 mod read;
@@ -19,5 +20,6 @@ use datax_arrow_engine::Registry;
 /// Adds the readers and writers of the SQL databases.
 pub fn register(registry: &mut Registry) {
     postgres::register(registry);
+    mysql::register(registry);
     sqlite::register(registry);
 }

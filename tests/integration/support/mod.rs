@@ -13,12 +13,15 @@
 //! ```
 
 mod job;
+mod mysql;
 mod postgres;
 mod process;
 mod python;
 mod sandbox;
 
 pub use job::{Job, plugin};
+pub use mysql::MySql;
+pub(crate) use mysql::on_both_servers;
 pub use postgres::Postgres;
 pub use process::{Program, Run};
 pub use python::provided;

@@ -1,0 +1,49 @@
+//! MySQL, MariaDB and the servers that speak their protocol.
+//!
+//! The client is our own, because the drivers allocate for every value that they read.
+
+mod catalog;
+mod client;
+mod decode;
+mod encode;
+mod error;
+mod login;
+mod scan;
+mod screen;
+mod session;
+mod settings;
+mod target;
+mod types;
+mod wire;
+mod zone;
+
+use datax_arrow_engine::Registry;
+
+use crate::dialect::Dialect;
+use crate::products::Product;
+
+static DIALECT: Dialect = Dialect {
+    schemes: &["mysql", "mariadb", "oceanbase"],
+    password_variable: Some("MYSQL_PWD"),
+    exports_snapshots: false,
+    rounds_to_integers: true,
+    has_infinities: false,
+    server: |url, options| Ok(Box::new(settings::Settings::new(url, options)?)),
+};
+
+static READ_AND_WRITTEN: [Product; 4] = [
+    Product::native("mysql", "MySQL and MariaDB", &DIALECT),
+    Product::compatible("drds", "DRDS", &DIALECT).with_mode("replace"),
+    Product::compatible("adbmysql", "AnalyticDB for MySQL", &DIALECT),
+    Product::compatible("oceanbasev10", "OceanBase in MySQL mode", &DIALECT).with_mode("update"),
+];
+
+static ONLY_READ: [Product; 2] = [
+    Product::compatible("doris", "Doris", &DIALECT),
+    Product::compatible("starrocks", "StarRocks", &DIALECT),
+];
+
+pub(crate) fn register(registry: &mut Registry) {
+    READ_AND_WRITTEN.iter().chain(&ONLY_READ).for_each(|product| product.register_reader(registry));
+    READ_AND_WRITTEN.iter().for_each(|product| product.register_writer(registry));
+}

@@ -1,0 +1,225 @@
+//! A table that is being written: its columns, its transactions, and the state of the session.
+
+mod send;
+
+use datax_arrow_engine::{Error, Result};
+use mysql_common::packets::Column;
+use send::Format;
+
+use super::catalog;
+use super::encode::Quoting;
+use super::error::{CANNOT_PREPARE, garbled};
+use super::screen::{Slot, screen};
+use super::session::{Session, literal};
+use crate::dialect::{
+    Atomicity, Refusal, Rows, Screen, Step, Target, TargetColumn, TargetSpec, no_such_column,
+    quoted,
+};
+use crate::write::WriteMode;
+
+const UNKNOWN_COLUMN: u16 = 1054;
+
+pub(super) struct Table<'a> {
+    session: &'a mut Session,
+    name: String,
+    mode: WriteMode,
+    columns: Vec<TargetColumn>,
+    slots: Vec<Slot>,
+    atomicity: Atomicity,
+    has_key: bool,
+    /// A view, or whatever else may hide a table that has no transactions.
+    is_opaque: bool,
+    limits: Limits,
+    /// Known from the first rows on.
+    format: Option<Format>,
+}
+
+/// What the session allows.
+struct Limits {
+    packet_bytes: usize,
+    listed_warnings: usize,
+    quoting: Quoting,
+    is_strict: bool,
+}
+
+impl<'a> Table<'a> {
+    pub fn open(session: &'a mut Session, spec: &TargetSpec<'_>) -> Result<Self> {
+        let is_native = !session.options.compatible_only;
+        let columns = resolve(session, spec)?;
+        let names: Vec<String> = columns.iter().map(|column| column.name_str().into()).collect();
+        let slots: Vec<Slot> = columns.iter().map(|column| Slot::new(column, is_native)).collect();
+        let storage = catalog::storage(session, spec.table)?;
+        let atomicity = match &storage {
+            Some(storage) if storage.has_transactions == Some(false) => Atomicity::None,
+            Some(storage) if !storage.has_savepoints => Atomicity::Transactions,
+            _ if is_native => Atomicity::Savepoints,
+            _ => Atomicity::Transactions,
+        };
+        // A key that the server fills in does not make a repeated row the same row.
+        let is_written = |part: &String| names.iter().any(|name| name.eq_ignore_ascii_case(part));
+        let has_key = catalog::unique_keys(session, spec.table)?
+            .values()
+            .any(|key| key.iter().all(is_written));
+        let accepting =
+            |(name, slot): (String, &Slot)| TargetColumn { name, accepts: slot.accepts() };
+        let mut table = Self {
+            limits: Limits::impose(session, atomicity)?,
+            session,
+            name: spec.table.to_owned(),
+            mode: spec.mode.clone(),
+            columns: names.into_iter().zip(&slots).map(accepting).collect(),
+            slots,
+            atomicity,
+            has_key,
+            is_opaque: storage.is_none_or(|storage| storage.is_view),
+            format: None,
+        };
+        if is_native {
+            table.check_privileges()?;
+        }
+        Ok(table)
+    }
+
+    fn check_privileges(&mut self) -> Result<()> {
+        let (head, tail) = self.insert_statement();
+        let sql = format!("{head}({}){tail}", vec!["?"; self.columns.len()].join(", "));
+        match self.session.client.examine(&sql)? {
+            Err(objection) if !CANNOT_PREPARE.contains(&objection.code) => Err(objection.into()),
+            _ => Ok(()),
+        }
+    }
+
+    fn quoted_names(&self) -> Vec<String> {
+        self.columns.iter().map(|column| quoted(&column.name, '`')).collect()
+    }
+
+    /// What goes before the rows, and what goes after them.
+    fn insert_statement(&self) -> (String, String) {
+        let names = self.quoted_names();
+        let verb = match self.mode {
+            WriteMode::Replace => "REPLACE",
+            // `IGNORE` also stores what it has had to change, which must then be undone.
+            WriteMode::Ignore if self.atomicity != Atomicity::None => "INSERT IGNORE",
+            _ => "INSERT",
+        };
+        let changes: Vec<String> =
+            names.iter().map(|name| format!("{name} = VALUES({name})")).collect();
+        let tail = match self.mode {
+            WriteMode::Update { .. } => format!(" ON DUPLICATE KEY UPDATE {}", changes.join(", ")),
+            _ => String::new(),
+        };
+        (format!("{verb} INTO {} ({}) VALUES ", self.name, names.join(", ")), tail)
+    }
+}
+
+/// The server resolves the names, so they may be quoted or not, and in any letter case.
+fn resolve(session: &mut Session, spec: &TargetSpec<'_>) -> Result<Vec<Column>> {
+    session.restore_names()?;
+    let mut describe = |list: &str| {
+        let listing =
+            session.client.try_list(&format!("SELECT {list} FROM {} LIMIT 0", spec.table));
+        listing.map(|listing| listing.map(|listing| listing.columns))
+    };
+    let mut columns =
+        match describe(&spec.columns.map_or("*".to_owned(), |names| names.join(", ")))? {
+            Err(objection) if objection.code == UNKNOWN_COLUMN => {
+                let all: Vec<String> =
+                    describe("*")??.iter().map(|column| column.name_str().into()).collect();
+                let is_named = |name: &&String| {
+                    objection.message.contains(&format!("'{}'", name.trim().trim_matches('`')))
+                };
+                return Err(match spec.columns.unwrap_or_default().iter().find(is_named) {
+                    Some(name) => no_such_column(spec.table, name, all.iter().map(String::as_str)),
+                    None => objection.into(),
+                });
+            }
+            columns => columns?,
+        };
+    let generated = catalog::generated_columns(session, spec.table)?;
+    let is_generated = |column: &Column| {
+        generated.iter().any(|name| name.eq_ignore_ascii_case(&column.name_str()))
+    };
+    if let Some(column) = spec.columns.and(columns.iter().find(|column| is_generated(column))) {
+        let cause = format!("the column {} is generated, and cannot be written", column.name_str());
+        return Err(Error::new(cause).help("leave it out of `column` on both sides"));
+    }
+    columns.retain(|column| !is_generated(column));
+    Ok(columns)
+}
+
+impl Limits {
+    /// Makes the server refuse what it cannot store, and keep an id of 0.
+    fn impose(session: &mut Session, atomicity: Atomicity) -> Result<Self> {
+        let [mode] = session.client.row("SELECT @@sql_mode")?;
+        let mut modes: Vec<&str> = mode.split(',').filter(|mode| !mode.is_empty()).collect();
+        if !session.job_sets_sql_mode {
+            modes.retain(|mode| *mode != "EMPTY_STRING_IS_NULL");
+            modes.push("NO_AUTO_VALUE_ON_ZERO");
+        }
+        // Without transactions, a warning would come too late.
+        if !session.job_sets_sql_mode || atomicity == Atomicity::None {
+            modes.push("STRICT_ALL_TABLES");
+        }
+        let strict = format!("SET sql_mode = {}", literal(&modes.join(",")));
+        match session.options.compatible_only {
+            true => session.attempt(&strict)?,
+            false => drop(session.client.run(&strict)?),
+        }
+        // Notes would crowd the warnings out of their list.
+        session.attempt("SET sql_notes = 0")?;
+        session.attempt("SET max_error_count = 16384")?;
+        let listed = session.client.try_list("SELECT @@max_error_count AS n")?.unwrap_or_default();
+        let [packet_bytes] = session.client.row("SELECT @@max_allowed_packet")?;
+        Ok(Self {
+            packet_bytes: packet_bytes.parse().map_err(|_| garbled())?,
+            listed_warnings: listed.get(0, "n").and_then(|count| count.parse().ok()).unwrap_or(64),
+            quoting: Quoting {
+                backslash_escapes: !modes.contains(&"NO_BACKSLASH_ESCAPES"),
+                raw_bytes: !session.options.compatible_only,
+            },
+            is_strict: modes.iter().any(|mode| mode.starts_with("STRICT")),
+        })
+    }
+}
+
+impl Target for Table<'_> {
+    fn columns(&self) -> &[TargetColumn] {
+        &self.columns
+    }
+
+    fn atomicity(&self) -> Atomicity {
+        self.atomicity
+    }
+
+    fn has_key(&self) -> bool {
+        self.has_key
+    }
+
+    fn transact(&mut self, step: Step) -> Result<()> {
+        if self.atomicity == Atomicity::None {
+            return Ok(());
+        }
+        let Session { client, job, .. } = &mut *self.session;
+        if step == Step::Commit {
+            job.check_cancelled()?;
+            client.wire.obey(job.uncancellable());
+        }
+        let outcome: Result<Vec<_>> = step.statements().iter().map(|sql| client.run(sql)).collect();
+        client.wire.obey(job.clone());
+        let has_warned = outcome?.iter().any(|done| done.warnings > 0);
+        if has_warned && self.is_opaque && matches!(step, Step::Undo | Step::Rollback) {
+            return Err(Error::new("a row was refused, and the rows before it cannot be undone")
+                .help("write to the table itself, and not through a view"));
+        }
+        Ok(())
+    }
+
+    fn screen(&self) -> Screen {
+        let slots = self.slots.clone();
+        Box::new(move |records| screen(&slots, &records))
+    }
+
+    fn load(&mut self, rows: &mut Rows<'_>) -> Result<Option<Refusal>> {
+        self.send(rows)
+    }
+}
