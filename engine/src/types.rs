@@ -90,6 +90,8 @@ pub enum Tag {
     Integer,
     /// Text that is a number, as its source spelt it: DataX's `double`.
     Number,
+    /// Text that is an exact number which no decimal type may hold. It becomes a float only on request.
+    Decimal,
     /// A list of text that is a whole row, field by field.
     Fields,
 }
@@ -101,6 +103,7 @@ impl Tag {
         match self {
             Self::Integer => "integer",
             Self::Number => "number",
+            Self::Decimal => "decimal",
             Self::Fields => "fields",
         }
     }
@@ -108,7 +111,9 @@ impl Tag {
     /// The tag of `field`.
     pub fn of(field: &Field) -> Option<Self> {
         let word = field.metadata().get(Self::KEY)?;
-        [Self::Integer, Self::Number, Self::Fields].into_iter().find(|tag| tag.word() == word)
+        [Self::Integer, Self::Number, Self::Decimal, Self::Fields]
+            .into_iter()
+            .find(|tag| tag.word() == word)
     }
 
     /// Marks `field` with this tag.

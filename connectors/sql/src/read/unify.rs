@@ -24,7 +24,9 @@ pub(super) fn common_field(first: &Field, other: &Field, want: &Want) -> Field {
         }
         (a, b) => match common_decimal(a, b).filter(|_| *want != Want::Text) {
             Some(decimal) => named(decimal),
-            None if is_number(first) && is_number(other) => Tag::Number.mark(named(DataType::Utf8)),
+            None if is_number(first) && is_number(other) => {
+                Tag::Decimal.mark(named(DataType::Utf8))
+            }
             None => named(DataType::Utf8),
         },
     }

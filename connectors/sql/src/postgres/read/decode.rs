@@ -10,11 +10,11 @@ use arrow::array::{
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::*;
 use datax_arrow_engine::convert::type_name;
-use datax_arrow_engine::{Error, Rejection, Result, Tag, Want};
+use datax_arrow_engine::{Error, Rejection, Result, Want};
 use tokio_postgres::Column;
 
 use super::block::Block;
-use super::types::source_column;
+use super::types::{is_numeric, source_column};
 use crate::dialect::Scan;
 use crate::postgres::numeric::Numeric;
 use crate::postgres::{EPOCH_DAYS, EPOCH_MICROS};
@@ -37,17 +37,17 @@ impl Decoder {
                 Error::new("its columns changed while the job ran").help("run the job again")
             );
         }
-        let takes_infinities = |index: usize| {
-            scan.wants.infinities && wants[index] == Want::Type(fields[index].data_type().clone())
-        };
-        Ok(Self::for_schema(scan.schema, takes_infinities))
+        let values = fields.iter().zip(columns).zip(wants).map(|((field, column), want)| {
+            let to = field.data_type();
+            let infinities = scan.wants.infinities && *want == Want::Type(to.clone());
+            values_for(to, is_numeric(column), infinities)
+        });
+        Ok(Self::with_values(scan.schema, values))
     }
 
-    fn for_schema(schema: &SchemaRef, takes_infinities: impl Fn(usize) -> bool) -> Self {
-        let fields = schema.fields().iter().enumerate();
-        let columns = fields
-            .map(|(index, field)| (values_for(field, takes_infinities(index)), Gaps::default()));
-        Self { schema: schema.clone(), columns: columns.collect(), rows: 0 }
+    fn with_values(schema: &SchemaRef, values: impl Iterator<Item = Box<dyn Values>>) -> Self {
+        let columns = values.map(|values| (values, Gaps::default())).collect();
+        Self { schema: schema.clone(), columns, rows: 0 }
     }
 
     pub fn bytes(&self) -> usize {
@@ -107,7 +107,7 @@ trait Values {
     fn finish(&mut self, nulls: Option<NullBuffer>) -> Result<ArrayRef>;
 }
 
-fn values_for(field: &Field, infinities: bool) -> Box<dyn Values> {
+fn values_for(to: &DataType, is_numeric: bool, infinities: bool) -> Box<dyn Values> {
     fn plain<T: ArrowPrimitiveType, const N: usize>(
         to: &DataType,
         decode: impl Fn([u8; N]) -> T::Native + 'static,
@@ -122,7 +122,6 @@ fn values_for(field: &Field, infinities: bool) -> Box<dyn Values> {
         )
     }
 
-    let to = field.data_type();
     match *to {
         DataType::Boolean => Box::new(Booleans(Vec::new())),
         DataType::Int16 => plain::<Int16Type, 2>(to, i16::from_be_bytes),
@@ -148,9 +147,7 @@ fn values_for(field: &Field, infinities: bool) -> Box<dyn Values> {
             };
             fixed::<TimestampMicrosecondType>(to, decode, unfit_moment)
         }
-        _ if Tag::of(field).is_some() => {
-            varying(true, |bytes, out| Numeric::parse(bytes)?.print(out))
-        }
+        _ if is_numeric => varying(true, |bytes, out| Numeric::parse(bytes)?.print(out)),
         _ => varying(*to == DataType::Utf8, |bytes, out| {
             out.extend_from_slice(bytes);
             Some(())
@@ -296,7 +293,7 @@ fn renew<T>(values: &mut Vec<T>) -> Vec<T> {
 #[cfg(test)]
 mod tests {
     use arrow::array::{Array, AsArray};
-    use datax_arrow_engine::WALL_CLOCK;
+    use datax_arrow_engine::{Tag, WALL_CLOCK};
 
     use super::*;
 
@@ -309,7 +306,7 @@ mod tests {
             (field(DataType::Boolean), None),
             (field(DataType::Utf8), Some("字".as_bytes())),
             (field(DataType::Decimal64(5, 2)), Some(ONE_AND_A_HALF)),
-            (Tag::Number.mark(field(DataType::Utf8)), Some(ONE_AND_A_HALF)),
+            (Tag::Decimal.mark(field(DataType::Utf8)), Some(ONE_AND_A_HALF)),
             (field(DataType::Date32), Some(b"\x7f\xff\xff\xff")),
             (field(WALL_CLOCK), Some(&[0; 8])),
         ];
@@ -322,7 +319,10 @@ mod tests {
     }
 
     fn decode(schema: &SchemaRef, rows: &[&[u8]]) -> Option<(RecordBatch, Vec<Rejection>)> {
-        let (mut decoder, mut block) = (Decoder::for_schema(schema, |_| false), Block::default());
+        let values =
+            |field: &FieldRef| values_for(field.data_type(), Tag::of(field).is_some(), false);
+        let mut decoder = Decoder::with_values(schema, schema.fields().iter().map(values));
+        let mut block = Block::default();
         rows.iter().for_each(|row| block.push(row));
         decoder.append(&mut block)?;
         decoder.finish().ok()

@@ -39,7 +39,7 @@ pub(super) fn scan(
 ) -> Reply<()> {
     let statement = wire.wait(wire.client.prepare(scan.query))?;
     let decoder = Decoder::new(statement.columns(), scan)?;
-    let query = types::decodable(scan.query, statement.columns());
+    let query = types::decodable(scan.query, statement.columns(), scan.schema.fields());
     if compatible_only {
         let rows = wire.wait(wire.client.query_raw(&query, [0_i32; 0]))?;
         return pump(wire, rows, push_row, decoder, sink);

@@ -1,6 +1,6 @@
 //! The Arrow type of each PostgreSQL type. The server describes a domain as its base type.
 
-use arrow::datatypes::{DataType, Field, TimeUnit};
+use arrow::datatypes::{DataType, Field, Fields, TimeUnit};
 use datax_arrow_engine::{Tag, WALL_CLOCK, Want, decimal_type, instant_type};
 use tokio_postgres::Column;
 use tokio_postgres::types::{Kind, Type};
@@ -43,10 +43,13 @@ pub(super) fn source_column(column: &Column) -> SourceColumn {
     let splittable = !matches!(*sql_type, Type::BOOL | Type::JSON | Type::OID)
         && (decoded_type(column).is_some() || *sql_type == Type::UUID);
     match *sql_type {
-        Type::NUMERIC | Type::MONEY if *field.data_type() == DataType::Utf8 => {
-            SourceColumn { field: number_text(&field), deliver: SourceColumn::natural, splittable }
-        }
+        Type::NUMERIC | Type::MONEY if *field.data_type() == DataType::Utf8 => SourceColumn {
+            field: number_text(&field, Tag::Decimal),
+            deliver: SourceColumn::natural,
+            splittable,
+        },
         Type::NUMERIC => SourceColumn { field, deliver: deliver_decimal, splittable },
+        Type::FLOAT4 | Type::FLOAT8 => SourceColumn { field, deliver: deliver_float, splittable },
         _ => SourceColumn { field, deliver: SourceColumn::natural, splittable },
     }
 }
@@ -55,34 +58,49 @@ pub(super) fn source_column(column: &Column) -> SourceColumn {
 fn deliver_decimal(field: &Field, want: &Want) -> Field {
     match want {
         Want::Text | Want::Type(DataType::Utf8 | DataType::Float32 | DataType::Float64) => {
-            number_text(field)
+            number_text(field, Tag::Decimal)
         }
         _ => field.clone(),
     }
 }
 
-fn number_text(field: &Field) -> Field {
-    Tag::Number.mark(Field::new(field.name(), DataType::Utf8, true))
+/// As in DataX, the text of a float is the server's.
+fn deliver_float(field: &Field, want: &Want) -> Field {
+    match want {
+        Want::Text | Want::Type(DataType::Utf8) => number_text(field, Tag::Number),
+        _ => field.clone(),
+    }
 }
 
-/// `query`, with each column that we cannot decode turned into one that we can.
-pub(super) fn decodable(query: &str, columns: &[Column]) -> String {
-    if columns.iter().all(|column| decoded_type(column).is_some()) {
+/// Whether the column arrives in the binary form of `numeric`.
+pub(super) fn is_numeric(column: &Column) -> bool {
+    matches!(*column.type_(), Type::NUMERIC | Type::MONEY)
+}
+
+fn number_text(field: &Field, tag: Tag) -> Field {
+    tag.mark(Field::new(field.name(), DataType::Utf8, true))
+}
+
+/// `query`, with each column that we cannot decode into its field turned into one that we can.
+pub(super) fn decodable(query: &str, columns: &[Column], fields: &Fields) -> String {
+    let names: Vec<String> = (0..columns.len()).map(|index| format!("c{index}")).collect();
+    let expression = |(index, name): (usize, &String)| {
+        let (column, as_text) = (&columns[index], format!("{name}::text"));
+        match *column.type_() {
+            Type::FLOAT4 | Type::FLOAT8 if Tag::of(&fields[index]).is_some() => as_text,
+            _ if decoded_type(column).is_some() => name.clone(),
+            Type::OID => format!("{name}::int8"),
+            Type::MONEY => format!("{name}::numeric"),
+            Type::UUID | Type::JSONB | Type::INTERVAL | Type::UNKNOWN => as_text,
+            _ if matches!(column.type_().kind(), Kind::Array(_) | Kind::Range(_)) => as_text,
+            // A cast may differ from the output, as that of `inet` does, and `IS NULL` holds for a
+            // row of nulls.
+            _ => format!("CASE WHEN {name} IS DISTINCT FROM NULL THEN concat({name}) END"),
+        }
+    };
+    let expressions: Vec<String> = names.iter().enumerate().map(expression).collect();
+    if expressions == names {
         return query.to_owned();
     }
-    let names: Vec<String> = (0..columns.len()).map(|index| format!("c{index}")).collect();
-    let expression = |(column, name): (&Column, &String)| match *column.type_() {
-        _ if decoded_type(column).is_some() => name.clone(),
-        Type::OID => format!("{name}::int8"),
-        Type::MONEY => format!("{name}::numeric"),
-        Type::UUID | Type::JSONB | Type::INTERVAL | Type::UNKNOWN => format!("{name}::text"),
-        _ if matches!(column.type_().kind(), Kind::Array(_) | Kind::Range(_)) => {
-            format!("{name}::text")
-        }
-        // A cast may differ from the output, as that of `inet` does, and `IS NULL` holds for a
-        // row of nulls.
-        _ => format!("CASE WHEN {name} IS DISTINCT FROM NULL THEN concat({name}) END"),
-    };
-    let expressions: Vec<String> = columns.iter().zip(&names).map(expression).collect();
     format!("SELECT {} FROM ({query}\n) AS q ({})", expressions.join(", "), names.join(", "))
 }
