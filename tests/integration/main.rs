@@ -7,6 +7,7 @@ mod examples;
 mod job_files;
 mod lifecycle;
 mod parquet;
+mod postgres;
 mod sqlite;
 mod support;
 mod text_reader;
