@@ -6,6 +6,7 @@ mod failure;
 mod numeric;
 mod read;
 mod session;
+mod types;
 mod wire;
 mod write;
 

@@ -1,30 +1,20 @@
 //! The Arrow type of each PostgreSQL type. The server describes a domain as its base type.
 
-use arrow::datatypes::{DataType, Field, Fields, TimeUnit};
-use datax_arrow_engine::{Tag, WALL_CLOCK, Want, decimal_type, instant_type};
+use arrow::datatypes::{DataType, Field, Fields};
+use datax_arrow_engine::{Tag, Want, decimal_type};
 use tokio_postgres::Column;
 use tokio_postgres::types::{Kind, Type};
 
 use crate::dialect::SourceColumn;
+use crate::postgres::types::arrow_type;
 
 /// The type of a column whose binary form we decode.
 fn decoded_type(column: &Column) -> Option<DataType> {
-    Some(match *column.type_() {
-        Type::BOOL => DataType::Boolean,
-        Type::INT2 => DataType::Int16,
-        Type::INT4 => DataType::Int32,
-        Type::INT8 => DataType::Int64,
-        Type::FLOAT4 => DataType::Float32,
-        Type::FLOAT8 => DataType::Float64,
-        Type::NUMERIC => declared_decimal(column.type_modifier()).unwrap_or(DataType::Utf8),
-        Type::TEXT | Type::VARCHAR | Type::BPCHAR | Type::NAME | Type::JSON => DataType::Utf8,
-        Type::BYTEA => DataType::Binary,
-        Type::DATE => DataType::Date32,
-        Type::TIME => DataType::Time64(TimeUnit::Microsecond),
-        Type::TIMESTAMP => WALL_CLOCK,
-        Type::TIMESTAMPTZ => instant_type(),
-        _ => return None,
-    })
+    match *column.type_() {
+        Type::NUMERIC => declared_decimal(column.type_modifier()).or(Some(DataType::Utf8)),
+        Type::JSON => Some(DataType::Utf8),
+        _ => arrow_type(column.type_()),
+    }
 }
 
 /// A negative scale shows as one above 1,000, and is left to text like the others that do not fit.

@@ -1,11 +1,10 @@
 //! What a column of each PostgreSQL type takes.
 
-use arrow::datatypes::{DataType, TimeUnit};
-use datax_arrow_engine::{WALL_CLOCK, instant_type};
 use tokio_postgres::types::{Kind, Type};
 
 use super::shape::Column;
 use crate::dialect::{Accepts, TargetColumn};
+use crate::postgres::types::arrow_type;
 
 impl Column {
     pub fn target(&self) -> TargetColumn {
@@ -13,23 +12,11 @@ impl Column {
     }
 
     pub fn accepts(&self) -> Accepts {
-        Accepts::Type(match self.sql_type {
-            Type::BOOL => DataType::Boolean,
-            Type::INT2 => DataType::Int16,
-            Type::INT4 => DataType::Int32,
-            Type::INT8 => DataType::Int64,
-            Type::FLOAT4 => DataType::Float32,
-            Type::FLOAT8 => DataType::Float64,
-            Type::TEXT | Type::VARCHAR | Type::BPCHAR | Type::NAME => DataType::Utf8,
-            Type::BYTEA => DataType::Binary,
-            Type::DATE => DataType::Date32,
-            Type::TIME => DataType::Time64(TimeUnit::Microsecond),
-            Type::TIMESTAMP => WALL_CLOCK,
-            Type::TIMESTAMPTZ => instant_type(),
-            Type::NUMERIC | Type::MONEY => return Accepts::Number,
-            _ if self.is_array() || self.is_bits() => return Accepts::Anything,
-            _ => return Accepts::Literal,
-        })
+        match self.sql_type {
+            Type::NUMERIC | Type::MONEY => Accepts::Number,
+            _ if self.is_array() || self.is_bits() => Accepts::Anything,
+            _ => arrow_type(&self.sql_type).map_or(Accepts::Literal, Accepts::Type),
+        }
     }
 
     /// The binary form of JSON and of an enum is their text.
