@@ -6,6 +6,7 @@ mod embedding;
 mod examples;
 mod job_files;
 mod lifecycle;
+mod mysql;
 mod parquet;
 mod postgres;
 mod sqlite;

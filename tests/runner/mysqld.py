@@ -93,6 +93,7 @@ def serve(
             "--innodb-flush-log-at-trx-commit=0",
             "--max-allowed-packet=32M",
             "--max-connections=500",
+            "--net-write-timeout=2",
             "--skip-name-resolve",
         ]
         with (folder / "log").open("wb") as log:

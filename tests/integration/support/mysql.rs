@@ -1,7 +1,7 @@
 //! A fresh database on one of the two MySQL servers, reached through the `mariadb` client.
 //!
-//! Both run in New York's zone, offer TLS and take packets of 32 MiB. MariaDB allows
-//! `LOAD DATA LOCAL`, and MySQL does not.
+//! Both run in New York's zone, offer TLS, take packets of 32 MiB, and hang up on a client that
+//! stalls for 2 s. MariaDB allows `LOAD DATA LOCAL`, and MySQL does not.
 
 use std::io::Write;
 use std::process::{Command, Output, Stdio};
@@ -43,10 +43,6 @@ impl MySql {
         let created = database.feed(&format!("CREATE DATABASE {}", database.name));
         assert!(created.status.success(), "{}", String::from_utf8_lossy(&created.stderr));
         database
-    }
-
-    pub fn is_mariadb(&self) -> bool {
-        self.variable == "TEST_MARIADB"
     }
 
     /// The JDBC URL, without a login.

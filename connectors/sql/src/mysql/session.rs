@@ -19,8 +19,9 @@ use crate::dialect::{
 /// The seconds that writers may be held up by a lock that we are waiting for.
 const LOCK_PATIENCE: u32 = 10;
 
-/// Each is tried by itself, since few servers know them all. The first number is the largest that
-/// all platforms take. MariaDB passes over comments for MySQL 5.7, and MySQL over those with an M.
+/// Each is tried by itself, since few servers know them all. The number is the largest that all
+/// platforms take. MariaDB passes over comments for MySQL 5.7, and MySQL over those with an M; the
+/// variable only starts their list.
 const LIFT_TIMEOUTS: [&str; 2] = [
     "SET net_write_timeout = 2147483, net_read_timeout = 2147483, wait_timeout = 2147483",
     "SET @datax_arrow = 0 /*!50708 , max_execution_time = 0 */ \
