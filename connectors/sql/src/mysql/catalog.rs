@@ -88,16 +88,29 @@ pub(super) fn unique_keys(
     Ok(keys.into_iter().filter_map(|(name, columns)| Some((name, columns?))).collect())
 }
 
-pub(super) fn generated_columns(session: &mut Session, table: &str) -> Result<Vec<String>> {
-    let columns =
-        session.client.try_list(&format!("SHOW COLUMNS FROM {table}"))?.unwrap_or_default();
-    // `DEFAULT_GENERATED` is only a default, and MariaDB has `WITHOUT SYSTEM VERSIONING` there too.
-    let is_generated = |row: &usize| {
-        let mut words = columns.get(*row, "Extra").unwrap_or_default().split([' ', ',']);
-        words.any(|word| matches!(word, "GENERATED" | "VIRTUAL" | "PERSISTENT"))
-    };
-    let generated = (0..columns.rows.len()).filter(is_generated);
-    Ok(generated.filter_map(|row| columns.get(row, "Field").map(str::to_owned)).collect())
+/// The names of the columns that a row cannot have a value for, and of those that it must.
+#[derive(Default)]
+pub(super) struct Demands {
+    pub generated: Vec<String>,
+    pub required: Vec<String>,
+}
+
+pub(super) fn demands(session: &mut Session, table: &str) -> Result<Demands> {
+    let columns = session.client.try_list(&format!("SHOW COLUMNS FROM {table}"))?;
+    let (columns, mut demands) = (columns.unwrap_or_default(), Demands::default());
+    for row in 0..columns.rows.len() {
+        let name = columns.get(row, "Field").unwrap_or_default().to_owned();
+        // By whole words, since `DEFAULT_GENERATED` is only a default.
+        let extras = columns.get(row, "Extra").unwrap_or_default().split([' ', ',']);
+        let has = |words: &[&str]| extras.clone().any(|extra| words.contains(&extra));
+        let has_default = columns.get(row, "Default").is_some() || has(&["auto_increment"]);
+        if has(&["GENERATED", "VIRTUAL", "PERSISTENT"]) {
+            demands.generated.push(name);
+        } else if !has_default && columns.get(row, "Null") == Some("NO") {
+            demands.required.push(name);
+        }
+    }
+    Ok(demands)
 }
 
 pub(super) fn inspect(session: &mut Session, table: &str) -> Result<TableFacts> {

@@ -29,6 +29,8 @@ pub(super) struct Table<'a> {
     has_key: bool,
     /// A view, or whatever else may hide a table that has no transactions.
     is_opaque: bool,
+    /// Whether `LOAD DATA` would do the same as `INSERT`.
+    has_bulk_form: bool,
     limits: Limits,
     /// Known from the first rows on.
     format: Option<Format>,
@@ -45,7 +47,9 @@ struct Limits {
 impl<'a> Table<'a> {
     pub fn open(session: &'a mut Session, spec: &TargetSpec<'_>) -> Result<Self> {
         let is_native = !session.options.compatible_only;
-        let columns = resolve(session, spec)?;
+        session.restore_names()?;
+        let demands = catalog::demands(session, spec.table)?;
+        let columns = resolve(session, spec, &demands.generated)?;
         let names: Vec<String> = columns.iter().map(|column| column.name_str().into()).collect();
         let slots: Vec<Slot> = columns.iter().map(|column| Slot::new(column, is_native)).collect();
         let storage = catalog::storage(session, spec.table)?;
@@ -60,6 +64,12 @@ impl<'a> Table<'a> {
         let has_key = catalog::unique_keys(session, spec.table)?
             .values()
             .any(|key| key.iter().all(is_written));
+        let is_opaque = storage.is_none_or(|storage| storage.is_view);
+        // MySQL's `LOAD DATA` makes up a value for a required column, and does not even warn.
+        let has_bulk_form = demands.required.iter().all(is_written)
+            && !matches!(spec.mode, WriteMode::Update { .. })
+            && !is_opaque
+            && atomicity != Atomicity::None;
         let accepting =
             |(name, slot): (String, &Slot)| TargetColumn { name, accepts: slot.accepts() };
         let mut table = Self {
@@ -71,7 +81,8 @@ impl<'a> Table<'a> {
             slots,
             atomicity,
             has_key,
-            is_opaque: storage.is_none_or(|storage| storage.is_view),
+            is_opaque,
+            has_bulk_form,
             format: None,
         };
         if is_native {
@@ -113,8 +124,11 @@ impl<'a> Table<'a> {
 }
 
 /// The server resolves the names, so they may be quoted or not, and in any letter case.
-fn resolve(session: &mut Session, spec: &TargetSpec<'_>) -> Result<Vec<Column>> {
-    session.restore_names()?;
+fn resolve(
+    session: &mut Session,
+    spec: &TargetSpec<'_>,
+    generated: &[String],
+) -> Result<Vec<Column>> {
     let mut describe = |list: &str| {
         let listing =
             session.client.try_list(&format!("SELECT {list} FROM {} LIMIT 0", spec.table));
@@ -135,7 +149,6 @@ fn resolve(session: &mut Session, spec: &TargetSpec<'_>) -> Result<Vec<Column>> 
             }
             columns => columns?,
         };
-    let generated = catalog::generated_columns(session, spec.table)?;
     let is_generated = |column: &Column| {
         generated.iter().any(|name| name.eq_ignore_ascii_case(&column.name_str()))
     };

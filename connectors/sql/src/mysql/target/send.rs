@@ -55,8 +55,7 @@ impl Table<'_> {
             };
             records?.columns().iter().map(spelt).collect()
         });
-        let has_bulk_form = !matches!(self.mode, WriteMode::Update { .. }) && !self.is_opaque;
-        if self.session.may_load_data && has_bulk_form && self.atomicity != Atomicity::None {
+        if self.session.may_load_data && self.has_bulk_form {
             let statement = self.load_statement(&format);
             match self.begin_load(&statement)? {
                 Ok(()) => return self.load_data(&statement, batches),
