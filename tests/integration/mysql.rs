@@ -12,6 +12,12 @@ use serde_json::{Value, json};
 
 use crate::support::{Job, MySql, Sandbox, on_both_servers, plugin};
 
+on_both_servers! {
+    fn conformance_cases_give_their_results(database) {
+        crate::conformance::run_cases(&[("mysql", database.server_url())], None);
+    }
+}
+
 fn text_writer() -> Value {
     plugin("txtfilewriter", json!({"path": "out", "fieldDelimiter": "|"}))
 }
