@@ -49,8 +49,9 @@ impl KeySplit<'_> {
             let ranges = (!sample.is_empty()).then(|| conditions(key, &quantiles(&sample, count)));
             return Ok(ranges.unwrap_or_default());
         }
-        let row =
-            self.one_row(&format!("SELECT MIN({key}), MAX({key}) FROM {table} WHERE {has_key}"))?;
+        // Both pass over nulls anyway, and MariaDB would scan the whole index for `IS NOT NULL`.
+        let filter = all_of([self.filter]).map_or(String::new(), |sql| format!(" WHERE {sql}"));
+        let row = self.one_row(&format!("SELECT MIN({key}), MAX({key}) FROM {table}{filter}"))?;
         let [Some(least), Some(greatest)] = &row[..] else { return Ok(Vec::new()) };
         let bounds = match (
             least.parse::<i64>().map(i128::from).or(least.parse::<u64>().map(i128::from)),
