@@ -60,12 +60,27 @@ pub(super) fn push_line(out: &mut Vec<u8>, columns: &[Values<'_>], row: usize) {
                     },
                 );
             }
-            Some(text) => out.extend_from_slice(text),
+            Some(text) => {
+                push_first(out, &column.bytes[column.offsets[row] as usize..], text.len())
+            }
         }
         out.push(b'\t');
     }
     out.pop();
     out.push(b'\n');
+}
+
+/// A copy of fixed size, cut back afterwards, is much cheaper than one of the right size.
+#[inline(always)]
+fn push_first(out: &mut Vec<u8>, bytes: &[u8], length: usize) {
+    match bytes.first_chunk::<32>() {
+        Some(chunk) if length <= chunk.len() => {
+            let end = out.len() + length;
+            out.extend_from_slice(chunk);
+            out.truncate(end);
+        }
+        _ => out.extend_from_slice(&bytes[..length]),
+    }
 }
 
 /// How the server reads a literal.

@@ -19,6 +19,8 @@ const HEADER: usize = 4;
 const READ_BYTES: usize = 256 << 10;
 /// A buffer that a large row grew beyond this is given back.
 const KEPT_BYTES: usize = 4 << 20;
+/// Reads of this size show a server that is slower than we are, and not a full TCP window.
+const TRICKLE_BYTES: Range<usize> = 8 << 10..48 << 10;
 /// How often a wait looks whether the job was stopped.
 const TICK: Duration = Duration::from_millis(200);
 
@@ -73,6 +75,8 @@ pub(super) struct Wire {
     unread: Range<usize>,
     outgoing: Vec<u8>,
     sequence: u8,
+    /// Whether the last read got about one of the server's buffers, and no more.
+    is_ahead_of_server: bool,
 }
 
 impl Wire {
@@ -86,7 +90,15 @@ impl Wire {
         })?;
         let socket = Socket { stream, job: job.clone(), patience: Some(patience) };
         let (buffer, outgoing) = (Vec::new(), Vec::new());
-        Ok(Self { socket, tls: None, buffer, unread: 0..0, outgoing, sequence: 0 })
+        Ok(Self {
+            socket,
+            tls: None,
+            buffer,
+            unread: 0..0,
+            outgoing,
+            sequence: 0,
+            is_ahead_of_server: false,
+        })
     }
 
     pub fn start_tls(&mut self, config: &Arc<ClientConfig>, host: &str) -> Result<()> {
@@ -204,6 +216,10 @@ impl Wire {
 
     #[inline(never)]
     fn fill(&mut self) -> Result<()> {
+        // In a long result, waking for each of them costs both sides more than the data does.
+        if self.is_ahead_of_server {
+            std::thread::sleep(Duration::from_millis(2));
+        }
         let room = self.unread.end..self.unread.end + READ_BYTES;
         let mut buffer = std::mem::take(&mut self.buffer);
         buffer.resize(buffer.len().max(room.end), 0);
@@ -211,7 +227,10 @@ impl Wire {
         self.buffer = buffer;
         match length? {
             0 => return Err(Error::transient("the server closed the connection")),
-            length => self.unread.end += length,
+            length => {
+                self.unread.end += length;
+                self.is_ahead_of_server = self.tls.is_none() && TRICKLE_BYTES.contains(&length);
+            }
         }
         Ok(())
     }
