@@ -29,7 +29,7 @@ def debian_program(program: str, package: str) -> str:
     if not find(program) and os.geteuid() == 0 and find("apt-get"):
         quiet = os.environ | {"DEBIAN_FRONTEND": "noninteractive"}
         subprocess.call(["apt-get", "-qq", "update"], env=quiet)
-        subprocess.call(["apt-get", "-qq", "install", "--no-install-recommends", package], env=quiet)
+        subprocess.call(["apt-get", "-qq", "install", package], env=quiet)
     path = find(program)
     if not path:
         raise Unavailable(f"{program} is missing: apt install {package}")
@@ -68,9 +68,7 @@ def _wait_until_ready(server: "subprocess.Popen[bytes]", port: int, log: Path) -
 
 
 @contextmanager
-def serve(
-    name: str, initialise: Sequence[str], start: Sequence[str]
-) -> Iterator[dict[str, str]]:
+def serve(name: str, initialise: Sequence[str], start: Sequence[str]) -> Iterator[dict[str, str]]:
     """Yield `TEST_<name>`, the server's URL, and `TEST_<name>_FOLDER`, with its certificates."""
     debian_program("mariadb", "mariadb-client")
     with TemporaryDirectory(prefix=f"datax-arrow-{name.lower()}-") as temporary:

@@ -31,7 +31,9 @@ on_both_servers! {
             ("127.0.0.1", format!("useSSL=true&verifyServerCertificate=true&sslCa={stranger}")),
             ("localhost", format!("sslMode=VERIFY_IDENTITY&sslCa={ca}")),
         ] {
-            check(&Job::new(cipher(host, &properties), text_writer())).failure().says("certificate");
+            check(&Job::new(cipher(host, &properties), text_writer()))
+                .failure()
+                .says("certificate");
         }
     }
 
@@ -40,7 +42,9 @@ on_both_servers! {
         database.sql(ONE_ROW);
         database.add_user(PASSWORD, "SELECT");
         let (user, plain) = (&database.name, format!("{}?useSSL=false", database.url()));
-        let reader = |password: &str| database.reader("src", json!({"username": user, "password": password}));
+        let reader = |password: &str| {
+            database.reader("src", json!({"username": user, "password": password}))
+        };
         // On MySQL the first login goes by RSA, and the later ones by the server's cache.
         assert_eq!(read(at(reader(PASSWORD), &plain)), ["1"]);
         let native = format!("mysql://{user}:{PASSWORD}@127.0.0.1:{}/{user}", database.port);
@@ -57,12 +61,16 @@ on_both_servers! {
     fn check_names_what_is_missing(database) {
         database.sql(ONE_ROW);
         database.add_user("only-reads", "SELECT");
-        let (reader, writer) = (database.reader("src", json!({})), database.writer("dst", json!({})));
-        let fails = |reader: &Value, writer: &Value| check(&Job::new(reader.clone(), writer.clone())).failure();
+        let (reader, writer) =
+            (database.reader("src", json!({})), database.writer("dst", json!({})));
+        let fails = |reader: &Value, writer: &Value| {
+            check(&Job::new(reader.clone(), writer.clone())).failure()
+        };
         fails(&database.reader("nowhere", json!({})), &writer).says("nowhere");
         fails(&database.reader("src", json!({"column": ["nope"]})), &writer).says("nope");
         fails(&reader, &database.writer("nowhere", json!({}))).says("nowhere");
-        fails(&reader, &database.writer("dst", json!({"column": ["idd"]}))).says("did you mean `id`");
+        fails(&reader, &database.writer("dst", json!({"column": ["idd"]})))
+            .says("did you mean `id`");
         let reading_only = json!({"username": database.name, "password": "only-reads"});
         fails(&reader, &database.writer("dst", reading_only)).says("INSERT command denied");
         check(&Job::new(reader, writer)).success();
@@ -92,7 +100,8 @@ on_both_servers! {
 
     fn a_signal_ends_the_wait_for_a_query(database) {
         let (sandbox, sql) = (Sandbox::new(), "SELECT SLEEP(3000)");
-        let mut running = sandbox.job_command(&Job::new(query(database, sql), text_writer())).spawn();
+        let mut running =
+            sandbox.job_command(&Job::new(query(database, sql), text_writer())).spawn();
         let sleepers = "SELECT id FROM information_schema.PROCESSLIST WHERE db = DATABASE() AND state = 'User sleep'";
         running.wait_until("the query runs", |_| !database.sql(sleepers).is_empty());
         running.signal("TERM");
@@ -102,13 +111,19 @@ on_both_servers! {
     fn statements_may_be_several_but_load_no_local_file(database) {
         database.sql(ONE_ROW);
         let with = |sql: &str| {
-            Job::new(database.reader("src", json!({})), database.writer("dst", json!({"preSql": [sql]})))
+            Job::new(
+                database.reader("src", json!({})),
+                database.writer("dst", json!({"preSql": [sql]})),
+            )
         };
         run(with("SELECT 1; INSERT INTO dst VALUES (2); INSERT INTO dst VALUES (3)"));
         let sandbox = Sandbox::new();
         sandbox.write("mine.txt", "4\n");
         sandbox.run_job(&with("DO 1; DELETE FROM nowhere")).failure().says("nowhere");
-        sandbox.run_job(&with("LOAD DATA LOCAL INFILE 'mine.txt' INTO TABLE dst")).failure().says("local");
+        sandbox
+            .run_job(&with("LOAD DATA LOCAL INFILE 'mine.txt' INTO TABLE dst"))
+            .failure()
+            .says("local");
         assert_eq!(database.sql("SELECT * FROM dst ORDER BY 1"), ["1", "2", "3"]);
     }
 

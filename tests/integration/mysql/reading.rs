@@ -7,7 +7,10 @@ on_both_servers! {
              INSERT INTO src VALUES (7, '700:01:02', 1, 0xA05, 8888888888888888.01, 1e-5, 3),
                                     (-3, '-12:00:00', 0, 0, -0.05, 100, NULL)",
         );
-        let rows = ["-3|-12:00:00|false|0|-0.05|100|null", "7|700:01:02|true|2565|8888888888888888.01|0.00001|3"];
+        let rows = [
+            "-3|-12:00:00|false|0|-0.05|100|null",
+            "7|700:01:02|true|2565|8888888888888888.01|0.00001|3",
+        ];
         assert_eq!(read(database.reader("src", json!({}))), rows);
         assert_eq!(read(named(database.reader("src", json!({})), "dorisreader")), rows);
     }
@@ -18,7 +21,8 @@ on_both_servers! {
              INSERT INTO src VALUES (0, 0), ('2031-00-09', 0), ('0007-03-04', '0007-03-04')",
         );
         for name in ["mysqlreader", "starrocksreader"] {
-            let sandbox = run(Job::new(named(database.reader("src", json!({})), name), text_writer()));
+            let sandbox =
+                run(Job::new(named(database.reader("src", json!({})), name), text_writer()));
             assert_eq!(sandbox.lines("out"), ["0007-03-04|0007-03-04 00:00:00", "null|null"]);
             assert!(matches!(&dirty(&sandbox)[..], [(_, reason)] if reason.contains("2031-00-09")));
         }
@@ -49,7 +53,10 @@ on_both_servers! {
             "CREATE TABLE src (id int, a varchar(9) CHARSET latin1);
              INSERT INTO src VALUES (1, x'BABCD6DD'), (2, NULL), (3, x'BA')",
         );
-        let sandbox = run(Job::new(database.reader("src", json!({"mandatoryEncoding": "GBK"})), text_writer()));
+        let sandbox = run(Job::new(
+            database.reader("src", json!({"mandatoryEncoding": "GBK"})),
+            text_writer(),
+        ));
         assert_eq!(sandbox.lines("out"), ["1|杭州", "2|null"]);
         assert_eq!(dirty(&sandbox).len(), 1);
     }
@@ -59,9 +66,13 @@ on_both_servers! {
         let rows: Vec<String> = [16_777_208, 16_777_209, 16_777_210, 5, 20_000_000]
             .map(|length| format!("(LEFT(REPEAT('0123456789', 2000000), {length}))"))
             .into();
-        database.sql(&format!("CREATE TABLE src (a longblob); CREATE TABLE dst LIKE src; INSERT INTO src VALUES {}", rows.join(",")));
+        database.sql(&format!(
+            "CREATE TABLE src (a longblob); CREATE TABLE dst LIKE src; INSERT INTO src VALUES {}",
+            rows.join(",")
+        ));
         run(copy(database));
-        let digests = |table| database.sql(&format!("SELECT LENGTH(a), CRC32(a) FROM {table} ORDER BY 1"));
+        let digests =
+            |table| database.sql(&format!("SELECT LENGTH(a), CRC32(a) FROM {table} ORDER BY 1"));
         assert_eq!(digests("dst"), digests("src"));
     }
 

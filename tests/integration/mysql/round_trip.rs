@@ -128,8 +128,14 @@ on_both_servers! {
 
     fn through_parquet(database) {
         fill(database);
-        let sandbox = run(Job::new(database.reader("src", json!({})), plugin("parquetwriter", json!({"path": "out"}))));
-        let back = Job::new(plugin("parquetreader", json!({"path": "out"})), database.writer("dst", json!({})));
+        let sandbox = run(Job::new(
+            database.reader("src", json!({})),
+            plugin("parquetwriter", json!({"path": "out"})),
+        ));
+        let back = Job::new(
+            plugin("parquetreader", json!({"path": "out"})),
+            database.writer("dst", json!({})),
+        );
         sandbox.run_job(&back.setting("errorLimit.record", 0)).success();
         assert_copied(database);
     }

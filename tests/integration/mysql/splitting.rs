@@ -25,14 +25,19 @@ on_both_servers! {
             ("year", "0, 1901, 1999, 2024, 2155", false),
             ("float", "0.1, 0.2, 0.3", false),
         ] {
-            let rows: Vec<String> = keys.split(", ").zip(0..).map(|(key, id)| format!("({id}, {key})")).collect();
+            let rows: Vec<String> =
+                keys.split(", ").zip(0..).map(|(key, id)| format!("({id}, {key})")).collect();
             database.sql(&format!(
                 "SET sql_mode = ''; DROP TABLE IF EXISTS src; CREATE TABLE src (id int, k {kind});
                  INSERT INTO src VALUES {}",
                 rows.join(", ")
             ));
             let sandbox = run(split_by_k(database, "id"));
-            assert_eq!(sandbox.lines("out"), database.sql("SELECT id FROM src ORDER BY 1"), "{kind}");
+            assert_eq!(
+                sandbox.lines("out"),
+                database.sql("SELECT id FROM src ORDER BY 1"),
+                "{kind}"
+            );
             assert_eq!(sandbox.report()["tasks"]["total"] != 1, is_split, "{kind}");
         }
         database.sql("DROP TABLE src; CREATE TABLE src (k int)");
@@ -47,6 +52,7 @@ on_both_servers! {
         let job = Job::new(reader, text_writer()).channels(2);
         assert_eq!(run(job.clone()).report()["records"]["written"], 100_000);
         assert!(!proxy.has_seen("RAND()") && !proxy.has_seen("LOCK"));
+        assert!(proxy.has_seen("MAX(k) FROM src") && !proxy.has_seen("MAX(k) FROM src WHERE"));
         assert!((1..=3).contains(&proxy.seen.lock().unwrap().most_at_once));
 
         database.sql("INSERT INTO src SELECT 9000000000000000000 + n FROM numbers WHERE n <= 100");
@@ -62,7 +68,8 @@ on_both_servers! {
         database.sql("CREATE TABLE src (k bigint PRIMARY KEY, amount int) AS SELECT n AS k, 10 AS amount FROM numbers");
         let proxy = Proxy::start(database, Duration::ZERO);
         let parameters = json!({"column": ["amount"], "splitPk": "k", "consistentSnapshot": true});
-        let job = Job::new(at(database.reader("src", parameters), &proxy.url), text_writer()).channels(4);
+        let job =
+            Job::new(at(database.reader("src", parameters), &proxy.url), text_writer()).channels(4);
         let moves = "BEGIN; UPDATE src SET amount = amount + 1 WHERE k = 1; UPDATE src SET amount = amount - 1 WHERE k = 9999;
                      UPDATE src SET k = -k WHERE k IN (5000, -5000); COMMIT;";
         let is_done = AtomicBool::new(false);
@@ -77,7 +84,8 @@ on_both_servers! {
             runs.unwrap()
         });
         for sandbox in sandboxes {
-            let amounts: Vec<i64> = sandbox.lines("out").iter().map(|line| line.parse().unwrap()).collect();
+            let amounts: Vec<i64> =
+                sandbox.lines("out").iter().map(|line| line.parse().unwrap()).collect();
             assert_eq!((amounts.len(), amounts.iter().sum()), (10_000, 100_000_i64));
         }
         assert_eq!(proxy.seen.lock().unwrap().most_at_once, 5);

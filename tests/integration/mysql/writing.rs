@@ -14,7 +14,11 @@ on_both_servers! {
                 ));
                 let sandbox = load(rows, database.writer("dst", json!({"writeMode": mode})));
                 let stored = database.sql("SELECT * FROM dst ORDER BY 1");
-                assert_eq!(stored, [r"1|C:\\|1999", "2|NULL|0000", "9|o'k|NULL"], "{engine} {mode}");
+                assert_eq!(
+                    stored,
+                    [r"1|C:\\|1999", "2|NULL|0000", "9|o'k|NULL"],
+                    "{engine} {mode}"
+                );
                 assert_eq!(dirty_lines(&sandbox), [3, 4, 5, 6, 7, 8], "{engine} {mode}");
             }
         }
@@ -24,7 +28,10 @@ on_both_servers! {
         for engine in ["InnoDB", "MyISAM"] {
             for (mode, lines) in [("insert", &[3][..]), ("insert ignore", &[])] {
                 database.sql(&format!("DROP TABLE IF EXISTS dst; CREATE TABLE dst (id int PRIMARY KEY, a text) ENGINE = {engine}"));
-                let sandbox = load("1,a\n2,b\n1,c\n3,d\n", database.writer("dst", json!({"writeMode": mode})));
+                let sandbox = load(
+                    "1,a\n2,b\n1,c\n3,d\n",
+                    database.writer("dst", json!({"writeMode": mode})),
+                );
                 assert_eq!(database.sql("SELECT * FROM dst ORDER BY 1"), ["1|a", "2|b", "3|d"]);
                 assert_eq!(dirty_lines(&sandbox), lines);
             }
@@ -51,7 +58,10 @@ on_both_servers! {
     fn an_id_of_zero_is_kept_unless_the_job_sets_a_mode(database) {
         database.sql("CREATE TABLE dst (id int AUTO_INCREMENT PRIMARY KEY, a text)");
         load("0,kept\n", database.writer("dst", json!({})));
-        load("0,new\n", database.writer("dst", json!({"session": ["SET SESSION sql_mode = 'ANSI'"]})));
+        load(
+            "0,new\n",
+            database.writer("dst", json!({"session": ["SET SESSION sql_mode = 'ANSI'"]})),
+        );
         assert_eq!(database.sql("SELECT * FROM dst ORDER BY 1"), ["0|kept", "1|new"]);
     }
 
@@ -62,14 +72,23 @@ on_both_servers! {
         );
         load("4,g,2024-01-01,5\n", database.writer("dst", json!({"writeMode": "update"})));
         load("1,g,2024-01-01,5\n", database.writer("dst", json!({})));
-        assert_eq!(read(database.reader("dst", json!({}))), ["1|2|g|2024-01-01 00:00:00|5", "4|8|g|2024-01-01 00:00:00|5"]);
-        let job = Job::new(query(database, "SELECT 1"), database.writer("dst", json!({"column": ["twice"]})));
+        assert_eq!(
+            read(database.reader("dst", json!({}))),
+            ["1|2|g|2024-01-01 00:00:00|5", "4|8|g|2024-01-01 00:00:00|5"]
+        );
+        let job = Job::new(
+            query(database, "SELECT 1"),
+            database.writer("dst", json!({"column": ["twice"]})),
+        );
         Sandbox::new().run_job(&job).failure().says("twice is generated");
     }
 
     fn a_required_column_that_is_not_listed_fails_the_job(database) {
         database.sql("CREATE TABLE dst (id int, required int NOT NULL)");
-        let job = Job::new(query(database, "SELECT 1"), database.writer("dst", json!({"column": ["id"]})));
+        let job = Job::new(
+            query(database, "SELECT 1"),
+            database.writer("dst", json!({"column": ["id"]})),
+        );
         Sandbox::new().run_job(&job).failure().says("required");
         assert_eq!(database.sql("SELECT COUNT(*) FROM dst"), ["0"]);
     }
@@ -77,7 +96,8 @@ on_both_servers! {
     fn views_and_compatible_servers_isolate_dirty_rows(database) {
         database.sql("CREATE TABLE dst (id int PRIMARY KEY, a int NOT NULL); CREATE VIEW shown AS SELECT * FROM dst");
         let emptied = json!({"preSql": ["DELETE FROM dst"]});
-        let compatible = ["drdswriter", "adbmysqlwriter", "oceanbasev10writer"].map(|name| named(database.writer("dst", emptied.clone()), name));
+        let compatible = ["drdswriter", "adbmysqlwriter", "oceanbasev10writer"]
+            .map(|name| named(database.writer("dst", emptied.clone()), name));
         for writer in [database.writer("shown", emptied)].into_iter().chain(compatible) {
             assert_eq!(dirty_lines(&load("1,1\n2,\\N\n3,3\n", writer)), [2]);
             assert_eq!(database.sql("SELECT * FROM dst ORDER BY 1"), ["1|1", "3|3"]);
@@ -87,13 +107,16 @@ on_both_servers! {
     fn a_row_above_the_packet_limit_is_loaded_or_dirty(database) {
         database.sql("CREATE TABLE dst (id int, a longtext, b longtext)");
         let half = "x".repeat(17 << 20);
-        let sandbox = load(&format!("1,a,b\n2,{half},{half}\n3,c,d\n"), database.writer("dst", json!({})));
+        let sandbox =
+            load(&format!("1,a,b\n2,{half},{half}\n3,c,d\n"), database.writer("dst", json!({})));
         let stored = database.sql("SELECT id, LENGTH(a) + LENGTH(b) FROM dst ORDER BY 1");
         if database.sql("SELECT @@local_infile") == ["1"] {
             assert_eq!(stored, ["1|2", "2|35651584", "3|2"]);
         } else {
             assert_eq!(stored, ["1|2", "3|2"]);
-            assert!(matches!(&dirty(&sandbox)[..], [(2, reason)] if reason.contains("max_allowed_packet")));
+            assert!(
+                matches!(&dirty(&sandbox)[..], [(2, reason)] if reason.contains("max_allowed_packet"))
+            );
         }
     }
 
@@ -102,8 +125,13 @@ on_both_servers! {
         database.sql("CREATE TABLE dst (id bigint PRIMARY KEY, code char(32) NOT NULL UNIQUE)");
         let each = |order| format!("SELECT n, MD5(n) FROM numbers ORDER BY {order}");
         let queries = ["n", "-n", "2", "2 DESC", "SHA(n)", "SHA(-n)", "n % 7", "n % 9"].map(each);
-        let reader = database.reader("", json!({"connection": [{"jdbcUrl": [database.url()], "querySql": queries}]}));
-        let sandbox = run(Job::new(reader, database.writer("dst", json!({"writeMode": "update"}))).channels(8));
+        let reader = database.reader(
+            "",
+            json!({"connection": [{"jdbcUrl": [database.url()], "querySql": queries}]}),
+        );
+        let sandbox =
+            run(Job::new(reader, database.writer("dst", json!({"writeMode": "update"})))
+                .channels(8));
         assert_eq!(sandbox.report()["records"]["written"], 80_000);
         assert_eq!(database.sql("SELECT COUNT(*), SUM(code = MD5(id)) FROM dst"), ["10000|10000"]);
     }

@@ -19,11 +19,17 @@ on_both_servers! {
             database.reader("src", json!({"session": ["SET time_zone = '+08:00'"]})),
             database.reader("shown", json!({})),
             named(database.reader("src", json!({})), "oceanbasev10reader"),
-            query(database, "select a.id, b.at as moment from src a join src b using (id) order by -a.id"),
+            query(
+                database,
+                "select a.id, b.at as moment from src a join src b using (id) order by -a.id",
+            ),
             query(database, "SELECT * FROM (SELECT * FROM src) q"),
             query(database, "SELECT * FROM src WHERE id < 2 UNION SELECT * FROM src WHERE id > 1"),
         ] {
-            run(Job::new(reader.clone(), database.writer("dst", json!({"preSql": ["DELETE FROM dst"]}))));
+            run(Job::new(
+                reader.clone(),
+                database.writer("dst", json!({"preSql": ["DELETE FROM dst"]})),
+            ));
             assert_eq!(epochs(database, "dst"), epochs(database, "src"), "{reader}");
         }
     }
@@ -41,8 +47,12 @@ on_both_servers! {
              INSERT INTO src VALUES ('2024-01-01', '2024-01-01'), ('2024-07-01', '2024-07-01');
              CREATE TABLE dst (a timestamp NULL, b timestamp NULL, c datetime DEFAULT CURRENT_TIMESTAMP)",
         );
-        run(Job::new(database.reader("src", json!({})), database.writer("dst", json!({"column": ["a", "b"]}))));
-        let rows = database.sql("SELECT a, a = b, ABS(TIMESTAMPDIFF(MINUTE, c, NOW())) < 30 FROM dst ORDER BY 1");
+        run(Job::new(
+            database.reader("src", json!({})),
+            database.writer("dst", json!({"column": ["a", "b"]})),
+        ));
+        let rows = database
+            .sql("SELECT a, a = b, ABS(TIMESTAMPDIFF(MINUTE, c, NOW())) < 30 FROM dst ORDER BY 1");
         assert_eq!(rows, ["2024-01-01 00:00:00|1|1", "2024-07-01 00:00:00|1|1"]);
     }
 
@@ -51,19 +61,29 @@ on_both_servers! {
             "SET time_zone = '+08:00'; CREATE TABLE src (a datetime, b timestamp NULL, c date);
              INSERT INTO src VALUES ('1989-04-16 02:30:00', '2031-05-06 07:08:09', '1988-07-01')",
         );
-        let url = format!("{}?serverTimezone=UTC&sessionVariables=time_zone='%2B08:00'", database.url());
+        let url =
+            format!("{}?serverTimezone=UTC&sessionVariables=time_zone='%2B08:00'", database.url());
         let job = Job::new(at(database.reader("src", json!({})), &url), text_writer());
         for zone in ["UTC", "Asia/Shanghai", "America/Los_Angeles"] {
             let sandbox = Sandbox::new();
             sandbox.job_command(&job).env("TZ", zone).run().success();
-            assert_eq!(sandbox.lines("out"), ["1989-04-16 02:30:00|2031-05-06 07:08:09|1988-07-01"]);
+            assert_eq!(
+                sandbox.lines("out"),
+                ["1989-04-16 02:30:00|2031-05-06 07:08:09|1988-07-01"]
+            );
         }
     }
 
     fn text_is_the_servers_wall_clock_and_a_narrow_column_rounds(database) {
         database.sql("CREATE TABLE dst (a timestamp(6) NULL, b datetime, c time(1))");
-        load("2031-05-06 07:08:09.654321,1969-12-31 23:59:59.5,-12:00:00.25\n", database.writer("dst", json!({})));
-        assert_eq!(database.sql("SELECT * FROM dst"), ["2031-05-06 07:08:09.654321|1970-01-01 00:00:00|-12:00:00.3"]);
+        load(
+            "2031-05-06 07:08:09.654321,1969-12-31 23:59:59.5,-12:00:00.25\n",
+            database.writer("dst", json!({})),
+        );
+        assert_eq!(
+            database.sql("SELECT * FROM dst"),
+            ["2031-05-06 07:08:09.654321|1970-01-01 00:00:00|-12:00:00.3"]
+        );
     }
 }
 

@@ -27,6 +27,7 @@ impl MySql {
     }
 
     /// For tests marked `needs_mysql`.
+    #[expect(clippy::self_named_constructors, reason = "it names one of two servers")]
     pub fn mysql() -> Self {
         Self::create("TEST_MYSQL")
     }
@@ -126,21 +127,19 @@ impl Drop for MySql {
 /// Makes two tests, one for each server, of every function in it. Each takes a `&MySql`.
 macro_rules! on_both_servers {
     ($(fn $name:ident($database:ident) $body:block)+) => {$(
+        fn $name($database: &$crate::support::MySql) $body
+
         mod $name {
-            use super::*;
-
-            fn test($database: &$crate::support::MySql) $body
-
             #[test]
             #[ignore = "needs MariaDB; run tests/run"]
             fn needs_mariadb() {
-                test(&$crate::support::MySql::mariadb());
+                super::$name(&$crate::support::MySql::mariadb());
             }
 
             #[test]
             #[ignore = "needs MySQL; run tests/run"]
             fn needs_mysql() {
-                test(&$crate::support::MySql::mysql());
+                super::$name(&$crate::support::MySql::mysql());
             }
         }
     )+};
