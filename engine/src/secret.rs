@@ -13,9 +13,6 @@ use serde::{Deserialize, Deserializer};
 
 pub(crate) const MASK: &str = "***";
 
-/// A shorter secret is masked only as a whole word, or the password `1` would garble every number.
-const DISTINCTIVE_LENGTH: usize = 8;
-
 /// Longest first, so that no secret leaves the tail of a longer one behind.
 static KNOWN: RwLock<Vec<String>> = RwLock::new(Vec::new());
 
@@ -97,6 +94,11 @@ pub fn mask_secrets(text: &str) -> String {
     mask_urls(&text).into_owned()
 }
 
+/// Others are masked only as whole words, or the passwords `1` and `postgres` would garble the log.
+fn is_distinctive(secret: &str) -> bool {
+    secret.len() >= if secret.chars().all(char::is_alphabetic) { 16 } else { 8 }
+}
+
 fn mask_one(text: &str, secret: &str) -> String {
     let mut masked = String::with_capacity(text.len());
     let mut copied = 0;
@@ -104,7 +106,7 @@ fn mask_one(text: &str, secret: &str) -> String {
         let end = start + secret.len();
         let in_word = |c: char| c.is_ascii_alphanumeric() || c == '_';
         let whole_word = !text[..start].ends_with(in_word) && !text[end..].starts_with(in_word);
-        if whole_word || secret.len() >= DISTINCTIVE_LENGTH {
+        if whole_word || is_distinctive(secret) {
             masked.extend([&text[copied..start], MASK]);
             copied = end;
         }
@@ -127,6 +129,8 @@ mod tests {
     fn a_short_secret_leaves_other_words_alone() {
         Secret::new("zq7");
         assert_eq!(mask_secrets("zq7 is not in azq7 or zq70"), "*** is not in azq7 or zq70");
+        Secret::new("kingbase");
+        assert_eq!(mask_secrets("kingbaseesreader: kingbase"), "kingbaseesreader: ***");
     }
 
     #[test]
