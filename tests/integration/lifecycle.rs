@@ -85,6 +85,20 @@ fn a_failed_truncate_leaves_the_old_files_and_nothing_else() {
 }
 
 #[test]
+fn a_failed_rename_fails_the_job_and_leaves_only_the_old_files() {
+    let sandbox = Sandbox::new();
+    sandbox.write("out/part__old", "old\n");
+    let writer = plugin("txtfilewriter", json!({"path": "out", "writeMode": "truncate"}));
+    let mut running = sandbox
+        .job_command(&generated(1000, writer).channels(3).setting("speed.record", 2000))
+        .spawn();
+    running.wait_until("the staged files", |_| sandbox.all_files("out").len() == 4);
+    std::fs::remove_file(sandbox.path("out").join(&sandbox.all_files("out")[1])).unwrap();
+    running.wait().failure().says("cannot publish");
+    assert_eq!(sandbox.all_files("out"), ["part__old"]);
+}
+
+#[test]
 fn a_signal_cleans_up_and_still_reports() {
     for (signal, status) in [("INT", 130), ("TERM", 143)] {
         let sandbox = Sandbox::new();

@@ -143,10 +143,16 @@ impl<F: WriteFormat> Writer for FileWriter<F> {
         Ok(Commit { publish, delete })
     }
 
-    fn commit(&self, Commit { publish, delete }: Commit, _: &JobContext) -> Result<Published> {
+    fn commit(&self, Commit { publish, delete }: Commit, job: &JobContext) -> Result<Published> {
         let store = &self.folder.store;
         let staged: Vec<Staged> = publish.iter().map(|file| file.staged.clone()).collect();
-        store.publish(&staged)?;
+        if let Err(error) = store.publish(&staged) {
+            // Nothing old is gone yet, so taking the new files back leaves the target as it was.
+            for file in staged.iter().filter(|_| !self.target.single_file) {
+                store.delete(&file.path).unwrap_or_else(|error| job.warn(error.message()));
+            }
+            return Err(error);
+        }
         for old in &delete {
             store
                 .delete(old)
