@@ -97,6 +97,16 @@ fn addax_shapes_and_yaml_are_accepted() {
 }
 
 #[test]
+fn addax_counts_dates_too() {
+    let column = json!([{"type": "date", "incr": "2031/03/01 00:00:01,-1", "dateFormat": "yyyy/MM/dd HH:mm:ss"}]);
+    let reader = plugin("streamreader", json!({"sliceRecordCount": 2, "column": column}));
+    let run = Sandbox::new()
+        .run_job(&Job::new(reader, plugin("streamwriter", json!({}))).channels(1))
+        .success();
+    assert_eq!(run.stdout, "2031-03-01 00:00:01\n2031-02-28 00:00:01\n");
+}
+
+#[test]
 fn a_job_overrides_the_defaults_leaf_by_leaf() {
     let sandbox = Sandbox::new();
     let column = json!([{"type": "date", "value": "20310102"}]);

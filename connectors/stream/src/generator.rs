@@ -9,7 +9,7 @@ use arrow::array::{
     TimestampMicrosecondArray, UInt32Array,
 };
 use arrow::buffer::OffsetBuffer;
-use arrow::compute::take;
+use arrow::compute::{cast, take};
 use arrow::datatypes::{DataType, Field, TimestampMicrosecondType};
 use datax_arrow_engine::convert::{Conventions, DatePattern, TextParser};
 use datax_arrow_engine::{DeclaredType, Error, MAX_ROW_BYTES, Result, WALL_CLOCK, Want};
@@ -31,7 +31,8 @@ pub(crate) struct Column {
     value: Option<String>,
     /// `"low, high"`: bounds of a number or date, lengths of text, or the odds of false to true.
     random: Option<String>,
-    /// `"first, step"`: a `long` that counts on through all tasks.
+    /// `"first, step"`: a `long` or a `date` that counts on through all tasks. A date's step is in
+    /// days, or in a third part's unit: `w`, `d`, `h`, `m` or `s`.
     incr: Option<String>,
     /// The Java pattern of the dates in `value` and `random`.
     #[serde(alias = "format")]
@@ -44,6 +45,7 @@ pub(crate) enum Generator {
     Counter {
         first: i64,
         step: i64,
+        data_type: DataType,
     },
     Long(RangeInclusive<i64>),
     Double(RangeInclusive<f64>),
@@ -76,25 +78,23 @@ impl Column {
                 None => Ok((parser.field().clone(), value)),
             }
         };
+        let date = |text: &str| {
+            let (_, value) = parse(text, &Want::Type(WALL_CLOCK))?;
+            let value = value.as_primitive_opt::<TimestampMicrosecondType>();
+            value
+                .map(|value| value.value(0))
+                .ok_or_else(|| Error::new("this is not a date and time"))
+        };
         let generator = match (&self.value, &self.random, &self.incr) {
             (Some(value), ..) if !value.is_empty() || self.random.is_none() => {
                 let (field, value) = parse(value, want)?;
                 return Ok((field, Generator::Constant(value)));
             }
-            (_, Some(bounds), _) => Generator::random(&declared, bounds, |text| {
-                let (_, value) = parse(text, &Want::Type(WALL_CLOCK))?;
-                let value = value.as_primitive_opt::<TimestampMicrosecondType>();
-                value
-                    .map(|value| value.value(0))
-                    .ok_or_else(|| Error::new("this is not a date and time"))
-            })?,
-            (_, _, Some(numbers)) if declared == DeclaredType::Long => {
-                let (first, step) = numbers.split_once(',').unwrap_or((numbers, "1"));
-                Generator::Counter { first: number(first)?, step: number(step)? }
-            }
+            (_, Some(bounds), _) => Generator::random(&declared, bounds, date)?,
+            (_, _, Some(steps)) => Generator::counter(&declared, steps, date)?,
             _ => {
                 let error = Error::new("the column has no values");
-                return Err(error.help("give it a `value` or `random`, or to a `long` an `incr`"));
+                return Err(error.help("give it a `value`, `random` or `incr`"));
             }
         };
         let data_type = generator.generate(0, 0, &mut Rng::new())?.data_type().clone();
@@ -103,6 +103,42 @@ impl Column {
 }
 
 impl Generator {
+    fn counter(
+        declared: &DeclaredType,
+        steps: &str,
+        date: impl Fn(&str) -> Result<i64>,
+    ) -> Result<Self> {
+        let mut parts = steps.split(',').map(str::trim);
+        let (first, step) =
+            (parts.next().unwrap_or_default(), number::<i64>(parts.next().unwrap_or("1"))?);
+        let seconds: i64 = match (declared, parts.next().unwrap_or("d")) {
+            (DeclaredType::Long, _) => {
+                return Ok(Self::Counter {
+                    first: number(first)?,
+                    step,
+                    data_type: DataType::Int64,
+                });
+            }
+            (DeclaredType::Double | DeclaredType::Exact(_), _) => {
+                return Err(Error::new("only a `long` or a `date` can count"));
+            }
+            (_, "s" | "second") => 1,
+            (_, "m" | "minute") => 60,
+            (_, "h" | "hour") => 3600,
+            (_, "d" | "day") => 86_400,
+            (_, "w" | "week") => 7 * 86_400,
+            (_, unit) => {
+                return Err(Error::new(format!("a date cannot count in `{unit}`"))
+                    .help("use w, d, h, m or s"));
+            }
+        };
+        Ok(Self::Counter {
+            first: date(first)?,
+            step: step.saturating_mul(seconds * 1_000_000),
+            data_type: WALL_CLOCK,
+        })
+    }
+
     fn random(
         declared: &DeclaredType,
         bounds: &str,
@@ -151,14 +187,17 @@ impl Generator {
         let each = 0..rows;
         Ok(match self {
             Self::Constant(value) => take(value, &UInt32Array::from_value(0, rows), None)?,
-            Self::Counter { first, step } => {
+            Self::Counter { first, step, data_type } => {
                 let value = |row| {
                     i64::try_from(*first as i128 + *step as i128 * (before as i128 + row as i128))
                 };
                 let values: Result<Vec<i64>, _> = each.map(value).collect();
-                Arc::new(Int64Array::from(
-                    values.map_err(|_| Error::new("`incr` has outgrown a long"))?,
-                ))
+                cast(
+                    &Int64Array::from(
+                        values.map_err(|_| Error::new("`incr` has outgrown its type"))?,
+                    ),
+                    data_type,
+                )?
             }
             Self::Long(range) => {
                 Arc::new(Int64Array::from_iter_values(each.map(|_| random.i64(range.clone()))))
