@@ -31,7 +31,7 @@ struct Details {
     message: String,
     help: Option<String>,
     key: Option<String>,
-    /// Set once the message names its plugin, or where it is about the whole job and needs none.
+    /// Set once the message names its plugin, or where it is about the whole job and needs no place.
     attributed: bool,
 }
 
@@ -62,7 +62,9 @@ impl Error {
     /// Says where it happened, or during what: `place: cause`.
     #[must_use]
     pub fn at(mut self, place: impl fmt::Display) -> Self {
-        self.0.message = format!("{place}: {}", self.0.message);
+        if !self.0.attributed {
+            self.0.message = format!("{place}: {}", self.0.message);
+        }
         self
     }
 
@@ -103,7 +105,7 @@ impl Error {
     }
 
     pub(crate) fn in_plugin(self, name: &str) -> Self {
-        if self.0.attributed { self } else { self.at(name).of_job() }
+        self.at(name).of_job()
     }
 
     pub(crate) fn has_key(&self) -> bool {
