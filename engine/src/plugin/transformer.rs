@@ -8,8 +8,7 @@ use crate::{Rejection, Result, Want};
 
 /// One entry of a job's `transformer` list.
 pub trait Transformer: Send + Sync + 'static {
-    /// Binds the step to its input columns, before any row moves. It is called twice: with the
-    /// reader's natural types, and again with those that the reader will deliver.
+    /// Binds the step to its input columns, in their natural types, before any row moves.
     fn compile(&self, input: &SchemaRef, job: &JobContext) -> Result<Box<dyn Transform>>;
 }
 
@@ -18,9 +17,16 @@ pub trait Transform: Send + Sync {
     /// The columns that it puts out.
     fn schema(&self) -> SchemaRef;
 
-    /// What it wants for each input column, given what is wanted of each output column. A column
-    /// that passes through untouched hands the wish on.
-    fn input_wants(&self, output: &[Want]) -> Vec<Want>;
+    /// Hears what is wanted of each `output` column, and says what it wants of each `input`, which
+    /// starts as [`Want::Any`]. Handing a wish on for an untouched column lets the reader parse it
+    /// straight into the writer's type.
+    fn negotiate(&mut self, _output: &[Want], _input: &mut [Want]) {}
+
+    /// Hears the types that its input will really have. They differ from the natural ones only where
+    /// `negotiate` wished for something, and `schema` may change with them.
+    fn receive(&mut self, _delivered: &SchemaRef) -> Result<()> {
+        Ok(())
+    }
 
     /// Maps a batch to a batch.
     fn apply(&self, records: &RecordBatch) -> Result<Transformed>;

@@ -9,6 +9,9 @@ use super::task::Task;
 use super::throttle::Throttle;
 use crate::{Batch, DirtyRow, Error, JobContext, Rejection, Result, Transform};
 
+/// A transformer can make rows far wider, so it gets no more than these at once.
+const TRANSFORMED_ROWS: usize = 16 << 10;
+
 /// Where a [`crate::Reader`] sends the rows of its split.
 pub struct Output<'a> {
     pub(super) task: &'a Task<'a>,
@@ -40,22 +43,13 @@ impl<'a> Output<'a> {
             let (sent, announced) = (batch.records.schema(), self.schema);
             return Err(Error::new(format!("the reader sent {sent}, but announced {announced}")));
         }
-        let batch = self.transform(batch)?;
-        let (rows, bytes) = (batch.num_rows(), batch.num_bytes());
-        let step = self.throttle.rows_per_step(rows, bytes);
-        for offset in (0..rows).step_by(step) {
-            let length = step.min(rows - offset);
-            let size = bytes * (offset + length) / rows - bytes * offset / rows;
-            let throttled = self.throttle.wait(length, size, self.task.job)?;
-            let piece = if length == rows { batch.clone() } else { batch.slice(offset, length) };
-            let blocked = self.task.channel.push(piece, size)?;
-            let mut tally = self.task.ledger.tally();
-            tally.sent += length as u64;
-            tally.sent_bytes += size as u64;
-            tally.throttled += throttled;
-            tally.reader_blocked += blocked;
+        if self.transforms.is_empty() {
+            return self.push(batch);
         }
-        Ok(())
+        let rows = batch.num_rows();
+        (0..rows).step_by(TRANSFORMED_ROWS).try_for_each(|offset| {
+            self.push(self.transform(batch.slice(offset, TRANSFORMED_ROWS.min(rows - offset)))?)
+        })
     }
 
     /// Sends the rows that none of `rejections` names, and counts the others as dirty.
@@ -74,10 +68,25 @@ impl<'a> Output<'a> {
         self.task.ledger.tally().advanced += size;
     }
 
-    fn transform(&self, mut batch: Batch) -> Result<Batch> {
-        if self.transforms.is_empty() {
-            return Ok(batch);
+    fn push(&self, batch: Batch) -> Result<()> {
+        let (rows, bytes) = (batch.num_rows(), batch.num_bytes());
+        let step = self.throttle.rows_per_step(rows, bytes);
+        for offset in (0..rows).step_by(step) {
+            let length = step.min(rows - offset);
+            let size = bytes * (offset + length) / rows - bytes * offset / rows;
+            let throttled = self.throttle.wait(length, size, self.task.job)?;
+            let piece = if length == rows { batch.clone() } else { batch.slice(offset, length) };
+            let blocked = self.task.channel.push(piece, size)?;
+            let mut tally = self.task.ledger.tally();
+            tally.sent += length as u64;
+            tally.sent_bytes += size as u64;
+            tally.throttled += throttled;
+            tally.reader_blocked += blocked;
         }
+        Ok(())
+    }
+
+    fn transform(&self, mut batch: Batch) -> Result<Batch> {
         let start = Instant::now();
         for transform in self.transforms {
             let transformed = transform.apply(&batch.records)?;

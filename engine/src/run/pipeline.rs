@@ -78,34 +78,27 @@ impl Pipeline {
         ask: impl FnOnce(&mut dyn AnyWriter, &SchemaRef) -> Result<Wants>,
     ) -> Result<Flow> {
         let offered = self.reader.init(job)?;
-        let (transforms, transformed) = self.compile(&offered, job)?;
-        let wanted = ask(self.writer.as_mut(), &transformed)?;
+        let (mut transforms, mut schemas) = (Vec::new(), vec![offered.clone()]);
+        for transformer in &self.transformers {
+            let transform = transformer.compile(&schemas[transforms.len()], job)?;
+            schemas.push(transform.schema());
+            transforms.push(transform);
+        }
+        let wanted = ask(self.writer.as_mut(), &schemas[transforms.len()])?;
 
-        let columns =
-            transforms.iter().rfold(wanted.columns.clone(), |wants, step| step.input_wants(&wants));
+        let mut columns = wanted.columns.clone();
+        for (transform, input) in transforms.iter_mut().zip(&schemas).rev() {
+            let output = std::mem::replace(&mut columns, vec![Want::Any; input.fields().len()]);
+            transform.negotiate(&output, &mut columns);
+        }
         let ragged = wanted.ragged && transforms.is_empty();
-        let delivered =
-            self.reader.negotiate(offered.clone(), &Wants { columns, ragged, ..wanted })?;
-        let (transforms, transformed) = match delivered == offered {
-            true => (transforms, transformed),
-            false => self.compile(&delivered, job)?,
-        };
+        let delivered = self.reader.negotiate(offered, &Wants { columns, ragged, ..wanted })?;
+        let transformed =
+            transforms.iter_mut().try_fold(delivered.clone(), |input, transform| {
+                transform.receive(&input).map(|()| transform.schema())
+            })?;
         let converter = Converter::new(&transformed, &wanted.columns, job.conventions())
             .map_err(|error| self.place.join("writer").blame(error))?;
         Ok(Flow { delivered, transforms, converter })
-    }
-
-    fn compile(
-        &self,
-        input: &SchemaRef,
-        job: &JobContext,
-    ) -> Result<(Vec<Box<dyn Transform>>, SchemaRef)> {
-        let (mut transforms, mut schema) = (Vec::new(), input.clone());
-        for transformer in &self.transformers {
-            let transform = transformer.compile(&schema, job)?;
-            schema = transform.schema();
-            transforms.push(transform);
-        }
-        Ok((transforms, schema))
     }
 }

@@ -131,7 +131,8 @@ pub(super) fn spawn<'scope, T: Send + 'scope>(
     name: String,
     work: impl FnOnce() -> T + Send + 'scope,
 ) -> Result<thread::ScopedJoinHandle<'scope, T>> {
-    thread::Builder::new().name(name).spawn_scoped(scope, work).map_err(|error| {
-        Error::new(format!("cannot start a thread: {error}")).help("use fewer channels")
-    })
+    // Expressions are evaluated by recursion, so threads get the stack of a main thread.
+    thread::Builder::new().name(name).stack_size(8 << 20).spawn_scoped(scope, work).map_err(
+        |error| Error::new(format!("cannot start a thread: {error}")).help("use fewer channels"),
+    )
 }
