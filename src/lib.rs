@@ -19,13 +19,20 @@ mod handlers;
 
 pub use arrow;
 pub use datax_arrow_engine::*;
+pub use datax_arrow_transformers::datafusion_expr;
 
 /// The built-in plugins.
 pub fn registry() -> Registry {
+    registry_with_functions(Vec::new())
+}
+
+/// The built-in plugins, with more `functions` for the `sql` transformer.
+pub fn registry_with_functions(functions: Vec<datafusion_expr::ScalarUDF>) -> Registry {
     let mut registry = Registry::default();
     datax_arrow_file::register(&mut registry);
     datax_arrow_sql::register(&mut registry);
     datax_arrow_stream::register(&mut registry);
+    datax_arrow_transformers::register(&mut registry, functions);
     handlers::register(&mut registry);
     registry
 }

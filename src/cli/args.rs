@@ -164,6 +164,14 @@ pub struct CopyArgs {
     /// A file, with a closing / a folder of Parquet files, or a postgres://, mysql:// or sqlite:// URL
     pub target: String,
 
+    /// The columns to copy, as SQL: "id, upper(city) AS city"
+    #[arg(long, value_name = "SQL")]
+    pub select: Option<String>,
+
+    /// The rows to copy, as an SQL condition. A database source applies it itself
+    #[arg(long = "where", value_name = "SQL")]
+    pub filter: Option<String>,
+
     /// What to do if the target has data [default: refuse files, append to a table]
     #[arg(long)]
     pub mode: Option<Mode>,

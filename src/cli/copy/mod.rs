@@ -28,8 +28,18 @@ pub fn job(args: &CopyArgs) -> Result<Value> {
         Some(database) => database.writer(source.as_ref(), args.mode)?,
         None => files::writer(&args.target, args.mode)?,
     };
-    let (reader, writer) = (plugin(reader, &args.read), plugin(writer, &args.write));
-    Ok(json!({"job": {"setting": setting, "content": [{"reader": reader, "writer": writer}]}}))
+    let mut content = json!({"reader": plugin(reader, &args.read)});
+    let mut filter = args.filter.as_deref();
+    if let Some(condition) = filter.take_if(|_| source.is_some()) {
+        content["reader"]["parameter"]["where"] = condition.into();
+    }
+    if args.select.is_some() || filter.is_some() {
+        let filter = filter.map(|condition| format!(" WHERE {condition}")).unwrap_or_default();
+        let query = format!("SELECT {} FROM input{filter}", args.select.as_deref().unwrap_or("*"));
+        content["transformer"] = json!([{"name": "sql", "parameter": {"query": query}}]);
+    }
+    content["writer"] = plugin(writer, &args.write);
+    Ok(json!({"job": {"setting": setting, "content": [content]}}))
 }
 
 fn plugin((name, mut parameter): (&str, Value), overrides: &[(String, Value)]) -> Value {

@@ -1,0 +1,80 @@
+//! The two ways in which an expression can see an input column.
+//!
+//! Expressions are compiled against the reader's natural types. The reader may then deliver text, so
+//! that a `double` keeps its digits for the writer, and a view is what bridges the two.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch, StringArray};
+use arrow::compute::kernels::cmp::eq;
+use arrow::compute::nullif;
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datax_arrow_engine::convert::{Conventions, Converter, Zone};
+use datax_arrow_engine::{Rejection, Result, Tag, Want};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum View {
+    /// DataX's text of each value.
+    Text,
+    /// Its [`value_type`].
+    Value,
+}
+
+impl View {
+    pub(super) fn data_type(self, field: &Field, zone: &Zone) -> DataType {
+        if self == Self::Text { DataType::Utf8 } else { value_type(field, zone) }
+    }
+}
+
+/// The type in which expressions work with a column.
+pub(crate) fn value_type(field: &Field, zone: &Zone) -> DataType {
+    match (field.data_type(), Tag::of(field)) {
+        (_, Some(Tag::Integer)) => DataType::Decimal128(38, 0),
+        (_, Some(Tag::Number)) => DataType::Float64,
+        // Arithmetic keeps the width of its operands, and a product soon needs over 18 digits.
+        (DataType::Decimal32(precision, scale) | DataType::Decimal64(precision, scale), _) => {
+            DataType::Decimal128(*precision, *scale)
+        }
+        (DataType::Timestamp(unit, Some(_)), _) => {
+            DataType::Timestamp(*unit, Some(arrow_zone(zone).into()))
+        }
+        (other, _) => other.clone(),
+    }
+}
+
+pub(super) fn arrow_zone(zone: &Zone) -> String {
+    let name = zone.to_string();
+    name.strip_prefix("GMT").filter(|offset| offset.contains(':')).unwrap_or(&name).to_owned()
+}
+
+/// Turns a column, as it is delivered, into one type.
+pub(super) struct Bridge {
+    from: SchemaRef,
+    converter: Converter,
+    /// Text that stands in for another type has no empty value, only a missing one.
+    empty_is_null: bool,
+}
+
+impl Bridge {
+    pub fn new(delivered: &Field, to: DataType, conventions: &Arc<Conventions>) -> Result<Self> {
+        let is_plain_text =
+            *delivered.data_type() == DataType::Utf8 && Tag::of(delivered).is_none();
+        let empty_is_null = is_plain_text && to != DataType::Utf8;
+        let from = Arc::new(Schema::new(vec![delivered.clone().with_nullable(true)]));
+        Ok(Self {
+            converter: Converter::new(&from, &[Want::Type(to)], conventions)?,
+            from,
+            empty_is_null,
+        })
+    }
+
+    pub fn cross(&self, array: &ArrayRef) -> Result<(ArrayRef, Vec<Rejection>)> {
+        let array = match self.empty_is_null {
+            true => nullif(array, &eq(array, &StringArray::new_scalar(""))?)?,
+            false => array.clone(),
+        };
+        let (converted, rejections) =
+            self.converter.convert(&RecordBatch::try_new(self.from.clone(), vec![array])?)?;
+        Ok((converted.column(0).clone(), rejections))
+    }
+}
