@@ -14,3 +14,4 @@ mod support;
 mod text_reader;
 mod text_reader_large;
 mod text_writer;
+mod transformers;

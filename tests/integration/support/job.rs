@@ -20,7 +20,10 @@ impl Job {
 
     /// Sets the value at a dotted path from the top of the file, such as `job.postHandler`.
     pub fn set(mut self, path: &str, value: impl Into<Value>) -> Self {
-        *path.split('.').fold(&mut self.0, |parent, key| &mut parent[key]) = value.into();
+        *path.split('.').fold(&mut self.0, |parent, key| match key.parse::<usize>() {
+            Ok(index) => &mut parent[index],
+            Err(_) => &mut parent[key],
+        }) = value.into();
         self
     }
 
