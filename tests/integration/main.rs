@@ -2,6 +2,7 @@
 
 mod commands;
 mod conformance;
+mod databases;
 mod embedding;
 mod examples;
 mod job_files;
