@@ -161,7 +161,13 @@ impl Origin {
         Self { source: self.source.clone(), positions }
     }
 
-    fn position(&self, row: usize) -> u64 {
+    /// What the rows came from.
+    pub fn source(&self) -> &Arc<Source> {
+        &self.source
+    }
+
+    /// A row's position there, for a plugin that keeps rows apart from their batch.
+    pub fn position(&self, row: usize) -> u64 {
         match &self.positions {
             Positions::From(first) => first + row as u64,
             Positions::Each(each) => each.get(row).copied().unwrap_or_default(),

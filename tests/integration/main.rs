@@ -9,6 +9,7 @@ mod job_files;
 mod lifecycle;
 mod mysql;
 mod parquet;
+mod partitions;
 mod postgres;
 mod sqlite;
 mod support;

@@ -5,6 +5,7 @@
 
 mod format;
 mod listing;
+mod partition;
 mod plugins;
 mod reader;
 mod store;

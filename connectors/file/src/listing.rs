@@ -18,9 +18,8 @@ pub(crate) fn find(address: &Address, skip: Skip, job: &JobContext) -> Result<Ve
         (Some(entry), _) if entry.is_folder => walk.folder(path, 0)?,
         (Some(entry), _) => walk.found.push(entry),
         (None, Some(wildcard)) => {
-            let start = path[..wildcard].rfind('/').map_or(0, |slash| slash + 1);
             walk.pattern = Some(pattern(path)?);
-            walk.folder(&path[..start], 0)?;
+            walk.folder(fixed_folders(path, wildcard), 0)?;
         }
         (None, None) => return Err(missing(address)),
     }
@@ -32,10 +31,21 @@ pub(crate) fn find(address: &Address, skip: Skip, job: &JobContext) -> Result<Ve
     Ok(walk.found)
 }
 
+/// The part of a found file's path that `address` does not spell out.
+pub(crate) fn part_below<'a>(address: &Address, found: &'a Entry) -> &'a str {
+    let path = address.path.as_str();
+    let spelt = path.find(['*', '?']).map_or(path, |wildcard| fixed_folders(path, wildcard));
+    found.path.strip_prefix(spelt).unwrap_or_default()
+}
+
+fn fixed_folders(pattern: &str, first_wildcard: usize) -> &str {
+    &pattern[..pattern[..first_wildcard].rfind('/').map_or(0, |slash| slash + 1)]
+}
+
 /// What a search passes over, unless the path names it outright.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Skip {
-    /// Files that a job has staged and not published. DataX reads all else, hidden or not.
+    /// What a job has staged, and the markers of Hadoop. DataX reads all else, hidden or not.
     Staged,
     /// Also empty files, and what Hive and Spark hide: names that start with `.` or `_`.
     Hidden,
@@ -43,11 +53,9 @@ pub(crate) enum Skip {
 
 impl Skip {
     fn applies_to(self, entry: &Entry) -> bool {
-        let name = entry.name();
-        let hidden = name.starts_with('.') || (name.starts_with('_') && !name.contains('='));
         match self {
-            Self::Staged => entry.is_staged(),
-            Self::Hidden => hidden || (entry.size == 0 && !entry.is_folder),
+            Self::Staged => entry.is_staged() || entry.is_marker(),
+            Self::Hidden => entry.is_hidden() || (entry.size == 0 && !entry.is_folder),
         }
     }
 }

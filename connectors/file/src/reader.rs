@@ -1,14 +1,17 @@
 //! Reads any format from any store.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
+use datax_arrow_engine::convert::Conventions;
 use datax_arrow_engine::{Error, JobContext, Output, Reader, Result, Split, SplitAdvice, Wants};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::format::ReadFormat;
 use crate::listing;
+use crate::partition::{FileOutput, FolderColumns};
 use crate::store::{Address, Entry, SourceFile};
 
 /// Where the files are.
@@ -22,6 +25,8 @@ pub(crate) struct Sources {
 pub(crate) struct FileReader<F> {
     addresses: Vec<Address>,
     format: F,
+    folder_columns: FolderColumns,
+    conventions: Arc<Conventions>,
     /// Each with the index of the address that it was found at.
     files: Vec<(usize, SourceFile)>,
 }
@@ -44,7 +49,13 @@ impl<F> FileReader<F> {
             Address::parse(text).map_err(|error| error.key(format!("path[{index}]")))
         };
         let addresses = path.iter().enumerate().map(parse).collect::<Result<_>>()?;
-        Ok(Self { addresses, format, files: Vec::new() })
+        Ok(Self {
+            addresses,
+            format,
+            folder_columns: FolderColumns::default(),
+            conventions: Arc::default(),
+            files: Vec::new(),
+        })
     }
 }
 
@@ -69,11 +80,23 @@ impl<F: ReadFormat> Reader for FileReader<F> {
             return Err(error.help("check the path, and that the files have arrived"));
         }
         let files: Vec<SourceFile> = self.files.iter().map(|(_, file)| file.clone()).collect();
-        self.format.schema(&files, job)
+        let paths = self.files.iter().map(|(address, file)| {
+            (file.entry.path.as_str(), listing::part_below(&self.addresses[*address], &file.entry))
+        });
+        self.folder_columns = FolderColumns::new(self.format.column_list(), paths);
+        self.conventions = job.conventions().clone();
+        self.folder_columns.schema(self.format.schema(&files, job)?, None, &self.conventions)
     }
 
     fn negotiate(&mut self, offered: SchemaRef, wants: &Wants) -> Result<SchemaRef> {
-        self.format.negotiate(offered, wants)
+        let Some((own, own_wants)) = self.folder_columns.inner_wants(wants) else {
+            return Ok(offered);
+        };
+        self.folder_columns.schema(
+            self.format.negotiate(own, &own_wants)?,
+            Some(wants),
+            &self.conventions,
+        )
     }
 
     fn split(&self, advice: SplitAdvice, job: &JobContext) -> Result<Vec<Split<Self::Split>>> {
@@ -100,7 +123,8 @@ impl<F: ReadFormat> Reader for FileReader<F> {
         let store =
             address.ok_or_else(|| Error::new("the split belongs to another job"))?.store.clone();
         let file = SourceFile { store, entry: split.file };
-        self.format.read(&file, split.part, output)?;
+        let mut output = FileOutput::new(output, &self.folder_columns, &file.entry.path)?;
+        self.format.read(&file, split.part, &mut output)?;
         // Parts of two versions of a file would not add up to either.
         if file.store.stat(&file.entry.path)?.as_ref() != Some(&file.entry) {
             let error = Error::new("the file changed while it was read").at(file.name());

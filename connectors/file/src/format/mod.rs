@@ -10,11 +10,13 @@ pub(crate) mod text_writer;
 use std::io::Write;
 
 use arrow::datatypes::SchemaRef;
-use datax_arrow_engine::{Batch, Input, JobContext, Output, Result, Wants};
+use datax_arrow_engine::{Batch, Input, JobContext, Result, Wants};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use self::column::ColumnEntry;
 use crate::listing::Skip;
+use crate::partition::FileOutput;
 use crate::store::SourceFile;
 
 /// A format that can be read.
@@ -24,6 +26,9 @@ pub(crate) trait ReadFormat: Send + Sync + 'static {
 
     /// What the search for its files passes over.
     const SKIP: Skip = Skip::Hidden;
+
+    /// The job's `column` list, from which those that partition folders give are taken out first.
+    fn column_list(&mut self) -> &mut Vec<ColumnEntry>;
 
     /// The columns of `files` in their natural types. There is at least one file.
     fn schema(&mut self, files: &[SourceFile], job: &JobContext) -> Result<SchemaRef>;
@@ -42,13 +47,27 @@ pub(crate) trait ReadFormat: Send + Sync + 'static {
     ) -> Result<Vec<(Self::Part, u64)>>;
 
     /// Sends the rows of a part, and advances `output` by its size on the way.
-    fn read(&self, file: &SourceFile, part: Self::Part, output: &mut Output<'_>) -> Result<()>;
+    fn read(
+        &self,
+        file: &SourceFile,
+        part: Self::Part,
+        output: &mut FileOutput<'_, '_>,
+    ) -> Result<()>;
 }
 
 /// A format that can be written.
 pub(crate) trait WriteFormat: Send + Sync + 'static {
     /// Whether every task without rows leaves a file, as in DataX, or only a job without rows.
     const EMPTY_FILE_PER_TASK: bool = false;
+
+    /// The name that the job gives a column, in place of the source's.
+    fn column_name(&self, index: usize) -> Option<&str>;
+
+    /// Forgets what the job says of a column that names a folder, and so is not in the files.
+    fn leave_out(&mut self, index: usize);
+
+    /// The number of columns that the job's own list has. Zero if there is none.
+    fn listed_columns(&self) -> usize;
 
     /// Checks the columns on offer, and says which types it can store them in.
     fn wants(&mut self, offered: &SchemaRef) -> Result<Wants>;

@@ -1,7 +1,8 @@
 //! The local file system.
 //!
-//! A file is staged under a hidden name beside its final one, and published by a rename.
+//! A file is staged under a hidden name in the job's folder, and published by a rename.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File, Metadata};
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
@@ -68,18 +69,25 @@ impl Store for LocalStore {
             .map_err(|error| failed("write to", folder)(error.into()))
     }
 
-    fn stage(&self, path: &str) -> Result<Box<dyn Staging>> {
-        let (folder, name) = split_path(path);
-        fs::create_dir_all(folder).map_err(failed("create", folder))?;
+    fn stage(&self, root: &str, path: &str) -> Result<Box<dyn Staging>> {
+        let name = split_path(path).1;
+        fs::create_dir_all(root).map_err(failed("create", root))?;
         let unique = uuid::Uuid::new_v4().as_fields().0;
-        let handle = join(folder, &format!(".{name}.{unique:08x}{STAGED_ENDING}"));
+        let handle = join(root, &format!(".{name}.{unique:08x}{STAGED_ENDING}"));
         let file = File::create_new(&handle).map_err(failed("create", path))?;
         let staged = Staged { path: path.to_owned(), handle, size: 0 };
         Ok(Box::new(HiddenFile { file, staged, written_back: 0, finished: false }))
     }
 
     fn publish(&self, files: &[Staged]) -> Result<()> {
+        let mut changed = BTreeSet::new();
         for Staged { path, handle, size } in files {
+            let folder = split_path(path).0;
+            fs::create_dir_all(folder).map_err(failed("create", folder))?;
+            let root = Path::new(split_path(handle).0);
+            changed.extend(
+                Path::new(folder).ancestors().take_while(|folder| folder.starts_with(root)),
+            );
             match fs::rename(handle, path) {
                 Err(error)
                     if error.kind() == ErrorKind::NotFound
@@ -87,10 +95,7 @@ impl Store for LocalStore {
                 renamed => renamed.map_err(failed("publish", path))?,
             }
         }
-        let mut folders: Vec<&str> = files.iter().map(|file| split_path(&file.path).0).collect();
-        folders.sort_unstable();
-        folders.dedup();
-        folders.into_iter().try_for_each(|folder| {
+        changed.into_iter().filter_map(Path::to_str).try_for_each(|folder| {
             let synced = File::open(or_here(folder)).and_then(|folder| folder.sync_all());
             match synced {
                 // Some network file systems cannot sync a folder.
@@ -110,6 +115,11 @@ impl Store for LocalStore {
             false => fs::remove_file(path),
         });
         existing(removed).map(drop).map_err(failed("delete", path))
+    }
+
+    fn prune(&self, folder: &str) {
+        // It fails if there is anything in it, and then it is meant to stay.
+        let _ = fs::remove_dir(folder);
     }
 }
 
@@ -234,7 +244,7 @@ mod tests {
     }
 
     fn staged(path: &str) -> Staged {
-        let mut file = LocalStore.stage(path).unwrap();
+        let mut file = LocalStore.stage(split_path(path).0, path).unwrap();
         file.write_all(b"rows").unwrap();
         file.finish().unwrap()
     }
@@ -244,7 +254,7 @@ mod tests {
         let temporary = tempfile::tempdir().unwrap();
         let folder = temporary.path().to_str().unwrap();
         let files = [staged(&join(folder, "a")), staged(&join(folder, "b"))];
-        drop(LocalStore.stage(&join(folder, "abandoned")).unwrap());
+        drop(LocalStore.stage(folder, &join(folder, "abandoned")).unwrap());
         assert!(names(folder).iter().all(|name| name.starts_with('.')));
 
         LocalStore.publish(&files[..1]).unwrap();

@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use local::LocalStore;
 
+pub(crate) const SUCCESS_FILE: &str = "_SUCCESS";
 const STAGED_ENDING: &str = ".staged";
 
 /// One file system, bucket or server. Paths are separated by `/`. Every error names its path.
@@ -41,8 +42,9 @@ pub(crate) trait Store: Send + Sync {
     /// Fails if files cannot be made in `folder`. Changes nothing.
     fn check_writable(&self, folder: &str) -> Result<()>;
 
-    /// Starts a file that will be published as `path`.
-    fn stage(&self, path: &str) -> Result<Box<dyn Staging>>;
+    /// Starts a file that will be published as `path`. Until then only `root`, a folder above it,
+    /// is made.
+    fn stage(&self, root: &str, path: &str) -> Result<Box<dyn Staging>>;
 
     /// Makes staged files visible, durably. Those that are already published are skipped.
     fn publish(&self, files: &[Staged]) -> Result<()>;
@@ -52,6 +54,9 @@ pub(crate) trait Store: Send + Sync {
 
     /// Removes a file, or a folder with all that is in it, if it is still there.
     fn delete(&self, path: &str) -> Result<()>;
+
+    /// Removes a folder if it is empty.
+    fn prune(&self, folder: &str);
 }
 
 /// A file or folder.
@@ -69,6 +74,22 @@ pub(crate) struct Entry {
 impl Entry {
     pub fn name(&self) -> &str {
         split_path(&self.path).1
+    }
+
+    /// Whether Hive and Spark pass over it.
+    pub fn is_hidden(&self) -> bool {
+        self.name().starts_with('.') || (self.name().starts_with('_') && !self.is_partition())
+    }
+
+    /// Whether it is one of the files that Hadoop's writers leave beside the data.
+    pub fn is_marker(&self) -> bool {
+        let name = self.name();
+        [SUCCESS_FILE, "_temporary"].contains(&name)
+            || (name.starts_with('.') && name.ends_with(".crc"))
+    }
+
+    pub fn is_partition(&self) -> bool {
+        self.is_folder && self.name().contains('=')
     }
 
     /// Whether a job has staged it and not published it.

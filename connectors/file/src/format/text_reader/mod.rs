@@ -25,13 +25,15 @@ use std::sync::Arc;
 
 use arrow::datatypes::{Schema, SchemaRef};
 use datax_arrow_engine::convert::Charset;
-use datax_arrow_engine::{DirtyRow, Error, JobContext, Output, Result, Source, Wants};
+use datax_arrow_engine::{DirtyRow, Error, JobContext, Result, Source, Wants};
 use serde::{Deserialize, Serialize};
 
 use super::ReadFormat;
 use super::column::ColumnSource;
 use super::compression::Compression;
+use crate::format::column::ColumnEntry;
 use crate::listing::Skip;
+use crate::partition::FileOutput;
 use crate::store::SourceFile;
 use convert::{Converter, Edges};
 use cut::{Cutter, LineCounts};
@@ -147,7 +149,12 @@ impl TextReader {
         Ok((header, blocks.dialect().clone(), blocks.offset()))
     }
 
-    fn read_whole(&self, file: &SourceFile, helpers: usize, output: &mut Output<'_>) -> Result<()> {
+    fn read_whole(
+        &self,
+        file: &SourceFile,
+        helpers: usize,
+        output: &mut FileOutput<'_, '_>,
+    ) -> Result<()> {
         let (name, mut left) = (file.name(), file.size());
         let compression = self.compression(file)?;
         let ratio = if compression == Compression::None { 1 } else { USUAL_COMPRESSION_RATIO };
@@ -173,7 +180,7 @@ impl TextReader {
         file: &SourceFile,
         bytes: Range<u64>,
         edges: Edges,
-        output: &mut Output<'_>,
+        output: &mut FileOutput<'_, '_>,
     ) -> Result<()> {
         let (name, lines) = (file.name(), self.line_counts.of(file));
         let (header, dialect, _) = self.top_of(file)?;
@@ -191,7 +198,7 @@ impl TextReader {
         converter: &Converter<'_>,
         edges: Edges,
         helpers: usize,
-        output: &mut Output<'_>,
+        output: &mut FileOutput<'_, '_>,
         mut progress: impl FnMut(u64) -> u64,
     ) -> Result<()> {
         let size = self.layout.columns.len() * BLOCK_BYTES_PER_COLUMN;
@@ -215,6 +222,10 @@ impl ReadFormat for TextReader {
     type Part = TextPart;
 
     const SKIP: Skip = Skip::Staged;
+
+    fn column_list(&mut self) -> &mut Vec<ColumnEntry> {
+        &mut self.options.column
+    }
 
     fn schema(&mut self, files: &[SourceFile], job: &JobContext) -> Result<SchemaRef> {
         self.survey(files, job)?;
@@ -266,7 +277,12 @@ impl ReadFormat for TextReader {
         Ok(ranges.into_iter().map(part).collect())
     }
 
-    fn read(&self, file: &SourceFile, part: TextPart, output: &mut Output<'_>) -> Result<()> {
+    fn read(
+        &self,
+        file: &SourceFile,
+        part: TextPart,
+        output: &mut FileOutput<'_, '_>,
+    ) -> Result<()> {
         match part {
             TextPart::Whole { helpers } => self.read_whole(file, helpers, output),
             TextPart::Rows { bytes, .. } if bytes.is_empty() => Ok(()),

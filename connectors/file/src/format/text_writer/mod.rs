@@ -112,6 +112,18 @@ impl TextWriter {
 impl WriteFormat for TextWriter {
     const EMPTY_FILE_PER_TASK: bool = true;
 
+    fn column_name(&self, index: usize) -> Option<&str> {
+        self.header.as_ref()?.get(index).map(String::as_str)
+    }
+
+    fn leave_out(&mut self, index: usize) {
+        self.header.iter_mut().for_each(|names| drop(names.remove(index)));
+    }
+
+    fn listed_columns(&self) -> usize {
+        self.header.as_ref().map_or(0, Vec::len)
+    }
+
     fn wants(&mut self, offered: &SchemaRef) -> Result<Wants> {
         let (names, columns) = (self.names(offered), offered.fields().len());
         if self.sql.is_some() && !is_ragged(offered) && names.len() != columns {

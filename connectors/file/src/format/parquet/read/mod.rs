@@ -11,7 +11,7 @@ mod types;
 use std::ops::Range;
 
 use arrow::datatypes::SchemaRef;
-use datax_arrow_engine::{Error, JobContext, Origin, Output, Result, Source, Wants};
+use datax_arrow_engine::{Error, JobContext, Origin, Result, Source, Wants};
 use parquet::file::metadata::RowGroupMetaData;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -21,6 +21,7 @@ use self::file::ParquetFile;
 use self::rows::RowMaker;
 use crate::format::ReadFormat;
 use crate::format::column::ColumnEntry;
+use crate::partition::FileOutput;
 use crate::store::SourceFile;
 
 /// The parameters of every plugin that reads Parquet.
@@ -46,6 +47,10 @@ impl ParquetRead {
 impl ReadFormat for ParquetRead {
     /// Row groups.
     type Part = Range<usize>;
+
+    fn column_list(&mut self) -> &mut Vec<ColumnEntry> {
+        &mut self.options.column
+    }
 
     fn schema(&mut self, files: &[SourceFile], job: &JobContext) -> Result<SchemaRef> {
         let mut layouts: Vec<Layout> = Vec::new();
@@ -85,7 +90,12 @@ impl ReadFormat for ParquetRead {
         Ok(even_parts(&sizes, count))
     }
 
-    fn read(&self, file: &SourceFile, part: Self::Part, output: &mut Output<'_>) -> Result<()> {
+    fn read(
+        &self,
+        file: &SourceFile,
+        part: Self::Part,
+        output: &mut FileOutput<'_, '_>,
+    ) -> Result<()> {
         if part.is_empty() {
             return Ok(());
         }

@@ -8,10 +8,11 @@ use arrow::array::{
 use arrow::compute::{cast, take};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datax_arrow_engine::convert::{Converter, TextParser};
-use datax_arrow_engine::{Batch, Error, Origin, Output, Result, Want};
+use datax_arrow_engine::{Batch, Error, Origin, Result, Want};
 
 use super::columns::{Columns, Content, Layout};
 use super::types::relaxed;
+use crate::partition::FileOutput;
 
 enum Values {
     /// The column at this position of the file, and the parser for its text.
@@ -75,7 +76,7 @@ impl RowMaker {
         &self,
         decoded: &RecordBatch,
         origin: Origin,
-        output: &mut Output<'_>,
+        output: &mut FileOutput<'_, '_>,
     ) -> Result<()> {
         let rows = decoded.num_rows();
         let mut rejections = Vec::new();

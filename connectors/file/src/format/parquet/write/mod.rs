@@ -77,8 +77,7 @@ impl ParquetWrite {
     }
 
     fn name<'a>(&'a self, index: usize, field: &'a Field) -> &'a str {
-        let given = self.options.column.get(index).and_then(|column| column.name.as_deref());
-        given.map_or(field.name(), str::trim)
+        self.column_name(index).unwrap_or(field.name())
     }
 
     /// The file's column for one that arrives as `wanted`.
@@ -105,6 +104,18 @@ impl ParquetWrite {
 }
 
 impl WriteFormat for ParquetWrite {
+    fn column_name(&self, index: usize) -> Option<&str> {
+        self.options.column.get(index)?.name.as_deref().map(str::trim)
+    }
+
+    fn leave_out(&mut self, index: usize) {
+        self.options.column.remove(index);
+    }
+
+    fn listed_columns(&self) -> usize {
+        self.options.column.len()
+    }
+
     fn wants(&mut self, offered: &SchemaRef) -> Result<Wants> {
         let (listed, width) = (self.options.column.len(), offered.fields().len());
         if width == 0 {
