@@ -151,6 +151,11 @@ fn what_is_not_translated_is_refused_at_its_place() {
             "def x = record.getColumn(0).asString() ? 1 : 'a'; x + x; return record",
             "class depends on the row",
         ),
+        (
+            "if (record.getColumn(0).asLong() in [7]) return null; return record",
+            "depends on its Java class",
+        ),
+        ("record.getColumn(0).asBigDecimal() % 4; return record", "no `%` for a BigDecimal"),
         (&deep, "nests deeper than 200 levels"),
     ] {
         let said = refusal("v string", groovy(code));

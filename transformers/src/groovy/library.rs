@@ -182,6 +182,15 @@ impl Machine<'_> {
     }
 
     fn contains(&mut self, items: &[Value], wanted: &Value, at: At) -> Translated<Value> {
+        // A list compares by `equals`, for which the Long 7 is not the Integer 7.
+        if matches!(wanted, Value::Scalar(number) if number.kind.is_number())
+            && wanted.constant_long().is_none()
+        {
+            return refuse(
+                at,
+                "whether a list holds a number depends on its Java class; compare with `==`",
+            );
+        }
         let mut any = lit(false);
         for item in items {
             let equal = self.compare("==", wanted.clone(), item.clone(), at)?;

@@ -96,6 +96,7 @@ impl Machine<'_> {
         };
         let (a, b) = (self.widened(a, kind, at)?.expr, self.widened(b, kind, at)?.expr);
         let result = match (kind, operator) {
+            (Kind::BigDecimal, "%") => return refuse(at, "Groovy has no `%` for a BigDecimal"),
             (Kind::BigDecimal, _) => kernels::decimal_arithmetic(operator, a, b),
             (_, "+") => a + b,
             (_, "-") => a - b,
