@@ -132,6 +132,7 @@ fn a_value_that_sqlite_would_change_is_dirty() {
         ["1|NULL|1.5|'a'", "6|1.0|9223372036854775807|7"]
     );
     assert_eq!(dirty_lines(&sandbox), [2, 3, 4, 5]);
+    assert_eq!(sandbox.rejects()[0]["column"], "i");
 }
 
 #[test]
@@ -267,6 +268,12 @@ fn a_large_table_splits_itself_even_into_its_own_file() {
         rows(&sandbox, "SELECT count(*), count(DISTINCT id) FROM dst WHERE pad + 0 = id"),
         ["40000|40000"]
     );
+
+    // These would give one result for each part.
+    for (column, rows) in [("count(*)", ["40000"]), ("DISTINCT id > 0", ["1"])] {
+        sandbox.run_job(&to_text("src", json!({"column": [column]})).channels(2)).success();
+        assert_eq!(sandbox.lines("out"), rows);
+    }
 }
 
 #[test]

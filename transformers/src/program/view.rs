@@ -30,7 +30,7 @@ impl View {
 pub(crate) fn value_type(field: &Field, zone: &Zone) -> DataType {
     match (field.data_type(), Tag::of(field)) {
         (_, Some(Tag::Integer)) => DataType::Decimal128(38, 0),
-        (_, Some(Tag::Number)) => DataType::Float64,
+        (_, Some(Tag::Number | Tag::Decimal)) => DataType::Float64,
         // Arithmetic keeps the width of its operands, and a product soon needs over 18 digits.
         (DataType::Decimal32(precision, scale) | DataType::Decimal64(precision, scale), _) => {
             DataType::Decimal128(*precision, *scale)

@@ -33,7 +33,10 @@ impl Planner<'_> {
         let whole = || vec![Range { condition: None, bytes: facts.bytes }];
         let Some(table) = &selection.table else { return Ok(whole()) };
         let total_bytes = self.selections.iter().filter_map(|each| each.facts.bytes).sum();
-        let by_size = self.advice.parts(facts.bytes.unwrap_or(0), total_bytes);
+        let mut by_size = self.advice.parts(facts.bytes.unwrap_or(0), total_bytes);
+        if by_size > 1 && self.looks_across_rows(selection, connection)? {
+            by_size = 1;
+        }
         let by_datax = self.datax_ranges(selection);
 
         let key = match (&self.params.split_pk, facts.pages) {
@@ -70,6 +73,24 @@ impl Planner<'_> {
             });
         }
         Ok(ranges)
+    }
+
+    /// Whether `column` gives other rows for the parts of a table than for the whole of it.
+    fn looks_across_rows(
+        &self,
+        selection: &Selection,
+        connection: &mut dyn Connection,
+    ) -> Result<bool> {
+        let list = self.params.column.join(" ").to_lowercase();
+        let mut words = list.split(|c: char| !c.is_alphanumeric() && c != '_');
+        if list.contains(":=")
+            || words.any(|word| ["distinct", "distinctrow", "over", "rownum"].contains(&word))
+        {
+            return Ok(true);
+        }
+        // Only an aggregate makes a row out of none.
+        Ok(list.contains('(')
+            && !connection.query(&selection.query(Some("1 = 0"), None))?.is_empty())
     }
 
     /// DataX shares the channels among the tables, and gives a connection's only table more ranges.

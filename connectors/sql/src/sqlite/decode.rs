@@ -41,7 +41,7 @@ pub(super) fn describe(
         let named = |data_type| Field::new(&name, data_type, true);
         let field = match (declared, widest) {
             (Declared::Type(data_type), _) => named(data_type),
-            (Declared::Number, _) => Tag::Number.mark(named(DataType::Utf8)),
+            (Declared::Number, _) => Tag::Decimal.mark(named(DataType::Utf8)),
             (Declared::Nothing, 1) => named(DataType::Int64),
             (Declared::Nothing, 2) => named(DataType::Float64),
             (Declared::Nothing, 4) => named(DataType::Binary),

@@ -43,6 +43,7 @@ impl Backlog<'_, '_> {
         while self.pieces.is_empty() {
             let Some(source) = self.input.next_batch()? else { return Ok(false) };
             let (sendable, rejections) = self.adapter.adapt(&source.records)?;
+            let source = Batch { records: under_names_of(&sendable, &source.records)?, ..source };
             let sendable = Batch { records: sendable, origin: source.origin.clone() };
             let sendable = sendable.without(&rejections)?.records;
             let source = self.input.reject(&source, rejections)?;
@@ -61,6 +62,12 @@ impl Backlog<'_, '_> {
             _ => piece,
         }))
     }
+}
+
+/// A dirty row should name the table's column, where the source may have only a position.
+fn under_names_of(named: &RecordBatch, records: &RecordBatch) -> Result<RecordBatch> {
+    let names = named.schema_ref().fields().iter().map(|field| field.name());
+    Ok(RecordBatch::try_from_iter(names.zip(records.columns().iter().cloned()))?)
 }
 
 /// The rows of one statement.
