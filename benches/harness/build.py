@@ -9,9 +9,9 @@ from .base import HarnessError
 REPOSITORY = Path(__file__).resolve().parents[2]
 
 
-def release(binary: str) -> str:
+def release(binary: str, kind: str = "--bin") -> str:
     """Build one program, and return its path."""
-    command = ["cargo", "build", "--release", "--workspace", "--locked", "--bin", binary]
+    command = ["cargo", "build", "--release", "--workspace", "--locked", kind, binary]
     command.append("--message-format=json-render-diagnostics")
     done = subprocess.run(command, cwd=REPOSITORY, stdout=subprocess.PIPE, text=True)
     if done.returncode:
