@@ -81,6 +81,10 @@ impl Database {
     }
 }
 
+pub(crate) fn all_columns() -> Vec<String> {
+    vec!["*".to_owned()]
+}
+
 /// SQL from a job without its closing semicolon, unless it is blank.
 pub(crate) fn statement_text(sql: &str) -> Option<&str> {
     let is_padding = |c: char| c.is_whitespace() || c == ';' || c == '；';

@@ -14,7 +14,7 @@ use datax_arrow_engine::convert::Charset;
 use datax_arrow_engine::{Error, JobContext, Rejection, Result, Want, Wants};
 
 use crate::url::Url;
-use crate::write::WriteMode;
+use crate::write_mode::WriteMode;
 
 /// A family of databases that speak one protocol.
 pub(crate) struct Dialect {

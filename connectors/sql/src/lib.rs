@@ -6,6 +6,7 @@
 mod database;
 mod dialect;
 mod mysql;
+mod plugins;
 mod postgres;
 mod products;
 mod read;
@@ -14,6 +15,7 @@ mod tables;
 mod tls;
 mod url;
 mod write;
+mod write_mode;
 
 use datax_arrow_engine::Registry;
 

@@ -1,14 +1,10 @@
 //! A name by which job files know a database, mapped onto a dialect.
 
-use datax_arrow_engine::Registry;
-
 use crate::dialect::{Dialect, ServerOptions};
-use crate::read::SqlReader;
-use crate::write::SqlWriter;
 
 pub(crate) struct Product {
     /// The plugins' names, less `reader` and `writer`.
-    name: &'static str,
+    pub name: &'static str,
     title: &'static str,
     pub dialect: &'static Dialect,
     /// It speaks the dialect's protocol, and is another server.
@@ -39,17 +35,6 @@ impl Product {
 
     pub fn options(&self) -> ServerOptions {
         ServerOptions { compatible_only: self.compatible_only, ..ServerOptions::default() }
-    }
-
-    pub fn register_reader(&'static self, registry: &mut Registry) {
-        let name = format!("{}reader", self.name);
-        registry
-            .reader(&name, &self.summary("Reads"), |params, job| SqlReader::new(self, params, job));
-    }
-
-    pub fn register_writer(&'static self, registry: &mut Registry) {
-        let name = format!("{}writer", self.name);
-        registry.writer(&name, &self.summary("Writes"), |params, _| SqlWriter::new(self, params));
     }
 
     pub fn summary(&self, verb: &str) -> String {

@@ -159,7 +159,8 @@ pub(super) fn compare_decimals(a: Expr, b: Expr) -> Expr {
 /// In plain digits, also where `BigDecimal.toString` would use an exponent.
 pub(super) fn decimal_text(number: Expr) -> Expr {
     to_text("decimal_text", [number], |[number], out| {
-        Decimal::parse(number).map(|number| Some(number.write(out)))
+        Decimal::parse(number)?.write(out);
+        Ok(Some(()))
     })
 }
 

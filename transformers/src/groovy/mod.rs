@@ -9,6 +9,7 @@ mod kernels;
 mod lexer;
 mod library;
 mod machine;
+mod methods;
 mod operators;
 mod parser;
 mod records;

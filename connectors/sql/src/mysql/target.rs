@@ -15,7 +15,7 @@ use crate::dialect::{
     Atomicity, Refusal, Rows, Screen, Step, Target, TargetColumn, TargetSpec, no_such_column,
     quoted,
 };
-use crate::write::WriteMode;
+use crate::write_mode::WriteMode;
 
 const UNKNOWN_COLUMN: u16 = 1054;
 

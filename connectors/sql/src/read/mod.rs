@@ -4,27 +4,27 @@
 
 mod params;
 mod planner;
+mod selection;
 mod source;
 mod split;
 mod unify;
 
 use std::sync::Arc;
 
-use arrow::datatypes::{Field, Schema, SchemaRef};
+use arrow::datatypes::{Schema, SchemaRef};
 use datax_arrow_engine::{
     Batch, Error, ErrorKind, JobContext, Origin, Output, Reader, Result, Source, Split,
     SplitAdvice, Want, Wants,
 };
-use params::Subject;
-pub(crate) use params::{Params, all_columns};
-use planner::{Planner, key_column};
+use params::{Params, Subject};
+use planner::Planner;
+use selection::Selection;
 use serde::{Deserialize, Serialize};
 use source::{SourceDatabase, View};
-use split::all_of;
 use unify::{Widener, common_field};
 
 use crate::database::{Database, Login, Pool};
-use crate::dialect::{Connection, Scan, ServerOptions, SourceColumn, TableFacts};
+use crate::dialect::{Connection, Scan, ServerOptions, TableFacts};
 use crate::products::Product;
 
 pub(crate) struct SqlReader {
@@ -34,20 +34,6 @@ pub(crate) struct SqlReader {
     selections: Vec<Selection>,
     wants: Wants,
     pool: Pool,
-}
-
-/// One table or query of the job.
-struct Selection {
-    database: usize,
-    /// The key of its entry in `connection`.
-    key: String,
-    table: Option<String>,
-    /// Whether its entry has no other table.
-    is_alone: bool,
-    /// Without the job's `where`. For a table, it and the rest are known after `init`.
-    select: String,
-    columns: Vec<SourceColumn>,
-    facts: TableFacts,
 }
 
 #[derive(Deserialize, Serialize)]
@@ -271,68 +257,5 @@ impl Reader for SqlReader {
     fn close(&self) {
         self.pool.close();
         self.databases.iter().for_each(|source| source.held().clear());
-    }
-}
-
-impl Selection {
-    fn resolve(
-        &mut self,
-        connection: &mut dyn Connection,
-        params: &Params,
-        database: &str,
-    ) -> Result<()> {
-        if let Some(table) = &self.table {
-            let expressions = params.column.iter().map(|column| match column.trim() {
-                name @ "_source_table" => format!("{} AS {name}", connection.literal(table)),
-                name @ "_source_database" => format!("{} AS {name}", connection.literal(database)),
-                expression => expression.to_owned(),
-            });
-            self.select =
-                format!("SELECT {} FROM {table}", expressions.collect::<Vec<_>>().join(", "));
-        }
-        let blame = |error: Error| error.at(self.name()).key(&self.key);
-        let columns =
-            connection.describe(&self.query(params.filter.as_deref(), None)).map_err(blame)?;
-        if columns.is_empty() {
-            return Err(blame(Error::new("it gives no columns").help("write a SELECT")));
-        }
-        if let Some(table) = &self.table {
-            if let Some(key) = &params.split_pk {
-                key_column(connection, table, key)
-                    .map_err(|error| error.at(table).key("splitPk"))?;
-            }
-            self.facts = connection.inspect(table).map_err(blame)?;
-        }
-        self.columns = columns;
-        Ok(())
-    }
-
-    fn fields(&self, wants: &Wants) -> Vec<Field> {
-        self.columns
-            .iter()
-            .zip(&wants.columns)
-            .map(|(column, want)| (column.deliver)(&column.field, want))
-            .collect()
-    }
-
-    fn query(&self, filter: Option<&str>, range: Option<&str>) -> String {
-        match all_of([filter, range]).filter(|_| self.table.is_some()) {
-            Some(condition) => format!("{} WHERE {condition}", self.select),
-            None => self.select.clone(),
-        }
-    }
-
-    /// The table, or the start of the query.
-    fn name(&self) -> String {
-        const SHOWN: usize = 60;
-        self.table.clone().unwrap_or_else(|| {
-            let words = self.select.split_whitespace().collect::<Vec<_>>().join(" ");
-            let ellipsis = if words.chars().count() > SHOWN { "..." } else { "" };
-            format!("`{words:.SHOWN$}{ellipsis}`")
-        })
-    }
-
-    fn label(&self, range: Option<&str>) -> String {
-        range.map_or_else(|| self.name(), |range| format!("{} where {range}", self.name()))
     }
 }

@@ -7,7 +7,7 @@ use datax_arrow_engine::{Error, JobContext, Result};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::database::statement_text;
+use crate::database::{all_columns, statement_text};
 use crate::tables;
 
 #[derive(Deserialize, JsonSchema)]
@@ -52,10 +52,6 @@ pub(crate) struct ConnectionParams {
     /// Instead of tables, whole queries. Each is one task.
     #[serde(default)]
     query_sql: Vec<String>,
-}
-
-pub(crate) fn all_columns() -> Vec<String> {
-    vec!["*".to_owned()]
 }
 
 /// What a `connection` entry reads.

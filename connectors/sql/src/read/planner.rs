@@ -1,11 +1,11 @@
 //! Decides the tasks of one database: DataX's, and more where a table is large.
 
-use datax_arrow_engine::{Error, JobContext, Result, SplitAdvice, Tag};
+use datax_arrow_engine::{JobContext, Result, SplitAdvice, Tag};
 
-use super::Selection;
 use super::params::Params;
+use super::selection::{Selection, key_column};
 use super::split::{KeySplit, by_pages};
-use crate::dialect::{Connection, SourceColumn, TableFacts};
+use crate::dialect::{Connection, TableFacts};
 
 const DEFAULT_SPLIT_FACTOR: usize = 5;
 
@@ -104,17 +104,6 @@ impl Planner<'_> {
             None => 1,
         }
     }
-}
-
-pub(super) fn key_column(
-    connection: &mut dyn Connection,
-    table: &str,
-    key: &str,
-) -> Result<SourceColumn> {
-    let columns = connection.describe(&format!("SELECT {key} FROM {table}"))?;
-    let [column] = <[_; 1]>::try_from(columns)
-        .map_err(|_| Error::new("it is not one column").help("name one"))?;
-    Ok(column)
 }
 
 fn sized(conditions: Vec<String>, facts: &TableFacts) -> Vec<Range> {

@@ -19,7 +19,7 @@ use crate::dialect::{
     Accepts, Atomicity, Refusal, Rows, Screen, Step, Target, TargetColumn, TargetSpec,
     no_such_column, quoted,
 };
-use crate::write::WriteMode;
+use crate::write_mode::WriteMode;
 
 /// SQLite has one writer. Tasks wait for their turn here, instead of polling the file's lock.
 static WRITER: Mutex<()> = Mutex::new(());

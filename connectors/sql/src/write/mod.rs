@@ -12,12 +12,13 @@ use datax_arrow_engine::{
     Error, Guarantee, Input, JobContext, Published, Result, TaskLayout, Want, Wants, Writer,
 };
 use load::Load;
-pub(crate) use params::{ConnectionParams, Destination, Params, WriteMode};
+pub(crate) use params::{ConnectionParams, Destination, Params};
 
 use crate::database::{Database, Login, Pool, statement_text};
 use crate::dialect::{Atomicity, ServerOptions, TargetSpec};
 use crate::products::Product;
 use crate::tables;
+use crate::write_mode::WriteMode;
 
 /// Large enough that the pause between two statements does not show.
 const UNIT_BYTES: usize = 16 << 20;

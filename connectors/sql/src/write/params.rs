@@ -1,11 +1,10 @@
 //! A writer's parameters.
 
-use datax_arrow_engine::{ByteSize, Error, Result};
+use datax_arrow_engine::ByteSize;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::read::all_columns;
-use crate::tables::split_list;
+use crate::database::all_columns;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -51,51 +50,4 @@ pub(crate) struct Params {
     _batch_size: Option<u64>,
     /// The most bytes in a unit that is sent as one, and halved if the server refuses it.
     pub batch_byte_size: Option<ByteSize>,
-}
-
-/// What happens to a row whose key is already there.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) enum WriteMode {
-    /// It is dirty.
-    Insert,
-    /// It is passed over.
-    Ignore,
-    /// It replaces the old row, so that columns not listed go back to their defaults.
-    Replace,
-    /// It changes the listed columns of the old row. With no `keys`, the table's own key counts.
-    Update { keys: Vec<String> },
-}
-
-impl WriteMode {
-    pub(crate) fn parse(text: &str) -> Result<Self> {
-        let (verb, keys) = text
-            .trim()
-            .strip_suffix(')')
-            .and_then(|rest| rest.split_once('('))
-            .unwrap_or((text, ""));
-        let keys: Vec<String> = split_list(keys).map(str::to_owned).collect();
-        let verb = verb.to_lowercase();
-        match verb.split_whitespace().filter(|word| *word != "into").collect::<Vec<_>>()[..] {
-            ["update" | "upsert"] => Ok(Self::Update { keys }),
-            ["insert"] if keys.is_empty() => Ok(Self::Insert),
-            ["insert", "ignore"] | ["ignore"] if keys.is_empty() => Ok(Self::Ignore),
-            ["replace"] if keys.is_empty() => Ok(Self::Replace),
-            _ => Err(Error::new(format!("`{text}` is not a write mode")).help(
-                "use `insert`, `insert ignore`, `replace`, `update` or `update (key1, key2)`",
-            )),
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn write_modes_in_any_case_and_spacing() {
-        let keys = vec!["Id".to_owned(), "\"a,b\"".to_owned()];
-        assert_eq!(WriteMode::parse("UPDATE(Id, \"a,b\") ").unwrap(), WriteMode::Update { keys });
-        assert_eq!(WriteMode::parse("Insert  Ignore").unwrap(), WriteMode::Ignore);
-        assert!(WriteMode::parse("insert; drop table t").is_err());
-    }
 }

@@ -15,7 +15,7 @@ use crate::mysql::error::{CANNOT_LOAD_DATA, DUPLICATE_KEY, NO_DEFAULT, Objection
 use crate::mysql::screen::wall_clock_text;
 use crate::mysql::types::Kind;
 use crate::mysql::zone;
-use crate::write::WriteMode;
+use crate::write_mode::WriteMode;
 
 /// Small enough that the server parses one while we fill the next.
 const LOAD_PACKET_BYTES: usize = 128 << 10;

@@ -24,7 +24,7 @@ use super::{COPY_HEADER, COPY_TRAILER};
 use crate::dialect::{
     Atomicity, Refusal, Rows, Screen, ServerOptions, Step, Target, TargetColumn, TargetSpec,
 };
-use crate::write::WriteMode;
+use crate::write_mode::WriteMode;
 
 /// Rows are encoded and sent so many at a time, which keeps them in the cache.
 const CHUNK_ROWS: usize = 1024;

@@ -4,7 +4,7 @@ use datax_arrow_engine::{Error, Result};
 
 use super::shape::{Column, Shape};
 use crate::postgres::{identifier, literal};
-use crate::write::WriteMode;
+use crate::write_mode::WriteMode;
 
 pub(super) const STAGE: &str = "pg_temp.datax_arrow_stage";
 /// The column of the stage that keeps the order of the rows.

@@ -1,0 +1,95 @@
+//! One table or query that a reader reads, and the SQL for it.
+
+use arrow::datatypes::Field;
+use datax_arrow_engine::{Error, Result, Wants};
+
+use super::params::Params;
+use super::split::all_of;
+use crate::dialect::{Connection, SourceColumn, TableFacts};
+
+pub(super) struct Selection {
+    pub database: usize,
+    /// The key of its entry in `connection`.
+    pub key: String,
+    pub table: Option<String>,
+    /// Whether its entry has no other table.
+    pub is_alone: bool,
+    /// Without the job's `where`. For a table, it and the rest are known after `init`.
+    pub select: String,
+    pub columns: Vec<SourceColumn>,
+    pub facts: TableFacts,
+}
+
+impl Selection {
+    pub fn resolve(
+        &mut self,
+        connection: &mut dyn Connection,
+        params: &Params,
+        database: &str,
+    ) -> Result<()> {
+        if let Some(table) = &self.table {
+            let expressions = params.column.iter().map(|column| match column.trim() {
+                name @ "_source_table" => format!("{} AS {name}", connection.literal(table)),
+                name @ "_source_database" => format!("{} AS {name}", connection.literal(database)),
+                expression => expression.to_owned(),
+            });
+            self.select =
+                format!("SELECT {} FROM {table}", expressions.collect::<Vec<_>>().join(", "));
+        }
+        let blame = |error: Error| error.at(self.name()).key(&self.key);
+        let columns =
+            connection.describe(&self.query(params.filter.as_deref(), None)).map_err(blame)?;
+        if columns.is_empty() {
+            return Err(blame(Error::new("it gives no columns").help("write a SELECT")));
+        }
+        if let Some(table) = &self.table {
+            if let Some(key) = &params.split_pk {
+                key_column(connection, table, key)
+                    .map_err(|error| error.at(table).key("splitPk"))?;
+            }
+            self.facts = connection.inspect(table).map_err(blame)?;
+        }
+        self.columns = columns;
+        Ok(())
+    }
+
+    pub fn fields(&self, wants: &Wants) -> Vec<Field> {
+        self.columns
+            .iter()
+            .zip(&wants.columns)
+            .map(|(column, want)| (column.deliver)(&column.field, want))
+            .collect()
+    }
+
+    pub fn query(&self, filter: Option<&str>, range: Option<&str>) -> String {
+        match all_of([filter, range]).filter(|_| self.table.is_some()) {
+            Some(condition) => format!("{} WHERE {condition}", self.select),
+            None => self.select.clone(),
+        }
+    }
+
+    /// The table, or the start of the query.
+    pub fn name(&self) -> String {
+        const SHOWN: usize = 60;
+        self.table.clone().unwrap_or_else(|| {
+            let words = self.select.split_whitespace().collect::<Vec<_>>().join(" ");
+            let ellipsis = if words.chars().count() > SHOWN { "..." } else { "" };
+            format!("`{words:.SHOWN$}{ellipsis}`")
+        })
+    }
+
+    pub fn label(&self, range: Option<&str>) -> String {
+        range.map_or_else(|| self.name(), |range| format!("{} where {range}", self.name()))
+    }
+}
+
+pub(super) fn key_column(
+    connection: &mut dyn Connection,
+    table: &str,
+    key: &str,
+) -> Result<SourceColumn> {
+    let columns = connection.describe(&format!("SELECT {key} FROM {table}"))?;
+    let [column] = <[_; 1]>::try_from(columns)
+        .map_err(|_| Error::new("it is not one column").help("name one"))?;
+    Ok(column)
+}
