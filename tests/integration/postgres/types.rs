@@ -178,7 +178,7 @@ fn text_is_never_cut_and_nul_goes_only_on_request_needs_postgres() {
     );
     sandbox.run_job(&load(&sandbox, &lines, server.writer("dst", json!({})))).success();
     assert_eq!(server.sql("DELETE FROM dst RETURNING v"), ["字字字"]);
-    assert_eq!(blamed(&sandbox), ["c0", "c0", "c0", "c1", "c2"]);
+    assert_eq!(blamed(&sandbox), ["n", "u", "v", "v", "v"]);
     let writer = server.writer("dst", json!({"stripNul": true}));
     sandbox.run_job(&load(&sandbox, &lines, writer)).success();
     assert_eq!(server.sql("SELECT v FROM dst"), ["xy", "字字字"]);

@@ -24,7 +24,7 @@ fn each_mode_settles_a_key_that_is_already_there_needs_postgres() {
                 .run_job(&load(&sandbox, "5|first\n1|new\n5|last\n", renamed(writer, name)))
                 .success();
             assert_eq!(server.sql("TABLE dst ORDER BY id"), expected, "{name} {mode}");
-            assert_eq!(blamed(&sandbox), vec!["c0"; dirty], "{name} {mode}");
+            assert_eq!(blamed(&sandbox), vec!["id"; dirty], "{name} {mode}");
         }
     }
 }
@@ -74,7 +74,7 @@ fn a_row_that_breaks_a_deferred_constraint_is_dirty_alone_needs_postgres() {
     );
     sandbox.run_job(&load(&sandbox, "1\n2\n3\n", server.writer("dst", json!({})))).success();
     assert_eq!(server.sql("TABLE dst"), ["1", "3"]);
-    assert_eq!(blamed(&sandbox), ["c0"]);
+    assert_eq!(blamed(&sandbox), ["parent"]);
     assert!(sandbox.rejects()[0]["reason"].as_str().unwrap().contains("foreign key"));
 }
 
