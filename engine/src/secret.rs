@@ -57,9 +57,18 @@ impl<'de> Deserialize<'de> for Secret {
 /// Whether a job's key holds a secret, going by its name.
 pub(crate) fn is_secret_key(key: &str) -> bool {
     let letters = key.to_ascii_lowercase().replace(['.', '_', '-'], "");
-    ["password", "passwd", "passphrase", "accesskey", "accountkey", "secretkey", "secret", "token"]
-        .iter()
-        .any(|ending| letters.ends_with(ending))
+    let endings = [
+        "password",
+        "passwd",
+        "passphrase",
+        "keypass",
+        "accesskey",
+        "secretkey",
+        "secret",
+        "token",
+    ];
+    // Hadoop puts the account after `fs.azure.account.key`.
+    letters.contains("accountkey") || endings.iter().any(|ending| letters.ends_with(ending))
 }
 
 pub(crate) fn remember(secret: &str) {

@@ -158,7 +158,7 @@ impl RunArgs {
 
 #[derive(Args)]
 pub struct CopyArgs {
-    /// A .csv, .tsv or .parquet file, a folder or a pattern, or postgres://HOST/DB?table=NAME
+    /// A file, folder or pattern, on disk or as s3://BUCKET/PATH, or postgres://HOST/DB?table=NAME
     pub source: String,
 
     /// A file, with a closing / a folder of Parquet files, or a postgres://, mysql:// or sqlite:// URL

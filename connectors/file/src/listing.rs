@@ -1,6 +1,4 @@
-//! Finds the files that a reader's `path` names.
-//!
-//! As in DataX, a folder is read with all that is below it, and `*` crosses folders.
+//! Finds the files that a reader's `path` names. A folder is read with all that is below it.
 
 use datax_arrow_engine::{Error, JobContext, Result};
 use regex::Regex;
@@ -9,37 +7,111 @@ use crate::store::{Address, Entry, Store, split_path};
 
 /// Links can make a folder its own descendant.
 const MAX_DEPTH: usize = 32;
+/// A remote store lists these many folders side by side.
+const FOLDERS_AT_ONCE: usize = 64;
 
-/// The files at `address`, in the order of their paths.
-pub(crate) fn find(address: &Address, skip: Skip, job: &JobContext) -> Result<Vec<Entry>> {
+/// The files at `address`, in the order of their paths. `None` if it names nothing that exists.
+pub(crate) fn find(
+    address: &Address,
+    (wildcards, skip): (Wildcards, Skip),
+    job: &JobContext,
+) -> Result<Option<Vec<Entry>>> {
     let Address { store, path } = address;
     let mut walk = Walk { store: store.as_ref(), skip, pattern: None, job, found: Vec::new() };
-    match (store.stat(path)?, path.find(['*', '?'])) {
-        (Some(entry), _) if entry.is_folder => walk.folder(path, 0)?,
+    match (store.stat(path)?, wildcards.literal_start(path)) {
+        (Some(entry), _) if entry.is_folder => walk.folders(&[path], 0)?,
         (Some(entry), _) => walk.found.push(entry),
-        (None, Some(wildcard)) => {
-            walk.pattern = Some(pattern(path)?);
-            walk.folder(fixed_folders(path, wildcard), 0)?;
+        (None, Some(start)) => {
+            walk.pattern = Some((start, wildcards.regex(path)?));
+            walk.folders(&[fixed_folders(start)], 0)?;
         }
-        (None, None) => return Err(missing(address)),
+        (None, None) => return Ok(None),
     }
     if let Some(stream) = walk.found.iter().find(|entry| entry.is_stream) {
         let cause = format!("{} is a pipe or a device, not a file", store.display(&stream.path));
         return Err(Error::new(cause).help("save its data to a file first"));
     }
+    for entry in walk.found.iter_mut().filter(|entry| entry.version.is_empty()) {
+        store.stat(&entry.path)?.into_iter().for_each(|asked| *entry = asked);
+    }
     walk.found.sort_by(|a, b| a.path.cmp(&b.path));
-    Ok(walk.found)
+    Ok(Some(walk.found))
 }
 
 /// The part of a found file's path that `address` does not spell out.
-pub(crate) fn part_below<'a>(address: &Address, found: &'a Entry) -> &'a str {
+pub(crate) fn part_below<'a>(address: &Address, wildcards: Wildcards, found: &'a Entry) -> &'a str {
     let path = address.path.as_str();
-    let spelt = path.find(['*', '?']).map_or(path, |wildcard| fixed_folders(path, wildcard));
-    found.path.strip_prefix(spelt).unwrap_or_default()
+    found
+        .path
+        .strip_prefix(wildcards.literal_start(path).map_or(path, fixed_folders))
+        .unwrap_or_default()
 }
 
-fn fixed_folders(pattern: &str, first_wildcard: usize) -> &str {
-    &pattern[..pattern[..first_wildcard].rfind('/').map_or(0, |slash| slash + 1)]
+fn fixed_folders(literal_start: &str) -> &str {
+    &literal_start[..literal_start.rfind('/').map_or(0, |slash| slash + 1)]
+}
+
+/// What a pattern means. Each plugin keeps its own meaning.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum Wildcards {
+    /// `*` crosses folders, and `?` is one character or none. All else is literal, where DataX
+    /// takes it as a regex.
+    #[default]
+    DataX,
+    /// The same, but `?` is exactly one character.
+    Addax,
+    /// Neither crosses folders, and there are `[a-c]` and `{a,b}`. A matching folder is read whole.
+    Hadoop,
+}
+
+impl Wildcards {
+    /// What stands before the first wildcard, if `path` is a pattern.
+    fn literal_start(self, path: &str) -> Option<&str> {
+        let marks: &[char] = if self == Self::Hadoop { &['*', '?', '[', '{'] } else { &['*', '?'] };
+        path.find(marks).map(|wildcard| &path[..wildcard])
+    }
+
+    fn regex(self, path: &str) -> Result<Regex> {
+        let literal = regex::escape(path);
+        let expression = match self {
+            Self::DataX => literal.replace(r"\*", ".*").replace(r"\?", ".?"),
+            Self::Addax => literal.replace(r"\*", ".*").replace(r"\?", "."),
+            Self::Hadoop => hadoop_glob(path.trim_end_matches('/')) + "(/.*)?",
+        };
+        Regex::new(&format!("(?s)^{expression}$")).map_err(|_| {
+            Error::new(format!("{path} is not a valid pattern")).help("close each `[` and `{`")
+        })
+    }
+}
+
+fn hadoop_glob(pattern: &str) -> String {
+    let (mut expression, mut groups, mut in_class) = (String::new(), 0, false);
+    for character in pattern.chars() {
+        let plain = regex::escape(character.encode_utf8(&mut [0; 4]));
+        expression += match character {
+            '!' | '^' if expression.ends_with('[') && in_class => "^/",
+            '-' if in_class => "-",
+            ']' if std::mem::take(&mut in_class) => "]",
+            _ if in_class => &plain,
+            '*' => "[^/]*",
+            '?' => "[^/]",
+            '[' => {
+                in_class = true;
+                "["
+            }
+            '{' => {
+                groups += 1;
+                "(?:"
+            }
+            '}' if groups > 0 => {
+                groups -= 1;
+                ")"
+            }
+            ',' if groups > 0 => "|",
+            _ => &plain,
+        };
+    }
+    expression
 }
 
 /// What a search passes over, unless the path names it outright.
@@ -47,7 +119,7 @@ fn fixed_folders(pattern: &str, first_wildcard: usize) -> &str {
 pub(crate) enum Skip {
     /// What a job has staged, and the markers of Hadoop. DataX reads all else, hidden or not.
     Staged,
-    /// Also empty files, and what Hive and Spark hide: names that start with `.` or `_`.
+    /// Also empty files, Excel's locks, and what Hive and Spark hide: names that start with `.` or `_`.
     Hidden,
 }
 
@@ -55,7 +127,11 @@ impl Skip {
     fn applies_to(self, entry: &Entry) -> bool {
         match self {
             Self::Staged => entry.is_staged() || entry.is_marker(),
-            Self::Hidden => entry.is_hidden() || (entry.size == 0 && !entry.is_folder),
+            Self::Hidden => {
+                entry.is_hidden()
+                    || (entry.size == 0 && !entry.is_folder)
+                    || entry.name().starts_with("~$")
+            }
         }
     }
 }
@@ -63,44 +139,68 @@ impl Skip {
 struct Walk<'a> {
     store: &'a dyn Store,
     skip: Skip,
-    pattern: Option<Regex>,
+    /// With what every match starts with, which spares listing the other folders.
+    pattern: Option<(&'a str, Regex)>,
     job: &'a JobContext,
     found: Vec<Entry>,
 }
 
 impl Walk<'_> {
-    fn folder(&mut self, path: &str, depth: usize) -> Result<()> {
+    fn folders(&mut self, paths: &[&str], depth: usize) -> Result<()> {
         self.job.check_cancelled()?;
         if depth > MAX_DEPTH {
             let cause =
-                format!("{} is more than {MAX_DEPTH} folders deep", self.store.display(path));
+                format!("{} is more than {MAX_DEPTH} folders deep", self.store.display(paths[0]));
             return Err(Error::new(cause).help("look for a link that leads back up"));
         }
-        for entry in self.store.list(path)? {
-            if self.skip.applies_to(&entry) {
-                continue;
-            } else if entry.is_folder {
-                self.folder(&entry.path, depth + 1)?;
-            } else if self.pattern.as_ref().is_none_or(|pattern| pattern.is_match(&entry.path)) {
-                self.found.push(entry);
+        let mut below = Vec::new();
+        for entry in
+            self.store.list(paths)?.into_iter().filter(|entry| !self.skip.applies_to(entry))
+        {
+            match &self.pattern {
+                Some((start, _)) if !entry.path.starts_with(start) => {}
+                _ if entry.is_folder => below.push(entry.path),
+                Some((_, pattern)) if !pattern.is_match(&entry.path) => {}
+                _ => self.found.push(entry),
             }
         }
-        Ok(())
+        let below: Vec<&str> = below.iter().map(String::as_str).collect();
+        below.chunks(FOLDERS_AT_ONCE).try_for_each(|some| self.folders(some, depth + 1))
     }
 }
 
-/// `?` is one character or none, as in DataX. All else is literal, where DataX takes it as a regex.
-fn pattern(path: &str) -> Result<Regex> {
-    let expression = regex::escape(path).replace(r"\*", ".*").replace(r"\?", ".?");
-    Regex::new(&format!("(?s)^{expression}$")).map_err(Error::new)
-}
-
-fn missing(Address { store, path }: &Address) -> Error {
+pub(crate) fn missing(Address { store, path }: &Address) -> Error {
     let (folder, name) = split_path(path);
-    let neighbours = store.list(folder).unwrap_or_default();
+    let neighbours = store.list(&[folder]).unwrap_or_default();
     let error = Error::new(format!("{} does not exist", store.display(path)));
     match datax_arrow_engine::nearest(name, neighbours.iter().map(Entry::name)) {
         Some(meant) => error.help(format!("did you mean `{meant}`?")),
-        None => error.help("check the path; a relative one starts at the current folder"),
+        None if store.is_local() => {
+            error.help("check the path; a relative one starts at the current folder")
+        }
+        None => error.help("check the path, and that the files have arrived"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_plugin_keeps_the_meaning_of_its_wildcards() {
+        use Wildcards::*;
+        for (wildcards, pattern, path, expected) in [
+            (DataX, "/t/*.csv", "/t/deep/a.csv", true),
+            (DataX, "/t/a?.csv", "/t/a.csv", true),
+            (Addax, "/t/a?.csv", "/t/a.csv", false),
+            (Hadoop, "/t/*.csv", "/t/deep/a.csv", false),
+            (Hadoop, "/t/dt=2031*", "/t/dt=2031-01/h=3/part", true),
+            (Hadoop, "/t/{a,b}[0-3]/*", "/t/b2/part", true),
+            (Hadoop, "/t/{a,b}[!0-3]/*", "/t/b2/part", false),
+            (Hadoop, "/t/a,b+?", "/t/a,b+c", true),
+        ] {
+            assert_eq!(wildcards.regex(pattern).unwrap().is_match(path), expected, "{pattern}");
+        }
+        assert!(Hadoop.regex("/t/{a*").is_err());
     }
 }

@@ -3,28 +3,57 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datax_arrow_engine::convert::Conventions;
-use datax_arrow_engine::{Error, JobContext, Output, Reader, Result, Split, SplitAdvice, Wants};
-use schemars::JsonSchema;
+use datax_arrow_engine::{
+    Error, JobContext, Output, Reader, Result, Split, SplitAdvice, Wants, positional_name,
+};
 use serde::{Deserialize, Serialize};
 
-use crate::format::ReadFormat;
-use crate::listing;
+use crate::format::column::{ColumnEntry, ColumnSource};
+use crate::format::{Part, ReadFormat, changed};
+use crate::listing::{self, Skip, Wildcards};
 use crate::partition::{FileOutput, FolderColumns};
-use crate::store::{Address, Entry, SourceFile};
+use crate::store::{Address, Entry, SourceFile, Storage, Stores};
 
 /// Where the files are.
-#[derive(Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
 pub(crate) struct Sources {
-    /// Files, folders, or patterns with `*` and `?`. Folders are read with all that is below them.
-    pub path: Vec<String>,
+    /// Local paths or URLs.
+    pub paths: Vec<String>,
+    /// The parameter that gives them, for messages.
+    pub key: &'static str,
+    pub storage: Storage,
+    pub wildcards: Wildcards,
+    /// What is passed over, if not what the format says.
+    pub skip: Option<Skip>,
+    pub absence: Absence,
 }
 
-pub(crate) struct FileReader<F> {
+/// Which files may be missing.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Absence {
+    Fails,
+    /// Some, with a warning, as long as there is one.
+    Some,
+    All,
+}
+
+impl Sources {
+    pub fn new(
+        key: &'static str,
+        paths: Vec<String>,
+        storage: Storage,
+        may_be_empty: bool,
+    ) -> Self {
+        let absence = if may_be_empty { Absence::All } else { Absence::Fails };
+        Self { paths, key, storage, wildcards: Wildcards::DataX, skip: None, absence }
+    }
+}
+
+pub(crate) struct FileReader {
+    sources: Sources,
     addresses: Vec<Address>,
-    format: F,
+    format: Box<dyn ReadFormat>,
     folder_columns: FolderColumns,
     conventions: Arc<Conventions>,
     /// Each with the index of the address that it was found at.
@@ -32,59 +61,87 @@ pub(crate) struct FileReader<F> {
 }
 
 #[derive(Deserialize, Serialize)]
-pub(crate) struct FilePart<T> {
+pub(crate) struct FilePart {
     address: usize,
     file: Entry,
-    part: T,
+    part: Part,
 }
 
-impl<F> FileReader<F> {
-    pub fn new(Sources { path }: Sources, format: F) -> Result<Self> {
-        if path.is_empty() {
-            return Err(Error::new("the list is empty")
-                .key("path")
-                .help("name a file or a folder"));
+impl FileReader {
+    pub fn new(sources: Sources, format: Box<dyn ReadFormat>, job: &JobContext) -> Result<Self> {
+        let Sources { paths, key, storage, .. } = &sources;
+        if paths.is_empty() {
+            return Err(Error::new("the list is empty").key(key).help("name a file or a folder"));
         }
+        let mut stores = Stores::new(storage, job);
         let parse = |(index, text): (usize, &String)| {
-            Address::parse(text).map_err(|error| error.key(format!("path[{index}]")))
+            stores.address(text).map_err(|error| error.key(format!("{key}[{index}]")))
         };
-        let addresses = path.iter().enumerate().map(parse).collect::<Result<_>>()?;
         Ok(Self {
-            addresses,
+            addresses: paths.iter().enumerate().map(parse).collect::<Result<_>>()?,
+            sources,
             format,
             folder_columns: FolderColumns::default(),
-            conventions: Arc::default(),
+            conventions: job.conventions().clone(),
             files: Vec::new(),
         })
     }
-}
 
-impl<F: ReadFormat> Reader for FileReader<F> {
-    type Split = FilePart<F::Part>;
-
-    fn init(&mut self, job: &JobContext) -> Result<SchemaRef> {
+    fn find_files(&mut self, job: &JobContext) -> Result<()> {
+        let Sources { key, wildcards, skip, absence, .. } = self.sources;
+        let search = (wildcards, skip.unwrap_or(self.format.skips()));
         let mut seen = HashSet::new();
         for (index, address) in self.addresses.iter().enumerate() {
-            let found = listing::find(address, F::SKIP, job);
-            for entry in found.map_err(|error| error.key(format!("path[{index}]")))? {
-                // Two entries of `path` may name one file, whose rows must not come twice.
+            let blame = |error: Error| error.key(format!("{key}[{index}]"));
+            let found = listing::find(address, search, job).map_err(blame)?;
+            match (&found, absence) {
+                (None, Absence::Fails) => return Err(blame(listing::missing(address))),
+                (None, _) => job.warn(listing::missing(address).message()),
+                (Some(_), _) => {}
+            }
+            // Two entries of `path` may name one file, whose rows must not come twice.
+            for entry in found.into_iter().flatten() {
                 if seen.insert(address.store.identity(&entry.path)) {
                     self.files.push((index, SourceFile { store: address.store.clone(), entry }));
                 }
             }
         }
-        if self.files.is_empty() {
+        if self.files.is_empty() && absence != Absence::All {
             let paths: Vec<_> =
                 self.addresses.iter().map(|at| at.store.display(&at.path)).collect();
-            let error = Error::new(format!("no file matches {}", paths.join(", "))).key("path");
+            let error = Error::new(format!("no file matches {}", paths.join(", "))).key(key);
             return Err(error.help("check the path, and that the files have arrived"));
         }
+        Ok(())
+    }
+}
+
+/// Where there is no file, the job's list is all that is known of the columns.
+fn columns_without_files(list: &[ColumnEntry]) -> SchemaRef {
+    let field = |(index, entry): (usize, &ColumnEntry)| {
+        let name = entry.name.clone().unwrap_or_else(|| positional_name(index));
+        (entry.from != ColumnSource::All).then(|| Field::new(name, DataType::Null, true))
+    };
+    let fields: Option<Vec<Field>> = list.iter().enumerate().map(field).collect();
+    Arc::new(Schema::new(fields.unwrap_or_default()))
+}
+
+impl Reader for FileReader {
+    type Split = FilePart;
+
+    fn init(&mut self, job: &JobContext) -> Result<SchemaRef> {
+        self.find_files(job)?;
+        if self.files.is_empty() {
+            return Ok(columns_without_files(self.format.column_list()));
+        }
         let files: Vec<SourceFile> = self.files.iter().map(|(_, file)| file.clone()).collect();
-        let paths = self.files.iter().map(|(address, file)| {
-            (file.entry.path.as_str(), listing::part_below(&self.addresses[*address], &file.entry))
+        let paths = self.files.iter().map(|(address, SourceFile { entry, .. })| {
+            (
+                entry.path.as_str(),
+                listing::part_below(&self.addresses[*address], self.sources.wildcards, entry),
+            )
         });
         self.folder_columns = FolderColumns::new(self.format.column_list(), paths);
-        self.conventions = job.conventions().clone();
         self.folder_columns.schema(self.format.schema(&files, job)?, None, &self.conventions)
     }
 
@@ -92,19 +149,19 @@ impl<F: ReadFormat> Reader for FileReader<F> {
         let Some((own, own_wants)) = self.folder_columns.inner_wants(wants) else {
             return Ok(offered);
         };
-        self.folder_columns.schema(
-            self.format.negotiate(own, &own_wants)?,
-            Some(wants),
-            &self.conventions,
-        )
+        let own = self.format.negotiate(own, &own_wants)?;
+        self.folder_columns.schema(own, Some(wants), &self.conventions)
     }
 
-    fn split(&self, advice: SplitAdvice, job: &JobContext) -> Result<Vec<Split<Self::Split>>> {
+    fn split(&self, advice: SplitAdvice, job: &JobContext) -> Result<Vec<Split<FilePart>>> {
         let total = self.files.iter().map(|(_, file)| file.size()).sum();
         let mut splits = Vec::new();
         for (address, file) in &self.files {
             job.check_cancelled()?;
-            let parts = self.format.cut(file, advice.parts(file.size(), total), job)?;
+            let parts = match advice.parts(file.size(), total) {
+                1 => vec![(Part::WHOLE, file.size())],
+                count => self.format.cut(file, count, job)?,
+            };
             let count = parts.len();
             for (index, (part, size)) in parts.into_iter().enumerate() {
                 let label = match count {
@@ -118,18 +175,19 @@ impl<F: ReadFormat> Reader for FileReader<F> {
         Ok(splits)
     }
 
-    fn read(&self, split: Self::Split, output: &mut Output<'_>) -> Result<()> {
+    fn read(&self, split: FilePart, output: &mut Output<'_>) -> Result<()> {
         let address = self.addresses.get(split.address);
         let store =
             address.ok_or_else(|| Error::new("the split belongs to another job"))?.store.clone();
         let file = SourceFile { store, entry: split.file };
-        let mut output = FileOutput::new(output, &self.folder_columns, &file.entry.path)?;
-        self.format.read(&file, split.part, &mut output)?;
-        // Parts of two versions of a file would not add up to either.
-        if file.store.stat(&file.entry.path)?.as_ref() != Some(&file.entry) {
-            let error = Error::new("the file changed while it was read").at(file.name());
-            return Err(error.help("run the job again when nothing writes to it"));
+        if file.size() > 0 {
+            let mut output = FileOutput::new(output, &self.folder_columns, &file.entry.path)?;
+            self.format.read(&file, split.part, &mut output)?;
         }
-        Ok(())
+        // Parts of two versions of a file would not add up to either.
+        match file.store.stat(&file.entry.path)?.as_ref() == Some(&file.entry) {
+            true => Ok(()),
+            false => Err(changed(&file)),
+        }
     }
 }

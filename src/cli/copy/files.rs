@@ -9,6 +9,9 @@ use crate::cli::args::Mode;
 
 enum Format {
     Parquet,
+    Orc,
+    Excel,
+    Json { is_lines: bool, compress: Option<&'static str> },
     Text { delimiter: Option<&'static str>, compress: Option<&'static str> },
 }
 
@@ -22,6 +25,10 @@ impl Format {
             compressed.map_or((lower.as_str(), None), |(rest, codec)| (rest, Some(codec)));
         match rest.rsplit_once('.').map(|(_, ending)| ending) {
             Some("parquet" | "parq" | "pq") if compress.is_none() => Some(Self::Parquet),
+            Some("orc") if compress.is_none() => Some(Self::Orc),
+            Some("xlsx" | "xlsm" | "xls") if compress.is_none() => Some(Self::Excel),
+            Some("jsonl" | "ndjson") => Some(Self::Json { is_lines: true, compress }),
+            Some("json") => Some(Self::Json { is_lines: false, compress }),
             Some("tsv" | "tab") => Some(Self::Text { delimiter: Some("\t"), compress }),
             Some("csv" | "txt") => Some(Self::Text { delimiter: None, compress }),
             _ => compress.map(|_| Self::Text { delimiter: None, compress }),
@@ -31,8 +38,8 @@ impl Format {
 
 fn unknown_format(path: &str) -> Error {
     Error::new(format!("the ending of {path} does not tell its format")).help(
-        "use .csv, .tsv (either also as .gz, .bz2, .zip or .zst) or .parquet, or end a folder of \
-         Parquet files with `/`; `datax-arrow template` starts a job for anything else",
+        "use .csv, .tsv, .jsonl (each also as .gz, .bz2, .zip or .zst), .parquet, .orc or .xlsx, \
+         or end a folder of Parquet files with `/`; `datax-arrow template` starts any other job",
     )
 }
 
@@ -41,6 +48,11 @@ pub fn reader(source: &str) -> Result<(&'static str, Value)> {
     let format = if is_folder { Some(format_in(source)) } else { Format::of(source) };
     Ok(match format.ok_or_else(|| unknown_format(source))? {
         Format::Parquet => ("parquetreader", json!({"path": [source]})),
+        Format::Orc => ("orcreader", json!({"path": [source]})),
+        Format::Excel => ("excelreader", json!({"path": [source], "header": true})),
+        Format::Json { is_lines, .. } => {
+            ("jsonfilereader", json!({"path": [source], "singleLine": is_lines}))
+        }
         Format::Text { delimiter, compress } => {
             ("txtfilereader", with_text_options(json!({"path": [source]}), delimiter, compress))
         }
@@ -76,6 +88,13 @@ pub fn writer(target: &str, mode: Option<Mode>) -> Result<(&'static str, Value)>
         json!({"path": folder, "fileName": name, "singleFile": true, "writeMode": write_mode});
     Ok(match Format::of(target).ok_or_else(|| unknown_format(target))? {
         Format::Parquet => ("parquetwriter", parameter),
+        Format::Orc => ("orcwriter", parameter),
+        Format::Json { compress, .. } => {
+            ("jsonfilewriter", with_text_options(parameter, None, compress))
+        }
+        Format::Excel => {
+            return Err(Error::new("Excel files are only read").help("write .csv instead"));
+        }
         Format::Text { delimiter, compress } => {
             parameter["fileFormat"] = "csv".into();
             parameter["header"] = true.into();

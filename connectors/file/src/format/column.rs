@@ -31,20 +31,32 @@ pub(crate) enum ColumnSource {
     SourceFile,
 }
 
+impl ColumnEntry {
+    pub const ALL: Self =
+        Self { from: ColumnSource::All, name: None, declared: None, format: None };
+
+    /// Goes by its name, if it has both that and an index.
+    pub fn prefer_name(&mut self) {
+        if let (ColumnSource::Index(_), Some(name)) = (&self.from, &self.name) {
+            self.from = ColumnSource::Name(name.clone());
+        }
+    }
+}
+
 #[derive(Default, Deserialize, JsonSchema)]
-struct Keys {
+pub(super) struct Keys {
     /// The column's position in the file, from 0.
-    index: Option<usize>,
+    pub index: Option<usize>,
     /// The name that the column gets. Without `index` or `value`, also its name in the file;
     /// `_source_file` gives the file's path.
-    name: Option<String>,
+    pub name: Option<String>,
     /// A constant.
-    value: Option<String>,
+    pub value: Option<String>,
     /// One of DataX's types or of Hive's.
     #[serde(rename = "type")]
-    declared: Option<DeclaredType>,
+    pub declared: Option<DeclaredType>,
     /// A Java date pattern, such as `yyyy-MM-dd`.
-    format: Option<String>,
+    pub format: Option<String>,
 }
 
 impl TryFrom<Keys> for ColumnEntry {

@@ -1,18 +1,22 @@
 //! Codecs that wrap a whole file. Every member of a file is read, and one that is cut short fails.
 
-use std::io::{self, BufReader, Read, Seek, SeekFrom, Write};
+use std::io::{self, BufReader, Read, Write};
+use std::str::FromStr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use datax_arrow_engine::{Error, Result, suggest};
+use flate2::write::ZlibEncoder;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 use zip::write::{SimpleFileOptions, StreamWriter};
 use zip::{ZipArchive, ZipWriter};
 
+use super::block_codec::{BlockCodec, HadoopReader, HadoopWriter};
 use crate::store::SourceFile;
 
 const BUFFER_BYTES: usize = 1 << 17;
+const SNAPPY_FRAMES: &[u8] = b"\xff\x06\0\0sNaPpY";
 
 /// How a whole file is compressed.
 #[derive(Clone, Copy, Debug, Default, Eq, JsonSchema, PartialEq, Serialize)]
@@ -24,29 +28,78 @@ pub(crate) enum Compression {
     Bzip2,
     Zip,
     Zstd,
+    /// Zlib, as in Hadoop's `.deflate`.
+    Deflate,
+    /// Hadoop's blocks, or for reading also Snappy's own frames.
+    Snappy,
+    /// Hadoop's blocks.
+    Lz4,
 }
 
 impl<'de> Deserialize<'de> for Compression {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let name = Option::<String>::deserialize(deserializer)?.unwrap_or_default();
+        name.parse().map_err(serde::de::Error::custom)
+    }
+}
+
+impl FromStr for Compression {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
         Ok(match name.trim().to_ascii_lowercase().as_str() {
             "" | "none" | "uncompressed" => Self::None,
             "gzip" | "gz" => Self::Gzip,
             "bzip2" | "bz2" | "bzip" => Self::Bzip2,
             "zip" => Self::Zip,
             "zstd" | "zst" | "zstandard" => Self::Zstd,
+            "deflate" | "zlib" => Self::Deflate,
+            "snappy" | "hadoop-snappy" | "framing-snappy" => Self::Snappy,
+            "lz4" => Self::Lz4,
             _ => {
                 let error = Error::new(format!("no compression `{name}`"));
-                let names = ["none", "gzip", "bzip2", "zip", "zstd"];
-                return Err(serde::de::Error::custom(error.help(suggest(&name, names))));
+                let names = ["none", "gzip", "bzip2", "zip", "zstd", "deflate", "snappy", "lz4"];
+                return Err(error.help(suggest(name, names)));
             }
         })
     }
 }
 
 impl Compression {
+    /// The codec of `file`, for a job that names this one.
+    pub fn of(self, file: &SourceFile) -> Result<Self> {
+        // Jobs say `"compress": ""` by habit, and no text starts like a compressed file.
+        if self != Self::None {
+            return Ok(self);
+        }
+        // Hadoop's own codecs have no mark, and go by the name.
+        let by_name = [Self::Deflate, Self::Snappy, Self::Lz4]
+            .into_iter()
+            .find(|codec| file.entry.path.ends_with(codec.extension()));
+        Ok(Self::sniff(&file.bytes(0..file.size().min(16))?).or(by_name).unwrap_or_default())
+    }
+
+    /// The ending by which Hadoop knows the codec.
+    pub fn extension(self) -> &'static str {
+        match self {
+            Self::None => "",
+            Self::Gzip => ".gz",
+            Self::Bzip2 => ".bz2",
+            Self::Zip => ".zip",
+            Self::Zstd => ".zst",
+            Self::Deflate => ".deflate",
+            Self::Snappy => ".snappy",
+            Self::Lz4 => ".lz4",
+        }
+    }
+
+    /// For the progress bar alone: about how much a file of `size` holds.
+    pub fn usual_content(self, size: u64) -> u64 {
+        if self == Self::None { size } else { size.saturating_mul(4) }
+    }
+
     /// The codec of a file that starts with `head`. Ten bytes are enough.
-    pub fn sniff(head: &[u8]) -> Option<Self> {
+    fn sniff(head: &[u8]) -> Option<Self> {
         match head {
             [0x1F, 0x8B, 8, ..] => Some(Self::Gzip),
             // Text can start with `BZh`, so the mark of the first block has to follow.
@@ -57,7 +110,7 @@ impl Compression {
             }
             [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => Some(Self::Zip),
             [0x28, 0xB5, 0x2F, 0xFD, ..] | [0x50..=0x5F, 0x2A, 0x4D, 0x18, ..] => Some(Self::Zstd),
-            _ => None,
+            _ => head.starts_with(SNAPPY_FRAMES).then_some(Self::Snappy),
         }
     }
 
@@ -76,13 +129,19 @@ impl Compression {
             Self::Gzip => decoded(&mut flate2::bufread::MultiGzDecoder::new(buffered()?)),
             Self::Bzip2 => decoded(&mut bzip2::bufread::MultiBzDecoder::new(buffered()?)),
             Self::Zstd => decoded(&mut zstd::Decoder::with_buffer(buffered()?)?),
+            Self::Deflate => decoded(&mut flate2::bufread::ZlibDecoder::new(buffered()?)),
+            Self::Snappy if Self::sniff(&file.bytes(0..file.size().min(16))?) == Some(self) => {
+                decoded(&mut snap::read::FrameDecoder::new(buffered()?))
+            }
+            Self::Snappy => decoded(&mut HadoopReader::new(BlockCodec::Snappy, buffered()?)),
+            Self::Lz4 => decoded(&mut HadoopReader::new(BlockCodec::Lz4, buffered()?)),
             Self::Zip => {
                 let explain = |error: zip::result::ZipError| match error {
                     zip::result::ZipError::Io(error) => self.explain(error, file),
                     other => self.explain(io::Error::other(other), file),
                 };
-                let seekable = Seekable { file, position: 0, stream: None };
-                let mut archive = ZipArchive::new(BufReader::new(seekable)).map_err(explain)?;
+                let seekable = BufReader::new(file.seekable());
+                let mut archive = ZipArchive::new(seekable).map_err(explain)?;
                 for index in 0..archive.len() {
                     let mut entry = archive.by_index(index).map_err(explain)?;
                     if !entry.is_dir() && !is_finder_litter(entry.name_raw()) {
@@ -117,6 +176,9 @@ impl Compression {
                 encoder.include_checksum(true)?;
                 Codec::Zstd(encoder)
             }
+            Self::Deflate => Codec::Deflate(ZlibEncoder::new(sink, Default::default())),
+            Self::Snappy => Codec::Hadoop(HadoopWriter::new(BlockCodec::Snappy, sink)),
+            Self::Lz4 => Codec::Hadoop(HadoopWriter::new(BlockCodec::Lz4, sink)),
             Self::Zip => {
                 let mut archive = ZipWriter::new_stream(sink);
                 let options = SimpleFileOptions::default().large_file(true);
@@ -144,38 +206,6 @@ impl Read for Decoded<'_> {
     }
 }
 
-/// A zip file has its directory at the end. Each jump opens a new stream.
-struct Seekable<'a> {
-    file: &'a SourceFile,
-    position: u64,
-    stream: Option<Box<dyn Read + Send>>,
-}
-
-impl Read for Seekable<'_> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let stream = match &mut self.stream {
-            Some(stream) => stream,
-            None => self.stream.insert(self.file.stream(self.position..u64::MAX)?),
-        };
-        stream.read(buffer).inspect(|count| self.position += *count as u64)
-    }
-}
-
-impl Seek for Seekable<'_> {
-    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
-        let position = match to {
-            SeekFrom::Start(position) => Some(position),
-            SeekFrom::End(step) => self.file.size().checked_add_signed(step),
-            SeekFrom::Current(step) => self.position.checked_add_signed(step),
-        };
-        let position = position.ok_or(io::ErrorKind::InvalidInput)?;
-        if position != self.position {
-            (self.position, self.stream) = (position, None);
-        }
-        Ok(position)
-    }
-}
-
 /// A file that is being compressed. It is complete only after [`Self::finish`].
 pub(crate) struct Compressor<W: Write> {
     codec: Codec<Counted<W>>,
@@ -188,6 +218,8 @@ enum Codec<W: Write> {
     Bzip2(bzip2::write::BzEncoder<W>),
     Zip(Box<ZipWriter<StreamWriter<W>>>),
     Zstd(zstd::Encoder<'static, W>),
+    Deflate(ZlibEncoder<W>),
+    Hadoop(HadoopWriter<W>),
 }
 
 impl<W: Write> Compressor<W> {
@@ -198,6 +230,8 @@ impl<W: Write> Compressor<W> {
             Codec::Bzip2(encoder) => encoder.write_all(bytes),
             Codec::Zip(archive) => archive.write_all(bytes),
             Codec::Zstd(encoder) => encoder.write_all(bytes),
+            Codec::Deflate(encoder) => encoder.write_all(bytes),
+            Codec::Hadoop(encoder) => encoder.write_all(bytes),
         }?)
     }
 
@@ -213,6 +247,8 @@ impl<W: Write> Compressor<W> {
             Codec::Bzip2(encoder) => encoder.finish()?,
             Codec::Zip(archive) => archive.finish().map_err(io::Error::from)?.into_inner(),
             Codec::Zstd(encoder) => encoder.finish()?,
+            Codec::Deflate(encoder) => encoder.finish()?,
+            Codec::Hadoop(encoder) => encoder.finish()?,
         };
         Ok(sink.flush()?)
     }

@@ -1,18 +1,28 @@
 //! File formats. They turn bytes into batches and back, and know nothing of where files live.
 
-pub(crate) mod charset;
+mod block_codec;
 pub(crate) mod column;
 pub(crate) mod compression;
+pub(crate) mod excel;
+pub(crate) mod hive_text;
+mod infer;
+pub(crate) mod json;
+mod lines;
+pub(crate) mod orc;
+pub(crate) mod output;
 pub(crate) mod parquet;
+pub(crate) mod select;
+mod size;
 pub(crate) mod text_reader;
+mod text_rows;
 pub(crate) mod text_writer;
 
 use std::io::Write;
+use std::ops::Range;
 
 use arrow::datatypes::SchemaRef;
-use datax_arrow_engine::{Batch, Input, JobContext, Result, Wants};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
+use datax_arrow_engine::{Batch, Error, Input, JobContext, Result, Wants};
+use serde::{Deserialize, Serialize};
 
 use self::column::ColumnEntry;
 use crate::listing::Skip;
@@ -20,12 +30,11 @@ use crate::partition::FileOutput;
 use crate::store::SourceFile;
 
 /// A format that can be read.
-pub(crate) trait ReadFormat: Send + Sync + 'static {
-    /// The part of one file that a task reads.
-    type Part: Serialize + DeserializeOwned;
-
+pub(crate) trait ReadFormat: Send + Sync {
     /// What the search for its files passes over.
-    const SKIP: Skip = Skip::Hidden;
+    fn skips(&self) -> Skip {
+        Skip::Hidden
+    }
 
     /// The job's `column` list, from which those that partition folders give are taken out first.
     fn column_list(&mut self) -> &mut Vec<ColumnEntry>;
@@ -34,46 +43,82 @@ pub(crate) trait ReadFormat: Send + Sync + 'static {
     fn schema(&mut self, files: &[SourceFile], job: &JobContext) -> Result<SchemaRef>;
 
     /// As [`datax_arrow_engine::Reader::negotiate`].
-    fn negotiate(&mut self, offered: SchemaRef, _wants: &Wants) -> Result<SchemaRef> {
-        Ok(offered)
-    }
+    fn negotiate(&mut self, offered: SchemaRef, wants: &Wants) -> Result<SchemaRef>;
 
-    /// Cuts `file` into about `count` parts, and at least one. Each comes with its size in bytes.
-    fn cut(
-        &self,
-        file: &SourceFile,
-        count: usize,
-        job: &JobContext,
-    ) -> Result<Vec<(Self::Part, u64)>>;
+    /// Cuts `file` into about `count` parts, which is at least 2. Each comes with its size in bytes.
+    fn cut(&self, file: &SourceFile, count: usize, job: &JobContext) -> Result<Vec<(Part, u64)>>;
 
     /// Sends the rows of a part, and advances `output` by its size on the way.
-    fn read(
-        &self,
-        file: &SourceFile,
-        part: Self::Part,
-        output: &mut FileOutput<'_, '_>,
-    ) -> Result<()>;
+    fn read(&self, file: &SourceFile, part: Part, output: &mut FileOutput<'_, '_>) -> Result<()>;
+}
+
+/// The part of one file that a task reads.
+#[derive(Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum Part {
+    /// All of it, with the number of extra threads that may parse it.
+    Whole { helpers: usize },
+    /// Whole rows of plain text, and whether they are the first and the last of the file.
+    Rows { bytes: Range<u64>, top: bool, bottom: bool },
+    /// Row groups or stripes.
+    Groups(Range<usize>),
+}
+
+impl Part {
+    pub const WHOLE: Self = Self::Whole { helpers: 0 };
+
+    /// Its row groups or stripes, in a file that has `count`.
+    fn groups(self, count: usize, file: &SourceFile) -> Result<Range<usize>> {
+        match self {
+            Self::Whole { .. } => Ok(0..count),
+            Self::Groups(groups) if groups.start <= groups.end && groups.end <= count => Ok(groups),
+            _ => Err(changed(file)),
+        }
+    }
+}
+
+pub(crate) fn changed(file: &SourceFile) -> Error {
+    Error::new("the file changed while it was read")
+        .at(file.name())
+        .help("run the job again when nothing writes to it")
+}
+
+/// Spreads the bytes of a row group or a file over its rows or its text, for the progress bar.
+struct Progress {
+    bytes: u64,
+    units: u64,
+}
+
+impl Progress {
+    fn new(bytes: u64, units: u64) -> Self {
+        Self { bytes, units }
+    }
+
+    /// The bytes that the next `units` stand for.
+    fn step(&mut self, units: u64) -> u64 {
+        let units = units.min(self.units);
+        let bytes =
+            (u128::from(self.bytes) * u128::from(units) / u128::from(self.units.max(1))) as u64;
+        (self.bytes, self.units) = (self.bytes - bytes, self.units - units);
+        bytes
+    }
 }
 
 /// A format that can be written.
-pub(crate) trait WriteFormat: Send + Sync + 'static {
+pub(crate) trait WriteFormat: Send + Sync {
     /// Whether every task without rows leaves a file, as in DataX, or only a job without rows.
-    const EMPTY_FILE_PER_TASK: bool = false;
+    fn has_empty_file_per_task(&self) -> bool {
+        false
+    }
 
-    /// The name that the job gives a column, in place of the source's.
-    fn column_name(&self, index: usize) -> Option<&str>;
+    /// For each entry of the job's own list of columns, the name that it gives.
+    fn listed_names(&self) -> Vec<Option<&str>>;
 
     /// Forgets what the job says of a column that names a folder, and so is not in the files.
     fn leave_out(&mut self, index: usize);
 
-    /// The number of columns that the job's own list has. Zero if there is none.
-    fn listed_columns(&self) -> usize;
-
     /// Checks the columns on offer, and says which types it can store them in.
     fn wants(&mut self, offered: &SchemaRef) -> Result<Wants>;
-
-    /// What ends the name of a file, with its dot.
-    fn extension(&self) -> &str;
 
     /// Starts one file.
     fn encoder<'a>(

@@ -7,11 +7,12 @@ use std::fs::{self, File, Metadata};
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
-use datax_arrow_engine::{Error, Result};
+use datax_arrow_engine::{Error, JobContext, Result};
 
-use super::{Entry, STAGED_ENDING, Staged, Staging, Store, join, split_path};
+use super::{Entry, Fetch, Staged, Staging, Store, became_shorter, hidden_path, join, split_path};
 
 /// The disk is told of new data in steps of this size, so that the final sync finds little to do.
 const WRITE_BACK_STEP: u64 = 8 << 20;
@@ -19,6 +20,10 @@ const WRITE_BACK_STEP: u64 = 8 << 20;
 pub(crate) struct LocalStore;
 
 impl Store for LocalStore {
+    fn for_job(&self, _: &JobContext) -> Arc<dyn Store> {
+        Arc::new(Self)
+    }
+
     fn display(&self, path: &str) -> String {
         path.to_owned()
     }
@@ -37,18 +42,30 @@ impl Store for LocalStore {
         metadata.map(|metadata| entry(path.to_owned(), &metadata)).transpose()
     }
 
-    fn list(&self, folder: &str) -> Result<Vec<Entry>> {
-        let children = existing(fs::read_dir(or_here(folder))).map_err(failed("list", folder))?;
+    fn list(&self, folders: &[&str]) -> Result<Vec<Entry>> {
         let mut entries = Vec::new();
-        for child in children.into_iter().flatten() {
-            let name = child.map_err(failed("list", folder))?.file_name();
-            let name = name.to_str().ok_or_else(|| {
-                Error::new(format!("the name {name:?} in {folder} is not UTF-8")).help("rename it")
-            })?;
-            // Follows links. One that leads nowhere, or a file that has just gone, is left out.
-            entries.extend(self.stat(&join(folder, name))?);
+        for folder in folders {
+            let children = existing(fs::read_dir(or_here(folder)));
+            for child in children.map_err(failed("list", folder))?.into_iter().flatten() {
+                let name = child.map_err(failed("list", folder))?.file_name();
+                let name = name.to_str().ok_or_else(|| {
+                    let cause = format!("the name {name:?} in {folder} is not UTF-8");
+                    Error::new(cause).help("rename it")
+                })?;
+                // Follows links. One that leads nowhere, or a file that has just gone, is left out.
+                entries.extend(self.stat(&join(folder, name))?);
+            }
         }
         Ok(entries)
+    }
+
+    fn fetch(&self, path: &str, range: Range<u64>) -> Fetch {
+        let path = path.to_owned();
+        Box::new(move || {
+            let mut bytes = vec![0; (range.end - range.start) as usize];
+            Self.read(&path, range)?.read_exact(&mut bytes)?;
+            Ok(bytes.into())
+        })
     }
 
     fn read(&self, path: &str, range: Range<u64>) -> Result<Box<dyn Read + Send>> {
@@ -70,18 +87,15 @@ impl Store for LocalStore {
     }
 
     fn stage(&self, root: &str, path: &str) -> Result<Box<dyn Staging>> {
-        let name = split_path(path).1;
         fs::create_dir_all(root).map_err(failed("create", root))?;
-        let unique = uuid::Uuid::new_v4().as_fields().0;
-        let handle = join(root, &format!(".{name}.{unique:08x}{STAGED_ENDING}"));
-        let file = File::create_new(&handle).map_err(failed("create", path))?;
-        let staged = Staged { path: path.to_owned(), handle, size: 0 };
+        let staged = Staged::new(path, hidden_path(root, path));
+        let file = File::create_new(&staged.handle).map_err(failed("create", path))?;
         Ok(Box::new(HiddenFile { file, staged, written_back: 0, finished: false }))
     }
 
     fn publish(&self, files: &[Staged]) -> Result<()> {
         let mut changed = BTreeSet::new();
-        for Staged { path, handle, size } in files {
+        for file @ Staged { path, handle, .. } in files {
             let folder = split_path(path).0;
             fs::create_dir_all(folder).map_err(failed("create", folder))?;
             let root = Path::new(split_path(handle).0);
@@ -91,7 +105,7 @@ impl Store for LocalStore {
             match fs::rename(handle, path) {
                 Err(error)
                     if error.kind() == ErrorKind::NotFound
-                        && self.stat(path)?.is_some_and(|published| published.size == *size) => {}
+                        && self.stat(path)?.is_some_and(|found| file.is_published_as(&found)) => {}
                 renamed => renamed.map_err(failed("publish", path))?,
             }
         }
@@ -105,16 +119,12 @@ impl Store for LocalStore {
         })
     }
 
-    fn discard(&self, file: &Staged) -> Result<()> {
-        self.delete(&file.handle)
+    fn discard(&self, files: &[Staged]) -> Result<()> {
+        files.iter().try_for_each(|file| remove(&file.handle))
     }
 
-    fn delete(&self, path: &str) -> Result<()> {
-        let removed = fs::symlink_metadata(path).and_then(|metadata| match metadata.is_dir() {
-            true => fs::remove_dir_all(path),
-            false => fs::remove_file(path),
-        });
-        existing(removed).map(drop).map_err(failed("delete", path))
+    fn delete(&self, entries: &[Entry]) -> Result<()> {
+        entries.iter().try_for_each(|entry| remove(&entry.path))
     }
 
     fn prune(&self, folder: &str) {
@@ -123,7 +133,16 @@ impl Store for LocalStore {
     }
 }
 
-/// A range of a file. A file that has shrunk is an error, not an early end.
+/// Of a link to a folder, only the link goes.
+fn remove(path: &str) -> Result<()> {
+    let removed = fs::symlink_metadata(path).and_then(|metadata| match metadata.is_dir() {
+        true => fs::remove_dir_all(path),
+        false => fs::remove_file(path),
+    });
+    existing(removed).map(drop).map_err(failed("delete", path))
+}
+
+/// A range of a file.
 struct Part {
     rest: io::Take<File>,
     path: String,
@@ -133,8 +152,7 @@ impl Read for Part {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.rest.read(buffer).map_err(failed("read", &self.path))?;
         if count == 0 && !buffer.is_empty() && self.rest.limit() > 0 {
-            let error = Error::new("the file became shorter while it was read").at(&self.path);
-            return Err(error.help("run the job again when nothing writes to it").into());
+            return Err(became_shorter(&self.path).into());
         }
         Ok(count)
     }
@@ -174,7 +192,7 @@ impl Staging for HiddenFile {
 impl Drop for HiddenFile {
     fn drop(&mut self) {
         if !self.finished
-            && let Err(error) = LocalStore.discard(&self.staged)
+            && let Err(error) = remove(&self.staged.handle)
         {
             log::warn!("{}", error.message());
         }
@@ -229,44 +247,5 @@ fn failed(action: &str, path: &str) -> impl Fn(io::Error) -> Error {
             }
             _ => error,
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn names(folder: &str) -> Vec<String> {
-        let mut names: Vec<_> =
-            LocalStore.list(folder).unwrap().iter().map(|e| e.name().to_owned()).collect();
-        names.sort();
-        names
-    }
-
-    fn staged(path: &str) -> Staged {
-        let mut file = LocalStore.stage(split_path(path).0, path).unwrap();
-        file.write_all(b"rows").unwrap();
-        file.finish().unwrap()
-    }
-
-    #[test]
-    fn a_replayed_publish_finishes_the_rest() {
-        let temporary = tempfile::tempdir().unwrap();
-        let folder = temporary.path().to_str().unwrap();
-        let files = [staged(&join(folder, "a")), staged(&join(folder, "b"))];
-        drop(LocalStore.stage(folder, &join(folder, "abandoned")).unwrap());
-        assert!(names(folder).iter().all(|name| name.starts_with('.')));
-
-        LocalStore.publish(&files[..1]).unwrap();
-        LocalStore.publish(&files).unwrap();
-        assert_eq!(names(folder), ["a", "b"]);
-    }
-
-    #[test]
-    fn a_lost_file_is_not_taken_for_a_published_one() {
-        let temporary = tempfile::tempdir().unwrap();
-        let file = staged(&join(temporary.path().to_str().unwrap(), "a"));
-        LocalStore.discard(&file).unwrap();
-        assert!(LocalStore.publish(&[file]).unwrap_err().message().starts_with("cannot publish"));
     }
 }

@@ -3,22 +3,39 @@
 //! A new file is staged where no reader sees it, and published later, perhaps by another process.
 //! Publishing one file is atomic; publishing several is not, but can be repeated.
 
+mod address;
+#[cfg(test)]
+mod contract;
+mod ftp;
+mod hdfs;
+mod lanes;
 mod local;
+mod objects;
+mod remote;
+mod renaming;
+mod sftp;
+mod storage;
 
-use std::io::{Read, Write};
+use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::sync::Arc;
 
-use datax_arrow_engine::{Error, Result};
+use bytes::Bytes;
+use datax_arrow_engine::{Error, JobContext, Result};
 use serde::{Deserialize, Serialize};
 
-use local::LocalStore;
+pub(crate) use self::address::{Address, Stores};
+pub(crate) use self::lanes::Lane;
+pub(crate) use self::storage::{Credentials, Storage};
 
 pub(crate) const SUCCESS_FILE: &str = "_SUCCESS";
 const STAGED_ENDING: &str = ".staged";
 
 /// One file system, bucket or server. Paths are separated by `/`. Every error names its path.
 pub(crate) trait Store: Send + Sync {
+    /// The same store, which stops waiting only when `job` is stopped.
+    fn for_job(&self, job: &JobContext) -> Arc<dyn Store>;
+
     /// The path as a user would write it: for a remote store, its URL.
     fn display(&self, path: &str) -> String;
 
@@ -30,16 +47,24 @@ pub(crate) trait Store: Send + Sync {
     /// Whether reading a part twice is cheap.
     fn is_local(&self) -> bool;
 
+    /// The size that no file can pass.
+    fn largest_file(&self) -> u64 {
+        u64::MAX
+    }
+
     /// What is at `path`, if anything.
     fn stat(&self, path: &str) -> Result<Option<Entry>>;
 
-    /// What is directly in `folder`, which need not exist.
-    fn list(&self, folder: &str) -> Result<Vec<Entry>>;
+    /// What is directly in `folders`, which need not exist.
+    fn list(&self, folders: &[&str]) -> Result<Vec<Entry>>;
 
-    /// The bytes of `range`, without any buffer of its own.
+    /// The bytes of `range`. Fewer than that are an error, not an early end.
     fn read(&self, path: &str, range: Range<u64>) -> Result<Box<dyn Read + Send>>;
 
-    /// Fails if files cannot be made in `folder`. Changes nothing.
+    /// Asks for the bytes of `range`. A remote store gets them in the meantime.
+    fn fetch(&self, path: &str, range: Range<u64>) -> Fetch;
+
+    /// Fails if it can tell that files cannot be made in `folder`. Changes nothing.
     fn check_writable(&self, folder: &str) -> Result<()>;
 
     /// Starts a file that will be published as `path`. Until then only `root`, a folder above it,
@@ -49,15 +74,18 @@ pub(crate) trait Store: Send + Sync {
     /// Makes staged files visible, durably. Those that are already published are skipped.
     fn publish(&self, files: &[Staged]) -> Result<()>;
 
-    /// Removes a staged file, if it is still there.
-    fn discard(&self, file: &Staged) -> Result<()>;
+    /// Removes staged files, as far as they are still there.
+    fn discard(&self, files: &[Staged]) -> Result<()>;
 
-    /// Removes a file, or a folder with all that is in it, if it is still there.
-    fn delete(&self, path: &str) -> Result<()>;
+    /// Removes files, and folders with all that is in them, as far as they are still there.
+    fn delete(&self, entries: &[Entry]) -> Result<()>;
 
     /// Removes a folder if it is empty.
     fn prune(&self, folder: &str);
 }
+
+/// Waits for the bytes that were asked for.
+pub(crate) type Fetch = Box<dyn FnOnce() -> Result<Bytes> + Send>;
 
 /// A file or folder.
 #[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
@@ -67,11 +95,21 @@ pub(crate) struct Entry {
     /// A pipe or a device, which has no size and cannot be read twice.
     pub is_stream: bool,
     pub size: u64,
-    /// Changes when the content does: the time of the last write, or an ETag.
+    /// Changes when the content does: the time of the last write, or an ETag. A listing that does
+    /// not know leaves it empty.
     pub version: String,
 }
 
 impl Entry {
+    pub fn file(path: impl Into<String>, size: u64, version: impl Into<String>) -> Self {
+        let (path, version) = (path.into(), version.into());
+        Self { path, is_folder: false, is_stream: false, size, version }
+    }
+
+    pub fn folder(path: impl Into<String>) -> Self {
+        Self { is_folder: true, ..Self::file(path, 0, "") }
+    }
+
     pub fn name(&self) -> &str {
         split_path(&self.path).1
     }
@@ -111,6 +149,35 @@ pub(crate) struct Staged {
     /// What the store finds it by until then.
     pub handle: String,
     pub size: u64,
+    /// What a multipart upload is completed with.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub parts: Vec<String>,
+    /// The version of the file that it takes the place of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replaces: Option<String>,
+}
+
+impl Staged {
+    fn new(path: &str, handle: String) -> Self {
+        Self { path: path.to_owned(), handle, size: 0, parts: Vec::new(), replaces: None }
+    }
+
+    /// Whether `entry`, found at its path, is this file after an earlier try to publish it.
+    fn is_published_as(&self, entry: &Entry) -> bool {
+        entry.size == self.size && self.replaces.as_ref() != Some(&entry.version)
+    }
+}
+
+/// Where a store that publishes by renaming keeps a new file: hidden, in `root`.
+fn hidden_path(root: &str, path: &str) -> String {
+    let unique = uuid::Uuid::new_v4().as_fields().0;
+    join(root, &format!(".{}.{unique:08x}{STAGED_ENDING}", split_path(path).1))
+}
+
+fn became_shorter(name: &str) -> Error {
+    Error::new("the file became shorter while it was read")
+        .at(name)
+        .help("run the job again when nothing writes to it")
 }
 
 /// A file to read, as formats see it.
@@ -136,14 +203,63 @@ impl SourceFile {
     }
 
     /// Reads all of `range`.
-    pub fn bytes(&self, range: Range<u64>) -> Result<Vec<u8>> {
+    pub fn bytes(&self, range: Range<u64>) -> Result<Bytes> {
+        self.check_range(&range)?;
+        self.store.fetch(&self.entry.path, range)()
+    }
+
+    /// The file for a library that jumps about in it. Each jump opens a new stream.
+    pub fn seekable(&self) -> impl Read + Seek + Send + use<> {
+        Seekable { file: self.clone(), position: 0, stream: None }
+    }
+
+    #[cfg(test)]
+    pub fn saved(folder: &tempfile::TempDir, bytes: &[u8]) -> Self {
+        let path = join(folder.path().to_str().unwrap(), "file");
+        std::fs::write(&path, bytes).unwrap();
+        Self {
+            entry: local::LocalStore.stat(&path).unwrap().unwrap(),
+            store: Arc::new(local::LocalStore),
+        }
+    }
+
+    fn check_range(&self, range: &Range<u64>) -> Result<()> {
         if range.start > range.end || range.end > self.size() {
             let cause = format!("it has {} bytes, but refers to bytes {range:?}", self.size());
             return Err(Error::new(cause).at(self.name()).help("the file is cut short or corrupt"));
         }
-        let mut bytes = vec![0; (range.end - range.start) as usize];
-        self.stream(range)?.read_exact(&mut bytes)?;
-        Ok(bytes)
+        Ok(())
+    }
+}
+
+struct Seekable {
+    file: SourceFile,
+    position: u64,
+    stream: Option<Box<dyn Read + Send>>,
+}
+
+impl Read for Seekable {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let stream = match &mut self.stream {
+            Some(stream) => stream,
+            None => self.stream.insert(self.file.stream(self.position..u64::MAX)?),
+        };
+        stream.read(buffer).inspect(|count| self.position += *count as u64)
+    }
+}
+
+impl Seek for Seekable {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        let position = match to {
+            SeekFrom::Start(position) => Some(position),
+            SeekFrom::End(step) => self.file.size().checked_add_signed(step),
+            SeekFrom::Current(step) => self.position.checked_add_signed(step),
+        };
+        let position = position.ok_or(io::ErrorKind::InvalidInput)?;
+        if position != self.position {
+            (self.position, self.stream) = (position, None);
+        }
+        Ok(position)
     }
 }
 
@@ -161,30 +277,5 @@ pub(crate) fn split_path(path: &str) -> (&str, &str) {
         Some(("", name)) => ("/", name),
         Some(parts) => parts,
         None => ("", path),
-    }
-}
-
-/// A path in a store.
-#[derive(Clone)]
-pub(crate) struct Address {
-    pub store: Arc<dyn Store>,
-    pub path: String,
-}
-
-impl Address {
-    /// Reads a `path` parameter: a local path or a URL.
-    pub fn parse(text: &str) -> Result<Self> {
-        let path = match text.split_once("://") {
-            Some((scheme, path)) if scheme.eq_ignore_ascii_case("file") => path,
-            Some((scheme, _)) if scheme.chars().all(|c| c.is_ascii_alphanumeric()) => {
-                let error = Error::new(format!("there is no store for `{scheme}://`"));
-                return Err(error.help("give a local path"));
-            }
-            _ => text,
-        };
-        if path.trim().is_empty() {
-            return Err(Error::new("the path is empty").help("write `.` for the current folder"));
-        }
-        Ok(Self { store: Arc::new(LocalStore), path: path.to_owned() })
     }
 }

@@ -15,16 +15,16 @@ use datax_arrow_engine::{
     Writer,
 };
 use serde::{Deserialize, Serialize};
-use target::{Target, WriteMode};
 
+pub(crate) use self::target::{Layout, Names, Target, WriteMode};
 use crate::format::WriteFormat;
 use crate::partition::{Partitioning, Router};
-use crate::store::{Address, SUCCESS_FILE, Staged, join, split_path};
+use crate::store::{Address, Entry, SUCCESS_FILE, Staged, Stores, join, split_path};
 
-pub(crate) struct FileWriter<F> {
+pub(crate) struct FileWriter {
     target: Target,
     folder: Address,
-    format: F,
+    format: Box<dyn WriteFormat>,
     partitioning: Partitioning,
 }
 
@@ -39,26 +39,34 @@ pub(crate) struct StagedFile {
 #[derive(Deserialize, Serialize)]
 pub(crate) struct Commit {
     publish: Vec<StagedFile>,
+    /// Files without rows that are not wanted after all.
+    discard: Vec<StagedFile>,
     /// Fixed before the first publish, so that a replay cannot take new files for old ones.
-    delete: Vec<String>,
+    delete: Vec<Entry>,
 }
 
-impl<F> FileWriter<F> {
-    pub fn new(target: Target, format: F) -> Result<Self> {
+impl FileWriter {
+    pub fn new(target: Target, format: Box<dyn WriteFormat>, job: &JobContext) -> Result<Self> {
         target.check()?;
-        let folder = Address::parse(&target.path).map_err(|error| error.key("path"))?;
+        let folder = Stores::new(&target.storage, job).address(&target.folder);
+        let folder = folder.map_err(|error| error.key(target.key))?;
         Ok(Self { target, folder, format, partitioning: Partitioning::default() })
     }
 }
 
-impl<F: WriteFormat> Writer for FileWriter<F> {
+impl Writer for FileWriter {
     type Receipt = Vec<StagedFile>;
     type Commit = Commit;
 
-    fn init(&mut self, offered: &SchemaRef, _: &JobContext) -> Result<Wants> {
-        self.folder.store.check_writable(&self.folder.path).map_err(|error| error.key("path"))?;
-        self.target.replaced_files(&self.folder, &BTreeSet::new())?;
-        match self.target.partition_by.is_empty() {
+    fn init(&mut self, offered: &SchemaRef, job: &JobContext) -> Result<Wants> {
+        self.folder = self.folder.for_job(job);
+        let Address { store, path } = &self.folder;
+        store.check_writable(path).map_err(|error| error.key(self.target.key))?;
+        if self.target.layout.write_mode == WriteMode::NonConflict || self.target.layout.single_file
+        {
+            self.target.replaced_files(&self.folder, &BTreeSet::new())?;
+        }
+        match self.target.layout.partition_by.is_empty() || offered.fields().is_empty() {
             true => self.format.wants(offered),
             false => self.partition(offered),
         }
@@ -69,71 +77,72 @@ impl<F: WriteFormat> Writer for FileWriter<F> {
     }
 
     fn layout(&self) -> TaskLayout {
-        if self.target.single_file { TaskLayout::Single } else { TaskLayout::Free }
+        if self.target.layout.single_file { TaskLayout::Single } else { TaskLayout::Free }
     }
 
     fn removals(&self, _: &JobContext) -> Result<Vec<String>> {
         let Address { store, path } = &self.folder;
-        if self.target.write_mode == WriteMode::OverwritePartitions {
+        if self.target.layout.write_mode == WriteMode::OverwritePartitions {
+            let folder = store.display(path);
             return Ok(vec![format!(
-                "every data file in the partitions of {} that get rows",
-                store.display(path)
+                "every data file in the partitions of {folder} that get rows"
             )]);
         }
-        Ok(self
-            .target
-            .replaced_files(&self.folder, &BTreeSet::new())?
-            .iter()
-            .map(|path| store.display(path))
-            .collect())
+        let old = self.target.replaced_files(&self.folder, &BTreeSet::new())?;
+        Ok(old.iter().map(|entry| store.display(&entry.path)).collect())
     }
 
     fn write(&self, input: &mut Input<'_>) -> Result<Vec<StagedFile>> {
         let mut files = Vec::new();
-        let outcome = self.write_files(input, &mut files);
-        if outcome.is_err() {
-            self.discard(&files).unwrap_or_else(|error| input.job().warn(error.message()));
-        }
-        outcome.map(|()| files)
+        let Err(error) = self.write_files(input, &mut files) else { return Ok(files) };
+        let job = input.job();
+        self.abort(vec![files], &job.uncancellable())
+            .unwrap_or_else(|error| job.warn(error.message()));
+        Err(error)
     }
 
-    fn seal(&self, receipts: Vec<Vec<StagedFile>>, _: &JobContext) -> Result<Commit> {
+    fn seal(&self, receipts: Vec<Vec<StagedFile>>, job: &JobContext) -> Result<Commit> {
+        let layout = &self.target.layout;
         let (mut publish, mut empty): (Vec<_>, Vec<_>) =
             receipts.into_iter().flatten().partition(|file| file.records > 0);
-        let mut delete = self.target.replaced_files(&self.folder, &partitions(&publish))?;
-        if self.target.generate_empty_file && self.target.partition_by.is_empty() {
-            let kept = match F::EMPTY_FILE_PER_TASK {
+        let mut delete =
+            self.target.replaced_files(&self.folder.for_job(job), &partitions(&publish))?;
+        if layout.generate_empty_file != Some(false) && layout.partition_by.is_empty() {
+            let kept = match self.format.has_empty_file_per_task() {
                 true => empty.len(),
                 false => usize::from(publish.is_empty()).min(empty.len()),
             };
             publish.extend(empty.drain(..kept));
         }
-        self.discard(&empty)?;
-        delete.retain(|old| {
-            !self.target.single_file || publish.iter().all(|new| new.staged.path != *old)
-        });
-        Ok(Commit { publish, delete })
+        if let (true, [new]) = (layout.single_file, &mut publish[..]) {
+            new.staged.replaces = delete.pop().map(|old| old.version);
+        }
+        Ok(Commit { publish, discard: empty, delete })
     }
 
-    fn commit(&self, Commit { publish, delete }: Commit, job: &JobContext) -> Result<Published> {
-        let Address { store, path: root } = &self.folder;
-        let marker = self.target.success_file.then(|| join(root, SUCCESS_FILE));
-        marker.iter().try_for_each(|stale| store.delete(stale))?;
-        let staged: Vec<Staged> = publish.iter().map(|file| file.staged.clone()).collect();
-        if let Err(error) = store.publish(&staged) {
+    fn commit(
+        &self,
+        Commit { publish, discard, delete }: Commit,
+        job: &JobContext,
+    ) -> Result<Published> {
+        let folder = self.folder.for_job(job);
+        let Address { store, path: root } = &folder;
+        store.discard(&staged(&discard))?;
+        let marker =
+            self.target.layout.success_file.then(|| Entry::file(join(root, SUCCESS_FILE), 0, ""));
+        store.delete(marker.as_slice())?;
+        if let Err(error) = store.publish(&staged(&publish)) {
             // Nothing old is gone yet, so taking the new files back leaves the target as it was.
-            for file in staged.iter().filter(|_| !self.target.single_file) {
-                self.remove(&file.path).unwrap_or_else(|error| job.warn(error.message()));
-            }
+            let new = publish.iter().filter(|file| file.staged.replaces.is_none());
+            let new: Vec<_> = new.map(|file| Entry::file(&file.staged.path, 0, "")).collect();
+            remove(&folder, &new).unwrap_or_else(|error| job.warn(error.message()));
             return Err(error);
         }
-        for old in &delete {
-            self.remove(old)
-                .map_err(|error| error.at("the new files are in place beside old ones"))?;
+        remove(&folder, &delete)
+            .map_err(|error| error.at("the new files are in place beside old ones"))?;
+        if let Some(marker) = marker {
+            store.publish(&[store.stage(root, &marker.path)?.finish()?])?;
         }
-        marker
-            .iter()
-            .try_for_each(|marker| store.publish(&[store.stage(root, marker)?.finish()?]))?;
 
         let mut published = Published::default();
         published
@@ -149,25 +158,22 @@ impl<F: WriteFormat> Writer for FileWriter<F> {
         Ok(published)
     }
 
-    fn abort(&self, receipts: Vec<Vec<StagedFile>>, _: &JobContext) -> Result<()> {
-        receipts.iter().try_for_each(|files| self.discard(files))
+    fn abort(&self, receipts: Vec<Vec<StagedFile>>, job: &JobContext) -> Result<()> {
+        self.folder.store.for_job(job).discard(&staged(receipts.iter().flatten()))
     }
 }
 
-impl<F: WriteFormat> FileWriter<F> {
+impl FileWriter {
     /// Sets the partition columns aside, and asks the format about the others.
     fn partition(&mut self, offered: &SchemaRef) -> Result<Wants> {
-        let fields = offered.fields();
+        let (fields, listed) = (offered.fields(), self.format.listed_names());
         // A list of another length describes only the columns of the files.
-        let lists_all = self.format.listed_columns() == fields.len();
-        let name = |index| {
-            self.format
-                .column_name(index)
-                .filter(|_| lists_all)
-                .unwrap_or(offered.field(index).name())
+        let lists_all = listed.len() == fields.len();
+        let name = |index: usize| {
+            lists_all.then(|| listed[index]).flatten().unwrap_or(fields[index].name())
         };
         let names: Vec<&str> = (0..fields.len()).map(name).collect();
-        self.partitioning = Partitioning::new(&self.target.partition_by, &names)
+        self.partitioning = Partitioning::new(&self.target.layout.partition_by, &names)
             .map_err(|error| error.key("partitionBy"))?;
         let keys: BTreeSet<usize> = self.partitioning.keys().collect();
         keys.iter().rev().filter(|_| lists_all).for_each(|key| self.format.leave_out(*key));
@@ -204,8 +210,11 @@ impl<F: WriteFormat> FileWriter<F> {
         router: &mut Router<'_>,
         input: &mut Input<'_>,
     ) -> Result<StagedFile> {
-        let limit = self.target.max_file_size.map_or(u64::MAX, |size| size.0);
-        let mut staging = self.folder.store.stage(&self.folder.path, &self.new_path(partition))?;
+        let (Address { store, path: root }, layout) = (&self.folder, &self.target.layout);
+        let largest = if layout.single_file { u64::MAX } else { store.largest_file() / 4 * 3 };
+        let limit = layout.max_file_size.map_or(largest, |size| size.0.min(largest));
+        let mut staging =
+            store.stage(root, &join(&join(root, partition), &self.target.new_name()))?;
         let mut encoder = self.format.encoder(&router.schema, &mut staging, input.job())?;
         let mut records = 0;
         while let Some(batch) = next.take_if(|_| records == 0 || encoder.size() < limit) {
@@ -226,28 +235,21 @@ impl<F: WriteFormat> FileWriter<F> {
         encoder.finish()?;
         Ok(StagedFile { staged: staging.finish()?, partition: partition.to_owned(), records })
     }
+}
 
-    fn new_path(&self, partition: &str) -> String {
-        let Target { file_name, single_file, .. } = &self.target;
-        let id = uuid::Uuid::new_v4().to_string().replace('-', "_");
-        let unique = format!("{file_name}__{id}{}", self.format.extension());
-        join(&join(&self.folder.path, partition), if *single_file { file_name } else { &unique })
-    }
+/// Deletes files, and the partition folders that this leaves empty.
+fn remove(Address { store, path: root }: &Address, files: &[Entry]) -> Result<()> {
+    store.delete(files)?;
+    let above = files.iter().flat_map(|file| {
+        std::iter::successors(Some(split_path(&file.path).0), |folder| Some(split_path(folder).0))
+            .take_while(|folder| folder.len() > root.len())
+    });
+    above.collect::<BTreeSet<_>>().into_iter().rev().for_each(|folder| store.prune(folder));
+    Ok(())
+}
 
-    /// Deletes a file, and the partition folders that this leaves empty.
-    fn remove(&self, path: &str) -> Result<()> {
-        self.folder.store.delete(path)?;
-        let folders =
-            std::iter::successors(Some(split_path(path).0), |folder| Some(split_path(folder).0));
-        folders
-            .take_while(|folder| folder.len() > self.folder.path.len())
-            .for_each(|folder| self.folder.store.prune(folder));
-        Ok(())
-    }
-
-    fn discard(&self, files: &[StagedFile]) -> Result<()> {
-        files.iter().try_for_each(|file| self.folder.store.discard(&file.staged))
-    }
+fn staged<'a>(files: impl IntoIterator<Item = &'a StagedFile>) -> Vec<Staged> {
+    files.into_iter().map(|file| file.staged.clone()).collect()
 }
 
 fn partitions(files: &[StagedFile]) -> BTreeSet<String> {

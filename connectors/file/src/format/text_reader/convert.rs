@@ -9,14 +9,13 @@ use datax_arrow_engine::convert::Cells;
 use datax_arrow_engine::{
     BATCH_BYTES, Batch, DirtyRow, Origin, Rejection, Result, Source, positional_name,
 };
-use serde::{Deserialize, Serialize};
 
 use super::cells::{Nullable, Picked, Repeated};
 use super::diagnose::{Hint, USUAL_NULLS};
-use super::infer::has_decimal_comma;
 use super::layout::{Place, Reading, Width};
 use super::options::TextOptions;
 use super::tokens::{Block, Dialect, Fault, MAX_FIELDS, Row};
+use crate::format::infer::has_decimal_comma;
 
 /// Converts the blocks of one text.
 pub(super) struct Converter<'a> {
@@ -32,8 +31,8 @@ pub(super) struct Converter<'a> {
 }
 
 /// Which ends of its file a run of rows touches.
-#[derive(Clone, Copy, Deserialize, Serialize)]
-pub(crate) struct Edges {
+#[derive(Clone, Copy)]
+pub(super) struct Edges {
     pub top: bool,
     pub bottom: bool,
 }

@@ -4,14 +4,12 @@
 //! inside quotes. Where both readings of the bytes that follow arrive at the same record start,
 //! that is a cut, whichever was true. Where they do not, the bytes before the line break decide.
 
-use std::collections::{BTreeMap, HashMap};
-use std::io::Read;
 use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError};
 
 use datax_arrow_engine::{JobContext, MAX_ROW_BYTES, Result};
 
-use super::tokens::{Block, Blocks, Dialect, Parser, Scanned, count_lines};
+use super::tokens::{Block, Blocks, Dialect, Parser, Scanned};
+use crate::format::lines::{LineCounts, each_chunk};
 use crate::store::SourceFile;
 
 /// How far past a candidate the two readings are followed: a quick try, then a patient one.
@@ -140,70 +138,10 @@ pub(super) fn footer_start(
     Ok(start.map(|start| tail.start + start as u64))
 }
 
-/// Shows `range` to `visit` piece by piece, for as long as that answers true.
-fn each_chunk(
-    file: &SourceFile,
-    range: Range<u64>,
-    mut visit: impl FnMut(&[u8]) -> Result<bool>,
-) -> Result<()> {
-    let (mut input, mut chunk) = (file.stream(range)?, vec![0; CHUNK as usize]);
-    loop {
-        let read = input.read(&mut chunk)?;
-        if read == 0 || !visit(&chunk[..read])? {
-            return Ok(());
-        }
-    }
-}
-
-/// The lines counted so far in the files that were cut, so that no byte is counted twice over.
-#[derive(Default)]
-pub(super) struct LineCounts(Mutex<HashMap<String, Arc<FileLines>>>);
-
-impl LineCounts {
-    pub fn of(&self, file: &SourceFile) -> Arc<FileLines> {
-        let mut files = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let new = || Arc::new(FileLines { file: file.clone(), known: Mutex::default() });
-        files.entry(file.name()).or_insert_with(new).clone()
-    }
-}
-
-pub(super) struct FileLines {
-    file: SourceFile,
-    /// The number of lines before each of some offsets.
-    known: Mutex<BTreeMap<u64, u64>>,
-}
-
-impl FileLines {
-    /// The number of lines before the record at `offset`.
-    pub fn before(&self, offset: u64) -> u64 {
-        let mut known = self.known.lock().unwrap_or_else(PoisonError::into_inner);
-        let (&start, &(mut lines)) = known.range(..=offset).next_back().unwrap_or((&0, &0));
-        let mut after_cr = false;
-        let counted = each_chunk(&self.file, start..offset, |chunk| {
-            lines += count_lines(chunk) as u64 - u64::from(after_cr && chunk[0] == b'\n');
-            after_cr = chunk.ends_with(b"\r");
-            Ok(true)
-        });
-        match counted {
-            Ok(()) => drop(known.insert(offset, lines)),
-            Err(error) => log::warn!("line numbers from here on are too low: {}", error.message()),
-        }
-        lines
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::super::tokens::tests::{random_dialect, random_text, rows_of};
     use super::*;
-    use crate::store::Address;
-
-    fn file_of(folder: &tempfile::TempDir, text: &[u8]) -> SourceFile {
-        let path = folder.path().join("rows.csv");
-        std::fs::write(&path, text).unwrap();
-        let Address { store, path } = Address::parse(path.to_str().unwrap()).unwrap();
-        SourceFile { entry: store.stat(&path).unwrap().unwrap(), store }
-    }
 
     #[test]
     fn parts_hold_the_same_rows_and_lines_as_the_whole_file() {
@@ -213,7 +151,7 @@ mod tests {
         for _ in 0..1500 {
             let dialect = random_dialect(&mut rng);
             let text = random_text(&mut rng, &dialect);
-            let file = file_of(&folder, &text);
+            let file = SourceFile::saved(&folder, &text);
             let cutter = Cutter { file: &file, dialect: &dialect, rows: 0..file.size(), job: &job };
             let ranges = cutter.cut_with(rng.usize(2..20), &[rng.u64(1..200)]).unwrap();
             cuts += ranges.len() - 1;
@@ -234,7 +172,7 @@ mod tests {
     fn quoted_lines_that_look_like_rows_are_told_apart_nearby() {
         let (folder, job) = (tempfile::tempdir().unwrap(), JobContext::default());
         let row = "7,\"a\n8,\"\"b\"\"\"\n";
-        let file = file_of(&folder, row.repeat(100).as_bytes());
+        let file = SourceFile::saved(&folder, row.repeat(100).as_bytes());
         let dialect = Dialect::default();
         let cutter = Cutter { file: &file, dialect: &dialect, rows: 0..file.size(), job: &job };
         for candidate in 100..200 {

@@ -7,9 +7,9 @@ use std::fmt;
 
 use datax_arrow_engine::{Error, JobContext, Result};
 
-use super::infer::{Guess, has_decimal_comma};
 use super::open::Sample;
 use super::tokens::{Block, Blocks, Dialect, Row};
+use crate::format::infer::{Guess, has_decimal_comma};
 
 pub(super) const USUAL_NULLS: [&str; 3] = [r"\N", "NULL", "null"];
 const USUAL_DELIMITERS: [u8; 5] = [b',', b';', b'\t', b'|', 1];

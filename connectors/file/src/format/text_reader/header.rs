@@ -4,7 +4,8 @@ use std::collections::{HashMap, HashSet};
 
 use datax_arrow_engine::{Result, positional_name};
 
-use super::tokens::{Block, Blocks, count_lines};
+use super::tokens::{Block, Blocks};
+use crate::format::lines::count_lines;
 
 /// What the first record of a file is.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]

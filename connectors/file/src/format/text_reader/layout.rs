@@ -8,11 +8,11 @@ use datax_arrow_engine::convert::{Conventions, DatePattern, TextParser};
 use datax_arrow_engine::{DeclaredType, Error, Result, Tag, Want, positional_name, suggest};
 
 use super::header::Header;
-use super::infer::Guess;
 use super::open::Sample;
 use super::options::TextOptions;
 use super::tokens::{Block, Row};
 use crate::format::column::ColumnSource;
+use crate::format::infer::Guess;
 
 const TEXT: DeclaredType = DeclaredType::Exact(DataType::Utf8);
 

@@ -12,7 +12,6 @@ mod convert;
 mod cut;
 mod diagnose;
 mod header;
-mod infer;
 mod layout;
 mod open;
 mod options;
@@ -26,17 +25,16 @@ use std::sync::Arc;
 use arrow::datatypes::{Schema, SchemaRef};
 use datax_arrow_engine::convert::Charset;
 use datax_arrow_engine::{DirtyRow, Error, JobContext, Result, Source, Wants};
-use serde::{Deserialize, Serialize};
 
-use super::ReadFormat;
 use super::column::ColumnSource;
-use super::compression::Compression;
+use super::lines::LineCounts;
+use super::{Part, Progress, ReadFormat, changed};
 use crate::format::column::ColumnEntry;
 use crate::listing::Skip;
 use crate::partition::FileOutput;
 use crate::store::SourceFile;
 use convert::{Converter, Edges};
-use cut::{Cutter, LineCounts};
+use cut::Cutter;
 use header::{Header, Heading};
 use layout::{Layout, Reading, Width};
 use open::Opened;
@@ -50,8 +48,6 @@ const BLOCK_BYTES_PER_COLUMN: usize = 4 << 10;
 const LARGEST_BLOCK_BYTES: usize = 8 << 20;
 /// One thread reads and tokenises, and cannot feed more than this many.
 const MOST_HELPERS: usize = 6;
-/// For the progress bar alone.
-const USUAL_COMPRESSION_RATIO: u64 = 4;
 
 pub(crate) struct TextReader {
     options: TextOptions,
@@ -67,14 +63,6 @@ pub(crate) struct TextReader {
     /// Why `["*"]` should not give just one column, as it does.
     one_column: Option<Error>,
     line_counts: LineCounts,
-}
-
-#[derive(Deserialize, Serialize)]
-pub(crate) enum TextPart {
-    /// A whole file, with the number of extra threads that parse it.
-    Whole { helpers: usize },
-    /// Whole rows of a plain file.
-    Rows { bytes: Range<u64>, edges: Edges },
 }
 
 impl TextReader {
@@ -155,9 +143,9 @@ impl TextReader {
         helpers: usize,
         output: &mut FileOutput<'_, '_>,
     ) -> Result<()> {
-        let (name, mut left) = (file.name(), file.size());
-        let compression = self.compression(file)?;
-        let ratio = if compression == Compression::None { 1 } else { USUAL_COMPRESSION_RATIO };
+        let name = file.name();
+        let compression = self.options.compress.of(file)?;
+        let mut progress = Progress::new(file.size(), compression.usual_content(file.size()));
         self.open(file, compression, |Opened { name: entry, header, blocks, .. }| {
             if header.is_none() && self.heading == Heading::Names {
                 return Ok(true);
@@ -165,13 +153,11 @@ impl TextReader {
             let source = Source::lines(entry, || 0);
             let converter = self.converter(&name, header.as_ref(), blocks.dialect(), source)?;
             self.send_rows(blocks, &converter, Edges::BOTH, helpers, output, |text| {
-                let step = left.min(text / ratio);
-                left -= step;
-                step
+                progress.step(text)
             })?;
             Ok(true)
         })?;
-        output.advance(left);
+        output.advance(progress.step(u64::MAX));
         Ok(())
     }
 
@@ -219,9 +205,9 @@ impl TextReader {
 }
 
 impl ReadFormat for TextReader {
-    type Part = TextPart;
-
-    const SKIP: Skip = Skip::Staged;
+    fn skips(&self) -> Skip {
+        Skip::Staged
+    }
 
     fn column_list(&mut self) -> &mut Vec<ColumnEntry> {
         &mut self.options.column
@@ -251,16 +237,11 @@ impl ReadFormat for TextReader {
         Ok(self.schema.clone())
     }
 
-    fn cut(
-        &self,
-        file: &SourceFile,
-        count: usize,
-        job: &JobContext,
-    ) -> Result<Vec<(TextPart, u64)>> {
+    fn cut(&self, file: &SourceFile, count: usize, job: &JobContext) -> Result<Vec<(Part, u64)>> {
         let cores = count.min(job.channels());
         let helpers = if cores > 1 { cores.min(MOST_HELPERS) } else { 0 };
-        let whole = vec![(TextPart::Whole { helpers }, file.size())];
-        if count == 1 || !file.store.is_local() || !self.is_plain(file)? {
+        let whole = vec![(Part::Whole { helpers }, file.size())];
+        if !file.store.is_local() || !self.is_plain(file)? {
             return Ok(whole);
         }
         let (_, dialect, start) = self.top_of(file)?;
@@ -270,23 +251,21 @@ impl ReadFormat for TextReader {
         };
         let ranges = Cutter { file, dialect: &dialect, rows: start..end, job }.cut(count)?;
         let part = |bytes: Range<u64>| {
-            let edges = Edges { top: bytes.start == start, bottom: bytes.end == end };
+            let (top, bottom) = (bytes.start == start, bytes.end == end);
             let size = bytes.end - bytes.start;
-            (TextPart::Rows { bytes, edges }, size)
+            (Part::Rows { bytes, top, bottom }, size)
         };
         Ok(ranges.into_iter().map(part).collect())
     }
 
-    fn read(
-        &self,
-        file: &SourceFile,
-        part: TextPart,
-        output: &mut FileOutput<'_, '_>,
-    ) -> Result<()> {
+    fn read(&self, file: &SourceFile, part: Part, output: &mut FileOutput<'_, '_>) -> Result<()> {
         match part {
-            TextPart::Whole { helpers } => self.read_whole(file, helpers, output),
-            TextPart::Rows { bytes, .. } if bytes.is_empty() => Ok(()),
-            TextPart::Rows { bytes, edges } => self.read_rows(file, bytes, edges, output),
+            Part::Whole { helpers } => self.read_whole(file, helpers, output),
+            Part::Rows { bytes, .. } if bytes.is_empty() => Ok(()),
+            Part::Rows { bytes, top, bottom } => {
+                self.read_rows(file, bytes, Edges { top, bottom }, output)
+            }
+            Part::Groups(_) => Err(changed(file)),
         }
     }
 }

@@ -1,13 +1,12 @@
 //! Gets from the bytes of a file to its rows: decompresses, decodes, and drops what is not a row.
 
-use std::io::Read;
-
 use datax_arrow_engine::{Error, Result};
 
 use super::header::{Header, Heading, read_header, skip_title};
 use super::tokens::{Block, Blocks, Dialect, WithoutFooter};
 use super::{TextReader, diagnose};
 use crate::format::compression::Compression;
+use crate::format::lines::{as_utf8, entry_name, is_utf8};
 use crate::store::SourceFile;
 
 /// How much of the top of a file is searched for the reason why it does not read.
@@ -34,23 +33,8 @@ pub(super) struct Sample {
 impl TextReader {
     /// Whether the text of `file` is its very bytes, so that a range of them can be read alone.
     pub(super) fn is_plain(&self, file: &SourceFile) -> Result<bool> {
-        Ok(self.compression(file)? == Compression::None
-            && self.is_utf8(&file.bytes(0..file.size().min(2))?))
-    }
-
-    pub(super) fn compression(&self, file: &SourceFile) -> Result<Compression> {
-        Ok(match self.options.compress {
-            // Jobs say `"compress": ""` by habit, and no text starts like a compressed file.
-            Compression::None => {
-                Compression::sniff(&file.bytes(0..file.size().min(16))?).unwrap_or_default()
-            }
-            named => named,
-        })
-    }
-
-    /// Whether text that starts with `head` needs no decoding. It is validated value by value.
-    fn is_utf8(&self, head: &[u8]) -> bool {
-        self.charset.is_utf8() && !matches!(head, b"\xff\xfe" | b"\xfe\xff")
+        Ok(self.options.compress.of(file)? == Compression::None
+            && is_utf8(self.charset, &file.bytes(0..file.size().min(2))?))
     }
 
     /// Shows `visit` each text in `file`, for as long as it answers true.
@@ -66,17 +50,7 @@ impl TextReader {
                 return Ok(());
             }
             entries += 1;
-            let name = match entries {
-                1 => file.name(),
-                _ => format!("{} (entry {entries})", file.name()),
-            };
-            let mut head = Vec::new();
-            bytes.take(2).read_to_end(&mut head)?;
-            let bytes = head.chain(bytes);
-            let mut text: Box<dyn Read> = match self.is_utf8(&head) {
-                true => Box::new(bytes),
-                false => Box::new(self.charset.decode(bytes)),
-            };
+            let (name, mut text) = (entry_name(file, entries), as_utf8(self.charset, bytes)?);
             let mut text = WithoutFooter::new(&mut text, &self.dialect, self.options.skip_footer);
             let locate = |line| format!("{name}, line {line}");
             let mut blocks = Blocks::new(&mut text, &self.dialect, &locate);
@@ -114,19 +88,23 @@ impl TextReader {
     /// The rows in the first `size` bytes of `file`, or None if it has no text at all.
     pub(super) fn sample(&self, file: &SourceFile, size: usize) -> Result<Option<Sample>> {
         let mut sample = None;
-        self.open(file, self.compression(file)?, |Opened { name, header, blocks, top }| {
-            let (mut block, dialect) = (Block::default(), blocks.dialect().clone());
-            while block.rows.is_empty() && !block.is_last {
-                blocks.next(&mut block, size)?;
-                let mut rows = std::mem::take(&mut block.rows);
-                rows.retain(|row| !(self.skips_void_rows() && block.is_void(row, &dialect)));
-                block.rows = rows;
-            }
-            if header.is_some() || !block.rows.is_empty() {
-                sample = Some(Sample { name: name.to_owned(), dialect, header, top, block });
-            }
-            Ok(sample.is_none())
-        })?;
+        self.open(
+            file,
+            self.options.compress.of(file)?,
+            |Opened { name, header, blocks, top }| {
+                let (mut block, dialect) = (Block::default(), blocks.dialect().clone());
+                while block.rows.is_empty() && !block.is_last {
+                    blocks.next(&mut block, size)?;
+                    let mut rows = std::mem::take(&mut block.rows);
+                    rows.retain(|row| !(self.skips_void_rows() && block.is_void(row, &dialect)));
+                    block.rows = rows;
+                }
+                if header.is_some() || !block.rows.is_empty() {
+                    sample = Some(Sample { name: name.to_owned(), dialect, header, top, block });
+                }
+                Ok(sample.is_none())
+            },
+        )?;
         Ok(sample)
     }
 }

@@ -7,9 +7,9 @@ use super::TextReader;
 use super::convert::{Dirty, Edges};
 use super::diagnose::{self, Hint};
 use super::header::Heading;
-use super::infer::Guess;
 use super::layout::{Column, Layout, Place, Typing, schema_of};
 use super::open::Sample;
+use crate::format::infer::Guess;
 use crate::store::SourceFile;
 
 /// The most files that are looked at. The headers of the others are checked as they are read.

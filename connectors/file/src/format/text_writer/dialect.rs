@@ -70,6 +70,10 @@ impl Dialect {
             }
             Syntax::Csv if backslash => dialect.policy = OnDelimiter::Escape,
             Syntax::Csv => {}
+            Syntax::Orc | Syntax::Parquet => {
+                let error = Error::new("this writer writes only text").key("fileFormat");
+                return Err(error.help("use `orcwriter` or `parquetwriter`"));
+            }
             Syntax::Sql => {
                 dialect.style =
                     Style::Sql { is_mysql: options.quote_char.as_deref() != Some("\"") };

@@ -20,11 +20,11 @@ use datax_arrow_engine::{Error, JobContext, Result, Tag, Want, Wants};
 use self::dialect::{Dialect, push_quoted};
 use self::encoder::TextEncoder;
 use self::fields::Frame;
-pub(crate) use self::options::TextOptions;
-use self::options::{Header, Syntax};
-use super::charset::Charset;
+use self::options::Header;
+pub(crate) use self::options::{OnDelimiter, Syntax, TextOptions};
 use super::compression::Compression;
 use super::{Encoder, WriteFormat};
+use datax_arrow_engine::convert::Charset;
 
 /// [`TextOptions`], checked.
 pub(crate) struct TextWriter {
@@ -110,18 +110,16 @@ impl TextWriter {
 }
 
 impl WriteFormat for TextWriter {
-    const EMPTY_FILE_PER_TASK: bool = true;
+    fn has_empty_file_per_task(&self) -> bool {
+        true
+    }
 
-    fn column_name(&self, index: usize) -> Option<&str> {
-        self.header.as_ref()?.get(index).map(String::as_str)
+    fn listed_names(&self) -> Vec<Option<&str>> {
+        self.header.iter().flatten().map(|name| Some(name.as_str())).collect()
     }
 
     fn leave_out(&mut self, index: usize) {
         self.header.iter_mut().for_each(|names| drop(names.remove(index)));
-    }
-
-    fn listed_columns(&self) -> usize {
-        self.header.as_ref().map_or(0, Vec::len)
     }
 
     fn wants(&mut self, offered: &SchemaRef) -> Result<Wants> {
@@ -150,10 +148,6 @@ impl WriteFormat for TextWriter {
         let mut wants = Wants::new(columns);
         wants.ragged = self.header.is_some() && self.sql.is_none();
         Ok(wants)
-    }
-
-    fn extension(&self) -> &str {
-        ""
     }
 
     fn encoder<'a>(

@@ -3,8 +3,8 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::format::charset::Charset;
 use crate::format::compression::Compression;
+use datax_arrow_engine::convert::Charset;
 
 /// How rows are written as text.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -62,6 +62,12 @@ pub(crate) enum Syntax {
     Csv,
     /// One INSERT statement a row.
     Sql,
+    /// No text: only for the plugins that also write ORC.
+    #[schemars(skip)]
+    Orc,
+    /// The same for Parquet.
+    #[schemars(skip)]
+    Parquet,
 }
 
 #[derive(Clone, Deserialize, JsonSchema)]

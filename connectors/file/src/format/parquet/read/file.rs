@@ -8,6 +8,7 @@ use arrow::array::{ArrayRef, AsArray, BinaryArray, RecordBatch, StringArray};
 use arrow::buffer::OffsetBuffer;
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Field, Fields, Schema};
+use bytes::Bytes;
 use datax_arrow_engine::{BATCH_BYTES, Error, Result};
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
@@ -22,7 +23,7 @@ use parquet::file::metadata::{
 
 use super::pages::Pages;
 use super::types::{canonical_fields, with_views};
-use crate::format::parquet::size::slices;
+use crate::format::size::slices;
 use crate::store::SourceFile;
 
 const MAGIC: &[u8] = b"PAR1";
@@ -44,7 +45,7 @@ pub(super) struct ParquetFile<'a> {
 }
 
 impl<'a> ParquetFile<'a> {
-    pub fn open(source: &'a SourceFile) -> Result<Self> {
+    pub fn open(source: &'a SourceFile, int96: &DataType) -> Result<Self> {
         let footer = read_footer(source)?;
         decode(source, || -> ParquetResult<_> {
             let options = ParquetMetaDataOptions::new()
@@ -59,7 +60,7 @@ impl<'a> ParquetFile<'a> {
                 let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
                 ArrowReaderMetadata::try_new(footer.clone(), options)
             })?;
-            let fields = canonical_fields(&natural);
+            let fields = canonical_fields(&natural, int96);
             let options =
                 ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(with_views(&fields))));
             Ok(Self { source, metadata: ArrowReaderMetadata::try_new(footer, options)?, fields })
@@ -75,11 +76,30 @@ impl<'a> ParquetFile<'a> {
         self.metadata.metadata().row_groups()
     }
 
+    /// The chunks of a row group that make up the given columns, and the mask that selects them.
+    fn chunks(
+        &self,
+        row_group: usize,
+        columns: &[usize],
+    ) -> (Vec<&ColumnChunkMetaData>, ProjectionMask) {
+        let mask = ProjectionMask::roots(self.metadata.parquet_schema(), columns.iter().copied());
+        let chunks = self.row_groups()[row_group].columns().iter().enumerate();
+        (chunks.filter(|(at, _)| mask.leaf_included(*at)).map(|(_, chunk)| chunk).collect(), mask)
+    }
+
+    /// Asks for the first pages of the given columns.
+    pub fn fetch(&self, row_group: usize, columns: &[usize], memory: usize) -> Result<Pages> {
+        let is_empty = self.row_groups()[row_group].num_rows() == 0;
+        let chunks = if is_empty { Vec::new() } else { self.chunks(row_group, columns).0 };
+        decode(self.source, || Pages::new(self.source, &chunks, memory))
+    }
+
     /// Passes on the rows of a row group with the given columns, which are in rising order.
     pub fn read(
         &self,
         row_group: usize,
         columns: &[usize],
+        pages: Pages,
         mut send: impl FnMut(RecordBatch) -> Result<()>,
     ) -> Result<()> {
         let group = &self.row_groups()[row_group];
@@ -87,11 +107,7 @@ impl<'a> ParquetFile<'a> {
         if rows == 0 {
             return Ok(());
         }
-        let mask = ProjectionMask::roots(self.metadata.parquet_schema(), columns.iter().copied());
-        let chunks = group.columns().iter().enumerate();
-        let chunks: Vec<_> =
-            chunks.filter(|(at, _)| mask.leaf_included(*at)).map(|c| c.1).collect();
-        let pages = decode(self.source, || Pages::new(self.source, &chunks))?;
+        let (chunks, mask) = self.chunks(row_group, columns);
         let reader = decode(self.source, || {
             ParquetRecordBatchReaderBuilder::new_with_metadata(pages.clone(), self.metadata.clone())
                 .with_batch_size(batch_rows(rows, &chunks, &pages)? as usize)
@@ -130,7 +146,7 @@ impl<'a> ParquetFile<'a> {
     }
 }
 
-fn read_footer(source: &SourceFile) -> Result<Vec<u8>> {
+fn read_footer(source: &SourceFile) -> Result<Bytes> {
     let refuse = |cause, remedy| Err(Error::new(cause).at(source.name()).help(remedy));
     let size = source.size();
     let tail = source.bytes(size.saturating_sub(8)..size)?;

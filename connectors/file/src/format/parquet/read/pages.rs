@@ -4,7 +4,6 @@
 //! corrupt page header cannot ask for gigabytes.
 
 use std::io::{self, Read};
-use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bytes::{Buf, Bytes};
@@ -16,11 +15,7 @@ use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::reader::{ChunkReader, Length, SerializedPageReader};
 
 use crate::format::parquet::THRIFT_NEXT_I32;
-use crate::store::SourceFile;
-
-/// On a local disk a window need only hold a page header, or a few small pages.
-const LOCAL_WINDOW: usize = 4 << 10;
-const REMOTE_WINDOWS: usize = 32 << 20;
+use crate::store::{Lane, SourceFile};
 
 /// Some writers understate the size of a chunk, which is harmless for pages up to this size.
 const HARMLESS_PAGE: u64 = 8 << 20;
@@ -30,46 +25,38 @@ const HARMLESS_PAGE: u64 = 8 << 20;
 pub(super) struct Pages(Arc<Shared>);
 
 struct Shared {
-    file: SourceFile,
-    window_bytes: u64,
+    file_size: u64,
     state: Mutex<State>,
 }
 
 #[derive(Default)]
 struct State {
-    /// In the order of their places in the file.
-    chunks: Vec<Window>,
+    /// In the order of their places in the file, each with its uncompressed size.
+    chunks: Vec<(Lane, u64)>,
     last_page_bytes: u64,
     store_error: Option<Error>,
 }
 
-struct Window {
-    chunk: Range<u64>,
-    uncompressed_bytes: u64,
-    start: u64,
-    bytes: Bytes,
-}
-
 impl Pages {
-    pub fn new(file: &SourceFile, chunks: &[&ColumnChunkMetaData]) -> ParquetResult<Self> {
-        let window = |chunk: &&ColumnChunkMetaData| {
+    pub fn new(
+        file: &SourceFile,
+        chunks: &[&ColumnChunkMetaData],
+        memory: usize,
+    ) -> ParquetResult<Self> {
+        let place = |chunk: &&ColumnChunkMetaData| {
             let start = chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset());
             let start = u64::try_from(start).ok()?;
             let end = start + u64::try_from(chunk.compressed_size()).ok()?;
-            let uncompressed_bytes = chunk.uncompressed_size().try_into().ok()?;
-            let window =
-                Window { chunk: start..end, uncompressed_bytes, start, bytes: Bytes::new() };
-            (end <= file.size()).then_some(window)
+            Some((start..end, u64::try_from(chunk.uncompressed_size()).ok()?))
         };
-        let chunks: Option<Vec<Window>> = chunks.iter().map(window).collect();
-        let mut chunks = chunks.ok_or_else(|| invalid("a column lies outside the file"))?;
-        chunks.sort_by_key(|window| (window.chunk.start, window.chunk.end));
-        let window_bytes = match file.store.is_local() {
-            true => LOCAL_WINDOW,
-            false => (REMOTE_WINDOWS / chunks.len().max(1)).max(LOCAL_WINDOW),
-        } as u64;
-        let state = Mutex::new(State { chunks, ..State::default() });
-        Ok(Self(Arc::new(Shared { file: file.clone(), window_bytes, state })))
+        let outside = || invalid("a column lies outside the file");
+        let mut places: Vec<_> =
+            chunks.iter().map(place).collect::<Option<_>>().ok_or_else(outside)?;
+        places.sort_by_key(|(range, _)| (range.start, range.end));
+        let (ranges, sizes): (Vec<_>, Vec<_>) = places.into_iter().unzip();
+        let lanes = Lane::all(file, &ranges, memory).map_err(|_| outside())?;
+        let state = State { chunks: lanes.into_iter().zip(sizes).collect(), ..State::default() };
+        Ok(Self(Arc::new(Shared { file_size: file.size(), state: Mutex::new(state) })))
     }
 
     /// What the store failed with, if it did. On its way through the crate, an error becomes text.
@@ -97,22 +84,14 @@ impl Pages {
     /// The bytes from `start` to the end of its window: at least `length`, if the chunk has them.
     fn fetch(&self, start: u64, length: u64) -> ParquetResult<(Bytes, u64)> {
         let state = &mut *self.state();
-        let before = state.chunks.partition_point(|window| window.chunk.start <= start);
-        let window = state.chunks[..before].last_mut().filter(|window| start < window.chunk.end);
-        let window = window.ok_or_else(|| invalid("a page lies outside its column"))?;
-        let end = window.chunk.end.min(start + length);
-        if start < window.start || end > window.start + window.bytes.len() as u64 {
-            let range = start..end.max(window.chunk.end.min(start + self.0.window_bytes));
-            let bytes = Bytes::from(self.0.file.bytes(range).map_err(|error| {
-                state.store_error = Some(error);
-                invalid("the store failed")
-            })?);
-            if length > self.0.window_bytes {
-                return Ok((bytes, window.uncompressed_bytes));
-            }
-            (window.start, window.bytes) = (start, bytes);
-        }
-        Ok((window.bytes.slice((start - window.start) as usize..), window.uncompressed_bytes))
+        let before = state.chunks.partition_point(|(lane, _)| lane.range().start <= start);
+        let chunk = state.chunks[..before].last_mut().filter(|(lane, _)| start < lane.range().end);
+        let (lane, size) = chunk.ok_or_else(|| invalid("a page lies outside its column"))?;
+        let bytes = lane.bytes_from(start, length).map_err(|error| {
+            state.store_error = Some(error);
+            invalid("the store failed")
+        })?;
+        Ok((bytes, *size))
     }
 
     fn check_header(&self, start: u64) -> ParquetResult<()> {
@@ -149,7 +128,7 @@ fn leading_fields(mut header: &[u8]) -> Option<(u64, u64, u64)> {
 
 impl Length for Pages {
     fn len(&self) -> u64 {
-        self.0.file.size()
+        self.0.file_size
     }
 }
 

@@ -15,7 +15,7 @@ use super::chunk::{Chunk, PageKind};
 use super::codec::Compressor;
 use super::file::{Column, Limits, RowGroup, SLICE_BYTES, Size};
 use super::rle;
-use crate::format::parquet::size::value_bytes;
+use crate::format::size::value_bytes;
 
 /// The number of values after which a dictionary is first judged.
 const SAMPLE: usize = 8192;

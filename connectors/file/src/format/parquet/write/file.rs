@@ -16,7 +16,7 @@ use super::codec::{Codec, Compressor};
 use super::nested::{NestedColumn, embed_schema};
 use super::physical::{flat_column, parquet_type};
 use crate::format::parquet::from_parquet;
-use crate::format::parquet::size::slices;
+use crate::format::size::slices;
 
 /// Columns get at most this many bytes at a time, unless it is a single row.
 pub(super) const SLICE_BYTES: usize = 2 << 20;

@@ -16,24 +16,25 @@ mod rle;
 mod strings;
 #[cfg(test)]
 mod tests;
-mod types;
 
-use std::collections::HashMap;
 use std::io::Write;
-use std::sync::Arc;
 
-use arrow::array::RecordBatch;
-use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
-use datax_arrow_engine::convert::TextRenderer;
-use datax_arrow_engine::{Batch, DeclaredType, Error, Input, JobContext, Result, Want, Wants};
+use arrow::datatypes::{DataType, SchemaRef};
+use datax_arrow_engine::{
+    Batch, DeclaredType, Error, Input, JobContext, Result, WALL_CLOCK, Want, Wants, decimal_type,
+    instant_type,
+};
+use parquet::basic::Type as Physical;
+use parquet::schema::types::SchemaDescriptor;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use self::codec::Codec;
+pub(crate) use self::codec::Codec;
 use self::file::{FileEncoder, Limits};
+use super::from_parquet;
+use crate::format::output::{OutputColumn, OutputColumns, Storing};
 use crate::format::{Encoder, WriteFormat};
 
-/// The parameters of every plugin that writes Parquet.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct ParquetWriteOptions {
@@ -41,8 +42,9 @@ pub(crate) struct ParquetWriteOptions {
     pub compress: Codec,
     /// Which readers the types are chosen for.
     pub compatibility: Compatibility,
-    /// The name and type of each column, by position. Without it, they are the source's.
-    pub column: Vec<OutputColumn>,
+    /// Whether an INT96 holds a wall clock, as Impala expects, and not an instant.
+    #[serde(skip)]
+    pub wall_clocks: bool,
 }
 
 /// Which readers the types of a Parquet file are chosen for.
@@ -56,92 +58,39 @@ pub(crate) enum Compatibility {
     Hive,
 }
 
-/// One column of the file.
-#[derive(Debug, Deserialize, JsonSchema)]
-pub(crate) struct OutputColumn {
-    /// Its name. Without one, it keeps the source's.
-    pub name: Option<String>,
-    /// The type to convert it to. Without one, it keeps the source's.
-    #[serde(rename = "type")]
-    pub declared: Option<DeclaredType>,
-}
-
 /// The Parquet format, for writing.
 pub(crate) struct ParquetWrite {
     options: ParquetWriteOptions,
+    columns: OutputColumns,
 }
 
 impl ParquetWrite {
-    pub fn new(options: ParquetWriteOptions) -> Self {
-        Self { options }
-    }
-
-    fn name<'a>(&'a self, index: usize, field: &'a Field) -> &'a str {
-        self.column_name(index).unwrap_or(field.name())
-    }
-
-    /// The file's column for one that arrives as `wanted`.
-    fn stored(&self, index: usize, field: &Field, wanted: &DataType) -> Field {
-        let stored = if types::is_spelt_out(wanted) { &DataType::Utf8 } else { wanted };
-        Field::new(self.name(index, field), stored.clone(), true)
-    }
-
-    /// Hive, Spark and DuckDB ignore the letter case of names, and refuse or rename repeats.
-    fn check_names(&self, fields: &Fields) -> Result<()> {
-        let mut seen = HashMap::new();
-        for (index, field) in fields.iter().enumerate() {
-            let name = self.name(index, field);
-            if let Some(earlier) = seen.insert(name.to_lowercase(), index) {
-                return Err(Error::new(format!(
-                    "columns {earlier} and {index} are both named `{name}`"
-                ))
-                .key("column")
-                .help("give each column a name of its own in `column`"));
-            }
-        }
-        Ok(())
+    pub fn new(options: ParquetWriteOptions, columns: OutputColumns) -> Self {
+        Self { options, columns }
     }
 }
 
 impl WriteFormat for ParquetWrite {
-    fn column_name(&self, index: usize) -> Option<&str> {
-        self.options.column.get(index)?.name.as_deref().map(str::trim)
+    fn listed_names(&self) -> Vec<Option<&str>> {
+        self.columns.given_names()
     }
 
     fn leave_out(&mut self, index: usize) {
-        self.options.column.remove(index);
-    }
-
-    fn listed_columns(&self) -> usize {
-        self.options.column.len()
+        self.columns.column.remove(index);
     }
 
     fn wants(&mut self, offered: &SchemaRef) -> Result<Wants> {
-        let (listed, width) = (self.options.column.len(), offered.fields().len());
-        if width == 0 {
-            return Err(Error::new("a Parquet file needs a column, and the reader gives none"));
+        let ParquetWriteOptions { compatibility, wall_clocks, .. } = self.options;
+        let mut types = self.columns.wanted(offered)?;
+        self.columns.check_names(offered)?;
+        for (index, (field, wanted)) in offered.fields().iter().zip(&mut types).enumerate() {
+            // An INT96 does not say which of the two it is, so the engine makes all the same.
+            if compatibility == Compatibility::Hive && matches!(wanted, DataType::Timestamp(..)) {
+                *wanted = if wall_clocks { WALL_CLOCK } else { instant_type() };
+            }
+            physical::parquet_type(&self.columns.stored(index, field, wanted), compatibility)?;
         }
-        if listed != 0 && listed != width {
-            return Err(Error::new(format!("it lists {listed} columns, but rows have {width}"))
-                .key("column")
-                .help("list one entry for each of the reader's columns, in the same order"));
-        }
-        self.check_names(offered.fields())?;
-        let mut columns = Vec::with_capacity(width);
-        for (index, field) in offered.fields().iter().enumerate() {
-            let declared = self.options.column.get(index).and_then(|c| c.declared.as_ref());
-            let wanted = types::wanted(field, declared, self.options.compatibility);
-            physical::parquet_type(
-                &self.stored(index, field, &wanted),
-                self.options.compatibility,
-            )?;
-            columns.push(Want::Type(wanted));
-        }
-        Ok(Wants::new(columns))
-    }
-
-    fn extension(&self) -> &str {
-        ".parquet"
+        Ok(Wants::new(types.into_iter().map(Want::Type).collect()))
     }
 
     fn encoder<'a>(
@@ -150,38 +99,23 @@ impl WriteFormat for ParquetWrite {
         sink: &'a mut (dyn Write + Send),
         job: &JobContext,
     ) -> Result<Box<dyn Encoder + 'a>> {
-        let (mut fields, mut renderers) = (Vec::new(), Vec::new());
-        for (index, field) in schema.fields().iter().enumerate() {
-            fields.push(self.stored(index, field, field.data_type()));
-            if types::is_spelt_out(field.data_type()) {
-                let renderer = TextRenderer::new(field, None, job.conventions())?;
-                renderers.push((index, renderer.with_fractions()));
-            }
-        }
-        let schema = Arc::new(Schema::new(fields));
-        let limits = Limits::new(job.memory_per_channel(), schema.flattened_fields().len());
+        let storing = self.columns.storing(schema, job)?;
+        let limits = Limits::new(job.memory_per_channel(), storing.schema.flattened_fields().len());
         let ParquetWriteOptions { compress, compatibility, .. } = self.options;
-        let file = FileEncoder::new(schema.fields(), compress, compatibility, limits, sink)?;
-        Ok(Box::new(ParquetEncoder { file, schema, renderers }))
+        let file =
+            FileEncoder::new(storing.schema.fields(), compress, compatibility, limits, sink)?;
+        Ok(Box::new(ParquetEncoder { file, storing }))
     }
 }
 
 struct ParquetEncoder<'a> {
     file: FileEncoder<'a>,
-    schema: SchemaRef,
-    /// The columns that are stored as text. The engine's own text would drop fractions of a second.
-    renderers: Vec<(usize, TextRenderer)>,
+    storing: Storing,
 }
 
 impl Encoder for ParquetEncoder<'_> {
     fn write(&mut self, batch: &Batch, input: &Input<'_>) -> Result<usize> {
-        let (mut columns, mut rejections) = (batch.records.columns().to_vec(), Vec::new());
-        for (index, renderer) in &self.renderers {
-            columns[*index] =
-                Arc::new(renderer.render(&columns[*index], *index, &mut rejections)?);
-        }
-        let records = RecordBatch::try_new(self.schema.clone(), columns)?;
-        let batch = input.reject(&Batch { records, origin: batch.origin.clone() }, rejections)?;
+        let batch = self.storing.convert(batch, input)?;
         self.file.append(&batch.records)?;
         Ok(batch.num_rows())
     }
@@ -193,4 +127,32 @@ impl Encoder for ParquetEncoder<'_> {
     fn finish(self: Box<Self>) -> Result<()> {
         self.file.finish()
     }
+}
+
+/// The columns that the text of a Parquet schema, `message m { ... }`, describes.
+pub(crate) fn columns_of_schema(text: &str) -> Result<(OutputColumns, Compatibility)> {
+    const DEEPEST: usize = 256;
+    if text.matches('{').count() > DEEPEST {
+        return Err(Error::new(format!("it has more than {DEEPEST} groups")));
+    }
+    let message = parquet::schema::parser::parse_message_type(text).map_err(from_parquet)?;
+    let schema = SchemaDescriptor::new(message.into());
+    let arrow = parquet::arrow::parquet_to_arrow_schema(&schema, None).map_err(from_parquet)?;
+    let mut compatibility = Compatibility::Hive;
+    let mut column = Vec::new();
+    for (field, stored) in arrow.fields().iter().zip(schema.root_schema().get_fields()) {
+        let declared = match field.data_type() {
+            nested if nested.is_nested() => None,
+            DataType::Timestamp(..) => Some(DeclaredType::Timestamp),
+            &DataType::Decimal128(p, s) => decimal_type(p, s).map(DeclaredType::Exact),
+            other => Some(DeclaredType::Exact(crate::format::output::portable(other))),
+        };
+        if matches!(field.data_type(), DataType::Timestamp(..) | DataType::Decimal128(..))
+            && matches!(stored.get_physical_type(), Physical::INT32 | Physical::INT64)
+        {
+            compatibility = Compatibility::Standard;
+        }
+        column.push(OutputColumn { name: Some(field.name().clone()), declared });
+    }
+    Ok((OutputColumns { column }, compatibility))
 }

@@ -14,7 +14,8 @@ use parquet::schema::types::{Type, TypePtr};
 
 use super::codec::Compressor;
 use super::file::{Column, RowGroup, Size};
-use crate::format::parquet::{from_parquet, map_leaves};
+use crate::format::parquet::from_parquet;
+use crate::format::select::map_leaves;
 
 pub(super) struct NestedColumn {
     field: FieldRef,

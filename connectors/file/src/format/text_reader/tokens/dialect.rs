@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use memchr::{memchr_iter, memchr2, memmem};
+use memchr::{memchr2, memmem};
 
 /// The grammar of one file, over UTF-8.
 #[derive(Clone, Debug)]
@@ -100,10 +100,4 @@ impl Dialect {
 
 pub(super) fn is_blank(byte: u8) -> bool {
     byte == b' ' || byte == b'\t'
-}
-
-/// The number of physical line breaks: LF, CRLF or a lone CR.
-pub fn count_lines(bytes: &[u8]) -> usize {
-    let lone = |at: &usize| bytes.get(at + 1) != Some(&b'\n');
-    memchr_iter(b'\n', bytes).count() + memchr_iter(b'\r', bytes).filter(lone).count()
 }

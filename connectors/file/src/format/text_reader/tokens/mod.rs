@@ -12,7 +12,8 @@ pub(super) mod tests;
 
 use std::ops::Range;
 
-pub(super) use dialect::{Dialect, count_lines};
+use crate::format::lines::count_lines;
+pub(super) use dialect::Dialect;
 pub(super) use exact::{Parser, Scanned};
 pub(super) use stream::{Blocks, WithoutFooter};
 

@@ -5,7 +5,8 @@ use std::io::{self, Read};
 use datax_arrow_engine::{Error, MAX_ROW_BYTES, Result};
 
 use super::scan::{Kernel, Scanner};
-use super::{Block, Dialect, Parser, Tokeniser, count_lines};
+use super::{Block, Dialect, Parser, Tokeniser};
+use crate::format::lines::count_lines;
 
 /// Room for a row of the largest size, its terminator and one byte to look ahead.
 const LARGEST_BLOCK: usize = MAX_ROW_BYTES + 3;

@@ -89,8 +89,7 @@ impl Columns {
             names: all.iter().map(|(name, _)| (*name).to_owned()).collect(),
             first_file: Some(Layout::new(layouts[0].file.clone(), &layouts[0].fields)),
         };
-        let star =
-            [ColumnEntry { from: ColumnSource::All, name: None, declared: None, format: None }];
+        let star = [ColumnEntry::ALL];
         for (at, entry) in if entries.is_empty() { &star } else { entries }.iter().enumerate() {
             let blame = |error: Error| error.key(format!("column[{at}]"));
             for content in contents(entry, &all, layouts).map_err(blame)? {

@@ -8,7 +8,7 @@ use arrow::array::{
 use arrow::compute::{cast, take};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datax_arrow_engine::convert::{Converter, TextParser};
-use datax_arrow_engine::{Batch, Error, Origin, Result, Want};
+use datax_arrow_engine::{Batch, Error, Origin, Rejection, Result, Want};
 
 use super::columns::{Columns, Content, Layout};
 use super::types::relaxed;
@@ -23,7 +23,7 @@ enum Values {
     Missing,
 }
 
-pub(super) struct RowMaker {
+pub(in crate::format) struct RowMaker {
     values: Vec<Values>,
     needed: Vec<usize>,
     /// The columns as `values` make them.
@@ -34,7 +34,7 @@ pub(super) struct RowMaker {
 
 impl RowMaker {
     /// Fails if the file's columns can never become those of the job.
-    pub fn new(columns: &Columns, layout: &Layout) -> Result<Self> {
+    pub(super) fn new(columns: &Columns, layout: &Layout) -> Result<Self> {
         let (mut values, mut fields, mut needed) = (Vec::new(), Vec::new(), Vec::new());
         for column in &columns.list {
             let name = column.field.name();
@@ -72,14 +72,21 @@ impl RowMaker {
     }
 
     /// Sends the rows of `decoded`, which has the [`Self::needed`] columns, and rejects bad ones.
+    /// `faults` are those that decoding found, by the position of their column in the file.
     pub fn send(
         &self,
         decoded: &RecordBatch,
+        mut faults: Vec<Rejection>,
         origin: Origin,
         output: &mut FileOutput<'_, '_>,
     ) -> Result<()> {
         let rows = decoded.num_rows();
-        let mut rejections = Vec::new();
+        for fault in &mut faults {
+            fault.column = self.values.iter().position(
+                |values| matches!(values, Values::Stored(at, _) if Some(*at) == fault.column),
+            );
+        }
+        let mut rejections = faults;
         let mut arrays = Vec::with_capacity(self.values.len());
         for (index, (values, field)) in self.values.iter().zip(self.gathered.fields()).enumerate() {
             arrays.push(match values {

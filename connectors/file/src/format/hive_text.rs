@@ -1,0 +1,54 @@
+//! The text files of a Hive table: each value is first made its column's type, and then text.
+
+use std::io::Write;
+
+use arrow::datatypes::SchemaRef;
+use datax_arrow_engine::{JobContext, Result, Want, Wants};
+
+use super::output::OutputColumns;
+use super::text_writer::{TextOptions, TextWriter};
+use super::{Encoder, WriteFormat};
+
+pub(crate) struct HiveText {
+    text: TextWriter,
+    columns: OutputColumns,
+}
+
+impl HiveText {
+    pub fn new(options: TextOptions, columns: OutputColumns) -> Result<Self> {
+        // Hive reads a fraction of a second, and takes the text of a BINARY for Base64.
+        let options =
+            TextOptions { fractions: true, byte_encoding: Some("base64".into()), ..options };
+        Ok(Self { text: TextWriter::new(options)?, columns })
+    }
+}
+
+impl WriteFormat for HiveText {
+    fn listed_names(&self) -> Vec<Option<&str>> {
+        self.columns.given_names()
+    }
+
+    fn leave_out(&mut self, index: usize) {
+        self.columns.column.remove(index);
+    }
+
+    fn wants(&mut self, offered: &SchemaRef) -> Result<Wants> {
+        let mut wants = self.text.wants(offered)?.columns;
+        let types = self.columns.wanted(offered)?;
+        for ((want, wanted), column) in wants.iter_mut().zip(types).zip(&self.columns.column) {
+            if column.declared.is_some() {
+                *want = Want::Type(wanted);
+            }
+        }
+        Ok(Wants::new(wants))
+    }
+
+    fn encoder<'a>(
+        &'a self,
+        schema: &SchemaRef,
+        sink: &'a mut (dyn Write + Send),
+        job: &JobContext,
+    ) -> Result<Box<dyn Encoder + 'a>> {
+        self.text.encoder(schema, sink, job)
+    }
+}

@@ -1,0 +1,17 @@
+//! Apache ORC, version 1, written from its specification.
+
+mod integers;
+mod proto;
+mod read;
+#[cfg(test)]
+mod tests;
+mod write;
+
+pub(crate) use read::OrcRead;
+pub(crate) use write::{OrcCodec, OrcWrite, OrcWriteOptions};
+
+const MAGIC: &str = "ORC";
+
+/// Timestamps count from the start of 2015, on the writer's clocks.
+const EPOCH_SECONDS: i64 = 1_420_070_400;
+const MICROS: i64 = 1_000_000;

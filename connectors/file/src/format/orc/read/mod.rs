@@ -1,0 +1,165 @@
+//! Reads ORC files by stripes, in memory that does not grow with their size.
+
+mod clock;
+mod column;
+mod file;
+mod stream;
+mod values;
+
+use std::fmt::Display;
+use std::sync::Arc;
+
+use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::datatypes::{Fields, Schema, SchemaRef};
+use datax_arrow_engine::{
+    BATCH_BYTES, ByteSize, Error, JobContext, MAX_ROW_BYTES, Origin, Rejection, Result, Source,
+    Wants,
+};
+
+use self::column::{Column, Findings};
+use self::file::OrcFile;
+use crate::format::column::ColumnEntry;
+use crate::format::select::{Selection, cut_groups};
+use crate::format::{Part, Progress, ReadFormat};
+use crate::partition::FileOutput;
+use crate::store::SourceFile;
+
+const BATCH_ROWS: usize = 1 << 13;
+
+pub(crate) struct OrcRead(Selection);
+
+impl OrcRead {
+    pub fn new(selection: Selection) -> Self {
+        Self(selection)
+    }
+}
+
+impl ReadFormat for OrcRead {
+    fn column_list(&mut self) -> &mut Vec<ColumnEntry> {
+        &mut self.0.column
+    }
+
+    fn schema(&mut self, files: &[SourceFile], job: &JobContext) -> Result<SchemaRef> {
+        let schema = self.0.settle(files, job, |file| Ok(OrcFile::open(file)?.fields))?;
+        match schema.flattened_fields().into_iter().find(|field| file::is_unsupported(field)) {
+            Some(field) => Err(Error::new(format!("`{}` is a union or a geometry", field.name()))
+                .key("column")
+                .help("list the other columns")),
+            None => Ok(schema),
+        }
+    }
+
+    fn negotiate(&mut self, _: SchemaRef, wants: &Wants) -> Result<SchemaRef> {
+        self.0.negotiate(wants)
+    }
+
+    fn cut(&self, file: &SourceFile, count: usize, _: &JobContext) -> Result<Vec<(Part, u64)>> {
+        let orc = OrcFile::open(file)?;
+        Ok(cut_groups(
+            &orc.stripes().iter().map(|stripe| stripe.data_length()).collect::<Vec<_>>(),
+            count,
+        ))
+    }
+
+    fn read(&self, file: &SourceFile, part: Part, output: &mut FileOutput<'_, '_>) -> Result<()> {
+        let orc = OrcFile::open(file)?;
+        let part = part.groups(orc.stripes().len(), file)?;
+        let maker = self.0.row_maker(file, &orc.fields)?;
+        let (source, memory) = (Source::rows(file.name()), output.job().memory_per_channel());
+        let mut row =
+            orc.stripes()[..part.start].iter().fold(1u64, |row, s| row.wrapping_add(s.rows()));
+        let open = |stripe| (stripe, orc.columns(stripe, maker.needed(), memory));
+        let mut opened =
+            orc.stripes()[part].iter().filter(|stripe| stripe.rows() > 0).map(open).peekable();
+        while let Some((stripe, columns)) = opened.next() {
+            // The next stripe is on its way while this one is decoded.
+            opened.peek();
+            let mut progress = Progress::new(stripe.data_length(), stripe.rows());
+            let mut batches = Batches::new(&orc.fields, maker.needed(), columns?, stripe.rows());
+            while let Some((records, faults, shortened)) =
+                batches.next().map_err(|e| e.at(file.name()))?
+            {
+                maker.send(&records, faults, Origin::consecutive(&source, row), output)?;
+                output.warn("timestamps lost their digits below a microsecond", shortened);
+                row = row.wrapping_add(records.num_rows() as u64);
+                output.advance(progress.step(records.num_rows() as u64));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The rows of one stripe, in batches that are bounded in bytes.
+struct Batches {
+    schema: SchemaRef,
+    /// Each with its position in the file.
+    columns: Vec<(usize, Column)>,
+    rows_left: u64,
+    length: usize,
+}
+
+impl Batches {
+    fn new(fields: &Fields, positions: &[usize], columns: Vec<Column>, rows: u64) -> Self {
+        let fields: Fields = positions.iter().map(|at| fields[*at].clone()).collect();
+        let columns = positions.iter().copied().zip(columns).collect();
+        Self { schema: Arc::new(Schema::new(fields)), columns, rows_left: rows, length: BATCH_ROWS }
+    }
+
+    /// Also the rows that are dirty, and the number of timestamps that were shortened.
+    fn next(&mut self) -> Result<Option<(RecordBatch, Vec<Rejection>, u64)>> {
+        if self.rows_left == 0 {
+            return Ok(None);
+        }
+        let budget = 2 * BATCH_BYTES.max(self.columns.len() * 4096);
+        self.length =
+            (2 * self.length).min(BATCH_ROWS.min(self.rows_left.try_into().unwrap_or(usize::MAX)));
+        while self.length > 1 && self.size(budget)? > budget {
+            self.length = self.length.div_ceil(2);
+        }
+        if self.length == 1 && self.size(MAX_ROW_BYTES)? > MAX_ROW_BYTES {
+            return Err(corrupt(format_args!(
+                "a row is larger than {}",
+                ByteSize(MAX_ROW_BYTES as u64)
+            )));
+        }
+        let (mut arrays, mut faults, mut findings) = (Vec::new(), Vec::new(), Findings::default());
+        for (position, column) in &mut self.columns {
+            arrays.push(column.read(self.length, &mut findings)?);
+            faults.extend(findings.faults.drain(..).map(|(row, reason)| Rejection {
+                row,
+                column: Some(*position),
+                reason: reason.to_owned(),
+            }));
+        }
+        self.rows_left -= self.length as u64;
+        let options = RecordBatchOptions::new().with_row_count(Some(self.length));
+        let records = RecordBatch::try_new_with_options(self.schema.clone(), arrays, &options)?;
+        Ok(Some((records, faults, findings.shortened)))
+    }
+
+    fn size(&mut self, limit: usize) -> Result<usize> {
+        column::size_of_all(self.columns.iter_mut().map(|(_, column)| column), self.length, limit)
+    }
+}
+
+fn corrupt(cause: impl Display) -> Error {
+    Error::new(format!("the ORC file is corrupt or unsupported: {cause}"))
+        .help("check that the tool that wrote it can read it, and write or copy it again")
+}
+
+/// Every row of a file, with the rows that would be dirty.
+#[cfg(test)]
+pub(super) fn read_all(file: &SourceFile) -> Result<(Vec<RecordBatch>, Vec<Rejection>)> {
+    let orc = OrcFile::open(file)?;
+    let all: Vec<usize> = (0..orc.fields.len()).collect();
+    let (mut batches, mut faults) = (Vec::new(), Vec::new());
+    for stripe in orc.stripes() {
+        let mut rows =
+            Batches::new(&orc.fields, &all, orc.columns(stripe, &all, 1 << 20)?, stripe.rows());
+        while let Some((records, more, _)) = rows.next()? {
+            batches.push(records);
+            faults.extend(more);
+        }
+    }
+    Ok((batches, faults))
+}

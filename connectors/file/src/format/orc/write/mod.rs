@@ -1,0 +1,155 @@
+//! Writes ORC that Hive, Spark and Trino read: with statistics, and an index of every 10,000 rows.
+
+mod column;
+mod file;
+mod statistics;
+mod stream;
+
+use std::io::Write;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, RecordBatch};
+use arrow::compute::{CastOptions, cast_with_options};
+use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef, TimestampMicrosecondType};
+use datax_arrow_engine::{Batch, Input, JobContext, Rejection, Result, WALL_CLOCK, Want, Wants};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+pub(super) use self::file::FileEncoder;
+use crate::format::output::{OutputColumns, Storing, portable};
+use crate::format::select::map_leaves;
+use crate::format::{Encoder, WriteFormat};
+
+/// A stripe's rows are held as they came, and take about three times what they will in the file.
+const STRIPE_BYTES: usize = 48 << 20;
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(crate) struct OrcWriteOptions {
+    /// How streams are compressed.
+    pub compress: OrcCodec,
+}
+
+/// How the streams of an ORC file are compressed.
+#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema, PartialEq)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum OrcCodec {
+    /// Fast, and read by everything.
+    #[default]
+    Snappy,
+    /// Hive's default: small files, slowly.
+    #[serde(alias = "gzip")]
+    Zlib,
+    /// Small and fast. Needs Hive 4 or Spark 3.2.
+    Zstd,
+    /// Fast. Needs Hive 2.3.
+    Lz4,
+    /// No compression.
+    #[serde(alias = "uncompressed", alias = "")]
+    None,
+}
+
+pub(crate) struct OrcWrite {
+    codec: OrcCodec,
+    columns: OutputColumns,
+}
+
+impl OrcWrite {
+    pub fn new(options: OrcWriteOptions, columns: OutputColumns) -> Self {
+        Self { codec: options.compress, columns }
+    }
+}
+
+impl WriteFormat for OrcWrite {
+    fn listed_names(&self) -> Vec<Option<&str>> {
+        self.columns.given_names()
+    }
+
+    fn leave_out(&mut self, index: usize) {
+        self.columns.column.remove(index);
+    }
+
+    fn wants(&mut self, offered: &SchemaRef) -> Result<Wants> {
+        let mut types = self.columns.wanted(offered)?;
+        self.columns.check_names(offered)?;
+        for (index, (field, wanted)) in offered.fields().iter().zip(&mut types).enumerate() {
+            // Neither Hive 3 nor Spark reads ORC's instants, so they get the job's wall clock.
+            if matches!(wanted, DataType::Timestamp(..)) {
+                *wanted = WALL_CLOCK;
+            }
+            file::describe(
+                &[in_file(&self.columns.stored(index, field, wanted))].into_iter().collect(),
+            )?;
+        }
+        Ok(Wants::new(types.into_iter().map(Want::Type).collect()))
+    }
+
+    fn encoder<'a>(
+        &'a self,
+        schema: &SchemaRef,
+        sink: &'a mut (dyn Write + Send),
+        job: &JobContext,
+    ) -> Result<Box<dyn Encoder + 'a>> {
+        let storing = self.columns.storing(schema, job)?;
+        let fields: Fields = storing.schema.fields().iter().map(|field| in_file(field)).collect();
+        let stripe_bytes = (job.memory_per_channel() / 3).clamp(1 << 20, STRIPE_BYTES);
+        let zone = job.conventions().zone().clone();
+        let file = FileEncoder::new(&fields, self.codec, stripe_bytes, zone, sink)?;
+        Ok(Box::new(OrcEncoder { storing, schema: Arc::new(Schema::new(fields)), file }))
+    }
+}
+
+/// The engine converts only columns that are not nested. The parts of the others are cast here.
+fn in_file(field: &Field) -> Field {
+    let mut leaf = |leaf: &DataType| match leaf {
+        DataType::Time32(_) | DataType::Time64(_) => DataType::Utf8,
+        _ => portable(leaf),
+    };
+    match field.data_type().is_nested() {
+        true => field.clone().with_data_type(map_leaves(field.data_type(), &mut leaf)),
+        false => field.clone(),
+    }
+}
+
+struct OrcEncoder<'a> {
+    storing: Storing,
+    schema: SchemaRef,
+    file: FileEncoder<'a>,
+}
+
+impl Encoder for OrcEncoder<'_> {
+    fn write(&mut self, batch: &Batch, input: &Input<'_>) -> Result<usize> {
+        let batch = self.storing.convert(batch, input)?;
+        let batch = input.reject(&batch, unstorable_times(&batch.records))?;
+        let exactly = CastOptions { safe: false, ..CastOptions::default() };
+        let arrays = batch.records.columns().iter().zip(self.schema.fields());
+        let arrays =
+            arrays.map(|(array, field)| cast_with_options(array, field.data_type(), &exactly));
+        let arrays: Vec<ArrayRef> = arrays.collect::<Result<_, _>>()?;
+        self.file.append(&RecordBatch::try_new(self.schema.clone(), arrays)?)?;
+        Ok(batch.num_rows())
+    }
+
+    fn size(&self) -> u64 {
+        self.file.size()
+    }
+
+    fn finish(self: Box<Self>) -> Result<()> {
+        self.file.finish()
+    }
+}
+
+fn unstorable_times(records: &RecordBatch) -> Vec<Rejection> {
+    let mut rejections = Vec::new();
+    for (column, array) in records.columns().iter().enumerate() {
+        let times = array.as_primitive_opt::<TimestampMicrosecondType>().into_iter().flatten();
+        let lost = times.enumerate().filter(|(_, time)| time.is_some_and(column::is_unstorable));
+        let reason = || column::UNSTORABLE.to_owned();
+        rejections.extend(lost.map(|(row, _)| Rejection {
+            row,
+            column: Some(column),
+            reason: reason(),
+        }));
+    }
+    rejections
+}

@@ -1,0 +1,113 @@
+//! The plugins that are named after a format. Their `path` may be on any store.
+
+use datax_arrow_engine::{JobContext, Registry, Result};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::format::excel::ExcelRead;
+use crate::format::json::{JsonRead, JsonWrite, JsonWriteOptions};
+use crate::format::orc::{OrcRead, OrcWrite};
+use crate::format::parquet::{ParquetRead, ParquetWrite};
+use crate::format::text_reader::TextReader;
+use crate::format::text_writer::TextWriter;
+use crate::format::{ReadFormat, WriteFormat};
+use crate::reader::{FileReader, Sources};
+use crate::store::Storage;
+use crate::writer::{FileWriter, Layout, Names, Target};
+
+pub(super) fn register(registry: &mut Registry) {
+    registry.reader("txtfilereader", "Reads CSV and other delimited text", |(paths, text), job| {
+        reader(paths, TextReader::new(text, job)?, job)
+    });
+    registry.reader("parquetreader", "Reads Parquet files", |(paths, selection), job| {
+        reader(paths, ParquetRead::new(selection), job)
+    });
+    registry.reader("orcreader", "Reads ORC files", |(paths, selection), job| {
+        reader(paths, OrcRead::new(selection), job)
+    });
+    registry.reader(
+        "jsonfilereader",
+        "Reads JSON Lines and JSON documents",
+        |(paths, json), job| reader(paths, JsonRead::new(json), job),
+    );
+    registry.reader("excelreader", "Reads a sheet of Excel workbooks", |(paths, excel), job| {
+        reader(paths, ExcelRead::new(excel), job)
+    });
+
+    registry.writer(
+        "txtfilewriter",
+        "Writes delimited text, CSV or INSERT statements",
+        |(place, text, IgnoredSuffix { .. }), job| writer(place, TextWriter::new(text)?, "", job),
+    );
+    registry.writer("parquetwriter", "Writes Parquet files", |(place, options, columns), job| {
+        writer(place, ParquetWrite::new(options, columns), ".parquet", job)
+    });
+    registry.writer("orcwriter", "Writes ORC files", |(place, options, columns), job| {
+        writer(place, OrcWrite::new(options, columns), ".orc", job)
+    });
+    registry.writer(
+        "jsonfilewriter",
+        "Writes JSON Lines",
+        |(place, options, columns): (_, JsonWriteOptions, _), job| {
+            let ending = format!(".jsonl{}", options.compress.extension());
+            writer(place, JsonWrite::new(options, columns), &ending, job)
+        },
+    );
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct Paths {
+    /// Files, folders, or patterns with `*` and `?`, as local paths or URLs. Folders are read with
+    /// all that is below them.
+    path: Vec<String>,
+    /// How to reach the store that a URL names.
+    #[serde(default)]
+    storage: Storage,
+    /// Whether the job succeeds, with no rows, if there is no file.
+    #[serde(default)]
+    success_on_no_file: bool,
+}
+
+fn reader(paths: Paths, format: impl ReadFormat + 'static, job: &JobContext) -> Result<FileReader> {
+    let Paths { path, storage, success_on_no_file } = paths;
+    FileReader::new(Sources::new("path", path, storage, success_on_no_file), Box::new(format), job)
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct Folder {
+    /// The folder that gets the files, as a local path or a URL. It is created if it is missing.
+    path: String,
+    /// What the names of the files start with.
+    #[serde(default = "default_file_name")]
+    file_name: String,
+    /// How to reach the store that a URL names.
+    #[serde(default)]
+    storage: Storage,
+}
+
+fn default_file_name() -> String {
+    "part".to_owned()
+}
+
+fn writer(
+    (Folder { path, file_name, storage }, layout): (Folder, Layout),
+    format: impl WriteFormat + 'static,
+    ending: &str,
+    job: &JobContext,
+) -> Result<FileWriter> {
+    let names = Names::new(&file_name, ending)?;
+    FileWriter::new(
+        Target { folder: path, key: "path", storage, names, layout },
+        Box::new(format),
+        job,
+    )
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct IgnoredSuffix {
+    /// Has no effect, as in DataX.
+    #[serde(rename = "suffix")]
+    _suffix: Option<String>,
+}

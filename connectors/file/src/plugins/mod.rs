@@ -1,0 +1,17 @@
+//! The names by which job files know the file plugins. Each maps its keys onto a place and a format.
+
+mod buckets;
+mod by_format;
+mod ftp;
+mod hdfs;
+mod warehouse;
+
+use datax_arrow_engine::Registry;
+
+/// Adds the file readers and writers.
+pub fn register(registry: &mut Registry) {
+    by_format::register(registry);
+    hdfs::register(registry);
+    buckets::register(registry);
+    ftp::register(registry);
+}

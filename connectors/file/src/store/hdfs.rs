@@ -1,0 +1,208 @@
+//! HDFS, spoken natively.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::pin::pin;
+
+use datax_arrow_engine::{ByteSize, Error, Result};
+use futures_util::StreamExt;
+use hdfs_native::client::FileStatus;
+use hdfs_native::{Client, ClientBuilder, HdfsError, WriteOptions};
+use tokio::sync::OnceCell;
+
+use super::remote::{Chunks, Delivery, Download, within};
+use super::renaming::FileSystem;
+use super::storage::given;
+use super::{Entry, Storage, join, split_path};
+
+const NAME_NODE_PORT: u16 = 8020;
+
+pub(super) struct Hdfs {
+    url: String,
+    storage: Storage,
+    new_files: WriteOptions,
+    client: OnceCell<Client>,
+}
+
+impl Hdfs {
+    pub fn new(url: &str, storage: Storage) -> Result<Self> {
+        let config = &storage.hadoop_config;
+        let invalid = |key: &str| Error::new(format!("`{key}` in `hadoopConfig` is not a number"));
+        let mut new_files = WriteOptions::default();
+        if let Some(text) = config.get("dfs.replication") {
+            new_files.replication = Some(text.parse().map_err(|_| invalid("dfs.replication"))?);
+        }
+        if let Some(text) = config.get("dfs.blocksize") {
+            let ByteSize(size) = text.parse().map_err(|_| invalid("dfs.blocksize"))?;
+            new_files.block_size = Some(size);
+        }
+        if given(&storage.kerberos_keytab_file_path).is_some()
+            && given(&storage.kerberos_principal).is_none()
+        {
+            return Err(Error::new("a keytab needs a principal").help("set `kerberosPrincipal`"));
+        }
+        Ok(Self { url: url.to_owned(), storage, new_files, client: OnceCell::new() })
+    }
+
+    fn properties(&self) -> BTreeMap<String, String> {
+        let timeout = self.storage.timeout().as_millis().to_string();
+        // Hadoop's 15 attempts would hide a wrong address for minutes, and tasks are retried anyway.
+        let mut properties = BTreeMap::from([
+            ("dfs.client.failover.max.attempts".to_owned(), "4".to_owned()),
+            ("dfs.client.socket-timeout".to_owned(), timeout),
+        ]);
+        if given(&self.storage.kerberos_principal).is_some() {
+            properties.insert("hadoop.security.authentication".into(), "kerberos".into());
+        }
+        properties.extend(self.storage.hadoop_config.clone());
+        properties
+    }
+
+    fn build(&self, url: &str) -> Result<Client, HdfsError> {
+        let mut builder = ClientBuilder::new().with_url(url).with_config(self.properties());
+        if let Some(user) = given(&self.storage.username) {
+            builder = builder.with_user(user);
+        }
+        if let Some(principal) = given(&self.storage.kerberos_principal) {
+            builder = builder.with_kerberos_principal(principal);
+        }
+        if let Some(keytab) = given(&self.storage.kerberos_keytab_file_path) {
+            builder = builder.with_kerberos_keytab(keytab);
+        }
+        builder.build()
+    }
+
+    async fn client(&self) -> Result<&Client> {
+        let connect = async || {
+            // A name without a port is a name service or, if none is so called, a host.
+            let as_host =
+                |error| self.build(&format!("{}:{NAME_NODE_PORT}", self.url)).or(Err(error));
+            self.build(&self.url).or_else(as_host).map_err(explain)
+        };
+        self.client.get_or_try_init(connect).await
+    }
+
+    async fn call<T>(&self, request: impl Future<Output = Result<T, HdfsError>>) -> Result<T> {
+        within(self.storage.timeout(), request).await?.map_err(explain)
+    }
+}
+
+impl Download for Hdfs {
+    const REQUESTS: usize = 8;
+
+    async fn stat(&self, path: &str) -> Result<Option<Entry>> {
+        let client = self.client().await?;
+        let status = self.call(async { existing(client.get_file_info(path).await) }).await?;
+        Ok(status.map(|status| entry(path.to_owned(), &status)))
+    }
+
+    async fn list(&self, folder: &str) -> Result<Vec<Entry>> {
+        let client = self.client().await?;
+        let all = self.call(async { existing(client.list_status(folder, false).await) }).await?;
+        let children = all.iter().flatten().filter(|status| status.path != folder);
+        Ok(children.map(|child| entry(join(folder, split_path(&child.path).1), child)).collect())
+    }
+
+    async fn download(&self, path: &str, range: Range<u64>, to: Delivery) -> Result<()> {
+        let file = self.call(self.client().await?.read(path)).await?;
+        let [start, end] = [range.start, range.end].map(|at| file.file_length().min(at as usize));
+        let mut chunks = pin!(file.read_range_stream(start, end - start));
+        while let Some(chunk) = self.call(async { chunks.next().await.transpose() }).await? {
+            to.send(chunk).await?;
+        }
+        Ok(())
+    }
+}
+
+impl FileSystem for Hdfs {
+    async fn create(&self, path: &str, mut chunks: Chunks) -> Result<()> {
+        let mut file = self.call(self.client().await?.create(path, &self.new_files)).await?;
+        while let Some(chunk) = chunks.recv().await {
+            self.call(file.write_bytes(chunk)).await?;
+        }
+        self.call(file.close()).await
+    }
+
+    async fn make_folder(&self, path: &str) -> Result<()> {
+        self.call(self.client().await?.mkdirs(path, 0o755, true)).await
+    }
+
+    async fn rename(&self, from: &str, to: &str) -> Result<()> {
+        self.call(self.client().await?.rename(from, to, true)).await
+    }
+
+    async fn remove_file(&self, path: &str) -> Result<()> {
+        self.call(self.client().await?.delete(path, false)).await.map(drop)
+    }
+
+    async fn remove_empty_folder(&self, path: &str) -> Result<()> {
+        self.remove_file(path).await
+    }
+}
+
+fn entry(path: String, status: &FileStatus) -> Entry {
+    match status.isdir {
+        true => Entry::folder(path),
+        false => Entry::file(path, status.length as u64, status.modification_time.to_string()),
+    }
+}
+
+fn existing<T>(result: Result<T, HdfsError>) -> Result<Option<T>, HdfsError> {
+    match result {
+        Err(HdfsError::FileNotFound(_)) => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+fn explain(error: HdfsError) -> Error {
+    match &error {
+        HdfsError::IOError(cause) => Error::transient(cause).help(
+            "check the NameNode's address and RPC port, or the name service in `hadoopConfig`, \
+             and that this machine reaches the DataNodes",
+        ),
+        HdfsError::DataTransferError(_) | HdfsError::BlocksNotFound(_) => Error::transient(error),
+        HdfsError::RPCError(class, trace) | HdfsError::FatalRPCError(class, trace) => {
+            let class = class.rsplit('.').next().unwrap_or_default();
+            let cause = format!("{class}: {}", trace.lines().next().unwrap_or_default());
+            match class {
+                "StandbyException" | "RetriableException" | "SafeModeException" => {
+                    Error::transient(cause).help("wait for the NameNode, or name the active one")
+                }
+                "AccessControlException" => Error::new(cause)
+                    .help("set HADOOP_USER_NAME to a user who may, or log in with Kerberos"),
+                _ if class.ends_with("QuotaExceededException") => {
+                    Error::new(cause).help("make room; the old files are untouched")
+                }
+                _ => Error::new(cause),
+            }
+        }
+        HdfsError::SASLError(_) | HdfsError::GSSAPIError(..) | HdfsError::NoSASLMechanism => {
+            Error::new(error).help("run `kinit`, or check the principal and the keytab")
+        }
+        _ => Error::new(error),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_principal_turns_kerberos_on_and_the_jobs_properties_win() {
+        let storage = Storage {
+            kerberos_principal: Some("hive@EXAMPLE.COM".into()),
+            hadoop_config: [("dfs.client.failover.max.attempts", "9"), ("dfs.blocksize", "64m")]
+                .map(|(key, value)| (key.to_owned(), value.to_owned()))
+                .into(),
+            ..Storage::default()
+        };
+        let hdfs = Hdfs::new("hdfs://warehouse", storage).unwrap();
+        assert_eq!(hdfs.properties()["hadoop.security.authentication"], "kerberos");
+        assert_eq!(hdfs.properties()["dfs.client.failover.max.attempts"], "9");
+        assert_eq!(hdfs.new_files.block_size, Some(64 << 20));
+
+        let keytab = Some("hive.keytab".into());
+        let alone = Storage { kerberos_keytab_file_path: keytab, ..Storage::default() };
+        assert!(Hdfs::new("hdfs://warehouse", alone).is_err());
+    }
+}

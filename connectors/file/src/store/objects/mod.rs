@@ -1,0 +1,184 @@
+//! Object stores: S3 and its kin, GCS and Azure.
+//!
+//! A file is staged as a multipart upload under its final key, and published by completing that, so
+//! no byte is copied and no conditional request is needed.
+
+mod clients;
+mod failure;
+
+use std::ops::Range;
+
+use bytes::Bytes;
+use datax_arrow_engine::{Error, ErrorKind, Result};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use object_store::multipart::{MultipartStore, PartId};
+use object_store::path::Path;
+use object_store::{GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, PutPayload};
+use tokio::sync::OnceCell;
+
+pub(super) use self::clients::Cloud;
+use self::failure::{existing, explain};
+use super::remote::{CHUNK_BYTES, Chunks, Delivery, Download, Upload};
+use super::{Entry, Staged, Storage};
+
+const MOST_PARTS: usize = 10_000;
+const PARTS_AT_ONCE: usize = 3;
+const PART_BYTES: u64 = 8 << 20;
+const SMALLEST_PART: u64 = 5 << 20;
+const LARGEST_PART: u64 = 4000 << 20;
+
+trait Bucket: ObjectStore + MultipartStore {}
+
+impl<T: ObjectStore + MultipartStore> Bucket for T {}
+
+pub(super) struct Objects {
+    cloud: Cloud,
+    name: String,
+    storage: Storage,
+    bucket: OnceCell<Box<dyn Bucket>>,
+    /// Some stores insist that all parts but the last have one size.
+    chunks_per_part: usize,
+}
+
+impl Objects {
+    pub fn new(cloud: Cloud, name: &str, storage: Storage) -> Result<Self> {
+        let is_allowed = |c: char| c.is_ascii_alphanumeric() || "-._@$".contains(c);
+        if name.is_empty() || !name.chars().all(is_allowed) {
+            return Err(Error::new("the URL does not start with the name of a bucket").help(
+                "write it as `s3://bucket/folder`; the endpoint and keys go into `storage`",
+            ));
+        }
+        let part = storage.part_size.map_or(PART_BYTES, |size| size.0);
+        let part = part.clamp(SMALLEST_PART, LARGEST_PART) as usize;
+        Ok(Self {
+            cloud,
+            name: name.to_owned(),
+            storage,
+            bucket: OnceCell::new(),
+            chunks_per_part: part.div_ceil(CHUNK_BYTES),
+        })
+    }
+
+    async fn bucket(&self) -> Result<&dyn Bucket> {
+        let connect = async || clients::build(self.cloud, &self.name, &self.storage);
+        Ok(self.bucket.get_or_try_init(connect).await?.as_ref())
+    }
+
+    async fn head(&self, path: &str) -> Result<Option<Entry>> {
+        Ok(existing(self.bucket().await?.head(&key(path)?).await)?.map(entry))
+    }
+}
+
+impl Download for Objects {
+    const REQUESTS: usize = 16;
+
+    async fn stat(&self, path: &str) -> Result<Option<Entry>> {
+        let object = if path == "/" { Ok(None) } else { self.head(path).await };
+        // An empty object may only mark a folder. And a listing, unlike HEAD, says why it failed.
+        match &object {
+            Ok(Some(found)) if found.size > 0 => return object,
+            Err(error) if error.kind() != ErrorKind::Fatal => return object,
+            _ => {}
+        }
+        let below = self.bucket().await?.list(Some(&key(path)?)).try_next().await;
+        match below.map_err(explain)? {
+            Some(_) => Ok(Some(Entry::folder(path))),
+            None => Ok(object?.or_else(|| (path == "/").then(|| Entry::folder(path)))),
+        }
+    }
+
+    async fn list(&self, folder: &str) -> Result<Vec<Entry>> {
+        let folder = key(folder)?;
+        let found = self.bucket().await?.list_with_delimiter(Some(&folder)).await;
+        let found = found.map_err(explain)?;
+        let folders = found.common_prefixes.iter().map(|key| Entry::folder(format!("/{key}")));
+        let objects = found.objects.into_iter().filter(|object| object.location != folder);
+        Ok(folders.chain(objects.map(entry)).collect())
+    }
+
+    async fn download(&self, path: &str, range: Range<u64>, to: Delivery) -> Result<()> {
+        let options = GetOptions::new().with_range(Some(range));
+        let object = self.bucket().await?.get_opts(&key(path)?, options).await;
+        let mut chunks = object.map_err(explain)?.into_stream();
+        while let Some(chunk) = chunks.try_next().await.map_err(explain)? {
+            to.send(chunk).await?;
+        }
+        Ok(())
+    }
+}
+
+impl Upload for Objects {
+    fn largest_file(&self) -> u64 {
+        (MOST_PARTS * self.chunks_per_part) as u64 * CHUNK_BYTES as u64
+    }
+
+    async fn begin(&self, _root: &str, path: &str) -> Result<String> {
+        self.bucket().await?.create_multipart(&key(path)?).await.map_err(explain)
+    }
+
+    async fn upload(
+        &self,
+        file: &Staged,
+        mut chunks: Chunks,
+        memory: usize,
+    ) -> Result<Vec<String>> {
+        let (bucket, key) = (self.bucket().await?, &key(&file.path)?);
+        let put = |(index, part): (usize, Vec<Bytes>)| async move {
+            if index == MOST_PARTS {
+                return Err(Error::new(format!("the file needs more than {MOST_PARTS} parts"))
+                    .help("raise `partSize`, or write several files"));
+            }
+            let stored = bucket.put_part(key, &file.handle, index, PutPayload::from_iter(part));
+            Ok(stored.await.map_err(explain)?.content_id)
+        };
+        let parts =
+            stream::poll_fn(|context| chunks.poll_recv(context)).chunks(self.chunks_per_part);
+        let at_once = (memory / (self.chunks_per_part * CHUNK_BYTES)).clamp(1, PARTS_AT_ONCE);
+        parts.enumerate().map(put).buffered(at_once).try_collect().await
+    }
+
+    async fn publish(&self, file: &Staged) -> Result<()> {
+        let (bucket, key) = (self.bucket().await?, key(&file.path)?);
+        let parts = file.parts.iter().map(|id| PartId { content_id: id.clone() }).collect();
+        let Err(error) = bucket.complete_multipart(&key, &file.handle, parts).await else {
+            return Ok(());
+        };
+        // An upload is gone once it is complete, whether or not anyone heard the reply.
+        match self.head(&file.path).await {
+            Ok(Some(found)) if file.is_published_as(&found) => Ok(()),
+            _ => Err(explain(error)),
+        }
+    }
+
+    async fn discard(&self, file: &Staged) -> Result<()> {
+        let aborted = self.bucket().await?.abort_multipart(&key(&file.path)?, &file.handle).await;
+        existing(aborted).map(drop)
+    }
+
+    async fn delete(&self, entry: &Entry) -> Result<()> {
+        let (bucket, key) = (self.bucket().await?, key(&entry.path)?);
+        let remove = |key: Path| async move { existing(bucket.delete(&key).await).map(drop) };
+        if !entry.is_folder {
+            return remove(key).await;
+        }
+        let below = bucket.list(Some(&key)).map_ok(|object| object.location).map_err(explain);
+        below.try_for_each_concurrent(Self::REQUESTS, remove).await
+    }
+
+    async fn prune(&self, _folder: &str) -> Result<()> {
+        Ok(())
+    }
+}
+
+fn key(path: &str) -> Result<Path> {
+    Path::parse(path).map_err(|error| {
+        Error::new(error).help("a key can hold neither `.` and `..` nor control characters")
+    })
+}
+
+fn entry(object: ObjectMeta) -> Entry {
+    // Listings and headers differ in whether they quote it.
+    let tag = object.e_tag.as_deref().map(|tag| tag.trim_matches('"').to_owned());
+    let version = tag.unwrap_or_else(|| object.last_modified.timestamp().to_string());
+    Entry::file(format!("/{}", object.location), object.size, version)
+}
