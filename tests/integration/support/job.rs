@@ -9,6 +9,12 @@ pub fn plugin(name: &str, parameter: Value) -> Value {
     json!({"name": name, "parameter": parameter})
 }
 
+/// The object `base`, with the members of `more` added or in place of its own.
+pub fn merged(mut base: Value, more: Value) -> Value {
+    base.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    base
+}
+
 /// A job file with one reader and one writer.
 #[derive(Clone, Debug)]
 pub struct Job(Value);

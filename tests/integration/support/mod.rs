@@ -18,11 +18,13 @@ mod postgres;
 mod process;
 mod python;
 mod sandbox;
+mod store;
 
-pub use job::{Job, plugin};
+pub use job::{Job, merged, plugin};
 pub use mysql::MySql;
 pub(crate) use mysql::on_both_servers;
 pub use postgres::Postgres;
 pub use process::{Program, Run};
 pub use python::provided;
 pub use sandbox::{BINARY, REPOSITORY, Sandbox};
+pub use store::Store;

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use serde_json::{Value, json};
 
-use super::{plugin, provided};
+use super::{merged, plugin, provided};
 
 /// A database of a test's own, dropped afterwards with the user that [`MySql::add_user`] made.
 pub struct MySql {
@@ -111,10 +111,10 @@ impl MySql {
     }
 
     fn parameters(&self, connection: Value, more: Value) -> Value {
-        let mut all =
-            json!({"username": self.user, "password": self.password, "connection": connection});
-        all.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
-        all
+        merged(
+            json!({"username": self.user, "password": self.password, "connection": connection}),
+            more,
+        )
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use super::{Program, Sandbox, plugin, provided};
+use super::{Program, Sandbox, merged, plugin, provided};
 
 const HOST: &str = "127.0.0.1";
 
@@ -88,15 +88,12 @@ impl Postgres {
     }
 
     fn plugin(&self, name: &str, connection: Value, more: Value) -> Value {
-        let mut parameter = json!({
+        let parameter = json!({
             "username": self.user,
             "password": self.password,
             "column": ["*"],
             "connection": [connection],
         });
-        for (key, value) in more.as_object().expect("parameters should be an object") {
-            parameter[key] = value.clone();
-        }
-        plugin(name, parameter)
+        plugin(name, merged(parameter, more))
     }
 }

@@ -25,6 +25,12 @@ fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
     }
 }
 
+/// These could send a test to a server that is not its own.
+fn is_cloud_setting(name: &str) -> bool {
+    ["AWS_", "OSS_", "AZURE_", "GOOGLE_", "HADOOP_"].iter().any(|start| name.starts_with(start))
+        || name.to_ascii_uppercase().ends_with("_PROXY")
+}
+
 /// A command that has not started yet.
 pub struct Program(Command);
 
@@ -34,10 +40,13 @@ impl Program {
         let mut command = Command::new(program);
         command.current_dir(folder).env("TZ", TIME_ZONE).stdin(Stdio::null());
         for (name, _) in std::env::vars_os() {
-            if name.to_string_lossy().starts_with("DATAX_") {
+            if name.to_string_lossy().starts_with("DATAX_")
+                || is_cloud_setting(&name.to_string_lossy())
+            {
                 command.env_remove(name);
             }
         }
+        command.env("AWS_EC2_METADATA_DISABLED", "true");
         Self(command)
     }
 

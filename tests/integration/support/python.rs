@@ -7,7 +7,7 @@ use super::{Program, Sandbox};
 
 const PYTHON_PRELUDE: &str = r#"
 import datetime, decimal, glob, json
-import duckdb, pyarrow as pa, pyarrow.parquet as pq
+import duckdb, pyarrow as pa, pyarrow.orc as orc, pyarrow.parquet as pq
 duckdb.execute("SET autoinstall_known_extensions = false")
 "#;
 
@@ -33,7 +33,7 @@ for row in duckdb.sql(sys.argv[2]).select("coalesce(COLUMNS(*)::VARCHAR, 'NULL')
 impl Sandbox {
     /// Runs a script, which may be indented, and returns what it printed less the last newline.
     ///
-    /// It starts with `pa`, `pq`, `duckdb`, `datetime`, `decimal`, `glob` and `json` imported.
+    /// It starts with `pa`, `pq`, `orc`, `duckdb`, `datetime`, `decimal`, `glob` and `json` imported.
     #[track_caller]
     pub fn python(&self, script: &str) -> String {
         printed(self.script("TEST_PYTHON", PYTHON_PRELUDE, script))

@@ -4,10 +4,10 @@ use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{Job, Program, Run};
+use super::{Job, Program, Run, plugin};
 
 /// The binary under test.
 pub const BINARY: &str = env!("CARGO_BIN_EXE_datax-arrow");
@@ -77,6 +77,17 @@ impl Sandbox {
     #[track_caller]
     pub fn run_job(&self, job: &Job) -> Run {
         self.job_command(job).run()
+    }
+
+    /// What `reader` gives, as sorted lines like `1|2.50|NULL` in which times keep their fractions.
+    #[track_caller]
+    pub fn rows_of(&self, reader: Value) -> Vec<String> {
+        let text = json!({
+            "path": "rows", "writeMode": "truncate", "fieldDelimiter": "|", "nullFormat": "NULL",
+            "fractions": true, "onDelimiter": "escape",
+        });
+        self.run_job(&Job::new(reader, plugin("txtfilewriter", text))).success();
+        self.lines("rows")
     }
 
     /// `report.json`, parsed.
