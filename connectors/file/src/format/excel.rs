@@ -26,6 +26,7 @@ use crate::store::SourceFile;
 const LARGEST_WORKBOOK: ByteSize = ByteSize(512 << 20);
 const YEAR_10000: f64 = 2_958_466.0;
 const MOST_COLUMNS: usize = 16_384;
+const SUM_LABELS: [&str; 5] = ["total", "grand total", "sum", "合计", "总计"];
 
 /// What the header calls each column.
 type Names = [Option<String>];
@@ -70,20 +71,22 @@ impl ExcelRead {
         mut visit: impl FnMut(u64, &Row, &Names) -> Result<()>,
     ) -> Result<(Vec<Option<String>>, u64)> {
         let ExcelOptions { header, header_row, skip_rows, .. } = self.options;
-        let (mut names, mut to_skip, mut is_lone) = (None, skip_rows, false);
+        let (mut names, mut to_skip, mut heading) = (None, skip_rows, Vec::new());
         let mut end_row = |number: u32, row: &Row| {
             job.check_cancelled()?;
-            let values = || (0..row.width()).filter_map(|index| row.get(index)).count();
+            let filled = || (0..row.width()).filter(|index| row.get(*index).is_some());
+            // A first column of row labels often has no name.
+            let is_unnamed =
+                |index| (index > 0 || heading.len() == 1) && heading.binary_search(&index).is_err();
             match &names {
                 _ if row.width() == 0 || number < header_row.unwrap_or(0) => {}
-                None if header => {
-                    is_lone = header_row.is_none() && values() == 1;
-                    names = Some(header_names(row));
-                }
-                Some(_) if std::mem::take(&mut is_lone) && values() > 1 => {
-                    return Err(Error::new("the first row has one cell, and looks like a title")
-                        .at(file.name())
-                        .help(format!("set `headerRow` to the header's row, perhaps {number}")));
+                None if header => (names, heading) = (Some(header_names(row)), filled().collect()),
+                Some(_) if header_row.is_none() && filled().any(is_unnamed) => {
+                    return Err(Error::new(
+                        "the first row does not name every column, and may be a title",
+                    )
+                    .at(file.name())
+                    .help(format!("set `headerRow` to the header's row, perhaps {number}")));
                 }
                 _ if to_skip > 0 => to_skip -= 1,
                 _ => visit(number.into(), row, names.as_deref().unwrap_or_default())?,
@@ -91,7 +94,7 @@ impl ExcelRead {
             Ok(())
         };
         let (mut row, mut current, mut errors) = (Row::default(), 0, 0);
-        each_cell(file, self.options.sheet.as_deref(), &mut |(number, index), value| {
+        each_cell(file, self.options.sheet.as_deref(), job, &mut |(number, index), value| {
             if number != current {
                 end_row(current.saturating_add(1), &row)?;
                 row.clear();
@@ -118,12 +121,20 @@ impl ReadFormat for ExcelRead {
         let mut all: IndexMap<String, (String, Inference)> = IndexMap::new();
         let mut first_names = None;
         for file in files {
-            let mut seen: Vec<Inference> = Vec::new();
+            let (mut seen, mut ends_with_sums) = (Vec::<Inference>::new(), false);
             let (names, _) = self.each_row(file, job, |_, row, _| {
+                let label = (0..row.width()).find_map(|index| row.get(index)).unwrap_or_default();
+                ends_with_sums = SUM_LABELS.iter().any(|word| word.eq_ignore_ascii_case(label));
                 seen.resize_with(seen.len().max(row.width()), Inference::default);
                 seen.iter_mut().enumerate().for_each(|(index, column)| column.observe(row, index));
                 Ok(())
             })?;
+            if ends_with_sums {
+                job.warn(format!(
+                    "the last row of {} looks like a total, and is read as data",
+                    file.name()
+                ));
+            }
             seen.resize_with(seen.len().max(names.len()), Inference::default);
             for (index, inference) in seen.iter().enumerate() {
                 // A table need not start in the first column.
@@ -257,7 +268,12 @@ impl Display for Moment<'_> {
 type CellVisitor<'a> = dyn FnMut((u32, u32), &DataRef<'_>) -> Result<()> + 'a;
 
 /// Shows `visit` the cells of a sheet, row by row. A formula gives the value that was saved with it.
-fn each_cell(file: &SourceFile, sheet: Option<&str>, visit: &mut CellVisitor<'_>) -> Result<()> {
+fn each_cell(
+    file: &SourceFile,
+    sheet: Option<&str>,
+    job: &JobContext,
+    visit: &mut CellVisitor<'_>,
+) -> Result<()> {
     if file.size() > LARGEST_WORKBOOK.0 {
         let error = Error::new(format!("the workbook is larger than {LARGEST_WORKBOOK}"));
         return Err(error.at(file.name()).help("save the sheet as CSV"));
@@ -265,6 +281,9 @@ fn each_cell(file: &SourceFile, sheet: Option<&str>, visit: &mut CellVisitor<'_>
     let bytes = file.bytes(0..file.size())?;
     let name_among = |names: Vec<String>| {
         let Some(sheet) = sheet else {
+            if let [first, _, ..] = &names[..] {
+                job.warn(format!("of several sheets only `{first}` is read; `sheet` chooses one"));
+            }
             return names.into_iter().next().ok_or_else(|| corrupt(file, "it has no sheet"));
         };
         let found =
