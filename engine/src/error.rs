@@ -104,6 +104,14 @@ impl Error {
         self
     }
 
+    /// Puts `words` first, even where the message has its place already.
+    pub(crate) fn before(mut self, words: &str) -> Self {
+        if self.0.kind != ErrorKind::Cancelled {
+            self.0.message = format!("{words}: {}", self.0.message);
+        }
+        self
+    }
+
     pub(crate) fn in_plugin(self, name: &str) -> Self {
         self.at(name).of_job()
     }

@@ -7,25 +7,31 @@
 #![warn(missing_docs)]
 
 mod batch;
+mod checksum;
 pub mod convert;
 mod error;
+mod fail_point;
 mod job;
+mod journal;
 mod plugin;
 mod report;
 mod run;
 mod secret;
+mod tally;
 mod types;
 mod warnings;
 
 pub use batch::{BATCH_BYTES, Batch, DirtyRow, Location, MAX_ROW_BYTES, Origin, Rejection, Source};
 pub use error::{Error, ErrorKind, Result, nearest, suggest};
+pub use fail_point::fail_point;
 pub use job::{ByteSize, Job, TextOr, Variables};
+pub use journal::{JournalStore, Journaling, OpenJournal};
 pub use plugin::{
-    Guarantee, Handler, JobContext, Make, Params, PluginInfo, Published, PublishedFile, Reader,
-    Registry, Role, Split, SplitAdvice, Stage, TaskLayout, Transform, Transformed, Transformer,
-    Writer,
+    Guarantee, Handler, JobContext, Make, Params, PluginInfo, Published, PublishedFile, ReadBack,
+    Reader, Registry, Role, Split, SplitAdvice, Stage, TaskLayout, Transform, Transformed,
+    Transformer, Verifier, Writer,
 };
-pub use report::{Bottleneck, Records, Report, Status, Tasks, Warning};
+pub use report::{Bottleneck, Records, Report, Status, Tasks, Verification, Warning};
 pub use run::{
     Input, Observer, Options, Output, Plan, PlannedTask, Preview, Run, Stop, Task, TaskGroup,
 };

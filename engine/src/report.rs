@@ -24,6 +24,8 @@ pub struct Report {
     pub error: Option<Error>,
     /// Whether it only checked the job.
     pub dry_run: bool,
+    /// Whether it has failed, and left a journal that another run can take up.
+    pub resumable: bool,
     /// What became of the rows.
     pub records: Records,
     /// The size in memory of the rows that reached the writer.
@@ -47,6 +49,9 @@ pub struct Report {
     pub files: Vec<PublishedFile>,
     /// The partitions that were committed.
     pub partitions: Vec<String>,
+    /// What verifying found, for each entry of `job.content`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub verification: Vec<Verification>,
     /// What the user should know.
     pub warnings: Vec<Warning>,
     /// What the tasks left for the handlers, by key, in the order of the tasks.
@@ -62,6 +67,7 @@ impl Report {
             status: Status::Running,
             error: None,
             dry_run: false,
+            resumable: false,
             records: Records::default(),
             bytes: 0,
             tasks: Tasks::default(),
@@ -73,6 +79,7 @@ impl Report {
             bottleneck: None,
             files: Vec::new(),
             partitions: Vec::new(),
+            verification: Vec::new(),
             warnings: Vec::new(),
             messages: BTreeMap::new(),
             counters: BTreeMap::new(),
@@ -82,6 +89,12 @@ impl Report {
     /// The report of a job that could not even be read.
     pub fn invalid(error: Error) -> Self {
         Self::started_at(SystemTime::now()).ended(Err(error))
+    }
+
+    /// The same counts, for a run that was stopped and is not waited for.
+    #[must_use]
+    pub fn abandoned(self) -> Self {
+        self.ended(Err(Error::cancelled()))
     }
 
     /// One of DataX's counters, such as `totalReadRecords`.
@@ -143,6 +156,22 @@ pub struct Tasks {
     pub retried: usize,
     /// Those that an earlier run had finished.
     pub reused: usize,
+}
+
+/// How a target compares with its source.
+#[derive(Clone, Debug, Eq, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Verification {
+    /// Whether it holds the same rows, each as often.
+    #[serde(rename = "equal")]
+    pub is_equal: bool,
+    /// The rows that the source gave, less the dirty and the filtered.
+    pub source_rows: u64,
+    /// The rows that the target holds.
+    pub target_rows: u64,
+    /// The columns whose checksums differ.
+    pub differing_columns: Vec<String>,
 }
 
 /// What set a job's pace.

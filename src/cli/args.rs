@@ -3,8 +3,9 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
+use clap::builder::FalseyValueParser;
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use datax_arrow::{ByteSize, Job, Options, Result, Variables};
+use datax_arrow::{ByteSize, Job, Journaling, Options, Result, Variables};
 
 /// Runs DataX job files unchanged, fast, and exact to the row.
 #[derive(Parser)]
@@ -36,6 +37,13 @@ pub enum Command {
         copy: CopyArgs,
         #[command(flatten)]
         run: RunArgs,
+    },
+    /// Compare a job's target with what its source gives, and change nothing
+    Verify {
+        #[command(flatten)]
+        job: JobArgs,
+        #[command(flatten)]
+        tasks: TaskArgs,
     },
     /// Check a job, its source and its target, and change nothing
     Check {
@@ -125,6 +133,47 @@ fn usage_error(message: &str) -> ! {
 
 #[derive(Args)]
 pub struct RunArgs {
+    #[command(flatten)]
+    pub tasks: TaskArgs,
+
+    /// Go on from an earlier run that did not end. Without one, just start
+    #[arg(long, env = "DATAX_ARROW_RESUME", value_parser = FalseyValueParser::new())]
+    resume: bool,
+
+    /// Keep the journal here: a folder, or a URL [default: ~/.local/state/datax-arrow]
+    #[arg(long, env = "DATAX_ARROW_STATE_DIR", hide_env_values = true, value_name = "FOLDER")]
+    state_dir: Option<String>,
+
+    /// What the journal knows the job by [default: its text, less secrets]
+    #[arg(long, value_name = "KEY")]
+    job_key: Option<String>,
+
+    /// After the commit, read the target back and compare it with what was loaded
+    #[arg(long)]
+    verify: bool,
+}
+
+impl RunArgs {
+    pub fn options(&self) -> Options {
+        let mut options = self.tasks.options();
+        let mut journal = Journaling::new(self.state_dir.clone().unwrap_or_else(usual_state_dir));
+        journal.key.clone_from(&self.job_key);
+        journal.resume = self.resume;
+        journal.is_asked_for = self.resume || self.state_dir.is_some();
+        (options.journal, options.verify) = (Some(journal), self.verify);
+        options
+    }
+}
+
+fn usual_state_dir() -> String {
+    let chosen =
+        std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+    let state = chosen.or_else(|| Some(std::env::home_dir()?.join(".local/state")));
+    state.unwrap_or_else(std::env::temp_dir).join("datax-arrow").display().to_string()
+}
+
+#[derive(Args)]
+pub struct TaskArgs {
     /// Write the outcome and the counters here as JSON, after a failure too
     #[arg(long, value_name = "FILE")]
     pub report: Option<PathBuf>,
@@ -146,7 +195,7 @@ pub struct RunArgs {
     memory: Option<ByteSize>,
 }
 
-impl RunArgs {
+impl TaskArgs {
     pub fn options(&self) -> Options {
         let mut options = Options::default();
         options.rejects.clone_from(&self.rejects);

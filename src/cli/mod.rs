@@ -6,6 +6,7 @@ mod console;
 mod copy;
 mod datax_summary;
 mod inspect;
+mod outcome;
 mod progress;
 mod run;
 mod signals;
@@ -23,6 +24,7 @@ pub fn main() -> ExitCode {
     console::start_logging(cli.quiet);
     let outcome = match cli.command {
         Command::Run { job, run } => return run::run(|| job.load(), &run),
+        Command::Verify { job, tasks } => return run::verify(|| job.load(), &tasks),
         Command::Copy { copy, .. } if copy.print_job => copy::print_job(&copy),
         Command::Copy { copy, run } => {
             return run::run(|| Job::from_json(&copy::job(&copy)?), &run);

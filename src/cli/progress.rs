@@ -8,22 +8,24 @@ use indicatif::{HumanCount, HumanDuration, ProgressDrawTarget, ProgressStyle};
 
 use super::console::BAR;
 use super::datax_summary;
+use super::outcome::Outcome;
 use super::summary::{count, rate};
 
 const STEPS: u64 = 1000;
 
-pub struct Progress {
+pub struct Progress<'a> {
     has_bar: bool,
+    outcome: &'a Outcome,
 }
 
-impl Progress {
-    pub fn new() -> Self {
+impl<'a> Progress<'a> {
+    pub fn new(outcome: &'a Outcome) -> Self {
         let wanted = log::max_level() >= log::Level::Info && !datax_summary::is_wanted();
-        Self { has_bar: wanted && io::stderr().is_terminal() }
+        Self { has_bar: wanted && io::stderr().is_terminal(), outcome }
     }
 }
 
-impl Observer for Progress {
+impl Observer for Progress<'_> {
     fn planned(&self, plan: &Plan) {
         log::info!(
             "{} in {}, {} at a time",
@@ -39,6 +41,7 @@ impl Observer for Progress {
     }
 
     fn progress(&self, report: &Report) {
+        self.counted(report);
         let status = status(report);
         if !self.has_bar {
             log::info!("{:.0}% {status}", report.progress * 100.0);
@@ -53,11 +56,14 @@ impl Observer for Progress {
         BAR.set_position((report.progress * STEPS as f64) as u64);
         BAR.set_message(status);
     }
-}
 
-impl Drop for Progress {
-    fn drop(&mut self) {
-        BAR.finish_and_clear();
+    fn counted(&self, report: &Report) {
+        self.outcome.remember(report);
+    }
+
+    fn ended(&self, report: &Report) {
+        // The command asks again, and then hears of a failure.
+        let _ = self.outcome.tell(report);
     }
 }
 

@@ -1,17 +1,24 @@
 //! Turns Ctrl-C and SIGTERM into an orderly stop.
 
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use datax_arrow::{Error, Result, Stop};
 use tokio::signal::unix::{SignalKind, signal};
 
-/// The first signal stops the run, which cleans up and reports. A second ends the process at once.
+use super::outcome::Outcome;
+
+/// Leaves time to write the report within the five seconds that SIGTERM is promised.
+const GRACE: Duration = Duration::from_millis(4500);
+
+/// The first signal stops the run: after Ctrl-C it cleans up, and after SIGTERM it stays resumable.
+/// A second ends the process at once.
 pub struct Signals(Arc<OnceLock<u8>>);
 
 impl Signals {
-    pub fn watch(stop: Stop) -> Result<Self> {
+    pub fn watch(stop: Stop, outcome: Arc<Outcome>) -> Result<Self> {
         let received = Arc::new(OnceLock::new());
-        listen(stop, received.clone())
+        listen(stop, outcome, received.clone())
             .map_err(|error| Error::new(error).at("cannot watch for signals"))?;
         Ok(Self(received))
     }
@@ -22,8 +29,8 @@ impl Signals {
     }
 }
 
-fn listen(stop: Stop, received: Arc<OnceLock<u8>>) -> std::io::Result<()> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
+fn listen(stop: Stop, outcome: Arc<Outcome>, received: Arc<OnceLock<u8>>) -> std::io::Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let (mut interrupt, mut terminate) = {
         let _entered = runtime.enter();
         (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?)
@@ -33,11 +40,18 @@ fn listen(stop: Stop, received: Arc<OnceLock<u8>>) -> std::io::Result<()> {
             let status = tokio::select! {
                 _ = interrupt.recv() => 130,
                 _ = terminate.recv() => 143,
+                () = tokio::time::sleep(GRACE), if received.get() == Some(&143) => {
+                    std::process::exit(if outcome.abandon() { 0 } else { 143 });
+                }
             };
             if received.set(status).is_err() {
                 std::process::exit(status.into());
             }
-            stop.request();
+            if status == 143 {
+                stop.suspend()
+            } else {
+                stop.request()
+            }
             log::warn!("stopping; a second signal ends the process without cleaning up");
         }
     };

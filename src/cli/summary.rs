@@ -15,7 +15,19 @@ pub fn log(report: &Report) {
             HumanCount(records.dirty),
             HumanCount(records.filtered),
         );
+        if report.tasks.reused > 0 {
+            log::info!(
+                "  resumed: {} of an earlier run",
+                count(report.tasks.reused as u64, "task")
+            );
+        }
         log_target(report);
+        for found in report.verification.iter().filter(|found| found.is_equal) {
+            log::info!(
+                "  verified: the target holds the source's {}",
+                count(found.target_rows, "row")
+            );
+        }
         match report.bottleneck {
             Some(Bottleneck::Reader) => log::info!("  bottleneck: the reader"),
             Some(Bottleneck::Writer) => log::info!("  bottleneck: the writer"),
@@ -46,7 +58,7 @@ fn log_target(report: &Report) {
             log::info!("  files: {} ({size}), such as {}", report.files.len(), first.path)
         }
     }
-    if report.error.is_some() {
+    if report.error.is_some() && report.verification.is_empty() {
         log::info!("  committed: {}", count(report.records.committed, "row"));
     }
 }

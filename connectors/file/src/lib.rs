@@ -4,6 +4,7 @@
 //! writer join the two, and each plugin name only maps its parameters onto them.
 
 mod format;
+mod journal;
 mod listing;
 mod partition;
 mod plugins;

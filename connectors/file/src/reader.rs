@@ -1,6 +1,6 @@
 //! Reads any format from any store.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
@@ -87,6 +87,24 @@ impl FileReader {
         })
     }
 
+    /// Reads just these files of `folder`.
+    pub fn of_files(
+        folder: &Address,
+        files: Vec<Entry>,
+        format: Box<dyn ReadFormat>,
+        job: &JobContext,
+    ) -> Self {
+        let file = |entry| (0, SourceFile { store: folder.store.clone(), entry });
+        Self {
+            sources: Sources::new("path", Vec::new(), Storage::default(), true),
+            addresses: vec![folder.clone()],
+            format,
+            folder_columns: FolderColumns::default(),
+            conventions: job.conventions().clone(),
+            files: files.into_iter().map(file).collect(),
+        }
+    }
+
     fn find_files(&mut self, job: &JobContext) -> Result<()> {
         let Sources { key, wildcards, skip, absence, .. } = self.sources;
         let search = (wildcards, skip.unwrap_or(self.format.skips()));
@@ -130,7 +148,9 @@ impl Reader for FileReader {
     type Split = FilePart;
 
     fn init(&mut self, job: &JobContext) -> Result<SchemaRef> {
-        self.find_files(job)?;
+        if !self.sources.paths.is_empty() {
+            self.find_files(job)?;
+        }
         if self.files.is_empty() {
             return Ok(columns_without_files(self.format.column_list()));
         }
@@ -173,6 +193,27 @@ impl Reader for FileReader {
             }
         }
         Ok(splits)
+    }
+
+    fn resume(&self, splits: Vec<FilePart>, _: &JobContext) -> Result<Option<Vec<FilePart>>> {
+        let then = splits.iter().map(|split| ((split.address, &split.file.path), &split.file));
+        let now =
+            self.files.iter().map(|(address, file)| ((*address, &file.entry.path), &file.entry));
+        let (then, now): (BTreeMap<_, _>, BTreeMap<_, _>) = (then.collect(), now.collect());
+        let Some(key) = then.keys().chain(now.keys()).find(|key| then.get(key) != now.get(key))
+        else {
+            return Ok(Some(splits));
+        };
+        let change = match (then.get(key), now.get(key)) {
+            (None, _) => "is new",
+            (_, None) => "is gone",
+            _ => "has changed",
+        };
+        let name =
+            self.addresses.get(key.0).map_or_else(|| key.1.clone(), |at| at.store.display(key.1));
+        Err(Error::new(format!("{name} {change} since the earlier run")).help(
+            "run without `--resume`; a table keeps the rows that the earlier run has committed",
+        ))
     }
 
     fn read(&self, split: FilePart, output: &mut Output<'_>) -> Result<()> {

@@ -1,8 +1,9 @@
 //! One database of a job: where it is, how to log in, and the connections that tasks take turns on.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
-use datax_arrow_engine::{Error, JobContext, Result, Secret};
+use datax_arrow_engine::{Error, ErrorKind, JobContext, Result, Secret};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -10,7 +11,7 @@ use crate::dialect::{Connection, Dialect, Server, ServerOptions};
 use crate::url::Url;
 
 /// The keys that readers and writers share.
-#[derive(Default, Deserialize, JsonSchema)]
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Login {
     /// The user, unless the URL has one.
@@ -23,12 +24,20 @@ pub(crate) struct Login {
     session: Vec<String>,
     /// Leaves the server's statement, idle and network timeouts in force for our connections.
     keep_server_timeouts: bool,
+    /// The seconds for which the server may be silent, or 0 for no limit. By default an hour, and
+    /// no limit for `preSql` and `postSql`.
+    timeout: Option<u32>,
 }
+
+/// A query may sort for a long time before its first row.
+const USUAL_PATIENCE: Duration = Duration::from_secs(3600);
 
 pub(crate) struct Database {
     pub url: Url,
     server: Box<dyn Server>,
     session: Vec<String>,
+    /// If the job sets one. Zero is no limit.
+    timeout: Option<Duration>,
 }
 
 impl Database {
@@ -37,6 +46,7 @@ impl Database {
         login: &Login,
         dialect: &Dialect,
         options: ServerOptions,
+        job: &JobContext,
     ) -> Result<Self> {
         let mut url = Url::parse(text)?;
         if !dialect.schemes.contains(&url.scheme.as_str()) {
@@ -58,18 +68,34 @@ impl Database {
 
         let options = ServerOptions { keep_server_timeouts: login.keep_server_timeouts, ..options };
         let server = (dialect.server)(url.clone(), options)?;
-        Ok(Self { url, server, session: login.session.clone() })
+        if url.hosts.is_empty() {
+            job.uses_path(url.database.strip_prefix("file:").unwrap_or(&url.database));
+        }
+        let in_url =
+            url.property("socketTimeout").map(str::parse::<u32>).transpose().map_err(|_| {
+                let help = format!("give it in units of {:?}", dialect.timeout_unit);
+                Error::new("`socketTimeout` in the URL is not a whole number").help(help)
+            })?;
+        let asked = login.timeout.map(|seconds| Duration::from_secs(seconds.into()));
+        let timeout = asked.or(in_url.map(|units| dialect.timeout_unit * units));
+        Ok(Self { url, server, session: login.session.clone(), timeout })
     }
 
     /// A connection for `preSql` and `postSql`, which as in DataX does not run `session`.
     pub fn connect_plainly(&self, job: &JobContext) -> Result<Box<dyn Connection>> {
-        self.server
-            .connect(job)
-            .map_err(|error| error.at(format!("cannot connect to {}", self.url.name())))
+        self.open(self.timeout, job)
+    }
+
+    fn open(&self, timeout: Option<Duration>, job: &JobContext) -> Result<Box<dyn Connection>> {
+        let connection = self.server.connect(job);
+        let mut connection = connection
+            .map_err(|error| error.at(format!("cannot connect to {}", self.url.name())))?;
+        connection.set_patience(timeout.filter(|timeout| !timeout.is_zero()));
+        Ok(connection)
     }
 
     pub fn connect(&self, job: &JobContext) -> Result<Box<dyn Connection>> {
-        let mut connection = self.connect_plainly(job)?;
+        let mut connection = self.open(self.timeout.or(Some(USUAL_PATIENCE)), job)?;
         for (index, statement) in self.session.iter().enumerate() {
             if let Some(statement) = statement_text(statement) {
                 connection
@@ -121,6 +147,13 @@ impl Pool {
     /// Only for a connection whose last use went well.
     pub fn give_back(&self, database: usize, connection: Box<dyn Connection>) {
         self.idle().push((database, connection));
+    }
+
+    /// What has cut one connection may have cut the idle ones too.
+    pub fn close_after(&self, error: &Error) {
+        if error.kind() == ErrorKind::Transient {
+            self.close();
+        }
     }
 
     pub fn close(&self) {

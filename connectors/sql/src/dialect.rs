@@ -7,6 +7,8 @@
 //! conflict, and only what is wrong with a row itself is a [`Refusal`].
 
 use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field, SchemaRef};
@@ -28,6 +30,14 @@ pub(crate) struct Dialect {
     pub rounds_to_integers: bool,
     /// Whether its dates and timestamps can be infinite: see [`Wants::infinities`].
     pub has_infinities: bool,
+    /// What a name is quoted with.
+    pub quote: char,
+    /// What stands before the table and after the values, to insert a row unless its key is there.
+    pub insert_if_absent: (&'static str, &'static str),
+    /// What a `CREATE TABLE` ends with for the table to have transactions.
+    pub with_transactions: &'static str,
+    /// What its JDBC driver counts `socketTimeout` in.
+    pub timeout_unit: Duration,
     /// Checks a URL, without touching the network.
     pub server: fn(Url, ServerOptions) -> Result<Box<dyn Server>>,
 }
@@ -55,11 +65,14 @@ pub(crate) trait Server: Send + Sync {
 
 /// One session. Dropping it rolls back what it has not committed.
 pub(crate) trait Connection: Send {
+    /// How long the server may be silent from now on.
+    fn set_patience(&mut self, _patience: Option<Duration>) {}
+
     /// Runs statements and ignores their rows.
     fn execute(&mut self, sql: &str) -> Result<()>;
 
     /// The rows of a small result, as text.
-    fn query(&mut self, sql: &str) -> Result<Vec<Vec<Option<String>>>>;
+    fn query(&mut self, sql: &str) -> Result<TextRows>;
 
     /// `text` as a string literal.
     fn literal(&self, text: &str) -> String;
@@ -110,6 +123,8 @@ pub(crate) trait Connection: Send {
     /// Changes nothing.
     fn target(&mut self, spec: &TargetSpec<'_>) -> Result<Box<dyn Target + '_>>;
 }
+
+pub(crate) type TextRows = Vec<Vec<Option<String>>>;
 
 pub(crate) struct Scan<'a> {
     pub query: &'a str,
@@ -184,9 +199,12 @@ pub(crate) trait Target {
     /// Once sent, a `Commit` is waited for even if the job is stopped.
     fn transact(&mut self, step: Step) -> Result<()>;
 
+    /// As [`Connection::query`], inside the transaction.
+    fn query(&mut self, sql: &str) -> Result<TextRows>;
+
     /// Makes the function that checks each batch before `load` gets it.
     fn screen(&self) -> Screen {
-        Box::new(|records| Ok((records, Vec::new())))
+        Arc::new(|records| Ok((records, Vec::new())))
     }
 
     /// Sends the rows as one unit, in their order, as they come. It may stop taking them at a
@@ -196,7 +214,8 @@ pub(crate) trait Target {
 
 /// Rejects what the server cannot be sent, or would change without saying so, and may put the rows
 /// into another form. It gives as many rows as it got.
-pub(crate) type Screen = Box<dyn Fn(RecordBatch) -> Result<(RecordBatch, Vec<Rejection>)>>;
+pub(crate) type Screen =
+    Arc<dyn Fn(RecordBatch) -> Result<(RecordBatch, Vec<Rejection>)> + Send + Sync>;
 
 pub(crate) type Rows<'a> = dyn Iterator<Item = Result<RecordBatch>> + 'a;
 
@@ -204,6 +223,25 @@ pub(crate) type Rows<'a> = dyn Iterator<Item = Result<RecordBatch>> + 'a;
 pub(crate) struct TargetColumn {
     pub name: String,
     pub accepts: Accepts,
+    pub keeps: Keeps,
+}
+
+/// What a column keeps of a value that has passed the [`Screen`].
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Keeps {
+    All,
+    /// Its text, whatever type it comes back in.
+    Text,
+    /// Not the spaces at its end.
+    Unpadded,
+    /// Its worth, rounded to this many places if the column has a scale.
+    Number(Option<i32>),
+    /// A time, rounded to a multiple of so many microseconds.
+    Time(i64),
+    /// Neither the layout nor the order of keys.
+    Json,
+    /// Its digits.
+    Uuid,
 }
 
 /// What the core turns a column into before the dialect sees it.

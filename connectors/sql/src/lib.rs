@@ -25,3 +25,13 @@ pub fn register(registry: &mut Registry) {
     mysql::register(registry);
     sqlite::register(registry);
 }
+
+/// The rounds of a fuzz test: `usual` many or, with `FUZZ_SECONDS`, for that long.
+#[cfg(test)]
+fn fuzz_rounds(usual: usize) -> impl Iterator<Item = usize> {
+    let seconds = std::env::var("FUZZ_SECONDS").ok().map(|text| text.parse().unwrap());
+    let start = std::time::Instant::now();
+    (0..).take_while(move |round| {
+        seconds.map_or(*round < usual, |seconds| start.elapsed().as_secs() < seconds)
+    })
+}

@@ -15,6 +15,8 @@ impl Product {
 
     pub fn register_writer(&'static self, registry: &mut Registry) {
         let name = format!("{}writer", self.name);
-        registry.writer(&name, &self.summary("Writes"), |params, _| SqlWriter::new(self, params));
+        registry.writer(&name, &self.summary("Writes"), move |params, job| {
+            SqlWriter::new(self, params, job)
+        });
     }
 }

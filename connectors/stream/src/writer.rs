@@ -53,12 +53,13 @@ pub(crate) struct StagedFile {
 }
 
 impl StreamWriter {
-    pub fn new(params: Params, _: &JobContext) -> Result<Self> {
+    pub fn new(params: Params, job: &JobContext) -> Result<Self> {
         let file = params
             .path
             .as_ref()
             .zip(params.file_name.as_ref())
             .map(|(folder, name)| folder.join(name));
+        file.iter().for_each(|file| job.uses_path(file));
         Ok(Self { params, file })
     }
 }
@@ -126,8 +127,13 @@ impl Writer for StreamWriter {
         Ok(published)
     }
 
+    fn withdraw(&self, commit: Option<StagedFile>, _: &JobContext) -> Result<bool> {
+        Ok(commit.is_none_or(|staged| staged.hidden.exists()))
+    }
+
     fn abort(&self, receipts: Vec<Option<StagedFile>>, _: &JobContext) -> Result<()> {
-        receipts.into_iter().flatten().try_for_each(|staged| Ok(fs::remove_file(staged.hidden)?))
+        let left = receipts.into_iter().flatten().filter(|staged| staged.hidden.exists());
+        left.map(|staged| staged.hidden).try_for_each(|hidden| Ok(fs::remove_file(hidden)?))
     }
 }
 
@@ -140,6 +146,8 @@ impl StreamWriter {
             .suffix(".staged")
             .make_in(folder, |name| fs::File::create_new(name));
         let mut hidden = hidden.map_err(failed(&path))?;
+        let file = PublishedFile { path: path.clone(), records: 0, bytes: 0 };
+        input.will_stage(&Some(StagedFile { hidden: hidden.path().to_owned(), file }))?;
         let records = self.render(input, |lines| hidden.write_all(lines).map_err(failed(&path)))?;
         let bytes = hidden.as_file().metadata()?.len();
         hidden.as_file().sync_data().map_err(failed(&path))?;

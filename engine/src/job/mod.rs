@@ -35,6 +35,8 @@ struct Document {
     /// None for a job that a program has built, which has no lines to point at.
     name: Option<String>,
     root: Node,
+    /// Without the defaults, which may change from one release to the next.
+    own: Node,
     warnings: Arc<Warnings>,
 }
 
@@ -82,10 +84,12 @@ impl Job {
                 secret::remember(text);
             }
         });
+        let own = root.clone();
         root.fill_from(&syntax::parse("core.json", DEFAULTS)?);
         Ok(Self(Arc::new(Document {
             name: name.map(str::to_owned),
             root,
+            own,
             warnings: Arc::default(),
         })))
     }
@@ -112,6 +116,10 @@ impl Job {
     /// The job as strict JSON, with its defaults, and with its secrets masked.
     pub fn to_masked_json(&self) -> serde_json::Value {
         self.0.root.to_masked_json()
+    }
+
+    pub(crate) fn to_own_masked_json(&self) -> serde_json::Value {
+        self.0.own.to_masked_json()
     }
 
     pub(crate) fn place(&self, path: impl Into<String>) -> Place {

@@ -1,5 +1,6 @@
 //! What the engine lends to the plugins of one run.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -18,6 +19,8 @@ pub struct JobContext {
     pub(crate) memory_per_channel: usize,
     pub(crate) cancel: CancellationToken,
     pub(crate) warnings: Arc<Warnings>,
+    pub(crate) commit_key: Option<Arc<str>>,
+    pub(crate) has_relative_path: Arc<AtomicBool>,
 }
 
 impl JobContext {
@@ -34,6 +37,23 @@ impl JobContext {
     /// The bytes that one task's plugins may keep in buffers, such as an open row group.
     pub fn memory_per_channel(&self) -> usize {
         self.memory_per_channel
+    }
+
+    /// Set if the user has asked to be able to resume. A writer whose target has transactions then
+    /// stores this key with each commit, to tell later whether that has landed. It has only
+    /// letters, digits and a dot.
+    pub fn commit_key(&self) -> Option<&str> {
+        self.commit_key.as_deref()
+    }
+
+    /// Names a local path while a plugin is made. A job with a relative one is another job in
+    /// another folder.
+    pub fn uses_path(&self, path: impl AsRef<std::path::Path>) {
+        self.has_relative_path.fetch_or(path.as_ref().is_relative(), Ordering::Relaxed);
+    }
+
+    pub(crate) fn has_relative_path(&self) -> bool {
+        self.has_relative_path.load(Ordering::Relaxed)
     }
 
     /// Tells the user, in the log and in the report, of something that fails nothing.
@@ -75,6 +95,8 @@ impl Default for JobContext {
             memory_per_channel: 256 << 20,
             cancel: CancellationToken::new(),
             warnings: Arc::default(),
+            commit_key: None,
+            has_relative_path: Arc::default(),
         }
     }
 }

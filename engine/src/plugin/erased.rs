@@ -11,8 +11,8 @@ use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
 
 use super::{
-    Guarantee, Handler, JobContext, Published, Reader, Split, SplitAdvice, Stage, TaskLayout,
-    Transform, Transformer, Writer,
+    Guarantee, Handler, JobContext, Published, ReadBack, Reader, Split, SplitAdvice, Stage,
+    TaskLayout, Transform, Transformer, Verifier, Writer,
 };
 use crate::job::Place;
 use crate::{Error, Input, Output, Report, Result, Wants};
@@ -23,7 +23,8 @@ pub(crate) struct Placed<P> {
     site: Site,
 }
 
-struct Site {
+#[derive(Clone)]
+pub(crate) struct Site {
     name: String,
     parameter: Place,
 }
@@ -42,7 +43,11 @@ impl Site {
 
 impl<P> Placed<P> {
     pub fn new(plugin: P, name: &str, parameter: Place) -> Self {
-        Self { plugin, site: Site { name: name.to_owned(), parameter } }
+        Self::at(plugin, Site { name: name.to_owned(), parameter })
+    }
+
+    pub fn at(plugin: P, site: Site) -> Self {
+        Self { plugin, site }
     }
 }
 
@@ -51,6 +56,7 @@ pub(crate) trait AnyReader: Send + Sync {
     fn init(&mut self, job: &JobContext) -> Result<SchemaRef>;
     fn negotiate(&mut self, offered: SchemaRef, wants: &Wants) -> Result<SchemaRef>;
     fn split(&self, advice: SplitAdvice, job: &JobContext) -> Result<Vec<Split<Json>>>;
+    fn resume(&self, splits: &[Json], job: &JobContext) -> Result<Option<Vec<Json>>>;
     fn read(&self, split: &Json, output: &mut Output<'_>) -> Result<()>;
     fn close(&self);
     fn post(&self, job: &JobContext) -> Result<()>;
@@ -76,6 +82,11 @@ impl<R: Reader> AnyReader for Placed<R> {
         self.site.call(|| self.plugin.split(advice, job)?.into_iter().map(erase).collect())
     }
 
+    fn resume(&self, splits: &[Json], job: &JobContext) -> Result<Option<Vec<Json>>> {
+        let erase = |splits: Vec<R::Split>| splits.into_iter().map(to_json).collect();
+        self.site.call(|| self.plugin.resume(all_from_json(splits)?, job)?.map(erase).transpose())
+    }
+
     fn read(&self, split: &Json, output: &mut Output<'_>) -> Result<()> {
         self.site.call(|| self.plugin.read(from_json(split)?, output))
     }
@@ -99,8 +110,24 @@ pub(crate) trait AnyWriter: Send + Sync {
     fn write(&self, input: &mut Input<'_>) -> Result<Json>;
     fn seal(&self, receipts: &[Json], job: &JobContext) -> Result<Json>;
     fn commit(&self, commit: &Json, job: &JobContext) -> Result<Published>;
+    fn withdraw(&self, commit: &Json, job: &JobContext) -> Result<bool>;
     fn abort(&self, receipts: &[Json], job: &JobContext) -> Result<()>;
     fn post(&self, job: &JobContext) -> Result<()>;
+    fn forget(&self, job: &JobContext) -> Result<()>;
+    fn check_free(&self, job: &JobContext) -> Result<()>;
+    fn check_alone(&self, job: &JobContext) -> Result<()>;
+    fn rehearse(&self, input: &mut Input<'_>) -> Result<Vec<String>>;
+    fn read_back(&self, partitions: &[String], job: &JobContext) -> Result<TargetReader>;
+}
+
+type TargetReader = (Box<dyn AnyReader>, Vec<Box<dyn AnyTransformer>>, Vec<String>);
+
+impl<W: Writer> Placed<W> {
+    fn verifying<T>(&self, step: impl FnOnce(&dyn Verifier) -> Result<T>) -> Result<T> {
+        let unreadable =
+            || Error::new("its target cannot be read back").help("run the job without verifying");
+        self.site.call(|| step(self.plugin.verifier().ok_or_else(unreadable)?))
+    }
 }
 
 impl<W: Writer> AnyWriter for Placed<W> {
@@ -140,8 +167,38 @@ impl<W: Writer> AnyWriter for Placed<W> {
         self.site.call(|| self.plugin.commit(from_json(commit)?, job))
     }
 
+    fn withdraw(&self, commit: &Json, job: &JobContext) -> Result<bool> {
+        self.site.call(|| self.plugin.withdraw(from_json(commit)?, job))
+    }
+
     fn abort(&self, receipts: &[Json], job: &JobContext) -> Result<()> {
         self.site.call(|| self.plugin.abort(all_from_json(receipts)?, job))
+    }
+
+    fn forget(&self, job: &JobContext) -> Result<()> {
+        self.site.call(|| self.plugin.forget(job))
+    }
+
+    fn check_free(&self, job: &JobContext) -> Result<()> {
+        self.site.call(|| self.plugin.check_free(job))
+    }
+
+    fn check_alone(&self, job: &JobContext) -> Result<()> {
+        self.verifying(|verifier| verifier.check_alone(job))
+    }
+
+    fn rehearse(&self, input: &mut Input<'_>) -> Result<Vec<String>> {
+        self.verifying(|verifier| verifier.rehearse(input))
+    }
+
+    fn read_back(&self, partitions: &[String], job: &JobContext) -> Result<TargetReader> {
+        let ReadBack { reader, transformer, names } =
+            self.verifying(|verifier| verifier.read_back(partitions, job))?;
+        Ok((
+            reader(self.site.clone()),
+            Vec::from_iter(transformer.map(|place| place(self.site.clone()))),
+            names,
+        ))
     }
 
     fn post(&self, job: &JobContext) -> Result<()> {

@@ -9,6 +9,7 @@ mod handler;
 mod reader;
 mod registry;
 mod transformer;
+mod verifier;
 mod writer;
 
 use schemars::JsonSchema;
@@ -19,6 +20,7 @@ pub use handler::{Handler, Stage};
 pub use reader::{Reader, Split, SplitAdvice};
 pub use registry::{Make, PluginInfo, Registry, Role};
 pub use transformer::{Transform, Transformed, Transformer};
+pub use verifier::{ReadBack, Verifier};
 pub use writer::{Guarantee, Published, PublishedFile, TaskLayout, Writer};
 
 /// A plugin's `parameter` object, as a type. Its doc comments become the template and the reference.

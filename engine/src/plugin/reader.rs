@@ -1,8 +1,8 @@
 //! What a source has to do.
 
 use arrow::datatypes::SchemaRef;
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 use super::JobContext;
 use crate::{Output, Result, Wants};
@@ -32,6 +32,17 @@ pub trait Reader: Send + Sync + 'static {
     /// Cuts the source into parts that hold each row exactly once.
     fn split(&self, advice: SplitAdvice, job: &JobContext) -> Result<Vec<Split<Self::Split>>>;
 
+    /// Takes up, in place of `split`, all splits of an earlier run that did not end, and gives them
+    /// back fit to be read now. `None` means that they no longer hold each row once. Fails if the
+    /// source has changed.
+    fn resume(
+        &self,
+        splits: Vec<Self::Split>,
+        _job: &JobContext,
+    ) -> Result<Option<Vec<Self::Split>>> {
+        Ok(Some(splits))
+    }
+
     /// Sends the rows of one split. Runs on its own thread, beside the other tasks.
     fn read(&self, split: Self::Split, output: &mut Output<'_>) -> Result<()>;
 
@@ -52,6 +63,8 @@ pub struct SplitAdvice {
     pub channels: usize,
     /// Whether a large source may be cut into more parts than DataX would make.
     pub auto_split: bool,
+    /// Whether parts that outlast the process are worth more than quick ones.
+    pub is_resumable: bool,
 }
 
 impl SplitAdvice {
@@ -61,7 +74,7 @@ impl SplitAdvice {
 
     /// Advice for `channels` tasks at once.
     pub fn new(channels: usize, auto_split: bool) -> Self {
-        Self { channels: channels.max(1), auto_split }
+        Self { channels: channels.max(1), auto_split, is_resumable: false }
     }
 
     /// The number of equal parts for a file or table of `bytes`, in a source of `total_bytes`.
@@ -78,7 +91,7 @@ impl SplitAdvice {
 }
 
 /// One task's part of a source, with what the planner and the progress bar need to know of it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 #[non_exhaustive]
 pub struct Split<T> {
     /// What [`Reader::read`] gets.

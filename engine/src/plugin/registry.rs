@@ -9,7 +9,7 @@ use schemars::generate::SchemaSettings;
 use super::erased::{AnyHandler, AnyReader, AnyTransformer, AnyWriter, Placed};
 use super::{Handler, JobContext, Params, Reader, Transformer, Writer};
 use crate::job::Place;
-use crate::{Error, Result, nearest};
+use crate::{Error, OpenJournal, Result, nearest};
 
 /// Maps the names in job files to plugins. A name that is added again replaces the earlier one.
 #[derive(Default)]
@@ -18,6 +18,7 @@ pub struct Registry {
     pub(crate) writers: Shelf<dyn AnyWriter>,
     pub(crate) transformers: Shelf<dyn AnyTransformer>,
     pub(crate) handlers: Shelf<dyn AnyHandler>,
+    pub(crate) open_journal: Option<OpenJournal>,
 }
 
 impl Registry {
@@ -59,6 +60,11 @@ impl Registry {
         make: impl Make<P, T>,
     ) {
         self.handlers.add(Role::Handler, name, summary, make, |placed| Box::new(placed));
+    }
+
+    /// Sets how a journal is opened whose folder is a URL.
+    pub fn remote_journals(&mut self, open: OpenJournal) {
+        self.open_journal = Some(open);
     }
 
     /// Every plugin, by role and then by name.

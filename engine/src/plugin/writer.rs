@@ -4,7 +4,7 @@ use arrow::datatypes::SchemaRef;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::JobContext;
+use super::{JobContext, Verifier};
 use crate::{Input, Result, Wants};
 
 /// A target for rows. The engine calls the methods in the order in which they stand here.
@@ -24,6 +24,12 @@ pub trait Writer: Send + Sync + 'static {
     /// Checks the target against the columns on offer, and says which types it wants.
     /// Changes nothing.
     fn init(&mut self, offered: &SchemaRef, job: &JobContext) -> Result<Wants>;
+
+    /// Fails if the target has data that the job may not write beside. Unlike `init`, it is not
+    /// asked once this job's own data may be there.
+    fn check_free(&self, _job: &JobContext) -> Result<()> {
+        Ok(())
+    }
 
     /// What holds for the target when a task fails. The engine repeats only what is safe.
     fn guarantee(&self) -> Guarantee;
@@ -54,7 +60,14 @@ pub trait Writer: Send + Sync + 'static {
     /// Makes the rows visible. Running it again after a crash finishes the rest.
     fn commit(&self, commit: Self::Commit, job: &JobContext) -> Result<Published>;
 
-    /// Removes what the finished tasks of a failed job have staged.
+    /// Takes back what a commit that did not end has made visible, and tells whether it could. If
+    /// not, it has changed nothing, and the commit has to be finished.
+    fn withdraw(&self, _commit: Self::Commit, _job: &JobContext) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// Removes what the tasks of a failed job have staged, as far as it is still there. A process
+    /// that clears up after another calls this, `withdraw`, `commit` and `forget` without `init`.
     fn abort(&self, _receipts: Vec<Self::Receipt>, _job: &JobContext) -> Result<()> {
         Ok(())
     }
@@ -62,6 +75,16 @@ pub trait Writer: Send + Sync + 'static {
     /// Runs once after every writer has committed.
     fn post(&self, _job: &JobContext) -> Result<()> {
         Ok(())
+    }
+
+    /// Removes all that it has stored under [`JobContext::commit_key`].
+    fn forget(&self, _job: &JobContext) -> Result<()> {
+        Ok(())
+    }
+
+    /// Its way to verify the target, if it has one.
+    fn verifier(&self) -> Option<&dyn Verifier> {
+        None
     }
 }
 
@@ -86,7 +109,7 @@ pub enum TaskLayout {
 pub enum Guarantee {
     /// Nothing is visible before the commit, and the old data stays until then.
     Staged,
-    /// A task lands whole or not at all.
+    /// A task lands whole or not at all, after [`Input::will_commit`].
     Transactional,
     /// A repeat gives the same result.
     Idempotent,

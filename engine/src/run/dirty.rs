@@ -1,17 +1,18 @@
 //! What becomes of dirty rows: they are counted against the limit, logged and kept.
 
+use std::collections::HashSet;
 use std::fs::File;
-use std::io::{self, BufWriter, Seek, Write};
+use std::io::{self, BufRead, BufReader, BufWriter, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, OnceLock, PoisonError};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use tempfile::SpooledTempFile;
 
-use super::counters::Side;
 use crate::job::settings::ErrorLimit;
-use crate::{DirtyRow, Error, Records, Result, mask_secrets};
+use crate::tally::Side;
+use crate::{DirtyRow, Error, JobContext, Records, Result, mask_secrets};
 
 /// The dirty rows of a whole job.
 pub(crate) struct DirtyRows {
@@ -46,10 +47,20 @@ struct Reject<'a> {
     task: usize,
 }
 
+#[derive(Deserialize)]
+struct OfTask {
+    task: usize,
+}
+
+const LACKS_ROWS: &str =
+    "the reject file lacks dirty rows of tasks that an earlier attempt finished";
+
 impl DirtyRows {
     pub fn new(limit: ErrorLimit, most_logged: i64, rejects: Option<&Path>) -> Result<Self> {
         let create = |path: &Path| {
-            let file = File::create(path).map_err(|error| cannot_write(path, &error))?;
+            // What a run that is resumed has written there is still needed.
+            let file = File::options().append(true).create(true).open(path);
+            let file = file.map_err(|error| cannot_write(path, &error))?;
             Ok::<_, Error>((path.to_owned(), Mutex::new(file)))
         };
         Ok(Self {
@@ -59,6 +70,36 @@ impl DirtyRows {
             file: rejects.map(create).transpose()?,
             first: OnceLock::new(),
         })
+    }
+
+    /// Starts from the dirty rows of the `reused` tasks, given by number and count. The reject file
+    /// keeps their lines, and loses all others.
+    pub fn take_up(&self, reused: &[(usize, u64)], job: &JobContext) -> Result<()> {
+        let rows = reused.iter().map(|(_, rows)| rows).sum();
+        self.count(rows);
+        let Some((path, file)) = self.file.as_ref().filter(|(path, _)| path.is_file()) else {
+            return Ok(());
+        };
+        let mut file = file.lock().unwrap_or_else(PoisonError::into_inner);
+        let tasks: HashSet<usize> = reused.iter().map(|(task, _)| *task).collect();
+        let mut rewrite = || {
+            let (mut spool, mut kept) = (BufWriter::new(SpooledTempFile::new(1 << 20)), 0);
+            for line in BufReader::new(File::open(path)?).split(b'\n').take_while(|_| rows > 0) {
+                let line = line?;
+                if serde_json::from_slice(&line).is_ok_and(|OfTask { task }| tasks.contains(&task))
+                {
+                    spool.write_all(&line).and_then(|()| spool.write_all(b"\n"))?;
+                    kept += 1;
+                }
+            }
+            file.set_len(0)?;
+            spool.rewind().and_then(|()| io::copy(spool.get_mut(), &mut *file)).map(|_| kept)
+        };
+        let kept = rewrite().map_err(|error| cannot_write(path, &error))?;
+        if kept < rows {
+            job.warn(LACKS_ROWS);
+        }
+        Ok(())
     }
 
     /// Whether anyone will see the next row. If not, its place and values need not be worked out.
@@ -143,6 +184,15 @@ impl AttemptRejects<'_> {
         let mut file = file.lock().unwrap_or_else(PoisonError::into_inner);
         let copied = spool.rewind().and_then(|()| io::copy(spool.get_mut(), &mut *file));
         copied.map(drop).map_err(|error| cannot_write(path, &error))
+    }
+
+    /// Counts an `earlier` attempt's rows in place of this one's `own`.
+    pub fn replace(self, own: u64, earlier: u64, job: &JobContext) {
+        if earlier > 0 && self.job.file.is_some() {
+            job.warn(LACKS_ROWS);
+        }
+        self.job.count(earlier);
+        self.withdraw(own);
     }
 
     /// Forgets the attempt's `rows`, which the next attempt will meet again.

@@ -35,6 +35,10 @@ impl Handlers {
         Ok(Self { stage, handlers })
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.handlers.is_empty()
+    }
+
     /// Runs the handlers in order. If one fails, so does the job, and the rest see that.
     pub fn run(&self, mut report: Report, file: &Job, job: &JobContext) -> Report {
         for (handler, on_failure) in &self.handlers {

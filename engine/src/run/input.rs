@@ -1,11 +1,15 @@
 //! The writer's end of a task: the channel, then conversion into the wanted types.
 
+use arrow::array::ArrayRef;
 use arrow::datatypes::SchemaRef;
+use serde::Serialize;
 
-use super::counters::Side;
 use super::task::Task;
+use crate::checksum::Checksum;
 use crate::convert::Converter;
-use crate::{Batch, JobContext, Rejection, Result};
+use crate::journal::{Counts, Record};
+use crate::tally::Side;
+use crate::{Batch, Error, Guarantee, JobContext, Rejection, Result};
 
 /// Where a [`crate::Writer`] gets the rows of its task.
 pub struct Input<'a> {
@@ -50,6 +54,9 @@ impl<'a> Input<'a> {
             self.task.reject_rows(Side::Writer, &batch, &rejections)?;
             let batch = Batch { records, origin: batch.origin }.without(&rejections)?;
             if batch.num_rows() > 0 {
+                if self.task.attempt.guarantee == Guarantee::AppendOnly {
+                    self.will_commit(false)?;
+                }
                 return Ok(Some(batch));
             }
         }
@@ -60,6 +67,46 @@ impl<'a> Input<'a> {
     pub fn reject(&self, batch: &Batch, rejections: Vec<Rejection>) -> Result<Batch> {
         self.task.reject_rows(Side::Writer, batch, &rejections)?;
         batch.without(&rejections)
+    }
+
+    /// Leaves a receipt for something that is about to be staged. If the process dies before the
+    /// task is done, the next run has the writer abort it.
+    pub fn will_stage(&self, receipt: &impl Serialize) -> Result<()> {
+        let (receipt, attempt) =
+            (serde_json::to_value(receipt).map_err(Error::new)?, &self.task.attempt);
+        attempt.record(|entry| Record::Staging { entry, attempt: attempt.id.clone(), receipt })
+    }
+
+    /// Must come before a transaction is committed. It `is_marked` if that also stores
+    /// [`Self::counts`] under [`JobContext::commit_key`], where a later attempt will look.
+    pub fn will_commit(&self, is_marked: bool) -> Result<()> {
+        self.task.attempt.start_committing(self.task.slice, is_marked)
+    }
+
+    /// What the task has done, as JSON without a single quote or a backslash.
+    pub fn counts(&self) -> Result<String> {
+        serde_json::to_string(&self.task.counts()).map_err(Error::new)
+    }
+
+    /// Ends the task as done by an earlier attempt, whose [`Self::counts`] these are.
+    pub fn adopt(&mut self, counts: &str) -> Result<()> {
+        let mut counts: Counts = serde_json::from_str(counts)
+            .map_err(|error| Error::new(error).at("an earlier commit's counts"))?;
+        counts.tally.committed = counts.tally.records().written;
+        self.task.attempt.state().adopted = Some(counts);
+        Ok(())
+    }
+
+    /// Whether the target will be verified, so that [`Self::expect`] must see every row.
+    pub fn is_verified(&self) -> bool {
+        self.task.attempt.state().checksum.is_some()
+    }
+
+    /// Says that the target should hold these rows, as its [`crate::ReadBack`] will give them.
+    pub fn expect(&self, columns: &[ArrayRef]) -> Result<()> {
+        let more = Checksum::of(columns)?;
+        self.task.attempt.state().checksum.iter_mut().for_each(|checksum| checksum.add(&more));
+        Ok(())
     }
 
     /// Says that `rows` more are in the target for good. From then on the task is repeated only if

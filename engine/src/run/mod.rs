@@ -2,8 +2,10 @@
 //!
 //! Everything that can be checked is checked before `prepare`, the first step that changes anything.
 
+mod attempt;
 mod budget;
 mod channel;
+mod commit;
 mod counters;
 mod dirty;
 mod handlers;
@@ -12,15 +14,19 @@ mod output;
 mod pipeline;
 mod plan;
 mod preview;
+mod recovery;
 mod retry;
 mod scheduler;
 mod task;
 mod throttle;
 mod transfer;
+mod verify;
 
+use std::collections::BTreeSet;
 use std::num::{NonZeroU64, NonZeroUsize};
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant, SystemTime};
 
 use budget::Budget;
@@ -33,12 +39,14 @@ pub use plan::{Plan, PlannedTask, TaskGroup};
 pub use preview::Preview;
 pub use task::Task;
 use tokio_util::sync::CancellationToken;
-use transfer::Transfer;
+use transfer::{Purpose, Transfer};
 
 use crate::convert::Conventions;
-use crate::job::settings::{Rate, Settings};
+use crate::job::settings::{ErrorLimit, Rate, Settings};
+use crate::journal::{Journal, Record, Tasks};
 use crate::{
-    ByteSize, Error, Job, JobContext, Registry, Report, Result, SplitAdvice, Stage, TaskLayout,
+    ByteSize, Error, Job, JobContext, Journaling, OpenJournal, Registry, Report, Result,
+    SplitAdvice, Stage, TaskLayout, mask_secrets,
 };
 
 /// What the caller can set from outside the job file.
@@ -53,18 +61,35 @@ pub struct Options {
     pub memory: Option<ByteSize>,
     /// A file that gets every dirty row, as JSON Lines.
     pub rejects: Option<PathBuf>,
+    /// Without one, a run that is killed cannot be resumed, and leaves what it has staged.
+    pub journal: Option<Journaling>,
+    /// Whether to compare the target with the source after the commit.
+    pub verify: bool,
     /// Stops the run from another thread.
     pub stop: Stop,
 }
 
-/// Stops a run: its tasks end, and what they staged is removed. A commit under way is finished.
+/// Stops a run. Its tasks end, but a commit under way is finished.
 #[derive(Clone, Debug, Default)]
-pub struct Stop(CancellationToken);
+pub struct Stop {
+    cancel: CancellationToken,
+    is_suspended: Arc<AtomicBool>,
+}
 
 impl Stop {
-    /// Asks the run to stop, and returns at once.
+    /// Asks the run to stop as if it had failed, and returns at once.
     pub fn request(&self) {
-        self.0.cancel();
+        self.cancel.cancel();
+    }
+
+    /// The same, but a run that has a journal keeps what its finished tasks have staged.
+    pub fn suspend(&self) {
+        self.is_suspended.store(true, Ordering::SeqCst);
+        self.request();
+    }
+
+    fn is_suspended(&self) -> bool {
+        self.is_suspended.load(Ordering::SeqCst)
     }
 }
 
@@ -80,6 +105,13 @@ pub trait Observer {
 
     /// The tasks are running.
     fn progress(&self, _report: &Report) {}
+
+    /// A task has failed, or all have ended. These are the counts, should the run get no further.
+    fn counted(&self, _report: &Report) {}
+
+    /// The run has ended. The journal goes only afterwards, so that a success is never forgotten
+    /// before it has been told.
+    fn ended(&self, _report: &Report) {}
 }
 
 /// Watches nothing.
@@ -96,6 +128,9 @@ pub struct Run {
     pipelines: Vec<Pipeline>,
     before: Handlers,
     after: Handlers,
+    journal: Journal,
+    open_remote_journal: Option<OpenJournal>,
+    has_left_debris: AtomicBool,
     started: Instant,
 }
 
@@ -108,7 +143,7 @@ impl Run {
             .map_err(|error| file.place("common.column").blame(error))?;
         let mut context = JobContext {
             conventions: Arc::new(conventions),
-            cancel: options.stop.0.child_token(),
+            cancel: options.stop.cancel.child_token(),
             warnings: file.warnings().clone(),
             ..JobContext::default()
         };
@@ -140,6 +175,11 @@ impl Run {
         }
         (context.channels, context.memory_per_channel) = (budget.channels, budget.plugin_memory);
         Ok(Self {
+            journal: Journal::in_memory(
+                pipelines.iter().map(|pipeline| pipeline.name.clone()).collect(),
+            ),
+            open_remote_journal: registry.open_journal,
+            has_left_debris: AtomicBool::new(false),
             file,
             settings,
             options,
@@ -155,13 +195,14 @@ impl Run {
 
     /// The dry run: checks the source, the transformers and the target. Changes nothing.
     pub fn check(mut self) -> Result<()> {
-        self.init().map(drop)
+        self.init_for_loading().map(drop)
     }
 
     /// Checks the job, and works out its tasks and what it would delete. Changes nothing.
     pub fn plan(mut self) -> Result<Plan> {
-        self.init()?;
-        let mut plan = self.split()?;
+        let flows = self.init_for_loading()?;
+        (0..flows.len()).try_for_each(|entry| self.split(entry, &flows[entry]))?;
+        let mut plan = self.recorded_plan();
         for pipeline in &self.pipelines {
             plan.removals.extend(pipeline.writer.removals(&self.context)?);
         }
@@ -170,82 +211,191 @@ impl Run {
 
     /// Runs the job to its end. The report says how that went.
     pub fn execute(mut self, observer: &dyn Observer) -> Report {
-        let mut report = Report::started_at(SystemTime::now() - self.started.elapsed());
+        let mut report = self.new_report();
         if self.settings.job.setting.dry_run {
             report.dry_run = true;
-            let outcome = self.init().map(drop);
-            return self.stamp(report.ended(outcome));
+            let outcome = self.init_for_loading().map(drop);
+            return self.end(report.ended(outcome), observer);
         }
-        let mut report = self.before.run(report, &self.file, &self.context);
+        if let Err(error) = self.open_journal() {
+            return self.end(report.ended(Err(error)), observer);
+        }
+        if !self.journal.history().is_handled {
+            report = self.before.run(report, &self.file, &self.context);
+        }
         if report.error.is_none() {
             let outcome = self.move_rows(&mut report, observer);
             report = report.ended(outcome);
         }
-        let report = self.after.run(self.stamp(report), &self.file, &self.context.uncancellable());
-        self.stamp(report)
+        let mut report =
+            self.after.run(self.stamp(report), &self.file, &self.context.uncancellable());
+        report.resumable =
+            report.error.is_some() && self.journal.is_stored() && self.is_journal_needed();
+        let report = self.end(report, observer);
+        if !report.resumable
+            && let Err(error) = self.journal.clear()
+        {
+            log::warn!("{}", error.message());
+        }
+        report
+    }
+
+    /// Compares the target with what the source gives now. Changes nothing, and runs no handler.
+    pub fn verify(mut self, observer: &dyn Observer) -> Report {
+        let mut report = self.new_report();
+        let outcome = self.init().and_then(|flows| {
+            self.check_verifiable()?;
+            let dirty = self.dirty_rows(ErrorLimit::default())?;
+            (0..flows.len()).try_for_each(|entry| self.split(entry, &flows[entry]))?;
+            let plan = self.recorded_plan();
+            observer.planned(&plan);
+            Transfer::new(&self, &flows, &plan, &dirty, Purpose::Verify)?
+                .execute(&mut report, observer)?;
+            self.compare(&flows, &mut report)
+        });
+        self.end(report.ended(outcome), observer)
     }
 
     fn move_rows(&mut self, report: &mut Report, observer: &dyn Observer) -> Result<()> {
-        let (limit, logged) =
-            (self.settings.job.setting.error_limit, self.settings.logged_dirty_rows);
-        let dirty = DirtyRows::new(limit, logged, self.options.rejects.as_deref())?;
-        let flows = self.init()?;
+        let dirty = self.dirty_rows(self.settings.job.setting.error_limit)?;
+        let is_sealed = self.journal.history().is_sealed();
+        let flows = match is_sealed {
+            false => self.init_for_loading()?,
+            true if self.options.verify => self.init()?,
+            // The source may be gone by now, and is not needed.
+            true => Vec::new(),
+        };
+        if self.options.verify {
+            self.check_verifiable()?;
+        }
+        if !is_sealed {
+            self.prepare_and_split(&flows)?;
+        }
+        let plan = self.recorded_plan();
+        observer.planned(&plan);
+
+        let purpose = if self.options.verify { Purpose::LoadAndVerify } else { Purpose::Load };
+        let transfer = Transfer::new(self, &flows, &plan, &dirty, purpose)?;
+        let moved = transfer.execute(report, observer);
+        // Another run would pass the same limits again.
+        let limits =
+            if moved.is_ok() { transfer.check_totals(report) } else { dirty.check_count() };
+        let can_go_on = limits.is_ok();
+        let outcome = moved.and(limits).and_then(|()| self.commit(report));
+        outcome.as_ref().err().into_iter().for_each(|error| self.abort(error, can_go_on));
+        report.records.committed = transfer.rows_in_target();
+        outcome?;
+        // `postSql` may change the rows.
+        if self.options.verify
+            && !self.journal.history().entries.iter().any(|entry| entry.is_posted)
+        {
+            self.compare(&flows, report)?;
+        }
+        self.post()
+    }
+
+    fn prepare_and_split(&self, flows: &[Flow]) -> Result<()> {
+        let mut unsplit = self.take_up_tasks(flows)?;
+        if !self.before.is_empty() && !self.journal.history().is_handled {
+            self.journal.record(Record::Handled)?;
+        }
+        let writes_rows = (0..flows.len()).any(|entry| !self.is_staged(entry));
+        if self.is_resumable() && writes_rows && !self.journal.history().is_marking {
+            self.journal.record(Record::Marking)?;
+        }
         // `preSql` may fill the source, so as in DataX it comes before the split, unless the split
         // can still show that the job is wrong.
-        let counts_tasks =
-            |pipeline: &Pipeline| matches!(pipeline.writer.layout(), TaskLayout::Exactly(_));
-        let early_plan =
-            self.pipelines.iter().any(counts_tasks).then(|| self.split()).transpose()?;
-        for pipeline in &self.pipelines {
+        let counts_tasks = |entry: &usize| {
+            matches!(self.pipelines[*entry].writer.layout(), TaskLayout::Exactly(_))
+        };
+        let early: BTreeSet<usize> = unsplit.extract_if(.., counts_tasks).collect();
+        early.into_iter().try_for_each(|entry| self.split(entry, &flows[entry]))?;
+        for (entry, pipeline) in self.pipelines.iter().enumerate() {
             log::info!("{}, in the time zone {}", pipeline.name, self.context.conventions.zone());
             self.context.check_cancelled()?;
-            pipeline.writer.prepare(&self.context)?;
+            if !self.journal.history().entries[entry].is_prepared {
+                pipeline.writer.prepare(&self.context_of(entry))?;
+                self.record_step(entry, Record::Prepared { entry })?;
+            }
+            if self.options.verify && !self.journal.history().entries[entry].has_rows() {
+                pipeline.writer.check_alone(&self.context)?;
+            }
         }
-        let plan = early_plan.map_or_else(|| self.split(), Ok)?;
-        observer.planned(&plan);
-        Transfer::new(self, &flows, &plan, &dirty).execute(report, observer)?;
-        for pipeline in &self.pipelines {
-            pipeline.writer.post(&self.context)?;
-            pipeline.reader.post(&self.context)?;
-        }
-        Ok(())
+        unsplit.into_iter().try_for_each(|entry| self.split(entry, &flows[entry]))
     }
 
     fn init(&mut self) -> Result<Vec<Flow>> {
         self.pipelines.iter_mut().map(|pipeline| pipeline.init(&self.context)).collect()
     }
 
-    fn split(&self) -> Result<Plan> {
+    fn init_for_loading(&mut self) -> Result<Vec<Flow>> {
+        let flows = self.init()?;
+        self.pipelines.iter().try_for_each(|pipeline| pipeline.writer.check_free(&self.context))?;
+        Ok(flows)
+    }
+
+    /// Cuts the source of one entry into tasks, and records them.
+    fn split(&self, entry: usize, flow: &Flow) -> Result<()> {
+        let pipeline = &self.pipelines[entry];
+        let layout = pipeline.writer.layout();
+        let auto_split = match layout {
+            TaskLayout::Free | TaskLayout::Single => true,
+            TaskLayout::Keyed => self.wanted_channels > 1,
+            TaskLayout::Exactly(_) => false,
+        };
+        let auto_split = auto_split && self.settings.job.setting.auto_split != Some(false);
+        let is_resumable = self.is_resumable();
+        let advice =
+            SplitAdvice { is_resumable, ..SplitAdvice::new(self.wanted_channels, auto_split) };
+        let mut splits = pipeline.reader.split(advice, &self.context)?;
+        splits.iter_mut().for_each(|split| split.label = mask_secrets(&split.label));
+        let splits = match layout {
+            TaskLayout::Single => vec![splits],
+            TaskLayout::Exactly(wanted) if wanted != splits.len() => {
+                let cause = format!(
+                    "the target has {wanted} tables, but the source {} tasks",
+                    splits.len()
+                );
+                return Err(Error::new(cause)
+                    .help("name one target table, or one for each task of the source"));
+            }
+            _ => splits.into_iter().map(|split| vec![split]).collect(),
+        };
+        self.journal.record(Record::Split {
+            entry,
+            tasks: Tasks { shape: flow.shape(&self.context), splits },
+        })
+    }
+
+    fn recorded_plan(&self) -> Plan {
         let mut tasks = Vec::new();
-        for (content, pipeline) in self.pipelines.iter().enumerate() {
-            let layout = pipeline.writer.layout();
-            let auto_split = match layout {
-                TaskLayout::Free | TaskLayout::Single => true,
-                TaskLayout::Keyed => self.wanted_channels > 1,
-                TaskLayout::Exactly(_) => false,
-            };
-            let auto_split = auto_split && self.settings.job.setting.auto_split != Some(false);
-            let advice = SplitAdvice::new(self.wanted_channels, auto_split);
-            let splits = pipeline.reader.split(advice, &self.context)?;
-            let slices: Vec<Vec<_>> = match layout {
-                TaskLayout::Single => vec![splits],
-                TaskLayout::Exactly(wanted) if wanted != splits.len() => {
-                    let cause = format!(
-                        "the target has {wanted} tables, but the source {} tasks",
-                        splits.len()
-                    );
-                    return Err(Error::new(cause)
-                        .help("name one target table, or one for each task of the source"));
-                }
-                _ => splits.into_iter().map(|split| vec![split]).collect(),
-            };
-            tasks.extend(slices.into_iter().enumerate().map(|(slice, splits)| PlannedTask {
-                content,
-                slice,
-                splits,
-            }));
+        for (content, entry) in self.journal.history().entries.iter().enumerate() {
+            let slices = entry.tasks.iter().flat_map(|tasks| tasks.splits.clone()).enumerate();
+            tasks.extend(slices.map(|(slice, splits)| PlannedTask { content, slice, splits }));
         }
-        Ok(Plan::new(tasks, self.budget.channels, self.settings.channels_per_group.get()))
+        Plan::new(tasks, self.budget.channels, self.settings.channels_per_group.get())
+    }
+
+    fn dirty_rows(&self, limit: ErrorLimit) -> Result<DirtyRows> {
+        let dirty = DirtyRows::new(
+            limit,
+            self.settings.logged_dirty_rows,
+            self.options.rejects.as_deref(),
+        )?;
+        if self.journal.history().entries.iter().all(|entry| entry.done.is_empty()) {
+            dirty.take_up(&[], &self.context)?;
+        }
+        Ok(dirty)
+    }
+
+    fn new_report(&self) -> Report {
+        Report::started_at(SystemTime::now() - self.started.elapsed())
+    }
+
+    fn end(&self, report: Report, observer: &dyn Observer) -> Report {
+        let report = self.stamp(report);
+        observer.ended(&report);
+        report
     }
 
     fn job_rate(&self) -> Rate {

@@ -4,9 +4,9 @@ use std::time::Instant;
 
 use arrow::datatypes::SchemaRef;
 
-use super::counters::Side;
 use super::task::Task;
 use super::throttle::Throttle;
+use crate::tally::Side;
 use crate::{Batch, DirtyRow, Error, JobContext, Rejection, Result, Transform};
 
 /// A transformer can make rows far wider, so it gets no more than these at once.

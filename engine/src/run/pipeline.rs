@@ -2,7 +2,7 @@
 
 use arrow::datatypes::SchemaRef;
 
-use crate::convert::Converter;
+use crate::convert::{Converter, type_name};
 use crate::job::Place;
 use crate::job::settings::Content;
 use crate::plugin::erased::{AnyReader, AnyTransformer, AnyWriter};
@@ -63,42 +63,84 @@ impl Pipeline {
 
     /// Checks both ends, and settles the types.
     pub fn init(&mut self, job: &JobContext) -> Result<Flow> {
-        self.settle(job, |writer, offered| writer.init(offered, job))
+        let Self { reader, transformers, writer, place, .. } = self;
+        let (delivered, transforms, wanted) =
+            settle(reader.as_mut(), transformers, job, |offered| writer.init(offered, job))?;
+        Flow::new(delivered, transforms, &wanted, job)
+            .map_err(|error| place.join("writer").blame(error))
     }
 
     /// Settles the types as if the writer took anything, and leaves it alone.
     pub fn init_without_writer(&mut self, job: &JobContext) -> Result<Flow> {
-        self.settle(job, |_, offered| Ok(Wants::all(offered, Want::Any)))
+        Flow::natural(self.reader.as_mut(), &self.transformers, |wants| wants, job)
     }
+}
 
-    /// The offer goes down through the transformers, and the writer's wishes come back up.
-    fn settle(
-        &mut self,
+impl Flow {
+    fn new(
+        delivered: SchemaRef,
+        transforms: Transforms,
+        wanted: &[Want],
         job: &JobContext,
-        ask: impl FnOnce(&mut dyn AnyWriter, &SchemaRef) -> Result<Wants>,
-    ) -> Result<Flow> {
-        let offered = self.reader.init(job)?;
-        let (mut transforms, mut schemas) = (Vec::new(), vec![offered.clone()]);
-        for transformer in &self.transformers {
-            let transform = transformer.compile(&schemas[transforms.len()], job)?;
-            schemas.push(transform.schema());
-            transforms.push(transform);
-        }
-        let wanted = ask(self.writer.as_mut(), &schemas[transforms.len()])?;
-
-        let mut columns = wanted.columns.clone();
-        for (transform, input) in transforms.iter_mut().zip(&schemas).rev() {
-            let output = std::mem::replace(&mut columns, vec![Want::Any; input.fields().len()]);
-            transform.negotiate(&output, &mut columns);
-        }
-        let ragged = wanted.ragged && transforms.is_empty();
-        let delivered = self.reader.negotiate(offered, &Wants { columns, ragged, ..wanted })?;
-        let transformed =
-            transforms.iter_mut().try_fold(delivered.clone(), |input, transform| {
-                transform.receive(&input).map(|()| transform.schema())
-            })?;
-        let converter = Converter::new(&transformed, &wanted.columns, job.conventions())
-            .map_err(|error| self.place.join("writer").blame(error))?;
-        Ok(Flow { delivered, transforms, converter })
+    ) -> Result<Self> {
+        let transformed = transforms.last().map_or(delivered.clone(), |last| last.schema());
+        Ok(Self {
+            delivered,
+            transforms,
+            converter: Converter::new(&transformed, wanted, job.conventions())?,
+        })
     }
+
+    /// Leaves every column in its natural type.
+    pub fn natural(
+        reader: &mut dyn AnyReader,
+        transformers: &[Box<dyn AnyTransformer>],
+        adjust: impl FnOnce(Wants) -> Wants,
+        job: &JobContext,
+    ) -> Result<Self> {
+        let ask = |offered: &SchemaRef| Ok(adjust(Wants::all(offered, Want::Any)));
+        let (delivered, transforms, wanted) = settle(reader, transformers, job, ask)?;
+        Self::new(delivered, transforms, &wanted, job)
+    }
+
+    /// What the rows of two runs must share for them to be one set.
+    pub fn shape(&self, job: &JobContext) -> String {
+        let fields = self.converter.schema().fields().iter();
+        let columns: Vec<_> = fields
+            .map(|field| format!("{} {}", field.name(), type_name(field.data_type())))
+            .collect();
+        format!("({}) in {}", columns.join(", "), job.conventions().zone())
+    }
+}
+
+type Transforms = Vec<Box<dyn Transform>>;
+
+/// The offer goes down through the transformers, and the writer's wishes come back up.
+fn settle(
+    reader: &mut dyn AnyReader,
+    transformers: &[Box<dyn AnyTransformer>],
+    job: &JobContext,
+    ask: impl FnOnce(&SchemaRef) -> Result<Wants>,
+) -> Result<(SchemaRef, Transforms, Vec<Want>)> {
+    let offered = reader.init(job)?;
+    let (mut transforms, mut schemas) = (Vec::new(), vec![offered.clone()]);
+    // A source without columns has no rows to transform.
+    for transformer in transformers.iter().filter(|_| !offered.fields().is_empty()) {
+        let transform = transformer.compile(&schemas[transforms.len()], job)?;
+        schemas.push(transform.schema());
+        transforms.push(transform);
+    }
+    let wanted = ask(&schemas[transforms.len()])?;
+
+    let mut columns = wanted.columns.clone();
+    for (transform, input) in transforms.iter_mut().zip(&schemas).rev() {
+        let output = std::mem::replace(&mut columns, vec![Want::Any; input.fields().len()]);
+        transform.negotiate(&output, &mut columns);
+    }
+    let ragged = wanted.ragged && transforms.is_empty();
+    let delivered = reader.negotiate(offered, &Wants { columns, ragged, ..wanted })?;
+    transforms.iter_mut().try_fold(delivered.clone(), |input, transform| {
+        transform.receive(&input).map(|()| transform.schema())
+    })?;
+    Ok((delivered, transforms, wanted.columns))
 }

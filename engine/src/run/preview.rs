@@ -3,13 +3,14 @@
 use arrow::datatypes::SchemaRef;
 
 use super::Run;
+use super::attempt::Attempt;
 use super::channel::Channel;
 use super::counters::Ledger;
 use super::dirty::DirtyRows;
 use super::task::Task;
-use super::throttle::{Limiter, Throttle};
+use super::throttle::Throttle;
 use crate::convert::row_texts;
-use crate::job::settings::{ErrorLimit, Rate};
+use crate::job::settings::ErrorLimit;
 use crate::{Input, Result, SplitAdvice};
 
 /// What one entry of `job.content` would hand to its writer.
@@ -27,7 +28,6 @@ impl Run {
     pub fn preview(mut self, count: usize) -> Result<Vec<Preview>> {
         let job = &self.context;
         let dirty = DirtyRows::new(ErrorLimit::default(), self.settings.logged_dirty_rows, None)?;
-        let unlimited = || Limiter::new(Rate::default());
         let mut previews = Vec::new();
         for pipeline in &mut self.pipelines {
             let flow = pipeline.init_without_writer(job)?;
@@ -56,11 +56,11 @@ impl Run {
                     ledger: &Ledger::default(),
                     dirty: dirty.attempt(),
                     channel: Channel::new(0),
+                    attempt: Attempt::unrecorded(),
                 };
-                let throttle = Throttle { job: &unlimited(), channel: unlimited() };
                 task.run(
                     &flow,
-                    throttle,
+                    Throttle::none(),
                     |output| pipeline.reader.read(&split.part, output),
                     take_rows,
                 )?;

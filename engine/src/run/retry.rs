@@ -3,8 +3,8 @@
 use std::sync::{PoisonError, RwLock};
 use std::time::Duration;
 
-use super::counters::Tally;
 use crate::job::settings::FailOver;
+use crate::tally::Tally;
 use crate::{Error, ErrorKind, Guarantee};
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(300);

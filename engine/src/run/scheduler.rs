@@ -12,12 +12,13 @@ use super::task::spawn;
 use super::{Plan, TaskGroup};
 use crate::{Error, ErrorKind, JobContext, Result};
 
-/// Gives each task's receipt, where it has one, and the error that stopped the others.
+/// Gives each task's result, where it has one, and the error that stopped the others.
+/// `show_progress` is called when it is due, and after each failure.
 pub(super) fn run_tasks<T: Send>(
     plan: &Plan,
     job: &JobContext,
     run_task: impl Fn(usize) -> Result<T> + Sync,
-    (interval, mut show_progress): (Duration, impl FnMut()),
+    (interval, mut show_progress): (Duration, impl FnMut(bool)),
 ) -> (Vec<Option<T>>, Result<()>) {
     let queues: Vec<Queue<'_>> = plan.groups.iter().map(Queue::new).collect();
     let next_task = |group: usize| {
@@ -56,10 +57,13 @@ pub(super) fn run_tasks<T: Send>(
         loop {
             match outcomes.recv_timeout(due.saturating_duration_since(Instant::now())) {
                 Ok((task, Ok(receipt))) => receipts[task] = Some(receipt),
-                Ok((_, Err(error))) => fail(error),
+                Ok((_, Err(error))) => {
+                    fail(error);
+                    show_progress(false);
+                }
                 Err(RecvTimeoutError::Disconnected) => break,
                 Err(RecvTimeoutError::Timeout) => {
-                    show_progress();
+                    show_progress(true);
                     due = Instant::now() + interval;
                 }
             }

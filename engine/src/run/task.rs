@@ -2,13 +2,16 @@
 
 use std::thread;
 
+use super::attempt::Attempt;
 use super::channel::Channel;
-use super::counters::{Ledger, Side};
+use super::counters::Ledger;
 use super::dirty::AttemptRejects;
 use super::pipeline::Flow;
 use super::throttle::Throttle;
 use super::{Input, Output};
 use crate::convert::row_texts;
+use crate::journal::Counts;
+use crate::tally::Side;
 use crate::{Batch, DirtyRow, Error, ErrorKind, JobContext, Rejection, Result};
 
 /// The task that a reader or a writer is working on.
@@ -19,6 +22,7 @@ pub struct Task<'a> {
     pub(super) ledger: &'a Ledger,
     pub(super) dirty: AttemptRejects<'a>,
     pub(super) channel: Channel,
+    pub(super) attempt: Attempt<'a>,
 }
 
 impl Task<'_> {
@@ -40,6 +44,10 @@ impl Task<'_> {
     /// Counts `count` occurrences of a warning, which is logged once for the whole job.
     pub fn warn(&self, message: impl Into<String>, count: u64) {
         self.job.warnings.add(message.into(), count);
+    }
+
+    pub(super) fn counts(&self) -> Counts {
+        Counts { tally: *self.ledger.tally(), checksum: self.attempt.state().checksum.clone() }
     }
 
     /// Runs both sides to their end. Neither outlives the other's failure.
@@ -67,6 +75,7 @@ impl Task<'_> {
             self.channel.break_off();
             let read = reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
             match (read, written) {
+                (_, Ok(receipt)) if self.attempt.state().adopted.is_some() => Ok(receipt),
                 // A side that was cut off by the other's failure has nothing to add to it.
                 (Err(error), _) if error.kind() != ErrorKind::Cancelled => Err(error),
                 (_, Ok(_)) if !input.exhausted => {

@@ -1,7 +1,7 @@
 //! Holds readers to the job's rate, and to the rate of one channel.
 
 use std::num::NonZeroU64;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{LazyLock, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use crate::job::settings::Rate;
@@ -50,6 +50,11 @@ pub(crate) struct Throttle<'a> {
 }
 
 impl Throttle<'_> {
+    pub fn none() -> Self {
+        static UNLIMITED: LazyLock<Limiter> = LazyLock::new(|| Limiter::new(Rate::default()));
+        Self { job: &UNLIMITED, channel: Limiter::new(Rate::default()) }
+    }
+
     /// How many rows of a batch to send at once, so that a slow job still flows evenly.
     pub fn rows_per_step(&self, rows: usize, bytes: usize) -> usize {
         let cost = self.job.cost(rows, bytes).max(self.channel.cost(rows, bytes));

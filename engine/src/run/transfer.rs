@@ -1,11 +1,12 @@
-//! The part of a run that moves rows: the tasks, then the commit or the abort.
+//! The part of a run that moves rows: its tasks, with their attempts and their counters.
 
-use std::sync::{OnceLock, RwLock};
+use std::sync::RwLock;
 
 use serde_json::Value as Json;
 
+use super::attempt::Attempt;
 use super::channel::Channel;
-use super::counters::{Ledger, Tally};
+use super::counters::Ledger;
 use super::dirty::DirtyRows;
 use super::pipeline::{Flow, Pipeline};
 use super::retry::Retry;
@@ -13,90 +14,113 @@ use super::scheduler::run_tasks;
 use super::task::Task;
 use super::throttle::{Limiter, Throttle};
 use super::{Observer, Plan, PlannedTask, Run};
-use crate::{Error, Guarantee, Report, Result, mask_secrets};
+use crate::journal::{Done, Record};
+use crate::tally::Tally;
+use crate::{Error, ErrorKind, Guarantee, Input, JobContext, Report, Result, mask_secrets};
+
+/// What the tasks do with their rows.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Purpose {
+    Load,
+    LoadAndVerify,
+    /// They only take the source's checksums.
+    Verify,
+}
 
 pub(super) struct Transfer<'a> {
     run: &'a Run,
     flows: &'a [Flow],
     plan: &'a Plan,
     dirty: &'a DirtyRows,
+    purpose: Purpose,
+    /// One for each entry of `job.content`.
+    contexts: Vec<JobContext>,
     limiter: Limiter,
     ledgers: Vec<Ledger>,
     turns: RwLock<()>,
-    rejects_error: OnceLock<Error>,
 }
 
 impl<'a> Transfer<'a> {
-    pub fn new(run: &'a Run, flows: &'a [Flow], plan: &'a Plan, dirty: &'a DirtyRows) -> Self {
-        let ledgers = plan.tasks.iter().map(|_| Ledger::default()).collect();
-        let (limiter, turns, rejects_error) =
-            (Limiter::new(run.job_rate()), RwLock::default(), OnceLock::new());
-        Self { run, flows, plan, dirty, limiter, ledgers, turns, rejects_error }
+    /// Tasks that the journal has as done start with their counters, and do not run.
+    pub fn new(
+        run: &'a Run,
+        flows: &'a [Flow],
+        plan: &'a Plan,
+        dirty: &'a DirtyRows,
+        purpose: Purpose,
+    ) -> Result<Self> {
+        let ledgers: Vec<Ledger> = plan.tasks.iter().map(|_| Ledger::default()).collect();
+        let mut reused = Vec::new();
+        for (id, (task, ledger)) in plan.tasks.iter().zip(&ledgers).enumerate() {
+            if let Some(done) = run.journal.history().entries[task.content].done.get(&task.slice) {
+                *ledger.tally() = Tally { reused: 1, ..done.counts.tally };
+                ledger.messages().clone_from(&done.messages);
+                reused.push((id, done.counts.tally.records().dirty));
+            }
+        }
+        dirty.take_up(&reused, &run.context)?;
+        let contexts = (0..run.pipelines.len()).map(|entry| run.context_of(entry)).collect();
+        let (limiter, turns) = (Limiter::new(run.job_rate()), RwLock::default());
+        Ok(Self { run, flows, plan, dirty, purpose, contexts, limiter, ledgers, turns })
     }
 
-    /// Moves the rows and commits them, or else removes what was staged. Fills in `report`.
+    /// Runs the tasks that are left. Fills in `report`.
     pub fn execute(&self, report: &mut Report, observer: &dyn Observer) -> Result<()> {
         (report.task_groups, report.channels) = (self.plan.groups.len(), self.plan.channels());
         let interval = observer.interval().unwrap_or(self.run.settings.report_interval);
-        let show_progress = || {
+        let show = |is_due: bool| {
             self.measure(report);
-            observer.progress(report);
+            if is_due { observer.progress(report) } else { observer.counted(report) }
         };
-        let job = &self.run.context;
-        let (receipts, outcome) =
-            run_tasks(self.plan, job, |id| self.run_task(id), (interval, show_progress));
+        let (_, outcome) =
+            run_tasks(self.plan, &self.run.context, |id| self.run_task(id), (interval, show));
         self.run.pipelines.iter().for_each(|pipeline| pipeline.reader.close());
         self.measure(report);
-        self.collect_messages(report);
-
-        let mut by_pipeline: Vec<Vec<Json>> = vec![Vec::new(); self.flows.len()];
-        for (task, receipt) in self.plan.tasks.iter().zip(receipts) {
-            by_pipeline[task.content].extend(receipt);
+        for (key, message) in self.ledgers.iter().flat_map(|ledger| ledger.messages().clone()) {
+            report.messages.entry(key).or_default().push(message);
         }
-        let mut committed = 0;
-        let flushed = self.rejects_error.get().cloned().map_or(Ok(()), Err);
-        let outcome = (outcome.and(flushed))
-            .and_then(|()| self.check_totals(report))
-            .and_then(|()| self.commit(&by_pipeline, &mut committed, report));
-        for (pipeline, receipts) in self.run.pipelines.iter().zip(&by_pipeline).skip(committed) {
-            if let Err(error) = pipeline.writer.abort(receipts, &job.uncancellable()) {
-                job.warn(format!("could not remove staged data: {}", error.message()));
-            }
-        }
-        report.records.committed = self.rows_in_target(committed);
+        observer.counted(report);
         outcome
     }
 
     /// Runs a task, again if it meets a passing fault and the writer makes that safe.
-    fn run_task(&self, id: usize) -> Result<Json> {
-        let (job, ledger) = (&self.run.context, &self.ledgers[id]);
-        let guarantee = self.run.pipelines[self.plan.tasks[id].content].writer.guarantee();
+    fn run_task(&self, id: usize) -> Result<()> {
+        let (PlannedTask { content: entry, slice, .. }, ledger) =
+            (self.plan.tasks[id].clone(), &self.ledgers[id]);
+        if ledger.tally().finished == 1 {
+            return Ok(());
+        }
+        let (job, journal) = (&self.contexts[entry], &self.run.journal);
+        let guarantee = match self.purpose {
+            Purpose::Verify => Guarantee::Idempotent,
+            _ => self.run.pipelines[entry].writer.guarantee(),
+        };
         let mut retry = Retry::new(self.run.settings.fail_over);
         loop {
+            let attempt = Attempt::new(journal, entry, guarantee, self.purpose != Purpose::Load);
             let channel = Channel::new(self.run.budget.channel_capacity);
-            let (slice, dirty) = (self.plan.tasks[id].slice, self.dirty.attempt());
-            let task = Task { id, slice, job, ledger, dirty, channel };
-            let outcome = retry.in_turn(&self.turns, || self.attempt(&task));
+            let task =
+                Task { id, slice, job, ledger, dirty: self.dirty.attempt(), channel, attempt };
+            let error = match retry.in_turn(&self.turns, || self.attempt(&task)) {
+                Ok(receipt) => return self.finish(task, receipt),
+                Err(error) => error,
+            };
             let tally = *ledger.tally();
-            match outcome
-                .as_ref()
-                .err()
-                .and_then(|error| Some((error, retry.after(error, guarantee, &tally)?)))
-            {
-                Some((error, pause)) => {
-                    job.warn(format!("task {id} runs again: {}", error.message()));
-                    task.dirty.withdraw(tally.records().dirty);
-                    *ledger.tally() = Tally { retried: 1, ..Tally::default() };
-                    ledger.messages().clear();
-                    job.sleep(pause)?;
+            let Some(pause) = retry.after(&error, guarantee, &tally) else {
+                // A commit that was sent is waited for, so a task that was stopped has sent none.
+                if error.kind() == ErrorKind::Cancelled
+                    && tally.committed == 0
+                    && task.attempt.is_sure_rollback()
+                {
+                    journal.record(Record::RolledBack { entry, slice })?;
                 }
-                None => {
-                    ledger.tally().finished = outcome.is_ok().into();
-                    // A receipt must reach the caller, who commits it or aborts it.
-                    task.dirty.keep().unwrap_or_else(|error| drop(self.rejects_error.set(error)));
-                    return outcome;
-                }
-            }
+                return task.dirty.keep().and(Err(error));
+            };
+            job.warn(format!("task {id} runs again: {}", error.message()));
+            task.dirty.withdraw(tally.records().dirty);
+            *ledger.tally() = Tally { retried: 1, ..Tally::default() };
+            ledger.messages().clear();
+            job.sleep(pause)?;
         }
     }
 
@@ -106,15 +130,48 @@ impl<'a> Transfer<'a> {
         let Pipeline { reader, writer, .. } = &self.run.pipelines[planned.content];
         let throttle =
             Throttle { job: &self.limiter, channel: Limiter::new(self.run.settings.channel_rate) };
+        let write = |input: &mut Input<'_>| match self.purpose {
+            Purpose::Verify => writer.rehearse(input).map(Json::from),
+            _ => writer.write(input),
+        };
         task.run(
             &self.flows[planned.content],
             throttle,
             |output| planned.splits.iter().try_for_each(|split| reader.read(&split.part, output)),
-            |input| writer.write(input),
+            write,
         )
     }
 
-    fn check_totals(&self, report: &Report) -> Result<()> {
+    /// The receipt reaches the history whatever fails here, so that it is committed or aborted.
+    fn finish(&self, task: Task<'_>, receipt: Json) -> Result<()> {
+        let own = *task.ledger.tally();
+        let adopted = task.attempt.take_adopted();
+        let mut counts = adopted.clone().unwrap_or_else(|| task.counts());
+        counts.tally = Tally {
+            finished: 1,
+            retried: own.retried,
+            reused: u64::from(adopted.is_some() && own.retried == 0),
+            ..counts.tally
+        };
+        *task.ledger.tally() = counts.tally;
+        task.ledger.messages().iter_mut().for_each(|(_, message)| *message = mask_secrets(message));
+        let messages = task.ledger.messages().clone();
+        let done = Done { attempt: task.attempt.id.clone(), receipt, counts, messages };
+        let kept = match adopted {
+            Some(earlier) => {
+                task.dirty.replace(own.records().dirty, earlier.tally.records().dirty, task.job);
+                Ok(())
+            }
+            None => task.dirty.keep(),
+        };
+        let record =
+            Record::Done { entry: self.plan.tasks[task.id].content, slice: task.slice, task: done };
+        self.run.journal.record(record).and(kept)
+    }
+
+    /// Fails if the job as a whole has too many dirty rows, or too few others.
+    pub fn check_totals(&self, report: &Report) -> Result<()> {
+        self.dirty.check_count()?;
         self.dirty.check_share(report.records)?;
         let (written, least) = (report.records.written, self.run.settings.job.setting.min_records);
         if written < least {
@@ -126,32 +183,17 @@ impl<'a> Transfer<'a> {
         Ok(())
     }
 
-    /// Counts the pipelines that have `committed`. A signal waits for it: half a commit is worse
-    /// than either end of one.
-    fn commit(
-        &self,
-        receipts: &[Vec<Json>],
-        committed: &mut usize,
-        report: &mut Report,
-    ) -> Result<()> {
-        let job = self.run.context.uncancellable();
-        let writers = || self.run.pipelines.iter().map(|pipeline| &pipeline.writer);
-        let sealed = writers().zip(receipts).map(|(writer, receipts)| writer.seal(receipts, &job));
-        for (writer, commit) in writers().zip(sealed.collect::<Result<Vec<_>>>()?) {
-            let published = writer.commit(&commit, &job)?;
-            report.files.extend(published.files);
-            report.partitions.extend(published.partitions);
-            *committed += 1;
-        }
-        Ok(())
-    }
-
-    fn rows_in_target(&self, committed_pipelines: usize) -> u64 {
+    pub fn rows_in_target(&self) -> u64 {
+        let history = self.run.journal.history();
         let landed = self.plan.tasks.iter().zip(&self.ledgers).map(|(task, ledger)| {
-            let staged = self.run.pipelines[task.content].writer.guarantee() == Guarantee::Staged;
+            let is_unseen = self.run.is_staged(task.content)
+                && history.entries[task.content].published.is_none();
             let tally = ledger.tally();
-            let visible = tally.finished == 1 && (!staged || task.content < committed_pipelines);
-            if visible { tally.records().written } else { tally.committed }
+            if tally.finished == 1 && !is_unseen {
+                tally.records().written
+            } else {
+                tally.committed
+            }
         });
         landed.sum()
     }
@@ -163,7 +205,8 @@ impl<'a> Transfer<'a> {
         report.records = total.records();
         report.bytes = total.received_bytes;
         (report.tasks.total, report.tasks.finished) = (tallies.len(), total.finished as usize);
-        report.tasks.retried = total.retried as usize;
+        (report.tasks.retried, report.tasks.reused) =
+            (total.retried as usize, total.reused as usize);
         report.elapsed_seconds = elapsed.as_secs_f64();
         report.progress = self.progress(&tallies);
         report.bottleneck = total.bottleneck();
@@ -186,13 +229,5 @@ impl<'a> Transfer<'a> {
             };
         }
         if all > 0.0 { done / all } else { 1.0 }
-    }
-
-    fn collect_messages(&self, report: &mut Report) {
-        for ledger in &self.ledgers {
-            for (key, message) in ledger.messages().drain(..) {
-                report.messages.entry(key).or_default().push(mask_secrets(&message));
-            }
-        }
     }
 }

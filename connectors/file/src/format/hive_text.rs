@@ -7,7 +7,7 @@ use datax_arrow_engine::{JobContext, Result, Want, Wants};
 
 use super::output::OutputColumns;
 use super::text_writer::{TextOptions, TextWriter};
-use super::{Encoder, WriteFormat};
+use super::{Encoder, ReadFormat, WriteFormat};
 
 pub(crate) struct HiveText {
     text: TextWriter,
@@ -50,5 +50,9 @@ impl WriteFormat for HiveText {
         job: &JobContext,
     ) -> Result<Box<dyn Encoder + 'a>> {
         self.text.encoder(schema, sink, job)
+    }
+
+    fn read_back(&self, job: &JobContext) -> Result<Box<dyn ReadFormat>> {
+        self.text.read_back(job)
     }
 }

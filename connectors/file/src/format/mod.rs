@@ -20,6 +20,7 @@ pub(crate) mod text_writer;
 use std::io::Write;
 use std::ops::Range;
 
+use arrow::array::ArrayRef;
 use arrow::datatypes::SchemaRef;
 use datax_arrow_engine::{Batch, Error, Input, JobContext, Result, Wants};
 use serde::{Deserialize, Serialize};
@@ -127,12 +128,16 @@ pub(crate) trait WriteFormat: Send + Sync {
         sink: &'a mut (dyn Write + Send),
         job: &JobContext,
     ) -> Result<Box<dyn Encoder + 'a>>;
+
+    /// The format that reads its files' rows as [`Encoder::write`] gives them.
+    fn read_back(&self, job: &JobContext) -> Result<Box<dyn ReadFormat>>;
 }
 
 /// Writes one file.
 pub(crate) trait Encoder {
-    /// Adds rows, and tells how many: those that the format cannot hold go to [`Input::reject`].
-    fn write(&mut self, batch: &Batch, input: &Input<'_>) -> Result<usize>;
+    /// Adds rows, and gives their columns as the file holds them. Rows that the format cannot hold
+    /// go to [`Input::reject`].
+    fn write(&mut self, batch: &Batch, input: &Input<'_>) -> Result<Vec<ArrayRef>>;
 
     /// About how large the file would be if it ended now.
     fn size(&self) -> u64;

@@ -8,10 +8,11 @@ mod warehouse;
 
 use datax_arrow_engine::Registry;
 
-/// Adds the file readers and writers.
+/// Adds the file readers and writers, and journals on their stores.
 pub fn register(registry: &mut Registry) {
     by_format::register(registry);
     hdfs::register(registry);
     buckets::register(registry);
     ftp::register(registry);
+    registry.remote_journals(crate::journal::open);
 }

@@ -3,15 +3,14 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use datax_arrow_engine::{Error, JobContext, Result, Secret, suggest};
-use percent_encoding::percent_decode_str;
-use url::Url;
+use datax_arrow_engine::{Error, JobContext, Result, suggest};
 
 use super::ftp::Ftp;
 use super::hdfs::Hdfs;
 use super::local::LocalStore;
 use super::objects::{Cloud, Objects};
 use super::remote::RemoteStore;
+use super::server::Server;
 use super::sftp::Sftp;
 use super::{Storage, Store};
 
@@ -55,7 +54,10 @@ impl<'a> Stores<'a> {
                 true => {
                     Err(Error::new("the path is empty").help("write `.` for the current folder"))
                 }
-                false => Ok(Address { store: Arc::new(LocalStore), path: rest.to_owned() }),
+                false => {
+                    self.job.uses_path(rest);
+                    Ok(Address { store: Arc::new(LocalStore), path: rest.to_owned() })
+                }
             };
         }
         let (authority, path) = rest.split_once('/').unwrap_or((rest, ""));
@@ -97,34 +99,6 @@ impl<'a> Stores<'a> {
             _ => Err(Error::new(format!("there is no store for `{scheme}://`"))
                 .help(suggest(scheme, SCHEMES))),
         }
-    }
-}
-
-/// Where an FTP or SFTP server listens.
-pub(super) struct Server {
-    pub host: String,
-    pub port: Option<u16>,
-}
-
-impl Server {
-    /// Also gives `storage` with the login that `authority` carries.
-    fn parse(authority: &str, storage: &Storage) -> Result<(Self, Storage)> {
-        let invalid = || {
-            Error::new("the URL has no valid host and port")
-                .help("write it as `sftp://user@host:22/folder`, and `/` in a password as `%2F`")
-        };
-        let url = Url::parse(&format!("server://{authority}")).map_err(|_| invalid())?;
-        let host = url.host_str().filter(|_| url.path().is_empty() && url.query().is_none());
-        let host = host.ok_or_else(invalid)?.trim_matches(['[', ']']).to_owned();
-        let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
-        let mut storage = storage.clone();
-        if !url.username().is_empty() {
-            storage.username = Some(decoded(url.username()));
-        }
-        if let Some(password) = url.password() {
-            storage.password = Some(Secret::new(decoded(password)));
-        }
-        Ok((Self { host, port: url.port() }, storage))
     }
 }
 

@@ -13,9 +13,9 @@ use suppaftp::{FtpError, FtpResult, Mode};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-use super::address::Server;
 use super::remote::{Chunks, Delivery, Download, within};
 use super::renaming::FileSystem;
+use super::server::Server;
 use super::storage::{given, given_secret};
 use super::{Entry, Storage, join, split_path};
 

@@ -10,7 +10,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
-use datax_arrow_engine::{Error, JobContext, Result};
+use datax_arrow_engine::{Error, JobContext, Result, fail_point};
 
 use super::{Entry, Fetch, Staged, Staging, Store, became_shorter, hidden_path, join, split_path};
 
@@ -89,8 +89,12 @@ impl Store for LocalStore {
     fn stage(&self, root: &str, path: &str) -> Result<Box<dyn Staging>> {
         fs::create_dir_all(root).map_err(failed("create", root))?;
         let staged = Staged::new(path, hidden_path(root, path));
-        let file = File::create_new(&staged.handle).map_err(failed("create", path))?;
-        Ok(Box::new(HiddenFile { file, staged, written_back: 0, finished: false }))
+        Ok(Box::new(HiddenFile { file: None, staged, written_back: 0, finished: false }))
+    }
+
+    fn put(&self, path: &str, bytes: &[u8]) -> Result<()> {
+        let written = fs::create_dir_all(split_path(path).0).and_then(|()| fs::write(path, bytes));
+        written.map_err(failed("write", path))
     }
 
     fn publish(&self, files: &[Staged]) -> Result<()> {
@@ -108,6 +112,7 @@ impl Store for LocalStore {
                         && self.stat(path)?.is_some_and(|found| file.is_published_as(&found)) => {}
                 renamed => renamed.map_err(failed("publish", path))?,
             }
+            fail_point("published-file");
         }
         changed.into_iter().filter_map(Path::to_str).try_for_each(|folder| {
             let synced = File::open(or_here(folder)).and_then(|folder| folder.sync_all());
@@ -159,18 +164,30 @@ impl Read for Part {
 }
 
 struct HiddenFile {
-    file: File,
+    /// Made on first use, by when the journal knows its name.
+    file: Option<File>,
     staged: Staged,
     written_back: u64,
     finished: bool,
 }
 
+impl HiddenFile {
+    fn file(&mut self) -> Result<&File> {
+        let Staged { handle, path, .. } = &self.staged;
+        Ok(match &mut self.file {
+            Some(file) => file,
+            none => none.insert(File::create_new(handle).map_err(failed("create", path))?),
+        })
+    }
+}
+
 impl Write for HiddenFile {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let count = self.file.write(bytes).map_err(failed("write", &self.staged.path))?;
+        let count = self.file()?.write(bytes).map_err(failed("write", &self.staged.path))?;
         self.staged.size += count as u64;
         if self.staged.size - self.written_back >= WRITE_BACK_STEP {
-            start_write_back(&self.file, self.written_back..self.staged.size);
+            let fresh = self.written_back..self.staged.size;
+            start_write_back(self.file()?, fresh);
             self.written_back = self.staged.size;
         }
         Ok(count)
@@ -182,8 +199,12 @@ impl Write for HiddenFile {
 }
 
 impl Staging for HiddenFile {
+    fn staged(&self) -> &Staged {
+        &self.staged
+    }
+
     fn finish(mut self: Box<Self>) -> Result<Staged> {
-        self.file.sync_data().map_err(failed("write", &self.staged.path))?;
+        self.file()?.sync_data().map_err(failed("write", &self.staged.path))?;
         self.finished = true;
         Ok(self.staged.clone())
     }

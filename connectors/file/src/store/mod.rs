@@ -13,6 +13,7 @@ mod local;
 mod objects;
 mod remote;
 mod renaming;
+mod server;
 mod sftp;
 mod storage;
 
@@ -70,6 +71,9 @@ pub(crate) trait Store: Send + Sync {
     /// Starts a file that will be published as `path`. Until then only `root`, a folder above it,
     /// is made.
     fn stage(&self, root: &str, path: &str) -> Result<Box<dyn Staging>>;
+
+    /// Writes a small file where it belongs. A crash may leave only its start.
+    fn put(&self, path: &str, bytes: &[u8]) -> Result<()>;
 
     /// Makes staged files visible, durably. Those that are already published are skipped.
     fn publish(&self, files: &[Staged]) -> Result<()>;
@@ -138,6 +142,9 @@ impl Entry {
 
 /// A file that is being written. Dropped before `finish`, it leaves nothing behind.
 pub(crate) trait Staging: Write + Send {
+    /// Enough to discard the file by, should this process die.
+    fn staged(&self) -> &Staged;
+
     /// Makes the content durable, still out of sight.
     fn finish(self: Box<Self>) -> Result<Staged>;
 }
@@ -163,7 +170,7 @@ impl Staged {
     }
 
     /// Whether `entry`, found at its path, is this file after an earlier try to publish it.
-    fn is_published_as(&self, entry: &Entry) -> bool {
+    pub fn is_published_as(&self, entry: &Entry) -> bool {
         entry.size == self.size && self.replaces.as_ref() != Some(&entry.version)
     }
 }

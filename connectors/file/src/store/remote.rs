@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::{Buf, Bytes};
-use datax_arrow_engine::{Error, JobContext, Result};
+use datax_arrow_engine::{Error, JobContext, Result, fail_point};
 use futures_util::{StreamExt, stream};
 use tokio::sync::{Semaphore, mpsc};
 use tokio::task::JoinHandle;
@@ -56,6 +56,8 @@ pub(super) trait Upload: Download {
 
     /// Stores the chunks, holding about `memory` bytes of them, and gives the [`Staged::parts`].
     fn upload(&self, file: &Staged, chunks: Chunks, memory: usize) -> impl Reply<Vec<String>>;
+
+    fn put(&self, path: &str, bytes: Bytes) -> impl Reply<()>;
 
     fn publish(&self, file: &Staged) -> impl Reply<()>;
 
@@ -223,8 +225,16 @@ impl<C: Upload> Store for RemoteStore<C> {
         Ok(Box::new(Outgoing { store, staged, chunk: Vec::new(), upload: None, finished: false }))
     }
 
+    fn put(&self, path: &str, bytes: &[u8]) -> Result<()> {
+        let put = self.shared.client.put(path, Bytes::copy_from_slice(bytes));
+        self.job.block_on(put)?.map_err(self.shared.failed("write", path))
+    }
+
     fn publish(&self, files: &[Staged]) -> Result<()> {
-        self.each("publish", files, |file| &file.path, C::publish).map(drop)
+        let publish = async |client: &C, file| {
+            client.publish(file).await.inspect(|()| fail_point("published-file"))
+        };
+        self.each("publish", files, |file| &file.path, publish).map(drop)
     }
 
     fn discard(&self, files: &[Staged]) -> Result<()> {
@@ -352,6 +362,10 @@ impl<C: Upload> Write for Outgoing<C> {
 }
 
 impl<C: Upload> Staging for Outgoing<C> {
+    fn staged(&self) -> &Staged {
+        &self.staged
+    }
+
     fn finish(mut self: Box<Self>) -> Result<Staged> {
         self.send_chunk()?;
         self.staged.parts = self.end()?;

@@ -1,6 +1,7 @@
 //! Staging on a remote file system: under a hidden name, which a rename then replaces.
 
-use datax_arrow_engine::{ErrorKind, Result};
+use bytes::Bytes;
+use datax_arrow_engine::{Error, ErrorKind, Result};
 
 use super::remote::{Chunks, Download, Reply, Upload};
 use super::{Entry, Staged, hidden_path, split_path};
@@ -30,6 +31,14 @@ impl<F: FileSystem> Upload for F {
     async fn upload(&self, file: &Staged, chunks: Chunks, _: usize) -> Result<Vec<String>> {
         self.create(&file.handle, chunks).await?;
         Ok(Vec::new())
+    }
+
+    async fn put(&self, path: &str, bytes: Bytes) -> Result<()> {
+        let (sender, chunks) = tokio::sync::mpsc::channel(1);
+        sender.send(bytes).await.map_err(Error::new)?;
+        drop(sender);
+        make_folders(self, split_path(path).0).await?;
+        self.create(path, chunks).await
     }
 
     async fn publish(&self, file: &Staged) -> Result<()> {

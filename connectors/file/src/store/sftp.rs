@@ -17,9 +17,9 @@ use russh_sftp::protocol::StatusCode;
 use tokio::io::{AsyncReadExt, AsyncSeekExt, AsyncWriteExt};
 use tokio::sync::Mutex;
 
-use super::address::Server;
 use super::remote::{Chunks, Delivery, Download, within};
 use super::renaming::FileSystem;
+use super::server::Server;
 use super::storage::{given, given_secret};
 use super::{Entry, Storage, join};
 

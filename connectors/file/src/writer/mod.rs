@@ -5,14 +5,15 @@
 //! for a moment a reader may see both. But a job that fails before it leaves the old files alone.
 
 mod target;
+mod verify;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, SchemaRef};
 use datax_arrow_engine::{
-    Batch, Guarantee, Input, JobContext, Published, PublishedFile, Result, TaskLayout, Want, Wants,
-    Writer,
+    Batch, Guarantee, Input, JobContext, Published, PublishedFile, Result, TaskLayout, Verifier,
+    Want, Wants, Writer, fail_point,
 };
 use serde::{Deserialize, Serialize};
 
@@ -26,6 +27,8 @@ pub(crate) struct FileWriter {
     folder: Address,
     format: Box<dyn WriteFormat>,
     partitioning: Partitioning,
+    /// Of the columns in the files, and then of those in the folders.
+    names: Vec<String>,
 }
 
 #[derive(Deserialize, Serialize)]
@@ -50,7 +53,13 @@ impl FileWriter {
         target.check()?;
         let folder = Stores::new(&target.storage, job).address(&target.folder);
         let folder = folder.map_err(|error| error.key(target.key))?;
-        Ok(Self { target, folder, format, partitioning: Partitioning::default() })
+        Ok(Self {
+            target,
+            folder,
+            format,
+            partitioning: Partitioning::default(),
+            names: Vec::new(),
+        })
     }
 }
 
@@ -62,14 +71,25 @@ impl Writer for FileWriter {
         self.folder = self.folder.for_job(job);
         let Address { store, path } = &self.folder;
         store.check_writable(path).map_err(|error| error.key(self.target.key))?;
-        if self.target.layout.write_mode == WriteMode::NonConflict || self.target.layout.single_file
-        {
+        let (fields, listed) = (offered.fields(), self.format.listed_names());
+        // A list of another length describes only the columns of the files.
+        let lists_all = listed.len() == fields.len();
+        let name = |index: usize| {
+            lists_all.then(|| listed[index]).flatten().unwrap_or(fields[index].name())
+        };
+        self.names = (0..fields.len()).map(name).map(str::to_owned).collect();
+        match self.target.layout.partition_by.is_empty() || fields.is_empty() {
+            true => self.format.wants(offered),
+            false => self.partition(offered, lists_all),
+        }
+    }
+
+    fn check_free(&self, _: &JobContext) -> Result<()> {
+        let layout = &self.target.layout;
+        if layout.write_mode == WriteMode::NonConflict || layout.single_file {
             self.target.replaced_files(&self.folder, &BTreeSet::new())?;
         }
-        match self.target.layout.partition_by.is_empty() || offered.fields().is_empty() {
-            true => self.format.wants(offered),
-            false => self.partition(offered),
-        }
+        Ok(())
     }
 
     fn guarantee(&self) -> Guarantee {
@@ -131,17 +151,12 @@ impl Writer for FileWriter {
         let marker =
             self.target.layout.success_file.then(|| Entry::file(join(root, SUCCESS_FILE), 0, ""));
         store.delete(marker.as_slice())?;
-        if let Err(error) = store.publish(&staged(&publish)) {
-            // Nothing old is gone yet, so taking the new files back leaves the target as it was.
-            let new = publish.iter().filter(|file| file.staged.replaces.is_none());
-            let new: Vec<_> = new.map(|file| Entry::file(&file.staged.path, 0, "")).collect();
-            remove(&folder, &new).unwrap_or_else(|error| job.warn(error.message()));
-            return Err(error);
-        }
+        store.publish(&staged(&publish))?;
+        fail_point("published");
         remove(&folder, &delete)
             .map_err(|error| error.at("the new files are in place beside old ones"))?;
         if let Some(marker) = marker {
-            store.publish(&[store.stage(root, &marker.path)?.finish()?])?;
+            store.put(&marker.path, b"")?;
         }
 
         let mut published = Published::default();
@@ -158,23 +173,41 @@ impl Writer for FileWriter {
         Ok(published)
     }
 
+    /// Old files go only once all new ones are there. Until then, taking those back loses nothing.
+    fn withdraw(&self, Commit { publish, delete, .. }: Commit, job: &JobContext) -> Result<bool> {
+        let folder = self.folder.for_job(job);
+        let mut published = Vec::new();
+        for StagedFile { staged, .. } in &publish {
+            published.extend(
+                folder.store.stat(&staged.path)?.filter(|found| staged.is_published_as(found)),
+            );
+        }
+        let replaces =
+            !delete.is_empty() || publish.iter().any(|file| file.staged.replaces.is_some());
+        if replaces && published.len() == publish.len() {
+            return Ok(false);
+        }
+        remove(&folder, &published).map(|()| true)
+    }
+
     fn abort(&self, receipts: Vec<Vec<StagedFile>>, job: &JobContext) -> Result<()> {
         self.folder.store.for_job(job).discard(&staged(receipts.iter().flatten()))
+    }
+
+    fn verifier(&self) -> Option<&dyn Verifier> {
+        Some(self)
     }
 }
 
 impl FileWriter {
     /// Sets the partition columns aside, and asks the format about the others.
-    fn partition(&mut self, offered: &SchemaRef) -> Result<Wants> {
-        let (fields, listed) = (offered.fields(), self.format.listed_names());
-        // A list of another length describes only the columns of the files.
-        let lists_all = listed.len() == fields.len();
-        let name = |index: usize| {
-            lists_all.then(|| listed[index]).flatten().unwrap_or(fields[index].name())
-        };
-        let names: Vec<&str> = (0..fields.len()).map(name).collect();
+    fn partition(&mut self, offered: &SchemaRef, lists_all: bool) -> Result<Wants> {
+        let fields = offered.fields();
+        let names: Vec<&str> = self.names.iter().map(String::as_str).collect();
         self.partitioning = Partitioning::new(&self.target.layout.partition_by, &names)
             .map_err(|error| error.key("partitionBy"))?;
+        let in_order = self.partitioning.stored.iter().copied().chain(self.partitioning.keys());
+        self.names = in_order.map(|index| names[index].to_owned()).collect();
         let keys: BTreeSet<usize> = self.partitioning.keys().collect();
         keys.iter().rev().filter(|_| lists_all).for_each(|key| self.format.leave_out(*key));
 
@@ -215,6 +248,11 @@ impl FileWriter {
         let limit = layout.max_file_size.map_or(largest, |size| size.0.min(largest));
         let mut staging =
             store.stage(root, &join(&join(root, partition), &self.target.new_name()))?;
+        input.will_stage(&[StagedFile {
+            staged: staging.staged().clone(),
+            partition: String::new(),
+            records: 0,
+        }])?;
         let mut encoder = self.format.encoder(&router.schema, &mut staging, input.job())?;
         let mut records = 0;
         while let Some(batch) = next.take_if(|_| records == 0 || encoder.size() < limit) {
@@ -224,10 +262,11 @@ impl FileWriter {
             let fit = (rows as f64 * room as f64 / batch.num_bytes().max(1) as f64) as usize;
             let fit = fit.clamp(1, rows);
             if fit < rows {
-                records += encoder.write(&batch.slice(0, fit), input)? as u64;
+                records +=
+                    verify::expect(encoder.write(&batch.slice(0, fit), input)?, partition, input)?;
                 *next = Some(batch.slice(fit, rows - fit));
             } else {
-                records += encoder.write(&batch, input)? as u64;
+                records += verify::expect(encoder.write(&batch, input)?, partition, input)?;
                 drop(batch);
                 *next = router.next_batch(input)?;
             }

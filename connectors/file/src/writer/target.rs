@@ -127,9 +127,8 @@ impl Target {
         if self.layout.single_file { single.clone() } else { format!("{start}{unique}{ending}") }
     }
 
-    /// The files that the job replaces, once it has `written` these partitions. Fails if there are
-    /// any and it may not.
-    pub(super) fn replaced_files(
+    /// The files that count as the job's, once it has `written` these partitions.
+    pub(super) fn own_files(
         &self,
         folder: &Address,
         written: &BTreeSet<String>,
@@ -137,8 +136,7 @@ impl Target {
         let Address { store, path } = folder;
         let Layout { write_mode, partition_by, single_file, .. } = &self.layout;
         let is_data = |entry: &Entry| !entry.is_hidden();
-        let mut old = match write_mode {
-            WriteMode::Append => Vec::new(),
+        let mut files = match write_mode {
             WriteMode::OverwritePartitions => find(
                 folder,
                 written.iter().map(|partition| join(path, partition)).collect(),
@@ -151,12 +149,26 @@ impl Target {
                 self.names.is_old(entry)
             })?,
         };
-        old.sort_by(|a, b| a.path.cmp(&b.path));
+        files.sort_by(|a, b| a.path.cmp(&b.path));
+        Ok(files)
+    }
+
+    /// Those of them that the job replaces. Fails if there are any and it may not.
+    pub(super) fn replaced_files(
+        &self,
+        folder: &Address,
+        written: &BTreeSet<String>,
+    ) -> Result<Vec<Entry>> {
+        let Layout { write_mode, single_file, .. } = &self.layout;
+        if *write_mode == WriteMode::Append {
+            return Ok(Vec::new());
+        }
+        let old = self.own_files(folder, written)?;
         match old.first() {
             Some(first)
                 if *write_mode == WriteMode::NonConflict || (*single_file && first.is_folder) =>
             {
-                let cause = format!("{} is already there", store.display(&first.path));
+                let cause = format!("{} is already there", folder.store.display(&first.path));
                 Err(Error::new(cause).key("writeMode").help(
                     "set `writeMode` to `truncate` to replace the old files, or to `append` to keep \
                      them (`--mode overwrite` or `--mode append` for `copy`)",

@@ -71,7 +71,6 @@ fn log_in(settings: &Settings, host: &Host, mode: TlsMode, job: &JobContext) -> 
             .help("turn it on there, or write `sslMode=PREFERRED`"));
     }
     authenticate(&mut wire, &greeting, capabilities, settings)?;
-    wire.set_patience(settings.socket_timeout);
     Ok(Client::new(wire))
 }
 

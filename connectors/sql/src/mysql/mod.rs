@@ -28,6 +28,10 @@ static DIALECT: Dialect = Dialect {
     exports_snapshots: false,
     rounds_to_integers: true,
     has_infinities: false,
+    quote: '`',
+    insert_if_absent: ("INSERT IGNORE INTO", ""),
+    with_transactions: "ENGINE = InnoDB",
+    timeout_unit: std::time::Duration::from_millis(1),
     server: |url, options| Ok(Box::new(settings::Settings::new(url, options)?)),
 };
 

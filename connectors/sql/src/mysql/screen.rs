@@ -11,7 +11,7 @@ use mysql_common::constants::{ColumnFlags, ColumnType};
 use mysql_common::packets::Column;
 
 use super::types::Kind;
-use crate::dialect::Accepts;
+use crate::dialect::{Accepts, Keeps};
 
 const DAY: i64 = 86_400_000_000;
 /// From 0000-01-01 to 9999-12-31, in days since 1970.
@@ -21,6 +21,7 @@ const DATES: std::ops::RangeInclusive<i64> = -719_528..=2_932_896;
 #[derive(Clone)]
 pub(super) struct Slot {
     pub kind: Kind,
+    pub keeps: Keeps,
     /// The microseconds between two times that it can tell apart.
     step: i64,
     /// Of a `VARCHAR`, which drops spaces past its end.
@@ -34,8 +35,16 @@ impl Slot {
         let digits = if is_described_well { column.decimals().min(6) } else { 6 };
         let is_varying =
             kind == Kind::Text && column.column_type() == ColumnType::MYSQL_TYPE_VAR_STRING;
+        let keeps = match kind {
+            Kind::Text if column.column_type() == ColumnType::MYSQL_TYPE_STRING => Keeps::Unpadded,
+            Kind::Json => Keeps::Json,
+            // MariaDB has no negative zero.
+            Kind::Number(DataType::Float32 | DataType::Float64) => Keeps::Number(None),
+            _ => Keeps::All,
+        };
         Self {
             kind,
+            keeps,
             step: 10_i64.pow(6 - u32::from(digits)),
             // The length is in the bytes that utf8mb4 could need.
             most_characters: (is_varying && is_described_well)

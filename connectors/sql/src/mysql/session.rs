@@ -124,6 +124,10 @@ impl Connection for Session {
         self.client.run(sql).map(drop)
     }
 
+    fn set_patience(&mut self, patience: Option<std::time::Duration>) {
+        self.client.wire.set_patience(patience);
+    }
+
     fn query(&mut self, sql: &str) -> Result<Vec<Vec<Option<String>>>> {
         self.restore_names()?;
         Ok(self.client.list(sql)?.rows)

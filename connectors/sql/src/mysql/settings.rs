@@ -24,7 +24,6 @@ pub(super) struct Settings {
     pub tls: Arc<ClientConfig>,
     /// For each host, up to the end of the login.
     pub connect_timeout: Duration,
-    pub socket_timeout: Option<Duration>,
     pub may_fetch_public_key: bool,
     pub may_load_data: bool,
     /// The session's zone, as MySQL names it, if it is not to be the server's.
@@ -39,7 +38,6 @@ impl Settings {
             tls_mode: tls.mode,
             tls: Arc::new(tls.client_config()?),
             connect_timeout: timeout(&url, "connectTimeout")?.unwrap_or(CONNECT_TIMEOUT),
-            socket_timeout: timeout(&url, "socketTimeout")?,
             may_fetch_public_key: url.flag("allowPublicKeyRetrieval")? != Some(false),
             may_load_data: url.flag("allowLoadLocalInfile")? != Some(false)
                 && options.writes

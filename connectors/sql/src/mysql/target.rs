@@ -12,8 +12,8 @@ use super::error::{CANNOT_PREPARE, garbled};
 use super::screen::{Slot, screen};
 use super::session::{Session, literal};
 use crate::dialect::{
-    Atomicity, Refusal, Rows, Screen, Step, Target, TargetColumn, TargetSpec, no_such_column,
-    quoted,
+    Atomicity, Refusal, Rows, Screen, Step, Target, TargetColumn, TargetSpec, TextRows,
+    no_such_column, quoted,
 };
 use crate::write_mode::WriteMode;
 
@@ -70,8 +70,11 @@ impl<'a> Table<'a> {
             && !matches!(spec.mode, WriteMode::Update { .. })
             && !is_opaque
             && atomicity != Atomicity::None;
-        let accepting =
-            |(name, slot): (String, &Slot)| TargetColumn { name, accepts: slot.accepts() };
+        let accepting = |(name, slot): (String, &Slot)| TargetColumn {
+            name,
+            accepts: slot.accepts(),
+            keeps: slot.keeps,
+        };
         let mut table = Self {
             limits: Limits::impose(session, atomicity)?,
             session,
@@ -227,9 +230,13 @@ impl Target for Table<'_> {
         Ok(())
     }
 
+    fn query(&mut self, sql: &str) -> Result<TextRows> {
+        Ok(self.session.client.list(sql)?.rows)
+    }
+
     fn screen(&self) -> Screen {
         let slots = self.slots.clone();
-        Box::new(move |records| screen(&slots, &records))
+        std::sync::Arc::new(move |records| screen(&slots, &records))
     }
 
     fn load(&mut self, rows: &mut Rows<'_>) -> Result<Option<Refusal>> {

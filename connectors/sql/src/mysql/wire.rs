@@ -260,9 +260,8 @@ fn blocking(stream: tokio::net::TcpStream) -> io::Result<TcpStream> {
 }
 
 fn silence(patience: Duration) -> Error {
-    Error::transient(format!("the server did not answer within {patience:?}")).help(
-        "check the host and the port, or raise `connectTimeout` or `socketTimeout` in the URL",
-    )
+    Error::transient(format!("the server did not answer within {patience:?}"))
+        .help("check the host and the port, or raise `timeout`, or `connectTimeout` in the URL")
 }
 
 /// Takes a length-encoded value off the front of `span`, and gives where it is in `bytes`.

@@ -188,7 +188,7 @@ impl Server for Cluster {
         for read_only in self.read_only {
             for host in &self.hosts {
                 match self.open_host(host, &tls, job) {
-                    Ok(wire) if read_only.is_none() || *read_only == Some(is_read_only(&wire)?) => {
+                    Ok(wire) if read_only.is_none() || *read_only == Some(wire.is_read_only()?) => {
                         self.set_up(&wire)?;
                         return Ok(Box::new(Session::new(wire, self.options)));
                     }
@@ -200,10 +200,6 @@ impl Server for Cluster {
         }
         Err(failure)
     }
-}
-
-pub(super) fn is_read_only(wire: &Wire) -> Result<bool> {
-    Ok(wire.rows("SHOW transaction_read_only")? == [["on"]])
 }
 
 fn tls(url: &Url) -> Result<Tls> {

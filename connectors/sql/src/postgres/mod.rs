@@ -10,7 +10,7 @@ mod types;
 mod wire;
 mod write;
 
-use datax_arrow_engine::{Registry, Result};
+use datax_arrow_engine::{JobContext, Registry, Result};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -35,6 +35,10 @@ static DIALECT: Dialect = Dialect {
     exports_snapshots: true,
     rounds_to_integers: false,
     has_infinities: true,
+    quote: '"',
+    insert_if_absent: ("INSERT INTO", "ON CONFLICT DO NOTHING"),
+    with_transactions: "",
+    timeout_unit: std::time::Duration::from_secs(1),
     server: |url, options| Ok(Box::new(connect::Cluster::new(&url, options)?)),
 };
 
@@ -53,7 +57,7 @@ pub(crate) fn register(registry: &mut Registry) {
         product.register_writer(registry);
     }
     ADB_PG.register_reader(registry);
-    registry.writer("adbpgwriter", &ADB_PG.summary("Writes"), |params, _| adb_pg_writer(params));
+    registry.writer("adbpgwriter", &ADB_PG.summary("Writes"), adb_pg_writer);
 }
 
 /// `adbpgwriter` names its table without a URL.
@@ -74,7 +78,10 @@ struct AdbPgTable {
     insert_ignore: Option<bool>,
 }
 
-fn adb_pg_writer((login, at, mut params): (Login, AdbPgTable, Params)) -> Result<SqlWriter> {
+fn adb_pg_writer(
+    (login, at, mut params): (Login, AdbPgTable, Params),
+    job: &JobContext,
+) -> Result<SqlWriter> {
     let database = utf8_percent_encode(&at.database, NON_ALPHANUMERIC);
     let jdbc_url = format!("postgresql://{}:{}/{database}", at.host, at.port);
     let table = at.schema.map_or(at.table.clone(), |schema| format!("{schema}.{}", at.table));
@@ -83,7 +90,7 @@ fn adb_pg_writer((login, at, mut params): (Login, AdbPgTable, Params)) -> Result
     }
     params.empty_as_null.get_or_insert(false);
     let connection = vec![ConnectionParams { jdbc_url, table: vec![table] }];
-    SqlWriter::new(&ADB_PG, (login, Destination { connection }, params))
+    SqlWriter::new(&ADB_PG, (login, Destination { connection }, params), job)
 }
 
 /// `text` as a string literal, whatever `standard_conforming_strings` is.

@@ -27,6 +27,10 @@ impl Session {
 }
 
 impl Connection for Session {
+    fn set_patience(&mut self, patience: Option<std::time::Duration>) {
+        self.wire.set_patience(patience);
+    }
+
     fn execute(&mut self, sql: &str) -> Result<()> {
         Ok(self.wire.execute(sql)?)
     }

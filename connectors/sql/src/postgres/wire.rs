@@ -59,6 +59,10 @@ struct Line {
     end: RefCell<Option<tokio_postgres::Error>>,
     /// Whether a statement that nobody waits for may still be running.
     is_abandoned: Cell<bool>,
+    /// How long the server may be silent.
+    patience: Option<Duration>,
+    /// Whether a part of a long answer has come since the patience last ran out.
+    has_heard: Cell<bool>,
     cancel: Traffic,
     socket: std::net::TcpStream,
     runtime: Runtime,
@@ -99,6 +103,8 @@ impl Wire {
             traffic: RefCell::new(Some(Box::pin(connection))),
             end: RefCell::default(),
             is_abandoned: Cell::default(),
+            patience: Some(to.patience),
+            has_heard: Cell::default(),
             cancel,
             socket,
             runtime,
@@ -120,6 +126,15 @@ impl Wire {
         let outcome =
             self.line.runtime.block_on(unless_stopped(self.job(), self.line.serve(request)));
         outcome.inspect_err(|_| self.abandon())?
+    }
+
+    pub fn set_patience(&mut self, patience: Option<Duration>) {
+        self.line.patience = patience;
+    }
+
+    /// Says, inside a wait for many rows, that one has come.
+    pub fn hear(&self) {
+        self.line.has_heard.set(true);
     }
 
     /// Has the running statement cancelled when the connection is dropped.
@@ -147,6 +162,10 @@ impl Wire {
         Ok(rows.collect())
     }
 
+    pub fn is_read_only(&self) -> Reply<bool> {
+        Ok(self.rows("SHOW transaction_read_only")? == [["on"]])
+    }
+
     /// The rows of a query that has `N` columns, with empty text for null.
     pub fn rows<const N: usize>(&self, sql: &str) -> Reply<Vec<[String; N]>> {
         let texts = |row: Vec<Option<String>>| {
@@ -164,7 +183,7 @@ impl Line {
         request: impl Future<Output = Result<T, tokio_postgres::Error>>,
     ) -> Reply<T> {
         let mut request = pin!(request);
-        let answer = poll_fn(|cx| {
+        let mut answer = poll_fn(|cx| {
             let mut traffic = self.traffic.borrow_mut();
             if let Some(Poll::Ready(end)) = traffic.as_mut().map(|each| each.as_mut().poll(cx)) {
                 // Dropping it fails the requests that are under way.
@@ -173,7 +192,21 @@ impl Line {
             }
             request.as_mut().poll(cx)
         });
-        answer.await.map_err(|error| {
+        let answer = loop {
+            let Some(patience) = self.patience else { break answer.await };
+            match timeout(patience, &mut answer).await {
+                Ok(answer) => break answer,
+                Err(_) if self.has_heard.take() => {}
+                Err(_) => {
+                    self.is_abandoned.set(true);
+                    let error = Error::transient(format!("the server was silent for {patience:?}"));
+                    return Err(error
+                        .help("check the server and the network, or raise `timeout`")
+                        .into());
+                }
+            }
+        };
+        answer.map_err(|error| {
             Failure::from(self.end.take().filter(|_| error.is_closed()).unwrap_or(error))
         })
     }

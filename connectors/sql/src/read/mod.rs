@@ -16,7 +16,8 @@ use datax_arrow_engine::{
     Batch, Error, ErrorKind, JobContext, Origin, Output, Reader, Result, Source, Split,
     SplitAdvice, Want, Wants,
 };
-use params::{Params, Subject};
+pub(crate) use params::Params;
+use params::Subject;
 use planner::Planner;
 use selection::Selection;
 use serde::{Deserialize, Serialize};
@@ -40,6 +41,8 @@ pub(crate) struct SqlReader {
 pub(crate) struct Part {
     selection: usize,
     condition: Option<String>,
+    /// Whether the condition names pages, which hold other rows in another snapshot.
+    is_by_pages: bool,
     view: View,
 }
 
@@ -59,8 +62,10 @@ impl SqlReader {
             let database =
                 seen.iter().position(|urls| *urls == &entry.jdbc_url).unwrap_or(seen.len());
             if database == seen.len() {
-                let candidates =
-                    entry.jdbc_url.iter().map(|url| Database::new(url, &login, dialect, options));
+                let candidates = entry
+                    .jdbc_url
+                    .iter()
+                    .map(|url| Database::new(url, &login, dialect, options, job));
                 let candidates =
                     candidates.collect::<Result<Vec<_>>>().and_then(|all| match all.is_empty() {
                         true => {
@@ -124,10 +129,7 @@ impl SqlReader {
         }
 
         let view = if with_snapshot && ranges.len() > 1 {
-            let tables: Vec<&str> =
-                selections().filter_map(|(_, each)| each.table.as_deref()).collect();
-            selections().for_each(|(_, each)| connection.pin(&each.select));
-            match source.share(connection, &tables, ranges.len().min(job.channels()), job) {
+            match self.share_snapshot(number, connection, ranges.len(), job) {
                 Err(error)
                     if self.params.consistent_snapshot.is_none()
                         && error.kind() == ErrorKind::Fatal =>
@@ -146,12 +148,36 @@ impl SqlReader {
         };
         let splits = ranges.into_iter().map(|(selection, range)| {
             let name = self.selections[selection].label(range.condition.as_deref());
-            let part = Part { selection, condition: range.condition, view: view.clone() };
+            let part = Part {
+                selection,
+                condition: range.condition,
+                is_by_pages: range.is_by_pages,
+                view: view.clone(),
+            };
             let mut split = Split::new(part, name).with_resource(source.database().url.address());
             split.size = range.bytes;
             split
         });
         Ok(splits.collect())
+    }
+
+    fn share_snapshot(
+        &self,
+        number: usize,
+        mut connection: Box<dyn Connection>,
+        tasks: usize,
+        job: &JobContext,
+    ) -> Result<View> {
+        let selections = || self.selections.iter().filter(|each| each.database == number);
+        let tables: Vec<&str> = selections().filter_map(|each| each.table.as_deref()).collect();
+        selections().for_each(|each| connection.pin(&each.select));
+        self.databases[number].share(connection, &tables, tasks.min(job.channels()), job)
+    }
+
+    fn selection(&self, part: &Part) -> Result<&Selection> {
+        self.selections
+            .get(part.selection)
+            .ok_or_else(|| Error::new("the split belongs to another job"))
     }
 
     fn scan(
@@ -234,11 +260,27 @@ impl Reader for SqlReader {
         Ok(splits)
     }
 
+    fn resume(&self, mut parts: Vec<Part>, job: &JobContext) -> Result<Option<Vec<Part>>> {
+        if parts.iter().any(|part| part.is_by_pages) {
+            return Ok(None);
+        }
+        job.warn("a snapshot does not outlive its process: the remaining tasks read the source as it is now");
+        let (tasks, mut views) = (parts.len(), vec![None; self.databases.len()]);
+        for part in parts.iter_mut().filter(|part| !matches!(part.view, View::Own)) {
+            let number = self.selection(part)?.database;
+            part.view = match &mut views[number] {
+                Some(view) => View::clone(view),
+                none => {
+                    let connection = self.databases[number].database().connect(job)?;
+                    none.insert(self.share_snapshot(number, connection, tasks, job)?).clone()
+                }
+            };
+        }
+        Ok(Some(parts))
+    }
+
     fn read(&self, part: Part, output: &mut Output<'_>) -> Result<()> {
-        let selection = self
-            .selections
-            .get(part.selection)
-            .ok_or_else(|| Error::new("the split belongs to another job"))?;
+        let selection = self.selection(&part)?;
         let (number, job) = (selection.database, output.job());
         let source = &self.databases[number];
         let mut connection = match part.view {
@@ -246,6 +288,7 @@ impl Reader for SqlReader {
             _ => self.pool.take(number, || source.connect(&part.view, job))?,
         };
         self.scan(&part, connection.as_mut(), output)
+            .inspect_err(|error| self.pool.close_after(error))
             .map_err(|error| error.at(selection.name()))?;
         match part.view {
             View::Frozen => source.held().push(connection),

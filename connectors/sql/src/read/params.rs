@@ -10,7 +10,7 @@ use serde::Deserialize;
 use crate::database::{all_columns, statement_text};
 use crate::tables;
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Params {
     /// The databases, each with its tables or queries.
@@ -61,6 +61,16 @@ pub(super) enum Subject {
 }
 
 impl Params {
+    /// Every row of the tables at each URL.
+    pub fn of_tables(
+        tables: impl Iterator<Item = (String, Vec<String>)>,
+        column: Vec<String>,
+    ) -> Self {
+        let entry =
+            |(url, table)| ConnectionParams { jdbc_url: vec![url], table, query_sql: Vec::new() };
+        Self { connection: tables.map(entry).collect(), column, ..Self::default() }
+    }
+
     pub(super) fn check(&mut self, job: &JobContext) -> Result<()> {
         let text =
             |key: &Option<String>| key.as_deref().and_then(statement_text).map(str::to_owned);

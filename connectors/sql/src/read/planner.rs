@@ -17,8 +17,10 @@ pub(super) struct Planner<'a> {
 }
 
 /// The rows of a selection that one task reads.
+#[derive(Default)]
 pub(super) struct Range {
     pub condition: Option<String>,
+    pub is_by_pages: bool,
     pub bytes: Option<u64>,
 }
 
@@ -30,7 +32,7 @@ impl Planner<'_> {
         may_use_pages: bool,
     ) -> Result<Vec<Range>> {
         let Selection { facts, .. } = selection;
-        let whole = || vec![Range { condition: None, bytes: facts.bytes }];
+        let whole = || vec![Range { bytes: facts.bytes, ..Range::default() }];
         let Some(table) = &selection.table else { return Ok(whole()) };
         let total_bytes = self.selections.iter().filter_map(|each| each.facts.bytes).sum();
         let mut by_size = self.advice.parts(facts.bytes.unwrap_or(0), total_bytes);
@@ -39,11 +41,14 @@ impl Planner<'_> {
         }
         let by_datax = self.datax_ranges(selection);
 
+        // Ranges of a key outlast the snapshot, and with it the process.
+        let prefers_key = self.advice.is_resumable && facts.key.is_some();
         let key = match (&self.params.split_pk, facts.pages) {
             _ if by_datax.max(by_size) == 1 => return Ok(whole()),
             (Some(key), _) => key,
-            (None, Some(pages)) if may_use_pages => {
-                return Ok(sized(by_pages(pages, by_size), facts));
+            (None, Some(pages)) if may_use_pages && !prefers_key => {
+                let ranges = sized(by_pages(pages, by_size), facts).into_iter();
+                return Ok(ranges.map(|range| Range { is_by_pages: true, ..range }).collect());
             }
             (None, _) => match &facts.key {
                 Some(key) => key,
@@ -70,6 +75,7 @@ impl Planner<'_> {
             ranges.push(Range {
                 condition: Some(connection.is_null(key)),
                 bytes: facts.bytes.map(|_| 0),
+                is_by_pages: false,
             });
         }
         Ok(ranges)
@@ -108,5 +114,8 @@ impl Planner<'_> {
 
 fn sized(conditions: Vec<String>, facts: &TableFacts) -> Vec<Range> {
     let bytes = facts.bytes.map(|bytes| bytes / conditions.len() as u64);
-    conditions.into_iter().map(|condition| Range { condition: Some(condition), bytes }).collect()
+    conditions
+        .into_iter()
+        .map(|condition| Range { condition: Some(condition), bytes, is_by_pages: false })
+        .collect()
 }

@@ -27,6 +27,10 @@ static DIALECT: Dialect = Dialect {
     exports_snapshots: false,
     rounds_to_integers: false,
     has_infinities: false,
+    quote: '"',
+    insert_if_absent: ("INSERT INTO", "ON CONFLICT DO NOTHING"),
+    with_transactions: "",
+    timeout_unit: std::time::Duration::from_millis(1),
     server: |url, options| Ok(Box::new(File::new(&url, options)?)),
 };
 

@@ -16,8 +16,8 @@ use rusqlite::types::ValueRef;
 use super::types::Declared;
 use super::{PATIENCE, Session, failed};
 use crate::dialect::{
-    Accepts, Atomicity, Refusal, Rows, Screen, Step, Target, TargetColumn, TargetSpec,
-    no_such_column, quoted,
+    Accepts, Atomicity, Keeps, Refusal, Rows, Screen, Step, Target, TargetColumn, TargetSpec,
+    TextRows, no_such_column, quoted,
 };
 use crate::write_mode::WriteMode;
 
@@ -95,13 +95,13 @@ impl<'a> Table<'a> {
 
 impl Column {
     fn target(&self) -> TargetColumn {
-        let accepts = match &self.declared {
-            Declared::Type(data_type) => Accepts::Type(data_type.clone()),
-            Declared::Number => Accepts::Number,
-            Declared::Unknown => Accepts::Literal,
-            Declared::Nothing => Accepts::Anything,
+        let (accepts, keeps) = match &self.declared {
+            Declared::Type(data_type) => (Accepts::Type(data_type.clone()), Keeps::All),
+            Declared::Number => (Accepts::Number, Keeps::Number(None)),
+            Declared::Unknown => (Accepts::Literal, Keeps::All),
+            Declared::Nothing => (Accepts::Anything, Keeps::Text),
         };
-        TargetColumn { name: self.name.clone(), accepts }
+        TargetColumn { name: self.name.clone(), accepts, keeps }
     }
 }
 
@@ -154,10 +154,14 @@ impl Target for Table<'_> {
         Ok(())
     }
 
+    fn query(&mut self, sql: &str) -> Result<TextRows> {
+        self.session.rows(sql)
+    }
+
     fn screen(&self) -> Screen {
         let (declared, conventions) =
             (self.declared.clone(), self.session.job.conventions().clone());
-        Box::new(move |records| {
+        Arc::new(move |records| {
             let (schema, mut rejections) = (records.schema(), Vec::new());
             let columns = records.columns().iter().zip(schema.fields()).enumerate().map(
                 |(index, (array, field))| {

@@ -13,7 +13,7 @@ use arrow::datatypes::{DataType, Decimal128Type, Field, Schema, SchemaRef};
 use datax_arrow_engine::convert::{Conventions, Converter, TextParser, TextRenderer};
 use datax_arrow_engine::{DeclaredType, Rejection, Result, Tag, WALL_CLOCK, Want, instant_type};
 
-use crate::dialect::{Accepts, Screen, Target};
+use crate::dialect::{Accepts, Screen, TargetColumn};
 
 /// Holds any 64-bit integer, and 18 places to look for a fraction in.
 const WITH_FRACTION: DataType = DataType::Decimal128(38, 18);
@@ -39,7 +39,7 @@ pub(super) fn want(offered: &Field, accepts: &Accepts) -> Want {
     }
 }
 
-fn moment_type(given: &Field) -> DataType {
+pub(super) fn moment_type(given: &Field) -> DataType {
     let is_epoch = given.data_type().is_numeric() || Tag::of(given).is_some();
     let has_zone = matches!(given.data_type(), DataType::Timestamp(_, Some(_)));
     if is_epoch || has_zone { instant_type() } else { WALL_CLOCK }
@@ -64,12 +64,13 @@ enum Step {
 impl Adapter {
     pub fn new(
         from: &Schema,
-        target: &dyn Target,
+        columns: &[TargetColumn],
+        screen: Screen,
         rules: Rules,
         conventions: &Arc<Conventions>,
     ) -> Result<Self> {
         let (mut fields, mut routes) = (Vec::new(), Vec::new());
-        for (given, column) in from.fields().iter().zip(target.columns()) {
+        for (given, column) in from.fields().iter().zip(columns) {
             let mut route = Route {
                 field: given.as_ref().clone().with_name(&column.name),
                 steps: Vec::new(),
@@ -79,7 +80,7 @@ impl Adapter {
             fields.push(route.field.with_nullable(true));
             routes.push(route.steps);
         }
-        Ok(Self { schema: Arc::new(Schema::new(fields)), routes, screen: target.screen() })
+        Ok(Self { schema: Arc::new(Schema::new(fields)), routes, screen })
     }
 
     /// Gives as many rows as it got.

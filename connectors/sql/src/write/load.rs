@@ -7,12 +7,15 @@
 use std::collections::VecDeque;
 
 use arrow::array::RecordBatch;
-use datax_arrow_engine::{Batch, Error, ErrorKind, Input, Rejection, Result};
+use datax_arrow_engine::{Batch, Error, ErrorKind, Input, Rejection, Result, fail_point};
 
 use super::adapt::Adapter;
+use super::kept::kept;
+use super::marks::Marks;
 use crate::dialect::{Atomicity, Refusal, Step, Target};
 
-/// A task that is larger than any that the planner makes has no known end, and commits in chunks.
+/// A task that is larger than any that the planner makes has no known end. Unless it is marked,
+/// it commits in chunks.
 const LARGEST_TRANSACTION: usize = 2 << 30;
 
 /// Rows as the source gave them, for the reject file, and as the server takes them.
@@ -80,6 +83,7 @@ struct Unit {
 
 pub(super) struct Load<'a> {
     pub target: &'a mut dyn Target,
+    pub marks: Option<Marks<'a>>,
     pub unit_bytes: usize,
     /// Whether a task may run again even if its commit has landed.
     pub is_idempotent: bool,
@@ -91,12 +95,21 @@ impl Load<'_> {
         let longest = if atomicity == Atomicity::None { 1 } else { usize::MAX };
         let mut backlog = Backlog { input, adapter, pieces: VecDeque::new() };
         let mut length = longest;
-        while backlog.has_rows()? {
+        // A marked task looks for its mark even if the source has no rows for it any more.
+        let mut is_first_marked = self.marks.is_some();
+        while std::mem::take(&mut is_first_marked) || backlog.has_rows()? {
             let (mut rows, mut bytes) = (0, 0);
             self.target.transact(Step::Begin)?;
-            loop {
+            if let Some(counts) = self.claim(backlog.input)? {
+                self.target.transact(Step::Rollback)?;
+                return backlog.input.adopt(&counts);
+            }
+            while backlog.has_rows()? {
                 match self.send_unit(&mut backlog, length)? {
                     (unit, None) => {
+                        for piece in unit.pieces.iter().filter(|_| backlog.input.is_verified()) {
+                            backlog.input.expect(&kept(&piece.sendable, self.target.columns())?)?;
+                        }
                         (rows, bytes) = (rows + unit.rows, bytes + unit.bytes);
                         length = length.saturating_mul(2).min(longest);
                     }
@@ -119,8 +132,7 @@ impl Load<'_> {
                     }
                 }
                 if atomicity != Atomicity::Savepoints
-                    || bytes >= LARGEST_TRANSACTION
-                    || !backlog.has_rows()?
+                    || (bytes >= LARGEST_TRANSACTION && self.marks.is_none())
                 {
                     break;
                 }
@@ -163,17 +175,34 @@ impl Load<'_> {
         Ok((unit, refusal))
     }
 
-    /// If the reply is lost, the rows may be there or not, and only an upsert can safely be repeated.
+    fn claim(&mut self, input: &Input<'_>) -> Result<Option<String>> {
+        let Self { marks, target, .. } = self;
+        marks
+            .as_ref()
+            .map_or(Ok(None), |marks| marks.claim(&step_of(input), |sql| target.query(sql)))
+    }
+
+    /// If the reply is lost, the rows may be there or not. Only an upsert, or a task that will look
+    /// for its mark, can then be repeated.
     fn commit(&mut self, input: &Input<'_>, rows: usize) -> Result<()> {
+        if let Some(marks) = &self.marks {
+            self.target.query(&marks.settle(&step_of(input), &input.counts()?))?;
+        }
+        input.will_commit(self.marks.is_some())?;
         self.target.transact(Step::Commit).map_err(|error| match error.kind() {
-            ErrorKind::Transient if !self.is_idempotent => {
+            ErrorKind::Transient if !self.is_idempotent && self.marks.is_none() => {
                 let task = input.task().id();
                 Error::new(format!("it is not known whether task {task} has committed: {}", error.message()))
-                    .help("check the table before you run the job again, or use a `writeMode` that updates")
+                    .help("check the table before you run the job again; with `--resume` from the start, this is settled by itself")
             }
             _ => error,
         })?;
+        fail_point("after-sql-commit");
         input.mark_committed(rows as u64);
         Ok(())
     }
+}
+
+fn step_of(input: &Input<'_>) -> String {
+    format!("task {}", input.task().slice())
 }

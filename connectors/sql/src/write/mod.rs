@@ -3,19 +3,27 @@
 //! Each task commits its own rows, so there is nothing left to do at the job's commit.
 
 mod adapt;
+mod kept;
 mod load;
+mod marks;
 mod params;
+mod scripts;
+mod verify;
+
+use std::sync::{Mutex, PoisonError};
 
 use adapt::{Adapter, Rules};
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{Schema, SchemaRef};
 use datax_arrow_engine::{
-    Error, Guarantee, Input, JobContext, Published, Result, TaskLayout, Want, Wants, Writer,
+    Error, ErrorKind, Guarantee, Input, JobContext, Published, Result, TaskLayout, Verifier, Want,
+    Wants, Writer,
 };
 use load::Load;
+use marks::Marks;
 pub(crate) use params::{ConnectionParams, Destination, Params};
 
-use crate::database::{Database, Login, Pool, statement_text};
-use crate::dialect::{Atomicity, ServerOptions, TargetSpec};
+use crate::database::{Database, Login, Pool};
+use crate::dialect::{Atomicity, Connection, ServerOptions, TargetSpec};
 use crate::products::Product;
 use crate::tables;
 use crate::write_mode::WriteMode;
@@ -24,16 +32,21 @@ use crate::write_mode::WriteMode;
 const UNIT_BYTES: usize = 16 << 20;
 
 pub(crate) struct SqlWriter {
+    product: &'static Product,
+    login: Login,
+    destination: Destination,
     params: Params,
     mode: WriteMode,
     rules: Rules,
-    has_infinities: bool,
     databases: Vec<Database>,
     tables: Vec<Table>,
-    /// The weakest that any of the tables gives. Known after `init`, as is `has_keys`.
+    /// The weakest that any of the tables gives. Known after `init`, as are the next two.
     atomicity: Atomicity,
     has_keys: bool,
+    offered: SchemaRef,
     pool: Pool,
+    /// Two connections that create one table at once may both fail.
+    creating_marks: Mutex<()>,
 }
 
 struct Table {
@@ -43,8 +56,9 @@ struct Table {
 
 impl SqlWriter {
     pub fn new(
-        product: &Product,
+        product: &'static Product,
         (login, destination, params): (Login, Destination, Params),
+        job: &JobContext,
     ) -> Result<Self> {
         let mode = params.write_mode.as_deref().filter(|mode| !mode.trim().is_empty());
         let mode = WriteMode::parse(mode.unwrap_or(product.default_mode))
@@ -61,7 +75,7 @@ impl SqlWriter {
             let key =
                 |name| move |error: Error| error.key(format!("connection[{database}].{name}"));
             databases.push(
-                Database::new(jdbc_url, &login, product.dialect, options)
+                Database::new(jdbc_url, &login, product.dialect, options, job)
                     .map_err(key("jdbcUrl"))?,
             );
             let names = tables::expand(table).map_err(key("table"))?;
@@ -86,15 +100,19 @@ impl SqlWriter {
         };
         let (atomicity, pool) = (Atomicity::Savepoints, Pool::default());
         Ok(Self {
+            product,
+            login,
+            destination,
             params,
             mode,
             rules,
-            has_infinities: product.dialect.has_infinities,
             databases,
             tables,
             atomicity,
             has_keys: true,
+            offered: Schema::empty().into(),
             pool,
+            creating_marks: Mutex::default(),
         })
     }
 
@@ -111,8 +129,7 @@ impl SqlWriter {
         job: &JobContext,
     ) -> Result<Vec<Want>> {
         let table = &self.tables[index];
-        let mut connection =
-            self.pool.take(table.database, || self.databases[table.database].connect(job))?;
+        let mut connection = self.connection(table, job)?;
         let blame = |error: Error| {
             error.at(&table.name).key(format!("connection[{}].table", table.database))
         };
@@ -138,7 +155,8 @@ impl SqlWriter {
                 .key("column")
                 .help("columns are matched by position: list the same on both sides"));
         }
-        Adapter::new(offered, target.as_ref(), self.rules, job.conventions()).map_err(blame)?;
+        Adapter::new(offered, columns, target.screen(), self.rules, job.conventions())
+            .map_err(blame)?;
         let wants = offered
             .fields()
             .iter()
@@ -152,28 +170,65 @@ impl SqlWriter {
         Ok(wants)
     }
 
-    /// The statements of `list` for each table: its database, the statement's index and its text.
-    fn statements<'a>(
-        &'a self,
-        list: &'a [String],
-    ) -> impl Iterator<Item = (usize, usize, String)> {
-        self.tables.iter().flat_map(move |table| {
-            let numbered = list
-                .iter()
-                .enumerate()
-                .filter_map(|(index, sql)| Some((index, statement_text(sql)?)));
-            numbered.map(|(index, sql)| (table.database, index, sql.replace("@table", &table.name)))
-        })
+    fn connection(&self, table: &Table, job: &JobContext) -> Result<Box<dyn Connection>> {
+        self.pool.take(table.database, || self.databases[table.database].connect(job))
     }
 
-    fn run_statements(&self, key: &str, list: &[String], job: &JobContext) -> Result<()> {
-        let pool = Pool::default();
-        for (database, index, sql) in self.statements(list) {
-            let mut connection =
-                pool.take(database, || self.databases[database].connect_plainly(job))?;
-            connection.execute(&sql).map_err(|error| error.key(format!("{key}[{index}]")))?;
-            pool.give_back(database, connection);
+    /// The marks for `table`, if the run is to keep them and the database lets it.
+    fn marks<'a>(
+        &self,
+        table: &Table,
+        connection: &mut dyn Connection,
+        job: &'a JobContext,
+    ) -> Result<Option<Marks<'a>>> {
+        let Some(key) = job.commit_key().filter(|_| !self.product.compatible_only) else {
+            return Ok(None);
+        };
+        let marks = Marks::beside(&table.name, key, self.product.dialect);
+        let _alone = self.creating_marks.lock().unwrap_or_else(PoisonError::into_inner);
+        match marks.create(connection) {
+            Err(error) if error.kind() == ErrorKind::Fatal => {
+                job.warn(format!(
+                    "a commit that is cut short cannot be settled without {}: {}",
+                    marks.table,
+                    error.message()
+                ));
+                Ok(None)
+            }
+            created => created.map(|()| Some(marks)),
         }
+    }
+
+    fn load(&self, input: &mut Input<'_>) -> Result<()> {
+        let (job, table) = (input.job(), &self.tables[input.task().slice() % self.tables.len()]);
+        let (mut connection, guarantee) = (self.connection(table, job)?, self.guarantee());
+        let marks = match guarantee {
+            Guarantee::Transactional => self.marks(table, connection.as_mut(), job)?,
+            _ => None,
+        };
+        // `preSql` may have made the table anew, so it is looked at again.
+        let mut target =
+            connection.target(&self.spec(table)).map_err(|error| error.at(&table.name))?;
+        if ![0, target.columns().len()].contains(&input.schema().fields().len()) {
+            return Err(Error::new("its columns changed after the job had started").at(&table.name));
+        }
+        let adapter = Adapter::new(
+            input.schema(),
+            target.columns(),
+            target.screen(),
+            self.rules,
+            job.conventions(),
+        )?;
+        let asked = self.params.batch_byte_size.map_or(UNIT_BYTES, |size| size.0 as usize);
+        let mut load = Load {
+            marks: marks.filter(|_| target.atomicity() == Atomicity::Savepoints),
+            target: target.as_mut(),
+            unit_bytes: asked.min(UNIT_BYTES).min(job.memory_per_channel() / 2).max(1),
+            is_idempotent: guarantee == Guarantee::Idempotent,
+        };
+        load.run(input, &adapter).map_err(|error| error.at(&table.name))?;
+        drop(target);
+        self.pool.give_back(table.database, connection);
         Ok(())
     }
 }
@@ -197,8 +252,9 @@ impl Writer for SqlWriter {
             }
         }
         self.pool.close();
+        self.offered = offered.clone();
         let mut wants = Wants::new(columns);
-        wants.infinities = self.has_infinities;
+        wants.infinities = self.product.dialect.has_infinities;
         Ok(wants)
     }
 
@@ -232,26 +288,7 @@ impl Writer for SqlWriter {
     }
 
     fn write(&self, input: &mut Input<'_>) -> Result<()> {
-        let (job, table) = (input.job(), &self.tables[input.task().slice() % self.tables.len()]);
-        let mut connection =
-            self.pool.take(table.database, || self.databases[table.database].connect(job))?;
-        // `preSql` may have made the table anew, so it is looked at again.
-        let mut target =
-            connection.target(&self.spec(table)).map_err(|error| error.at(&table.name))?;
-        if ![0, target.columns().len()].contains(&input.schema().fields().len()) {
-            return Err(Error::new("its columns changed after the job had started").at(&table.name));
-        }
-        let adapter = Adapter::new(input.schema(), target.as_ref(), self.rules, job.conventions())?;
-        let asked = self.params.batch_byte_size.map_or(UNIT_BYTES, |size| size.0 as usize);
-        let mut load = Load {
-            target: target.as_mut(),
-            unit_bytes: asked.min(UNIT_BYTES).min(job.memory_per_channel() / 2).max(1),
-            is_idempotent: self.guarantee() == Guarantee::Idempotent,
-        };
-        load.run(input, &adapter).map_err(|error| error.at(&table.name))?;
-        drop(target);
-        self.pool.give_back(table.database, connection);
-        Ok(())
+        self.load(input).inspect_err(|error| self.pool.close_after(error))
     }
 
     fn seal(&self, _: Vec<()>, _: &JobContext) -> Result<()> {
@@ -265,5 +302,21 @@ impl Writer for SqlWriter {
 
     fn post(&self, job: &JobContext) -> Result<()> {
         self.run_statements("postSql", &self.params.post_sql, job)
+    }
+
+    fn forget(&self, job: &JobContext) -> Result<()> {
+        let Some(key) = job.commit_key() else { return Ok(()) };
+        let marks = |table: &Table| Marks::beside(&table.name, key, self.product.dialect);
+        let mut seen = std::collections::HashSet::new();
+        for table in
+            self.tables.iter().filter(|table| seen.insert((table.database, marks(table).table)))
+        {
+            marks(table).forget(self.connection(table, job)?.as_mut())?;
+        }
+        Ok(())
+    }
+
+    fn verifier(&self) -> Option<&dyn Verifier> {
+        Some(self)
     }
 }

@@ -13,7 +13,8 @@ use serde::Deserialize;
 
 use crate::format::compression::{Compression, Compressor};
 use crate::format::output::{OutputColumns, Storing};
-use crate::format::{Encoder, WriteFormat};
+use crate::format::text_reader::{TextOptions, TextReader};
+use crate::format::{Encoder, ReadFormat, WriteFormat};
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -60,6 +61,10 @@ impl WriteFormat for JsonWrite {
         let file = self.compression.encoder(sink)?;
         Ok(Box::new(JsonEncoder { storing, renderer, file, lines: Vec::new() }))
     }
+
+    fn read_back(&self, job: &JobContext) -> Result<Box<dyn ReadFormat>> {
+        Ok(Box::new(TextReader::new(TextOptions::of_lines(self.compression), job)?))
+    }
 }
 
 struct JsonEncoder<'a> {
@@ -70,7 +75,7 @@ struct JsonEncoder<'a> {
 }
 
 impl Encoder for JsonEncoder<'_> {
-    fn write(&mut self, batch: &Batch, input: &Input<'_>) -> Result<usize> {
+    fn write(&mut self, batch: &Batch, input: &Input<'_>) -> Result<Vec<ArrayRef>> {
         let batch = self.storing.convert(batch, input)?;
         let mut rejections = Vec::new();
         let mut members = Vec::new();
@@ -88,7 +93,7 @@ impl Encoder for JsonEncoder<'_> {
             self.lines.push(b'\n');
         }
         self.file.write_all(&self.lines)?;
-        Ok(objects.iter().len())
+        Ok(vec![Arc::new(objects)])
     }
 
     fn size(&self) -> u64 {

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::tokens::Dialect;
-use crate::format::column::ColumnEntry;
+use crate::format::column::{ColumnEntry, ColumnSource};
 use crate::format::compression::Compression;
 
 /// How delimited text is read.
@@ -74,6 +74,48 @@ struct CsvConfig {
 }
 
 impl TextOptions {
+    /// Every field just as it stands, in files whose grammar is known.
+    pub fn exact(
+        delimiter: &str,
+        terminator: &str,
+        quote: Option<char>,
+        backslash: bool,
+        charset: Charset,
+    ) -> Self {
+        let spelt = |text: &str| text.replace('\\', r"\x5c");
+        let csv_reader_config = CsvConfig {
+            use_text_qualifier: Some(quote.is_some()),
+            text_qualifier: quote.map(String::from),
+            trim_whitespace: Some(false),
+            skip_empty_records: Some(false),
+            escape_mode: backslash.then_some(2),
+            record_delimiter: (!["\n", "\r\n"].contains(&terminator)).then(|| spelt(terminator)),
+            ..CsvConfig::default()
+        };
+        Self {
+            column: vec![ColumnEntry::ALL],
+            field_delimiter: Some(spelt(delimiter)),
+            encoding: Some(charset.to_string()),
+            skip_header: Some(false),
+            csv_reader_config,
+            ..Self::default()
+        }
+    }
+
+    /// Each line as one field, in UTF-8 that has no control characters.
+    pub fn of_lines(compress: Compression) -> Self {
+        let line = ColumnEntry {
+            from: ColumnSource::Index(0),
+            name: Some("record".into()),
+            ..ColumnEntry::ALL
+        };
+        Self {
+            column: vec![line],
+            compress,
+            ..Self::exact("\x01", "\n", None, false, Charset::default())
+        }
+    }
+
     pub(super) fn dialect(&self) -> Result<Dialect> {
         let config = &self.csv_reader_config;
         let (delimiter, key) = match &config.delimiter {

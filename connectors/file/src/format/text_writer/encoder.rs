@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::io::Write;
 
-use arrow::array::{Array, AsArray, ListArray, RecordBatch, StringArray};
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, ListArray, RecordBatch, StringArray};
 use arrow::datatypes::SchemaRef;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -128,9 +130,9 @@ impl<'a> TextEncoder<'a> {
 }
 
 impl Encoder for TextEncoder<'_> {
-    fn write(&mut self, batch: &Batch, input: &Input<'_>) -> Result<usize> {
+    fn write(&mut self, batch: &Batch, input: &Input<'_>) -> Result<Vec<ArrayRef>> {
         if batch.num_rows() == 0 {
-            return Ok(0);
+            return Ok(Vec::new());
         }
         let (dialect, mut rejections) = (&self.format.dialect, Vec::new());
         let texts = self.render(&batch.records, &mut rejections)?;
@@ -171,7 +173,11 @@ impl Encoder for TextEncoder<'_> {
             input.task().warn(format!("{place} {}, {outcome}", describe(hazard)), count);
         }
         self.write_rows(&texts, &fields, batch.num_rows())?;
-        Ok(batch.num_rows())
+        drop(fields);
+        Ok(match self.is_ragged {
+            true => batch.records.columns().to_vec(),
+            false => texts.columns.into_iter().map(|texts| Arc::new(texts) as _).collect(),
+        })
     }
 
     fn size(&self) -> u64 {

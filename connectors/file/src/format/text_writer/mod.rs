@@ -17,13 +17,14 @@ use arrow::datatypes::{DataType, Schema, SchemaRef};
 use datax_arrow_engine::convert::DatePattern;
 use datax_arrow_engine::{Error, JobContext, Result, Tag, Want, Wants};
 
-use self::dialect::{Dialect, push_quoted};
+use self::dialect::{Dialect, Style, push_quoted};
 use self::encoder::TextEncoder;
 use self::fields::Frame;
 use self::options::Header;
 pub(crate) use self::options::{OnDelimiter, Syntax, TextOptions};
 use super::compression::Compression;
-use super::{Encoder, WriteFormat};
+use super::text_reader::{self, TextReader};
+use super::{Encoder, ReadFormat, WriteFormat};
 use datax_arrow_engine::convert::Charset;
 
 /// [`TextOptions`], checked.
@@ -157,6 +158,27 @@ impl WriteFormat for TextWriter {
         job: &JobContext,
     ) -> Result<Box<dyn Encoder + 'a>> {
         Ok(Box::new(TextEncoder::new(self, schema, sink, job)?))
+    }
+
+    fn read_back(&self, job: &JobContext) -> Result<Box<dyn ReadFormat>> {
+        let Dialect { delimiter, terminator, null, style, policy } = &self.dialect;
+        let (quote, backslash) = match *style {
+            Style::Bare if *policy != OnDelimiter::Replace => {
+                (None, *policy == OnDelimiter::Escape)
+            }
+            Style::Quoted { quote, backslash, .. } => (Some(quote), backslash),
+            _ => {
+                return Err(Error::new(
+                    "SQL statements, and text with replaced delimiters, cannot be read back",
+                )
+                .help("run the job without verifying"));
+            }
+        };
+        let mut options =
+            text_reader::TextOptions::exact(delimiter, terminator, quote, backslash, self.charset);
+        options.skip_header = Some(self.header.as_ref().is_none_or(|names| !names.is_empty()));
+        (options.null_format, options.compress) = (Some(null.clone()), self.compression);
+        Ok(Box::new(TextReader::new(options, job)?))
     }
 }
 

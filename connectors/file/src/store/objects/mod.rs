@@ -7,6 +7,7 @@ mod clients;
 mod failure;
 
 use std::ops::Range;
+use std::time::Duration;
 
 use bytes::Bytes;
 use datax_arrow_engine::{Error, ErrorKind, Result};
@@ -26,6 +27,8 @@ const PARTS_AT_ONCE: usize = 3;
 const PART_BYTES: u64 = 8 << 20;
 const SMALLEST_PART: u64 = 5 << 20;
 const LARGEST_PART: u64 = 4000 << 20;
+/// In milliseconds.
+const PAUSES_FOR_COMPLETION: [u64; 4] = [0, 100, 500, 2000];
 
 trait Bucket: ObjectStore + MultipartStore {}
 
@@ -137,17 +140,27 @@ impl Upload for Objects {
         parts.enumerate().map(put).buffered(at_once).try_collect().await
     }
 
+    async fn put(&self, path: &str, bytes: Bytes) -> Result<()> {
+        self.bucket().await?.put(&key(path)?, bytes.into()).await.map(drop).map_err(explain)
+    }
+
     async fn publish(&self, file: &Staged) -> Result<()> {
         let (bucket, key) = (self.bucket().await?, key(&file.path)?);
         let parts = file.parts.iter().map(|id| PartId { content_id: id.clone() }).collect();
         let Err(error) = bucket.complete_multipart(&key, &file.handle, parts).await else {
             return Ok(());
         };
-        // An upload is gone once it is complete, whether or not anyone heard the reply.
-        match self.head(&file.path).await {
-            Ok(Some(found)) if file.is_published_as(&found) => Ok(()),
-            _ => Err(explain(error)),
+        // An upload is gone once it is complete, whether or not anyone heard the reply. And the
+        // store may still be completing it for a process that was killed.
+        for pause in PAUSES_FOR_COMPLETION {
+            tokio::time::sleep(Duration::from_millis(pause)).await;
+            match self.head(&file.path).await {
+                Ok(Some(found)) if file.is_published_as(&found) => return Ok(()),
+                Ok(_) => {}
+                Err(_) => break,
+            }
         }
+        Err(explain(error))
     }
 
     async fn discard(&self, file: &Staged) -> Result<()> {

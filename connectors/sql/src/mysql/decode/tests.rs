@@ -79,9 +79,11 @@ fn a_row_that_is_cut_short_is_an_error() {
 }
 
 #[test]
-fn damaged_rows_give_an_error_or_valid_columns() {
+fn fuzzed_rows_give_an_error_or_valid_columns() {
     let mut random = fastrand::Rng::with_seed(3);
-    for protocol in [Protocol::Binary, Protocol::Text].repeat(3000) {
+    for protocol in
+        crate::fuzz_rounds(6000).map(|round| [Protocol::Binary, Protocol::Text][round % 2])
+    {
         let (mut bytes, rows, _) = random_rows(protocol, &mut random);
         for _ in 0..random.usize(1..4) {
             let at = random.usize(..bytes.len());

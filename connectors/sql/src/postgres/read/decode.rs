@@ -340,11 +340,11 @@ mod tests {
     }
 
     #[test]
-    fn damage_never_panics_and_never_reaches_the_next_row() {
+    fn fuzzed_damage_never_panics_and_never_reaches_the_next_row() {
         let (schema, row) = sample();
         let (intact, _) = decode(&schema, &[&row]).unwrap();
         let mut random = fastrand::Rng::with_seed(11);
-        for _ in 0..20_000 {
+        for _ in crate::fuzz_rounds(20_000) {
             assert!(decode(&schema, &[&row[..random.usize(..row.len())], &row]).is_none());
             let mut damaged = row.clone();
             for _ in 0..random.usize(1..4) {

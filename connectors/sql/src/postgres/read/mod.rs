@@ -74,6 +74,7 @@ fn pump<T>(
                         Some(row) => push(&mut block, row),
                         None => has_more = false,
                     }
+                    wire.hear();
                 }
                 if decoder.append(&mut block).is_none() {
                     return Ok(Err(Error::new("the server sent a row that cannot be decoded")));

@@ -23,6 +23,7 @@ use super::wire::Wire;
 use super::{COPY_HEADER, COPY_TRAILER};
 use crate::dialect::{
     Atomicity, Refusal, Rows, Screen, ServerOptions, Step, Target, TargetColumn, TargetSpec,
+    TextRows,
 };
 use crate::write_mode::WriteMode;
 
@@ -72,7 +73,7 @@ impl<'a> Table<'a> {
             () => Route::Values,
         };
         if !options.compatible_only {
-            if super::connect::is_read_only(wire)? {
+            if wire.is_read_only()? {
                 return Err(Error::new("the server is read-only").help("write to the primary"));
             }
             wire.execute(&insert.rehearsal(&columns))?;
@@ -180,6 +181,10 @@ impl Target for Table<'_> {
             _ => {}
         }
         Ok(self.wire.execute(&sql)?)
+    }
+
+    fn query(&mut self, sql: &str) -> Result<TextRows> {
+        Ok(self.wire.query(sql)?)
     }
 
     fn screen(&self) -> Screen {

@@ -17,7 +17,7 @@ use crate::dialect::{Accepts, Screen};
 const NAME_BYTES: usize = 63;
 
 pub(super) fn new(columns: Vec<Column>, strip_nul: bool, conventions: Arc<Conventions>) -> Screen {
-    Box::new(move |records| {
+    Arc::new(move |records| {
         let (mut arrays, mut rejections) = (Vec::new(), Vec::new());
         for (index, (array, column)) in records.columns().iter().zip(&columns).enumerate() {
             let mut array: ArrayRef = match array.data_type() {

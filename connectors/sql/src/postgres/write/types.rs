@@ -3,12 +3,27 @@
 use tokio_postgres::types::{Kind, Type};
 
 use super::shape::Column;
-use crate::dialect::{Accepts, TargetColumn};
+use crate::dialect::{Accepts, Keeps, TargetColumn};
 use crate::postgres::types::arrow_type;
 
 impl Column {
     pub fn target(&self) -> TargetColumn {
-        TargetColumn { name: self.name.clone(), accepts: self.accepts() }
+        TargetColumn { name: self.name.clone(), accepts: self.accepts(), keeps: self.keeps() }
+    }
+
+    fn keeps(&self) -> Keeps {
+        match (&self.sql_type, self.modifier) {
+            // The scale is the lowest eleven bits, with a sign.
+            (&Type::NUMERIC, modifier @ 4..) => Keeps::Number(Some((modifier - 4) << 21 >> 21)),
+            (&Type::NUMERIC | &Type::MONEY, _) => Keeps::Number(None),
+            (&Type::TIMESTAMP | &Type::TIMESTAMPTZ | &Type::TIME, places @ 0..6) => {
+                Keeps::Time(10_i64.pow(6 - places as u32))
+            }
+            (&Type::BPCHAR, _) => Keeps::Unpadded,
+            (&Type::JSONB, _) => Keeps::Json,
+            (&Type::UUID, _) => Keeps::Uuid,
+            _ => Keeps::All,
+        }
     }
 
     pub fn accepts(&self) -> Accepts {

@@ -16,9 +16,12 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 pub(super) use self::file::FileEncoder;
+use super::OrcRead;
+use crate::format::column::ColumnEntry;
 use crate::format::output::{OutputColumns, Storing, portable};
+use crate::format::select::Selection;
 use crate::format::select::map_leaves;
-use crate::format::{Encoder, WriteFormat};
+use crate::format::{Encoder, ReadFormat, WriteFormat};
 
 /// A stripe's rows are held as they came, and take about three times what they will in the file.
 const STRIPE_BYTES: usize = 48 << 20;
@@ -97,6 +100,10 @@ impl WriteFormat for OrcWrite {
         let file = FileEncoder::new(&fields, self.codec, stripe_bytes, zone, sink)?;
         Ok(Box::new(OrcEncoder { storing, schema: Arc::new(Schema::new(fields)), file }))
     }
+
+    fn read_back(&self, _: &JobContext) -> Result<Box<dyn ReadFormat>> {
+        Ok(Box::new(OrcRead::new(Selection::new(vec![ColumnEntry::ALL]))))
+    }
 }
 
 /// The engine converts only columns that are not nested. The parts of the others are cast here.
@@ -118,7 +125,7 @@ struct OrcEncoder<'a> {
 }
 
 impl Encoder for OrcEncoder<'_> {
-    fn write(&mut self, batch: &Batch, input: &Input<'_>) -> Result<usize> {
+    fn write(&mut self, batch: &Batch, input: &Input<'_>) -> Result<Vec<ArrayRef>> {
         let batch = self.storing.convert(batch, input)?;
         let batch = input.reject(&batch, unstorable_times(&batch.records))?;
         let exactly = CastOptions { safe: false, ..CastOptions::default() };
@@ -126,8 +133,8 @@ impl Encoder for OrcEncoder<'_> {
         let arrays =
             arrays.map(|(array, field)| cast_with_options(array, field.data_type(), &exactly));
         let arrays: Vec<ArrayRef> = arrays.collect::<Result<_, _>>()?;
-        self.file.append(&RecordBatch::try_new(self.schema.clone(), arrays)?)?;
-        Ok(batch.num_rows())
+        self.file.append(&RecordBatch::try_new(self.schema.clone(), arrays.clone())?)?;
+        Ok(arrays)
     }
 
     fn size(&self) -> u64 {

@@ -31,9 +31,13 @@ use serde::Deserialize;
 
 pub(crate) use self::codec::Codec;
 use self::file::{FileEncoder, Limits};
+use super::ParquetRead;
 use super::from_parquet;
+use crate::format::column::ColumnEntry;
 use crate::format::output::{OutputColumn, OutputColumns, Storing};
-use crate::format::{Encoder, WriteFormat};
+use crate::format::select::Selection;
+use crate::format::{Encoder, ReadFormat, WriteFormat};
+use arrow::array::ArrayRef;
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
@@ -106,6 +110,11 @@ impl WriteFormat for ParquetWrite {
             FileEncoder::new(storing.schema.fields(), compress, compatibility, limits, sink)?;
         Ok(Box::new(ParquetEncoder { file, storing }))
     }
+
+    fn read_back(&self, _: &JobContext) -> Result<Box<dyn ReadFormat>> {
+        let all = Selection::new(vec![ColumnEntry::ALL]);
+        Ok(Box::new(ParquetRead::new(all).with_wall_clocks(self.options.wall_clocks)))
+    }
 }
 
 struct ParquetEncoder<'a> {
@@ -114,10 +123,10 @@ struct ParquetEncoder<'a> {
 }
 
 impl Encoder for ParquetEncoder<'_> {
-    fn write(&mut self, batch: &Batch, input: &Input<'_>) -> Result<usize> {
+    fn write(&mut self, batch: &Batch, input: &Input<'_>) -> Result<Vec<ArrayRef>> {
         let batch = self.storing.convert(batch, input)?;
         self.file.append(&batch.records)?;
-        Ok(batch.num_rows())
+        Ok(batch.records.columns().to_vec())
     }
 
     fn size(&self) -> u64 {

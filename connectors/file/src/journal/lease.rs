@@ -1,0 +1,111 @@
+//! Keeps two processes from one remote folder, with neither locks nor clocks that agree.
+//!
+//! Each has a file there, which it replaces with one of another name at every beat. A newcomer makes
+//! its own before it looks for others, so of two that start together at least one sees the other.
+
+use std::collections::BTreeSet;
+use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::sync::{Arc, OnceLock};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use datax_arrow_engine::{Error, ErrorKind, JobContext, Result};
+
+use crate::store::{Address, Entry, join};
+
+const BEAT: Duration = Duration::from_secs(2);
+/// An owner that misses this many is taken for dead.
+const MISSED_BEATS: u32 = 5;
+const ENDING: &str = ".lease";
+
+pub(super) struct Lease {
+    loss: Arc<OnceLock<Error>>,
+    /// Dropping the sender ends the thread.
+    heart: Option<(Sender<()>, JoinHandle<()>)>,
+}
+
+impl Lease {
+    /// `None` if another process has the folder.
+    pub fn take(folder: &Address, job: &JobContext) -> Result<Option<Self>> {
+        let owner = uuid::Uuid::new_v4().simple().to_string();
+        let lease = Self::start(Heart { folder: folder.clone(), owner: owner.clone(), beats: 0 })?;
+        let others = || -> Result<BTreeSet<String>> {
+            let files = folder.store.list(&[&folder.path])?.into_iter();
+            let is_foreign =
+                |file: &Entry| file.name().ends_with(ENDING) && !file.name().starts_with(&owner);
+            Ok(files.filter(is_foreign).map(|file| file.path).collect())
+        };
+        let first = others()?;
+        for _ in (0..MISSED_BEATS).filter(|_| !first.is_empty()) {
+            job.sleep(BEAT)?;
+            if !others()?.is_subset(&first) {
+                return Ok(None);
+            }
+        }
+        folder
+            .store
+            .delete(&Vec::from_iter(first.into_iter().map(|path| Entry::file(path, 0, ""))))?;
+        Ok(Some(lease))
+    }
+
+    fn start(mut heart: Heart) -> Result<Self> {
+        heart.folder.store.put(&heart.file(0).path, b"\n")?;
+        let (loss, (sender, end)) = (Arc::new(OnceLock::new()), mpsc::channel());
+        let lost = loss.clone();
+        let beat = move || {
+            while end.recv_timeout(BEAT) == Err(RecvTimeoutError::Timeout) {
+                match heart.beat() {
+                    Err(error) if error.kind() == ErrorKind::Fatal => return drop(lost.set(error)),
+                    _ => {}
+                }
+            }
+        };
+        let thread = thread::Builder::new().name("lease".into()).spawn(beat)?;
+        Ok(Self { loss, heart: Some((sender, thread)) })
+    }
+
+    pub fn check(&self) -> Result<()> {
+        self.loss.get().cloned().map_or(Ok(()), Err)
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        if let Some((sender, thread)) = self.heart.take() {
+            drop(sender);
+            let _ = thread.join();
+        }
+    }
+}
+
+struct Heart {
+    folder: Address,
+    owner: String,
+    beats: u64,
+}
+
+impl Heart {
+    fn file(&self, beat: u64) -> Entry {
+        Entry::file(join(&self.folder.path, &format!("{}.{beat}{ENDING}", self.owner)), 0, "")
+    }
+
+    fn beat(&mut self) -> Result<()> {
+        let (store, old) = (&self.folder.store, self.file(self.beats));
+        if store.stat(&old.path)?.is_none() {
+            return Err(Error::new(
+                "another run of this job has taken this one for dead, and goes on in its place",
+            )
+            .help("leave the job to that run"));
+        }
+        store.put(&self.file(self.beats + 1).path, b"\n")?;
+        self.beats += 1;
+        store.delete(&[old])
+    }
+}
+
+impl Drop for Heart {
+    fn drop(&mut self) {
+        // One that stays only makes the next run wait.
+        let _ = self.folder.store.delete(&[self.file(self.beats)]);
+    }
+}

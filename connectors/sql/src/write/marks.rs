@@ -1,0 +1,104 @@
+//! The table in which a resumable run marks each of its commits, inside the commit itself.
+//!
+//! A transaction inserts its mark first. So it waits for an earlier attempt that is still open, and
+//! then finds that one's mark if, and only if, its commit has landed.
+
+use datax_arrow_engine::{ErrorKind, Result};
+
+use crate::dialect::{Connection, Dialect, TextRows};
+
+const NAME: &str = "datax_arrow_commits";
+
+/// Its keys, steps and outcomes are our own text, which has neither quotes nor backslashes.
+pub(super) struct Marks<'a> {
+    pub table: String,
+    key: &'a str,
+    dialect: &'a Dialect,
+}
+
+impl<'a> Marks<'a> {
+    /// Those of the run with this `key`, in the schema of `target`.
+    pub fn beside(target: &str, key: &'a str, dialect: &'a Dialect) -> Self {
+        Self { table: format!("{}{NAME}", schema_of(target)), key, dialect }
+    }
+
+    pub fn exist(&self, connection: &mut dyn Connection) -> Result<bool> {
+        match connection.query(&format!("SELECT 1 FROM {} WHERE 1 = 0", self.table)) {
+            Err(error) if error.kind() == ErrorKind::Fatal => Ok(false),
+            outcome => outcome.map(|_| true),
+        }
+    }
+
+    /// Looks first, since a user who may not create it may have been given it.
+    pub fn create(&self, connection: &mut dyn Connection) -> Result<()> {
+        if self.exist(connection)? {
+            return Ok(());
+        }
+        let created = connection.execute(&format!(
+            "CREATE TABLE {} (run VARCHAR(64) NOT NULL, step VARCHAR(64) NOT NULL, outcome TEXT NOT NULL, \
+             PRIMARY KEY (run, step)) {}",
+            self.table, self.dialect.with_transactions
+        ));
+        // Another job may have been quicker.
+        created.or_else(|error| if self.exist(connection)? { Ok(()) } else { Err(error) })
+    }
+
+    /// Gives the outcome of `step`, if an earlier attempt has committed it.
+    pub fn claim(
+        &self,
+        step: &str,
+        mut query: impl FnMut(&str) -> Result<TextRows>,
+    ) -> Result<Option<String>> {
+        let (Self { table, key, dialect }, row) = (self, self.row(step));
+        let (insert, unless_there) = dialect.insert_if_absent;
+        query(&format!(
+            "{insert} {table} (run, step, outcome) VALUES ('{key}', '{step}', '') {unless_there}"
+        ))?;
+        let rows = query(&format!("SELECT outcome FROM {table} WHERE {row}"))?;
+        Ok(rows.into_iter().flatten().flatten().find(|outcome| !outcome.is_empty()))
+    }
+
+    /// The statement that gives a claimed step its outcome.
+    pub fn settle(&self, step: &str, outcome: &str) -> String {
+        format!("UPDATE {} SET outcome = '{outcome}' WHERE {}", self.table, self.row(step))
+    }
+
+    pub fn forget(&self, connection: &mut dyn Connection) -> Result<()> {
+        match self.exist(connection)? {
+            true => connection
+                .execute(&format!("DELETE FROM {} WHERE run = '{}'", self.table, self.key)),
+            false => Ok(()),
+        }
+    }
+
+    fn row(&self, step: &str) -> String {
+        format!("run = '{}' AND step = '{step}'", self.key)
+    }
+}
+
+/// All up to and with the last dot that is not inside quotes.
+fn schema_of(table: &str) -> &str {
+    let (mut closing, mut end) = (None, 0);
+    for (at, character) in table.char_indices() {
+        match (closing, character) {
+            (None, '"' | '`') => closing = Some(character),
+            (None, '[') => closing = Some(']'),
+            (None, '.') => end = at + 1,
+            (Some(awaited), _) if awaited == character => closing = None,
+            _ => {}
+        }
+    }
+    &table[..end]
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_dot_in_quotes_names_no_schema() {
+        for (table, schema) in
+            [("t", ""), ("s.t", "s."), (r#""a.b""#, ""), (r#""s"".x".`t.u`"#, r#""s"".x"."#)]
+        {
+            assert_eq!(super::schema_of(table), schema);
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! Reads a table back. Its rows take the way that the source's took, and so get the same form.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::{Field, Schema, SchemaRef};
+use datax_arrow_engine::convert::Conventions;
+use datax_arrow_engine::{
+    Batch, Error, Input, JobContext, ReadBack, Result, Transform, Transformed, Transformer,
+    Verifier, Want,
+};
+
+use super::SqlWriter;
+use super::adapt::{self, Adapter, Rules};
+use super::kept::kept;
+use crate::dialect::{Accepts, Screen, TargetColumn, quoted};
+use crate::read::{self, SqlReader};
+
+impl Verifier for SqlWriter {
+    fn check_alone(&self, job: &JobContext) -> Result<()> {
+        for table in &self.tables {
+            let mut connection = self.connection(table, job)?;
+            if !connection.query(&format!("SELECT 1 FROM {} LIMIT 1", table.name))?.is_empty() {
+                return Err(Error::new(format!(
+                    "cannot verify: {} holds other rows too",
+                    table.name
+                ))
+                .help("empty it with a `preSql`, or run the job without verifying"));
+            }
+            self.pool.give_back(table.database, connection);
+        }
+        Ok(())
+    }
+
+    fn rehearse(&self, input: &mut Input<'_>) -> Result<Vec<String>> {
+        let (columns, screen) = self.first_target(input.job())?;
+        let adapter =
+            Adapter::new(input.schema(), &columns, screen, self.rules, input.job().conventions())?;
+        while let Some(source) = input.next_batch()? {
+            let (records, rejections) = adapter.adapt(&source.records)?;
+            let sendable = Batch { records, origin: source.origin.clone() }.without(&rejections)?;
+            input.reject(&source, rejections)?;
+            input.expect(&kept(&sendable.records, &columns)?)?;
+        }
+        Ok(Vec::new())
+    }
+
+    fn read_back(&self, _: &[String], job: &JobContext) -> Result<ReadBack> {
+        let (mut columns, screen) = self.first_target(job)?;
+        for (column, offered) in columns.iter_mut().zip(self.offered.fields()) {
+            if column.accepts == Accepts::Moment {
+                column.accepts = Accepts::Type(adapt::moment_type(offered));
+            }
+        }
+        let names = columns.iter().map(|column| quoted(&column.name, self.product.dialect.quote));
+        let tables = self
+            .destination
+            .connection
+            .iter()
+            .map(|entry| (entry.jdbc_url.clone(), entry.table.clone()));
+        let params = read::Params::of_tables(tables, names.collect());
+        let reader = SqlReader::new(self.product, (self.login.clone(), params), job)?;
+        Ok(ReadBack::new(reader).through(Readapt { columns, screen, rules: self.rules }))
+    }
+}
+
+impl SqlWriter {
+    fn first_target(&self, job: &JobContext) -> Result<(Vec<TargetColumn>, Screen)> {
+        let table = &self.tables[0];
+        let mut connection = self.connection(table, job)?;
+        let target = connection.target(&self.spec(table)).map_err(|error| error.at(&table.name))?;
+        Ok((target.columns().to_vec(), target.screen()))
+    }
+}
+
+#[derive(Clone)]
+struct Readapt {
+    columns: Vec<TargetColumn>,
+    screen: Screen,
+    rules: Rules,
+}
+
+struct Readapter {
+    settings: Readapt,
+    conventions: Arc<Conventions>,
+    adapter: Adapter,
+    from: SchemaRef,
+    to: SchemaRef,
+}
+
+impl Readapter {
+    fn new(settings: Readapt, from: &SchemaRef, conventions: Arc<Conventions>) -> Result<Self> {
+        let Readapt { columns, screen, rules } = &settings;
+        let adapter = Adapter::new(from, columns, screen.clone(), *rules, &conventions)?;
+        let arrays = kept(&adapter.adapt(&RecordBatch::new_empty(from.clone()))?.0, columns)?;
+        let fields = columns
+            .iter()
+            .zip(arrays)
+            .map(|(column, array)| Field::new(&column.name, array.data_type().clone(), true));
+        let to = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
+        Ok(Self { settings, conventions, adapter, from: from.clone(), to })
+    }
+}
+
+impl Transformer for Readapt {
+    fn compile(&self, input: &SchemaRef, job: &JobContext) -> Result<Box<dyn Transform>> {
+        Ok(Box::new(Readapter::new(self.clone(), input, job.conventions().clone())?))
+    }
+}
+
+impl Transform for Readapter {
+    fn schema(&self) -> SchemaRef {
+        self.to.clone()
+    }
+
+    fn negotiate(&mut self, _: &[Want], input: &mut [Want]) {
+        for ((want, field), column) in
+            input.iter_mut().zip(self.from.fields()).zip(&self.settings.columns)
+        {
+            *want = adapt::want(field, &column.accepts);
+        }
+    }
+
+    fn receive(&mut self, delivered: &SchemaRef) -> Result<()> {
+        *self = Self::new(self.settings.clone(), delivered, self.conventions.clone())?;
+        Ok(())
+    }
+
+    /// A value that could not have been written stays, and so shows as a difference.
+    fn apply(&self, records: &RecordBatch) -> Result<Transformed> {
+        let arrays = kept(&self.adapter.adapt(records)?.0, &self.settings.columns)?;
+        Ok(Transformed {
+            records: RecordBatch::try_new(self.to.clone(), arrays)?,
+            kept: None,
+            rejections: Vec::new(),
+        })
+    }
+}

@@ -1,0 +1,112 @@
+//! What the records of a journal add up to.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value as Json;
+
+use super::record::{Done, Record, Start, Tasks, corrupt};
+use crate::{Published, Result};
+
+#[derive(Default)]
+pub(crate) struct History {
+    pub start: Start,
+    pub is_marking: bool,
+    pub is_handled: bool,
+    pub entries: Vec<EntryHistory>,
+}
+
+/// Of one entry of `job.content`.
+#[derive(Clone, Default)]
+pub(crate) struct EntryHistory {
+    pub is_prepared: bool,
+    pub tasks: Option<Tasks>,
+    staging: Vec<(String, Json)>,
+    /// The tasks that may have rows in the target and are not done, and whether a mark tells.
+    pub in_doubt: BTreeMap<usize, bool>,
+    pub done: BTreeMap<usize, Done>,
+    pub sealed: Option<Json>,
+    pub published: Option<Published>,
+    pub is_posted: bool,
+}
+
+impl History {
+    pub(super) fn of(records: Vec<Record>) -> Result<Self> {
+        let mut history = Self::default();
+        for (index, record) in records.into_iter().enumerate() {
+            history.apply(record).ok_or_else(|| corrupt(index + 1))?;
+        }
+        Ok(history)
+    }
+
+    /// `None` if the record names an entry that there is not.
+    pub(super) fn apply(&mut self, record: Record) -> Option<()> {
+        let entries = &mut self.entries;
+        match record {
+            Record::Start(start) => {
+                let entries = vec![EntryHistory::default(); start.plugins.len()];
+                *self = Self { start, entries, ..Self::default() };
+            }
+            Record::Marking => self.is_marking = true,
+            Record::Handled => self.is_handled = true,
+            Record::Prepared { entry } => entries.get_mut(entry)?.is_prepared = true,
+            Record::Split { entry, tasks } => {
+                let entry = entries.get_mut(entry)?;
+                *entry = EntryHistory {
+                    is_prepared: entry.is_prepared,
+                    tasks: Some(tasks),
+                    ..Default::default()
+                };
+            }
+            Record::Staging { entry, attempt, receipt } => {
+                entries.get_mut(entry)?.staging.push((attempt, receipt));
+            }
+            Record::Committing { entry, slice, is_marked } => {
+                *entries.get_mut(entry)?.in_doubt.entry(slice).or_insert(true) &= is_marked;
+            }
+            Record::RolledBack { entry, slice } => {
+                entries.get_mut(entry)?.in_doubt.remove(&slice);
+            }
+            Record::Done { entry, slice, task } => {
+                let entry = entries.get_mut(entry)?;
+                entry.staging.retain(|(attempt, _)| *attempt != task.attempt);
+                entry.in_doubt.remove(&slice);
+                entry.done.insert(slice, task);
+            }
+            Record::Discarded { entry } => {
+                entries.get_mut(entry)?.done.clear();
+                entries.iter_mut().for_each(|entry| entry.sealed = None);
+            }
+            Record::Sealed { commits } => {
+                entries
+                    .iter_mut()
+                    .zip(commits)
+                    .for_each(|(entry, commit)| entry.sealed = Some(commit));
+            }
+            Record::Committed { entry, files, partitions } => {
+                entries.get_mut(entry)?.published = Some(Published { files, partitions });
+            }
+            Record::Posted { entry } => entries.get_mut(entry)?.is_posted = true,
+        }
+        Some(())
+    }
+
+    pub fn is_sealed(&self) -> bool {
+        self.entries.iter().any(|entry| entry.sealed.is_some())
+    }
+}
+
+impl EntryHistory {
+    /// Of the tasks that are done, in their order.
+    pub fn receipts(&self) -> Vec<Json> {
+        self.done.values().map(|task| task.receipt.clone()).collect()
+    }
+
+    /// What attempts that did not finish may have left.
+    pub fn debris(&self) -> Vec<Json> {
+        self.staging.iter().map(|(_, receipt)| receipt.clone()).collect()
+    }
+
+    pub fn has_rows(&self) -> bool {
+        !self.done.is_empty() || !self.in_doubt.is_empty()
+    }
+}

@@ -1,0 +1,208 @@
+//! The record of a run's steps, from which another process can take it up.
+//!
+//! A step that cannot be repeated is recorded before it is taken. One that can is recorded after.
+
+mod history;
+mod record;
+mod store;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub(crate) use self::history::{EntryHistory, History};
+pub(crate) use self::record::{Counts, Done, Record, Tasks};
+use self::record::{Start, VERSION, hash};
+pub use self::store::JournalStore;
+use self::store::LocalJournal;
+use crate::{Error, JobContext, Result, fail_point};
+
+/// Opens the journal with a name under a URL. `None` means that another process has it.
+pub type OpenJournal = fn(&str, &str, &JobContext) -> Result<Option<Box<dyn JournalStore>>>;
+
+/// Whether and where a run keeps a journal.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Journaling {
+    /// A local folder, or the URL of one on a store.
+    pub folder: String,
+    /// What the job is known by, in place of its text.
+    pub key: Option<String>,
+    /// Whether to take up an earlier run that did not end.
+    pub resume: bool,
+    /// Whether the user has asked to be able to resume. Then database writers keep a table of their
+    /// commits, and a failed job keeps what its finished tasks have staged. If not, a folder that
+    /// cannot be written is only a warning.
+    pub is_asked_for: bool,
+}
+
+impl Journaling {
+    /// A journal in `folder` that was asked for, for a run that starts afresh.
+    pub fn new(folder: impl Into<String>) -> Self {
+        Self { folder: folder.into(), key: None, resume: false, is_asked_for: true }
+    }
+}
+
+pub(crate) struct Journal {
+    history: Mutex<History>,
+    /// Apart from the history, so that looking at that never waits for a disk.
+    written: Mutex<Written>,
+}
+
+#[derive(Default)]
+struct Written {
+    store: Option<Box<dyn JournalStore>>,
+    /// The start is held back until there is more, so a job that fails its checks leaves nothing.
+    pending: Option<Record>,
+    is_optional: bool,
+}
+
+impl Journal {
+    /// One that nothing outlives.
+    pub fn in_memory(plugins: Vec<String>) -> Self {
+        let journal = Self { history: Mutex::default(), written: Mutex::default() };
+        journal.begin("", plugins);
+        journal
+    }
+
+    /// Locks the journal of the job with this `text`, and gives what an earlier run left in it.
+    pub fn open(
+        &self,
+        options: &Journaling,
+        text: &str,
+        remote: Option<OpenJournal>,
+        job: &JobContext,
+    ) -> Result<Option<Result<History>>> {
+        let (folder, name) =
+            (&options.folder, hash(options.key.as_deref().unwrap_or(text).as_bytes()));
+        let opened = match (folder.strip_prefix("file://"), remote) {
+            (None, Some(open)) if folder.contains("://") => open(folder, &name, job),
+            (None, None) if folder.contains("://") => {
+                Err(Error::new("there is no store for journals at a URL"))
+            }
+            (path, _) => LocalJournal::open(path.unwrap_or(folder), &name)
+                .map(|journal| journal.map(|journal| Box::new(journal) as _)),
+        };
+        let mut store = match opened {
+            Ok(Some(store)) => store,
+            Ok(None) => {
+                return Err(Error::new("another run of this job is under way").help(
+                    "wait for it to end; if both are meant to run, give each its own `--job-key`",
+                ));
+            }
+            Err(error) if options.is_asked_for => return Err(error),
+            Err(error) => {
+                job.warn(format!("this run cannot be resumed: {}", error.message()));
+                return Ok(None);
+            }
+        };
+        let (lines, place) = (store.read()?, format!("the journal {}", store.name()));
+        *self.written() =
+            Written { store: Some(store), pending: None, is_optional: !options.is_asked_for };
+        let read = || History::of(Record::parse_all(&lines)?);
+        Ok((!lines.is_empty()).then(|| read().map_err(|error| error.at(place))))
+    }
+
+    /// Forgets any earlier run, and starts a new one.
+    pub fn start(&self, text: &str, plugins: Vec<String>) -> Result<()> {
+        self.clear()?;
+        self.begin(text, plugins);
+        Ok(())
+    }
+
+    fn begin(&self, text: &str, plugins: Vec<String>) {
+        let run = uuid::Uuid::new_v4().simple().to_string();
+        let start =
+            Record::Start(Start { version: VERSION, run, text: hash(text.as_bytes()), plugins });
+        self.history().apply(start.clone());
+        self.written().pending = Some(start);
+    }
+
+    /// Goes on from an earlier run. Tells whether that had the same text.
+    pub fn take_up(&self, history: History, text: &str) -> bool {
+        *self.history() = history;
+        self.history().start.text == hash(text.as_bytes())
+    }
+
+    pub fn record(&self, record: Record) -> Result<()> {
+        // A power cut may take these. It then only costs work, or leaves hidden files.
+        let is_durable = !matches!(record, Record::Split { .. } | Record::Staging { .. });
+        self.write(record, is_durable)
+    }
+
+    /// For a step that does no harm if a power cut makes it happen again.
+    pub fn record_lightly(&self, record: Record) -> Result<()> {
+        self.write(record, false)
+    }
+
+    fn write(&self, record: Record, is_durable: bool) -> Result<()> {
+        let (line, step) = (record.line()?, record.name());
+        let mut written = self.written();
+        self.history().apply(record);
+        let start = written.pending.as_ref().map(Record::line).transpose()?.unwrap_or_default();
+        let Some(store) = &mut written.store else { return Ok(()) };
+        fail_point(&format!("before-{step}"));
+        match store.append((start + &line).as_bytes(), is_durable) {
+            Ok(()) => written.pending = None,
+            // A journal with a gap would be worse than none.
+            Err(error) if written.is_optional => {
+                log::warn!("this run cannot be resumed: {}", error.message());
+                return written.store.take().map_or(Ok(()), |mut store| store.clear());
+            }
+            Err(error) => return Err(error.of_job()),
+        }
+        fail_point(&format!("after-{step}"));
+        Ok(())
+    }
+
+    pub fn is_stored(&self) -> bool {
+        self.written().store.is_some()
+    }
+
+    pub fn clear(&self) -> Result<()> {
+        self.written().store.as_mut().map_or(Ok(()), |store| store.clear())
+    }
+
+    pub fn history(&self) -> MutexGuard<'_, History> {
+        self.history.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn written(&self) -> MutexGuard<'_, Written> {
+        self.written.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(folder: &tempfile::TempDir) -> (Journal, Option<Result<History>>) {
+        let (journal, options) =
+            (Journal::in_memory(Vec::new()), Journaling::new(folder.path().to_str().unwrap()));
+        let earlier = journal.open(&options, "job", None, &JobContext::default()).unwrap();
+        (journal, earlier)
+    }
+
+    #[test]
+    fn a_cut_journal_loses_only_its_last_line_and_a_changed_one_is_refused() {
+        let folder = tempfile::tempdir().unwrap();
+        let (journal, _) = read(&folder);
+        journal.start("job", vec!["a -> b".into()]).unwrap();
+        journal.record(Record::Prepared { entry: 0 }).unwrap();
+        journal.record(Record::Posted { entry: 0 }).unwrap();
+        drop(journal);
+        let path = folder.path().join(format!("{}.journal", hash(b"job")));
+        let whole = std::fs::read(&path).unwrap();
+        let ends: Vec<usize> = memchr::memchr_iter(b'\n', &whole).collect();
+        for length in 1..=whole.len() {
+            std::fs::write(&path, &whole[..length]).unwrap();
+            let steps = read(&folder).1.map(|history| history.unwrap().entries.remove(0));
+            let steps = steps.map(|entry| (entry.is_prepared, entry.is_posted));
+            assert_eq!(steps, (length > ends[0]).then_some((length > ends[1], length > ends[2])));
+        }
+        for at in 0..ends[2] {
+            let mut changed = whole.clone();
+            changed[at] ^= 4;
+            std::fs::write(&path, changed).unwrap();
+            assert!(read(&folder).1.unwrap().is_err(), "byte {at}");
+        }
+    }
+}

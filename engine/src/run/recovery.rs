@@ -1,0 +1,196 @@
+//! What a run does about the journal of an earlier one: takes it up, or clears what that left.
+
+use std::collections::BTreeSet;
+use std::sync::atomic::Ordering;
+
+use super::Run;
+use super::pipeline::Flow;
+use crate::journal::{EntryHistory, History, Record};
+use crate::{Error, Guarantee, JobContext, Result};
+
+const AFRESH: &str = "take the earlier run's rows out of the target, and run without `--resume`";
+
+impl Run {
+    /// Locks the job's journal, and goes on from an earlier run or clears up after it.
+    pub(super) fn open_journal(&self) -> Result<()> {
+        let Some(options) = &self.options.journal else { return Ok(()) };
+        let (text, job, plugins) = (self.identity(), &self.context, self.plugin_names());
+        let earlier = self.journal.open(options, &text, self.open_remote_journal, job)?;
+        let is_resumed = options.resume && earlier.is_some();
+        match earlier {
+            Some(history) if options.resume => {
+                let history = history?;
+                if history.start.plugins != plugins {
+                    let cause = format!(
+                        "the earlier run with this key was {}",
+                        history.start.plugins.join(", ")
+                    );
+                    return Err(Error::new(cause).help("give this job a `--job-key` of its own"));
+                }
+                let done: usize = history.entries.iter().map(|entry| entry.done.len()).sum();
+                log::info!("resuming an earlier run, in which {done} of the tasks had finished");
+                self.has_left_debris.store(true, Ordering::Relaxed);
+                if !self.journal.take_up(history, &text) {
+                    job.warn("the job's text has changed since the run that is resumed");
+                }
+            }
+            Some(Ok(history)) if history.start.plugins == plugins => {
+                self.clear_earlier_run(&history)?
+            }
+            Some(Ok(_)) => job.warn("another job had this key, and what it staged is left behind"),
+            Some(Err(error)) => {
+                job.warn(format!("what the earlier run staged is left behind: {}", error.message()))
+            }
+            None => {}
+        }
+        if !is_resumed {
+            self.journal.start(&text, plugins)?;
+        }
+        Ok(())
+    }
+
+    /// The job's text less its secrets, and the folder that its relative paths start at.
+    fn identity(&self) -> String {
+        let folder =
+            self.context.has_relative_path().then(std::env::current_dir).and_then(Result::ok);
+        format!("{} {}", self.file.to_own_masked_json(), folder.unwrap_or_default().display())
+    }
+
+    /// Whether the user has asked to be able to resume.
+    pub(super) fn is_resumable(&self) -> bool {
+        self.options.journal.as_ref().is_some_and(|journal| journal.is_asked_for)
+    }
+
+    fn plugin_names(&self) -> Vec<String> {
+        self.pipelines.iter().map(|pipeline| pipeline.name.clone()).collect()
+    }
+
+    pub(super) fn is_staged(&self, entry: usize) -> bool {
+        self.pipelines[entry].writer.guarantee() == Guarantee::Staged
+    }
+
+    /// The context for the plugins of one entry.
+    pub(super) fn context_of(&self, entry: usize) -> JobContext {
+        self.context_in(&self.journal.history(), entry)
+    }
+
+    fn context_in(&self, history: &History, entry: usize) -> JobContext {
+        let key = history.is_marking.then(|| format!("{}.{entry}", history.start.run).into());
+        JobContext { commit_key: key, ..self.context.clone() }
+    }
+
+    /// Takes back a commit that was cut short or, where that is too late, finishes it.
+    fn clear_earlier_run(&self, history: &History) -> Result<()> {
+        let has_committed = history.entries.iter().any(|entry| entry.published.is_some());
+        for (index, (pipeline, entry)) in self.pipelines.iter().zip(&history.entries).enumerate() {
+            let (writer, job) = (&pipeline.writer, self.context_in(history, index).uncancellable());
+            let clear = || {
+                match &entry.sealed {
+                    _ if entry.published.is_some() => {}
+                    Some(commit) if has_committed || !writer.withdraw(commit, &job)? => {
+                        writer.commit(commit, &job)?;
+                    }
+                    _ => writer.abort(&entry.receipts(), &job)?,
+                }
+                writer.abort(&entry.debris(), &job)?;
+                writer.forget(&job)
+            };
+            clear().map_err(|error| error.before("cannot clear up after the earlier run"))?;
+            if !self.is_staged(index) && entry.has_rows() && entry.published.is_none() {
+                self.context.warn(
+                    "starting afresh, though an earlier run of this job stopped with rows in the target; \
+                     `--resume` would have gone on from there",
+                );
+            }
+        }
+        Ok(())
+    }
+
+    /// Checks that the rest of the earlier run's tasks can join those that are done. Gives the entries
+    /// that have to be split anew.
+    pub(super) fn take_up_tasks(&self, flows: &[Flow]) -> Result<BTreeSet<usize>> {
+        let entries = self.journal.history().entries.clone();
+        let mut void = BTreeSet::new();
+        for (index, (entry, flow)) in entries.iter().zip(flows).enumerate() {
+            if !self.take_up_entry(index, entry, flow)? {
+                void.insert(index);
+            }
+        }
+        for (index, entry) in entries.iter().enumerate() {
+            let (writer, job) = (&self.pipelines[index].writer, self.context_of(index));
+            writer.abort(&entry.debris(), &job)?;
+            if void.contains(&index) && entry.has_rows() {
+                self.context.warn("the source starts again, since its parts were those of a snapshot that is gone");
+                self.journal.record(Record::Discarded { entry: index })?;
+                writer.abort(&entry.receipts(), &job)?;
+                writer.forget(&job)?;
+            }
+        }
+        self.has_left_debris.store(false, Ordering::Relaxed);
+        Ok(void)
+    }
+
+    fn take_up_entry(&self, index: usize, entry: &EntryHistory, flow: &Flow) -> Result<bool> {
+        let Some(tasks) = &entry.tasks else { return Ok(false) };
+        let (pipeline, job) = (&self.pipelines[index], &self.context);
+        let guarantee = pipeline.writer.guarantee();
+        let may_repeat = matches!(guarantee, Guarantee::Staged | Guarantee::Idempotent);
+        if let Some((slice, _)) =
+            entry.in_doubt.iter().find(|(_, is_marked)| !may_repeat && !**is_marked)
+        {
+            let label = tasks
+                .splits
+                .get(*slice)
+                .and_then(|splits| splits.first())
+                .map_or("", |split| &split.label);
+            let advice = match guarantee {
+                Guarantee::Transactional => {
+                    "; a job that is first run with `--resume` is never in this doubt"
+                }
+                _ => "",
+            };
+            let cause = format!(
+                "cannot resume: it is not known which rows of task {slice} ({label}) are in the target"
+            );
+            return Err(Error::new(cause).help(format!("{AFRESH}{advice}")));
+        }
+        if entry.done.len() == tasks.splits.len() {
+            return Ok(true);
+        }
+        let parts: Vec<_> = tasks.splits.iter().flatten().map(|split| split.part.clone()).collect();
+        let renewed =
+            pipeline.reader.resume(&parts, job).map_err(|error| error.before("cannot resume"))?;
+        if tasks.shape != flow.shape(job) && entry.has_rows() {
+            let cause = format!(
+                "cannot resume: the columns were {}, and are now {}",
+                tasks.shape,
+                flow.shape(job)
+            );
+            return Err(Error::new(cause).help(AFRESH));
+        }
+        match renewed {
+            Some(renewed) => {
+                let mut history = self.journal.history();
+                let splits = history.entries[index].tasks.iter_mut().flat_map(|tasks| tasks.splits.iter_mut().flatten());
+                splits.zip(renewed).for_each(|(split, part)| split.part = part);
+                Ok(true)
+            }
+            None if may_repeat || !entry.has_rows() => Ok(false),
+            None => Err(Error::new("cannot resume: the source's parts were those of a snapshot, which did not outlive the process")
+                .help(format!("{AFRESH}; give the table a primary key or a `splitPk`"))),
+        }
+    }
+
+    /// Whether the journal has anything that another run could go on from, or has to clear.
+    pub(super) fn is_journal_needed(&self) -> bool {
+        let history = self.journal.history();
+        let has_begun = |(index, entry): (usize, &EntryHistory)| {
+            entry.has_rows()
+                || entry.sealed.is_some()
+                || (entry.is_prepared && !self.is_staged(index))
+        };
+        history.is_marking
+            || history.entries.iter().enumerate().any(has_begun)
+            || self.has_left_debris.load(Ordering::Relaxed)
+    }
+}

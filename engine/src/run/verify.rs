@@ -1,0 +1,164 @@
+//! Compares the rows that a job's source gives with those that its target holds.
+
+use std::cmp::Ordering;
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use super::attempt::Attempt;
+use super::channel::Channel;
+use super::counters::Ledger;
+use super::dirty::DirtyRows;
+use super::pipeline::Flow;
+use super::scheduler::run_tasks;
+use super::task::Task;
+use super::throttle::Throttle;
+use super::{Plan, PlannedTask, Run};
+use crate::checksum::Checksum;
+use crate::job::settings::ErrorLimit;
+use crate::journal::EntryHistory;
+use crate::{Error, Input, Report, Result, SplitAdvice, Tag, Verification, Wants};
+
+impl Run {
+    /// Fails, before any row moves, if the target could not be read back.
+    pub(super) fn check_verifiable(&self) -> Result<()> {
+        let lacks_checksums =
+            |entry: &EntryHistory| entry.done.values().any(|task| task.counts.checksum.is_none());
+        if self.journal.history().entries.iter().any(lacks_checksums) {
+            return Err(Error::new("cannot verify: the earlier run took no checksums")
+                .help("resume without `--verify`, and then run `datax-arrow verify`"));
+        }
+        self.pipelines
+            .iter()
+            .try_for_each(|pipeline| pipeline.writer.read_back(&[], &self.context).map(drop))
+    }
+
+    /// Reads the targets, and fails if one differs from what the tasks of its entry expect.
+    pub(super) fn compare(&self, flows: &[Flow], report: &mut Report) -> Result<()> {
+        let mut failure = Ok(());
+        for (entry, flow) in flows.iter().enumerate() {
+            let history = self.journal.history().entries[entry].clone();
+            let mut expected = Checksum::default();
+            history
+                .done
+                .values()
+                .flat_map(|task| &task.counts.checksum)
+                .for_each(|sum| expected.add(sum));
+            let partitions = match &history.published {
+                Some(published) => published.partitions.clone(),
+                None => rehearsed_partitions(&history),
+            };
+            let (names, found) = self.read_target(entry, flow, &partitions)?;
+            let column = |sums: &Checksum, index: usize| {
+                sums.columns.get(index).copied().unwrap_or_default()
+            };
+            let differs =
+                |(index, _): &(usize, String)| column(&expected, *index) != column(&found, *index);
+            let verification = Verification {
+                is_equal: expected == found,
+                source_rows: expected.rows,
+                target_rows: found.rows,
+                differing_columns: names
+                    .into_iter()
+                    .enumerate()
+                    .filter(differs)
+                    .map(|(_, name)| name)
+                    .collect(),
+            };
+            failure = failure.and(verdict(&verification, self.pipelines.len()));
+            report.verification.push(verification);
+        }
+        failure
+    }
+
+    fn read_target(
+        &self,
+        entry: usize,
+        written: &Flow,
+        partitions: &[String],
+    ) -> Result<(Vec<String>, Checksum)> {
+        let job = &self.context;
+        let (mut reader, transformers, names) =
+            self.pipelines[entry].writer.read_back(partitions, job)?;
+        let ragged = written
+            .converter
+            .schema()
+            .fields()
+            .iter()
+            .any(|field| Tag::of(field) == Some(Tag::Fields));
+        let as_written = |wants| Wants { ragged, infinities: true, ..wants };
+        let flow = Flow::natural(reader.as_mut(), &transformers, as_written, job)?;
+        let splits =
+            reader.split(SplitAdvice::new(job.channels(), true), job)?.into_iter().enumerate();
+        let tasks =
+            splits.map(|(slice, split)| PlannedTask { content: entry, slice, splits: vec![split] });
+        let plan = Plan::new(tasks.collect(), job.channels(), job.channels());
+        // A row that cannot be read is logged, and then shows as missing.
+        let dirty = DirtyRows::new(ErrorLimit::default(), self.settings.logged_dirty_rows, None)?;
+        let add_up = |input: &mut Input<'_>| {
+            let mut sum = Checksum::default();
+            while let Some(batch) = input.next_batch()? {
+                sum.add(&Checksum::of(batch.records.columns())?);
+            }
+            Ok(sum)
+        };
+        let read = |id: usize| {
+            let (ledger, channel) =
+                (&Ledger::default(), Channel::new(self.budget.channel_capacity));
+            let task = Task {
+                id,
+                slice: id,
+                job,
+                ledger,
+                dirty: dirty.attempt(),
+                channel,
+                attempt: Attempt::unrecorded(),
+            };
+            let part = &plan.tasks[id].splits[0].part;
+            task.run(&flow, Throttle::none(), |output| reader.read(part, output), add_up)
+        };
+        let (sums, outcome) = run_tasks(&plan, job, read, (Duration::from_secs(3600), |_| {}));
+        reader.close();
+        outcome.map_err(|error| error.before("cannot read the target back"))?;
+        let mut found = Checksum::default();
+        sums.iter().flatten().for_each(|sum| found.add(sum));
+        let own: Vec<_> =
+            flow.converter.schema().fields().iter().map(|field| field.name().clone()).collect();
+        Ok((if own.len() == names.len() { names } else { own }, found))
+    }
+}
+
+/// The receipt of a rehearsal is the list of its partitions.
+fn rehearsed_partitions(entry: &EntryHistory) -> Vec<String> {
+    let lists = entry.done.values().filter_map(|task| task.receipt.as_array()).flatten();
+    let unique: BTreeSet<&str> = lists.filter_map(serde_json::Value::as_str).collect();
+    unique.into_iter().map(str::to_owned).collect()
+}
+
+fn verdict(verification: &Verification, entries: usize) -> Result<()> {
+    let Verification { source_rows, target_rows, differing_columns, .. } = verification;
+    if verification.is_equal {
+        return Ok(());
+    }
+    let rows = match source_rows == target_rows {
+        true => format!("both have {source_rows} rows"),
+        false => format!("the source gives {source_rows} rows, and the target holds {target_rows}"),
+    };
+    let columns = match &differing_columns[..] {
+        [] if source_rows == target_rows => {
+            ", but values have changed places between rows".to_owned()
+        }
+        [] => String::new(),
+        names => format!("; these columns differ: `{}`", names.join("`, `")),
+    };
+    let help = match target_rows.cmp(source_rows) {
+        Ordering::Greater if entries > 1 => {
+            "a target that several entries of `job.content` share cannot be verified"
+        }
+        Ordering::Greater => {
+            "rows are doubled, or the target holds other rows too and so cannot be verified"
+        }
+        Ordering::Less => "rows are missing, or the target has refused or merged them",
+        Ordering::Equal => "look for a trigger, another writer, or a type that changes such values",
+    };
+    Err(Error::new(format!("the target differs from the source: {rows}{columns}")).help(help))
+}
