@@ -95,6 +95,23 @@ mod needs_minio {
 
     #[test]
     #[ignore = "needs MinIO; run tests/run"]
+    fn an_upload_that_is_still_being_completed_for_a_killed_run_is_waited_for() {
+        let (sandbox, store) = (one_row(), Store::minio());
+        let resume = |store: &Store| {
+            sandbox.job_command(&load(store, "in.csv")).args(["--resume", "--job-key", "k"])
+        };
+        resume(&store).env("DATAX_ARROW_FAIL_AT", "published").run().exits(137);
+        let gateway = Gateway::start(&store, |request, earlier| match &*request.method {
+            "POST" => Some((400, "InvalidPart")),
+            "HEAD" if earlier.len() < 3 => Some((404, "NoSuchKey")),
+            _ => None,
+        });
+        resume(&store.with(json!({"endpoint": gateway.url}))).run().success();
+        assert_eq!(sandbox.rows_of(store.plugin("parquetreader", json!({}))).len(), 1);
+    }
+
+    #[test]
+    #[ignore = "needs MinIO; run tests/run"]
     fn a_missing_bucket_or_a_refused_key_is_one_clear_error() {
         let (sandbox, store) = (one_row(), Store::minio());
         let nowhere = Store { url: "s3://no-such-bucket/t".into(), ..store.clone() };

@@ -12,6 +12,7 @@
 //! assert_eq!(sandbox.report()["records"]["written"], 2);
 //! ```
 
+mod faulty_link;
 mod job;
 mod mysql;
 mod postgres;
@@ -20,11 +21,12 @@ mod python;
 mod sandbox;
 mod store;
 
+pub use faulty_link::{Fault, faulty_link};
 pub use job::{Job, merged, plugin};
 pub use mysql::MySql;
 pub(crate) use mysql::on_both_servers;
 pub use postgres::Postgres;
-pub use process::{Program, Run};
+pub use process::{Program, Run, STATE};
 pub use python::provided;
 pub use sandbox::{BINARY, REPOSITORY, Sandbox};
 pub use store::Store;

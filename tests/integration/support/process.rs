@@ -15,6 +15,9 @@ const PATIENCE: Duration = Duration::from_secs(600);
 /// Not UTC, so that a value shifted by mistake shows.
 const TIME_ZONE: &str = "Asia/Shanghai";
 
+/// Where in its folder a program keeps journals.
+pub const STATE: &str = ".state";
+
 /// Polls until `condition` holds, and fails the test if it never does.
 #[track_caller]
 fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
@@ -46,7 +49,7 @@ impl Program {
                 command.env_remove(name);
             }
         }
-        command.env("AWS_EC2_METADATA_DISABLED", "true");
+        command.env("AWS_EC2_METADATA_DISABLED", "true").env("XDG_STATE_HOME", folder.join(STATE));
         Self(command)
     }
 
@@ -94,6 +97,16 @@ impl Running {
             assert!(holds || !ended, "the program ended before {what}:\n{}", self.stderr());
             holds
         });
+    }
+
+    /// Lets it run for `time`, and then kills it unless it has ended.
+    pub fn kill_after(mut self, time: Duration) -> Run {
+        let start = Instant::now();
+        wait_until("it is time", || {
+            start.elapsed() > time || self.child.try_wait().unwrap().is_some()
+        });
+        self.child.kill().unwrap();
+        self.wait()
     }
 
     /// What the program has logged so far.
