@@ -23,7 +23,7 @@ use super::remote::{CHUNK_BYTES, Chunks, Delivery, Download, Upload};
 use super::{Entry, Staged, Storage};
 
 const MOST_PARTS: usize = 10_000;
-const PARTS_AT_ONCE: usize = 3;
+const PARTS_AT_ONCE: usize = 2;
 const PART_BYTES: u64 = 8 << 20;
 const SMALLEST_PART: u64 = 5 << 20;
 const LARGEST_PART: u64 = 4000 << 20;
