@@ -72,6 +72,15 @@ fn rows_of_any_width_read_back() {
     passes(&sandbox, &Job::new(reader, plugin("txtfilewriter", json!({"path": "out"}))), 3);
 }
 
+#[test]
+fn a_value_that_equals_the_null_format_is_no_difference() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in.csv", "a,b\n1,null\n2,\n");
+    sandbox.run(["copy", "in.csv", "copy.csv", "--verify"]).success().says("verified");
+    let reader = plugin("txtfilereader", json!({"path": "in.csv", "column": ["*"]}));
+    passes(&sandbox, &Job::new(reader, plugin("txtfilewriter", json!({"path": "out"}))), 3);
+}
+
 fn sqlite_writer(more: Value) -> Value {
     plugin(
         "sqlitewriter",

@@ -135,8 +135,8 @@ pub(crate) trait WriteFormat: Send + Sync {
 
 /// Writes one file.
 pub(crate) trait Encoder {
-    /// Adds rows, and gives their columns as the file holds them. Rows that the format cannot hold
-    /// go to [`Input::reject`].
+    /// Adds rows, and gives their columns: as they will read back, if [`Input::is_verified`]. Rows
+    /// that the format cannot hold go to [`Input::reject`].
     fn write(&mut self, batch: &Batch, input: &Input<'_>) -> Result<Vec<ArrayRef>>;
 
     /// About how large the file would be if it ended now.

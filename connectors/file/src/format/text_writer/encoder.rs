@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::io::Write;
-
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, ListArray, RecordBatch, StringArray};
+use arrow::compute::kernels::cmp::eq;
+use arrow::compute::nullif;
 use arrow::datatypes::SchemaRef;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -123,6 +124,18 @@ impl<'a> TextEncoder<'a> {
         Ok(())
     }
 
+    /// A reader takes a value that equals `nullFormat` for a null.
+    fn as_read_back(&self, records: &RecordBatch, texts: &Texts) -> Result<Vec<ArrayRef>> {
+        let null = StringArray::new_scalar(&self.format.dialect.null);
+        let nulled = |values: &StringArray| Ok(nullif(values, &eq(values, &null)?)?);
+        if !self.is_ragged {
+            return texts.columns.iter().map(nulled).collect();
+        }
+        let (field, offsets, values, nulls) =
+            records.column(0).as_list::<i32>().clone().into_parts();
+        Ok(vec![Arc::new(ListArray::try_new(field, offsets, nulled(values.as_string())?, nulls)?)])
+    }
+
     fn commit(&mut self) -> Result<()> {
         self.uncommitted = 0;
         self.output.write(format!("commit;{}", self.format.dialect.terminator).as_bytes())
@@ -173,11 +186,10 @@ impl Encoder for TextEncoder<'_> {
             input.task().warn(format!("{place} {}, {outcome}", describe(hazard)), count);
         }
         self.write_rows(&texts, &fields, batch.num_rows())?;
-        drop(fields);
-        Ok(match self.is_ragged {
-            true => batch.records.columns().to_vec(),
-            false => texts.columns.into_iter().map(|texts| Arc::new(texts) as _).collect(),
-        })
+        match input.is_verified() {
+            true => self.as_read_back(&batch.records, &texts),
+            false => Ok(batch.records.columns().to_vec()),
+        }
     }
 
     fn size(&self) -> u64 {
