@@ -258,24 +258,44 @@ impl Run {
 
     fn move_rows(&mut self, report: &mut Report, observer: &dyn Observer) -> Result<()> {
         let dirty = self.dirty_rows(self.settings.job.setting.error_limit)?;
-        let is_sealed = self.journal.history().is_sealed();
-        let flows = match is_sealed {
-            false => self.init_for_loading()?,
-            true if self.options.verify => self.init()?,
-            // The source may be gone by now, and is not needed.
-            true => Vec::new(),
-        };
+        if !self.journal.history().is_sealed() {
+            let flows = self.init_for_loading()?;
+            return self.load(&flows, &dirty, report, observer);
+        }
+        // The source may be gone by now, and the commit does not need it.
+        let flows = if self.options.verify { self.init()? } else { Vec::new() };
+        match self.load(&flows, &dirty, report, observer) {
+            // A kill can break a staged file, as when a store drops an upload that it was completing.
+            Err(error) if !self.journal.history().is_sealed() => {
+                self.context.warn(format!("the rows are loaded again: {}", error.message()));
+                report.messages.clear();
+                let flows = if flows.is_empty() { self.init_for_loading()? } else { flows };
+                let dirty = self.dirty_rows(self.settings.job.setting.error_limit)?;
+                self.load(&flows, &dirty, report, observer)
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// Takes the steps that the journal does not have as done.
+    fn load(
+        &self,
+        flows: &[Flow],
+        dirty: &DirtyRows,
+        report: &mut Report,
+        observer: &dyn Observer,
+    ) -> Result<()> {
         if self.options.verify {
             self.check_verifiable()?;
         }
-        if !is_sealed {
-            self.prepare_and_split(&flows)?;
+        if !self.journal.history().is_sealed() {
+            self.prepare_and_split(flows)?;
         }
         let plan = self.recorded_plan();
         observer.planned(&plan);
 
         let purpose = if self.options.verify { Purpose::LoadAndVerify } else { Purpose::Load };
-        let transfer = Transfer::new(self, &flows, &plan, &dirty, purpose)?;
+        let transfer = Transfer::new(self, flows, &plan, dirty, purpose)?;
         let moved = transfer.execute(report, observer);
         // Another run would pass the same limits again.
         let limits =
@@ -289,7 +309,7 @@ impl Run {
         if self.options.verify
             && !self.journal.history().entries.iter().any(|entry| entry.is_posted)
         {
-            self.compare(&flows, report)?;
+            self.compare(flows, report)?;
         }
         self.post()
     }

@@ -45,6 +45,18 @@ fn a_half_published_commit_is_no_conflict_with_itself() {
 }
 
 #[test]
+fn a_commit_that_has_lost_a_file_is_taken_back_and_loaded_again() {
+    for flags in [&[][..], &["--verify"]] {
+        let case = Case::new(Target::Folder);
+        case.resume().args(flags).env("DATAX_ARROW_FAIL_AT", "published-file").run().exits(137);
+        let staged = &case.sandbox.all_files("out")[0];
+        std::fs::remove_file(case.sandbox.path("out").join(staged)).unwrap();
+        case.resume().args(flags).run().success().says("the rows are loaded again");
+        case.assert_exact(1, "");
+    }
+}
+
+#[test]
 fn a_changed_source_is_refused() {
     let case = killed(Target::Folder, "after-done:2");
     case.sandbox.write("in/9.csv", "7|late");
