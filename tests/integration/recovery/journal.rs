@@ -91,7 +91,7 @@ fn a_commit_without_a_mark_is_never_guessed_at() {
 #[test]
 fn sigterm_reports_and_leaves_the_job_resumable_and_a_second_run_is_refused() {
     let case = Case::new(Target::Folder);
-    let slow = || case.afresh().args(["--channels", "1", "--max-rate", "200KiB"]);
+    let slow = || case.afresh().args(["--channels", "1", "--max-rate", "50KiB"]);
     let mut running = slow().spawn();
     running.wait_until("a task is done", |_| {
         !case.sandbox.all_files(STATE).is_empty()
@@ -99,7 +99,7 @@ fn sigterm_reports_and_leaves_the_job_resumable_and_a_second_run_is_refused() {
     });
     case.sandbox.run(["run", "job.json"]).failure().says("another run of this job is under way");
     running.signal("TERM");
-    running.wait().exits(143).says("--max-rate 200KiB --resume");
+    running.wait().exits(143).says("--max-rate 50KiB --resume");
     let report = case.sandbox.report();
     assert_eq!((&report["status"], &report["resumable"]), (&json!("cancelled"), &json!(true)));
     assert_eq!(case.sandbox.lines("out"), ["-1|old"]);
