@@ -192,6 +192,19 @@ fn a_table_is_read_on_under_a_new_snapshot_needs_postgres() {
 }
 
 #[test]
+#[ignore = "needs PostgreSQL; run tests/run"]
+fn a_marked_pre_sql_runs_again_after_a_deadlock_needs_postgres() {
+    let case = Case::new(Target::Postgres(Postgres::new()));
+    case.sql(
+        "CREATE SEQUENCE tries; CREATE FUNCTION once() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+           IF nextval('tries') = 1 THEN RAISE deadlock_detected; END IF; RETURN NEW; END $$;
+         CREATE TRIGGER once BEFORE INSERT ON steps FOR EACH ROW EXECUTE FUNCTION once()",
+    );
+    case.resume().run().success();
+    case.assert_exact(1, "");
+}
+
+#[test]
 fn a_journal_of_version_1_is_taken_up() {
     let sandbox = Sandbox::new();
     let reader = plugin("streamreader", json!({"sliceRecordCount": 2, "column": [{"value": "x"}]}));

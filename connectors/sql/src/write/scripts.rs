@@ -1,9 +1,12 @@
 //! `preSql` and `postSql`, which a resumed run must not repeat.
 
-use datax_arrow_engine::{JobContext, Result, fail_point};
+use datax_arrow_engine::{ErrorKind, JobContext, Result, fail_point};
 
-use super::SqlWriter;
+use super::{SqlWriter, Table};
 use crate::database::statement_text;
+use crate::dialect::Connection;
+
+const ATTEMPTS: usize = 3;
 
 impl SqlWriter {
     /// The statements of `list` for each table: its database, the statement's index and its text.
@@ -29,46 +32,61 @@ impl SqlWriter {
     ) -> Result<()> {
         for table in self.tables.chunk_by(|a, b| a.database == b.database).map(|tables| &tables[0])
         {
-            let own: Vec<_> = self
-                .statements(list)
-                .filter(|(database, ..)| *database == table.database)
-                .collect();
-            if own.is_empty() {
-                continue;
-            }
-            let mut connection = self.databases[table.database].connect_plainly(job)?;
-            let (marks, step) =
-                (self.marks(table, connection.as_mut(), job)?, format!("{key} {}", table.database));
-            let is_atomic = marks.is_some() && own.iter().all(|(.., sql)| only_changes_rows(sql));
-            if is_atomic {
-                connection.execute("BEGIN")?;
-            }
-            if let Some(marks) = &marks
-                && marks.claim(&step, |sql| connection.query(sql))?.is_some()
-            {
-                continue;
-            }
-            for (_, index, sql) in &own {
-                connection.execute(sql).map_err(|error| error.key(format!("{key}[{index}]")))?;
-            }
-            match marks {
-                Some(marks) if is_atomic => {
-                    connection.execute(&marks.settle(&step, "done"))?;
-                    fail_point("before-sql-commit");
-                    connection.execute("COMMIT")?;
-                }
-                // The statements may have changed their session, or dropped the marks with a schema.
-                Some(marks) => {
-                    drop(connection);
-                    let mut connection = self.databases[table.database].connect_plainly(job)?;
-                    marks.create(connection.as_mut())?;
-                    marks.claim(&step, |sql| connection.query(sql))?;
-                    connection.execute(&marks.settle(&step, "done"))?;
-                }
-                None => {}
+            let own = self.statements(list).filter(|(database, ..)| *database == table.database);
+            let own: Vec<_> = own.map(|(_, index, sql)| (index, sql)).collect();
+            if !own.is_empty() {
+                self.run_step(key, &own, table, job)?;
             }
         }
         Ok(())
+    }
+
+    fn run_step(
+        &self,
+        key: &str,
+        statements: &[(usize, String)],
+        table: &Table,
+        job: &JobContext,
+    ) -> Result<()> {
+        let connect = || self.databases[table.database].connect_plainly(job);
+        let run = |connection: &mut dyn Connection| {
+            statements.iter().try_for_each(|(index, sql)| {
+                connection.execute(sql).map_err(|error| error.key(format!("{key}[{index}]")))
+            })
+        };
+        let (mut connection, step) = (connect()?, format!("{key} {}", table.database));
+        let Some(marks) = self.marks(table, connection.as_mut(), job)? else {
+            return run(connection.as_mut());
+        };
+        if statements.iter().all(|(_, sql)| only_changes_rows(sql)) {
+            let transact = |connection: &mut dyn Connection| {
+                connection.execute("BEGIN")?;
+                if marks.claim(&step, |sql| connection.query(sql))?.is_none() {
+                    run(connection)?;
+                    connection.execute(&marks.settle(&step, "done"))?;
+                    fail_point("before-sql-commit");
+                }
+                connection.execute("COMMIT")
+            };
+            // The session of a killed run may still be waiting for the same mark.
+            for _ in 1..ATTEMPTS {
+                match transact(connection.as_mut()) {
+                    Err(error) if error.kind() == ErrorKind::Conflict => connection = connect()?,
+                    outcome => return outcome,
+                }
+            }
+            return transact(connection.as_mut());
+        }
+        if marks.claim(&step, |sql| connection.query(sql))?.is_some() {
+            return Ok(());
+        }
+        run(connection.as_mut())?;
+        // The statements may have changed their session, or dropped the marks with a schema.
+        drop(connection);
+        let mut connection = connect()?;
+        marks.create(connection.as_mut())?;
+        marks.claim(&step, |sql| connection.query(sql))?;
+        connection.execute(&marks.settle(&step, "done"))
     }
 }
 
