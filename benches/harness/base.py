@@ -35,7 +35,7 @@ class Column(NamedTuple):
 
     @property
     def kind(self) -> str:
-        """One of bigint, int, decimal, date and string."""
+        """Its type without a size, and `string` for any text."""
         word = self.sql.partition("(")[0].lower()
         return "string" if word.endswith("char") else word
 

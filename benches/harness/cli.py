@@ -13,12 +13,16 @@ from pathlib import Path
 
 from tests.runner.install import Unavailable
 
-from . import build, report
+from . import build, chart, growth, lineitem, report, shapes
 from .base import THREADS, WORK, Dataset, HarnessError
+from .bench import FLOOR, PEERS, PLAIN, PRODUCT, Bench
 from .measure import GNU_TIME, Result, measure
 from .servers import SERVERS
-from .workloads import FLOOR, PEERS, PRODUCT, WORKLOADS, Bench
 
+WORKLOADS = {
+    assemble.__name__.replace("_", "-"): assemble
+    for assemble in (*lineitem.WORKLOADS, *shapes.WORKLOADS, *growth.WORKLOADS)
+}
 MAIN_WORKLOAD = "csv-parquet"
 
 
@@ -41,7 +45,7 @@ def _workload(name: str) -> str:
 
 
 def _contenders(text: str) -> set[str]:
-    known = (*PEERS, FLOOR, PRODUCT)
+    known = (*PEERS, FLOOR, PLAIN, PRODUCT)
     names = set(text.split(","))
     if not names <= set(known):
         raise argparse.ArgumentTypeError(f"choose from {', '.join(known)}")
@@ -66,12 +70,13 @@ def _parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     names = f"any of {', '.join(WORKLOADS)} ({MAIN_WORKLOAD})"
     add("workloads", nargs="*", type=_workload, metavar="WORKLOAD", help=names)
-    add("--scale", type=_dataset, default=Dataset(1), metavar="S", help="TPC-H scale (1)")
+    add("--scale", type=_dataset, default=Dataset(1), metavar="S", help="the size of the data (1)")
     add("--runs", type=_count, default=3, metavar="N", help="runs of each contender (3)")
     add("--only", type=_contenders, metavar="PEER,...", help="only these peers beside datax-arrow")
     add("--product", type=_binary, metavar="BIN", help="time this binary, not a new release build")
     add("--datax", type=_command, metavar="CMD", help="also time DataX, as `CMD run JOB.json`")
     add("--json", type=Path, metavar="FILE", help="also write every sample here")
+    add("--chart", type=Path, metavar="FILE", help="also draw the ratios here, as SVG")
     return parser
 
 
@@ -95,7 +100,7 @@ def _run(options: argparse.Namespace) -> int:
     benches = _prepare(options)
     # Contenders inherit this, so that none gains by starting more threads than it was told to.
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:THREADS])
-    print(f"TPC-H lineitem at scale {options.scale.scale:g}; medians of {options.runs}\n")
+    print(f"Scale {options.scale.scale:g}; medians of {options.runs}\n")
     results: dict[str, list[Result]] = {}
     for bench in benches:
         results[bench.workload] = measure(bench, options.runs)
@@ -103,6 +108,8 @@ def _run(options: argparse.Namespace) -> int:
         if options.json:
             report.write_json(options.json, options.scale, results)
     report.print_ratios(results)
+    if options.chart:
+        options.chart.write_text(chart.svg(report.leads(results)))
     return int(any(result.error for each in results.values() for result in each))
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from statistics import median
 
 from .base import ENV, WORK, HarnessError
-from .workloads import Bench, Contender
+from .bench import Bench, Contender
 
 LOGS = WORK / "logs"
 GNU_TIME = "/usr/bin/time"

@@ -2,12 +2,13 @@
 
 import re
 import shutil
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from . import sql
-from .base import HarnessError, call
+from .base import COLUMNS, Column, HarnessError, call
 from .servers import POSTGRES, Server
 from .venvs import ENGINES
 
@@ -36,6 +37,7 @@ class Files(Output):
     form: Literal["parquet", "csv"]
     expected: str
     totals: str = sql.TOTALS
+    columns: Sequence[Column] = COLUMNS
 
     def _files(self) -> list[Path]:
         """Every file but markers such as _SUCCESS."""
@@ -46,10 +48,13 @@ class Files(Output):
         self.folder.mkdir(parents=True)
 
     def check(self, log: str) -> None:
-        files = [file for file in self._files() if file.stat().st_size]
-        if not files:
+        if not self.size():
             raise HarnessError("wrong output: no files")
-        source = sql.duckdb_csv(files, False) if self.form == "csv" else sql.duckdb_parquet(files)
+        # A pattern, since thousands of names would not fit a command line.
+        pattern = [self.folder / "[!._]*"]
+        source = sql.duckdb_parquet(pattern)
+        if self.form == "csv":
+            source = sql.duckdb_csv(pattern, False, self.columns)
         query = f"SELECT {self.totals} FROM {source}"
         _compare(call(*ENGINES.driver("duckdb_sql", statements=[query])), self.expected)
 

@@ -5,9 +5,10 @@ from dataclasses import asdict
 from pathlib import Path
 
 from .base import THREADS, Dataset
+from .bench import DATAX, FLOOR, PEERS, PLAIN, PRODUCT
+from .chart import Lead
 from .measure import Result
 from .venvs import VENVS
-from .workloads import DATAX, FLOOR, PEERS, PRODUCT
 
 MEASURES = ("wall_s", "cpu_s", "other_cpu_s", "peak_rss_bytes", "output_bytes")
 MIB = 1 << 20
@@ -25,32 +26,53 @@ def _ratio(other: Result | None, ours: Result, measure: str) -> str:
 
 def print_workload(name: str, results: list[Result]) -> None:
     print(
-        f"{name:<14}{'wall s':>9}{'min-max':>16}{'cpu s':>9}{'other cpu s':>13}"
+        f"{name:<20}{'wall s':>9}{'min-max':>16}{'cpu s':>9}{'other cpu s':>13}"
         f"{'peak MiB':>10}{'output bytes':>15}"
     )
     for result in sorted((result for result in results if not result.error), key=_wall):
         walls = [sample.wall_s for sample in result.samples]
         wall, cpu, other, rss, size = map(result.median, MEASURES)
         print(
-            f"  {result.contender:<12}{wall:9.3f}{f'{min(walls):.2f}-{max(walls):.2f}':>16}"
+            f"  {result.contender:<18}{wall:9.3f}{f'{min(walls):.2f}-{max(walls):.2f}':>16}"
             f"{cpu:9.2f}{other:13.2f}{rss / MIB:10.0f}{f'{size:,.0f}' if size else '-':>15}"
         )
     for result in results:
         if result.error:
-            print(f"  {result.contender:<12}FAILED: {result.error}")
+            print(f"  {result.contender:<18}FAILED: {result.error}")
     print(flush=True)
+
+
+def _sound(results: list[Result]) -> dict[str, Result]:
+    return {result.contender: result for result in results if not result.error}
+
+
+def _fastest_peer(good: dict[str, Result]) -> Result | None:
+    return min((good[peer] for peer in PEERS if peer in good), key=_wall, default=None)
+
+
+def leads(results: dict[str, list[Result]]) -> list[Lead]:
+    """For each workload that has a peer, how far ahead of the fastest one the product is."""
+    found = []
+    for name, each in results.items():
+        good = _sound(each)
+        if (best := _fastest_peer(good)) and (ours := good.get(PRODUCT)):
+            wall, cpu = (best.median(it) / ours.median(it) for it in ("wall_s", "cpu_s"))
+            found.append(Lead(name, best.contender, wall, cpu))
+    return found
 
 
 def print_ratios(results: dict[str, list[Result]]) -> None:
     print("The other's median over that of datax-arrow: above 1, datax-arrow is ahead.")
-    headings = "".join(f"{word:>9}" for word in ("wall", "cpu", "memory", "output", DATAX, FLOOR))
-    print(f"{'':<14}{'fastest peer':>13}{headings}")
+    headings = "".join(
+        f"{word:>9}" for word in ("wall", "cpu", "memory", "output", DATAX, FLOOR, PLAIN)
+    )
+    print(f"{'':<20}{'fastest peer':>13}{headings}")
     for name, each in results.items():
-        good = {result.contender: result for result in each if not result.error}
+        good = _sound(each)
         if PRODUCT not in good:
-            print(f"{name:<14}{PRODUCT} FAILED")
+            print(f"{name:<20}{PRODUCT} FAILED")
             continue
-        best = min((good[peer] for peer in PEERS if peer in good), key=_wall, default=None)
+        best = _fastest_peer(good)
         cells = (
             _ratio(other, good[PRODUCT], measure)
             for other, measure in (
@@ -60,11 +82,12 @@ def print_ratios(results: dict[str, list[Result]]) -> None:
                 (best, "output_bytes"),
                 (good.get(DATAX), "wall_s"),
                 (good.get(FLOOR), "wall_s"),
+                (good.get(PLAIN), "wall_s"),
             )
         )
         failed = "".join(f"  ({result.contender} failed)" for result in each if result.error)
         row = "".join(f"{cell:>9}" for cell in cells)
-        print(f"{name:<14}{best.contender if best else '-':>13}{row}{failed}")
+        print(f"{name:<20}{best.contender if best else '-':>13}{row}{failed}")
 
 
 def write_json(file: Path, data: Dataset, results: dict[str, list[Result]]) -> None:

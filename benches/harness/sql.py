@@ -3,18 +3,20 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from .base import COLUMNS, MAX_QUANTITY, PREFIX_LENGTH, quoted
+from .base import COLUMNS, MAX_QUANTITY, PREFIX_LENGTH, Column, quoted
 
 TOTALS = "count(*), sum(CAST(l_extendedprice AS DECIMAL(15,2)))"
 # For the transform workload, so that skipping substr or md5 cannot pass.
 DIGEST = "sum(md5_number_lower(l_shipinstruct || l_comment))"
 
 
-def duckdb_csv(files: Sequence[Path], header: bool = True) -> str:
+def duckdb_csv(
+    files: Sequence[Path], header: bool = True, columns: Sequence[Column] = COLUMNS
+) -> str:
     paths = ", ".join(map(quoted, files))
-    columns = ", ".join(f"{column.name}: '{column.sql}'" for column in COLUMNS)
+    types = ", ".join(f"{column.name}: '{column.sql}'" for column in columns)
     return (
-        f"read_csv([{paths}], columns={{{columns}}}, header={header}, auto_detect=false,"
+        f"read_csv([{paths}], columns={{{types}}}, header={header}, auto_detect=false,"
         " delim=',', quote='\"', escape='\"')"
     )
 

@@ -16,7 +16,10 @@ class Peers(Venv):
     def driver(self, function: str, **arguments: object) -> list[str]:
         """Installs the environment when a workload first asks for it."""
         self.install()
-        return [self.python, "-I", str(DRIVERS), function, json.dumps(arguments)]
+        text = json.dumps(arguments)
+        # In pieces, since Linux limits the length of each argument.
+        pieces = (text[start : start + 100_000] for start in range(0, len(text), 100_000))
+        return [self.python, "-I", str(DRIVERS), function, *pieces]
 
 
 ENGINES = Peers(
