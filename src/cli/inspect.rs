@@ -51,9 +51,12 @@ pub fn plan(run: Run) -> Result<String> {
         text += &format!("\ngroup {number}: {}\n", count(group.channels as u64, "channel"));
         let row = |id: &usize| {
             let task = &plan.tasks[*id];
-            let labels: Vec<&str> = task.splits.iter().map(|split| split.label.as_str()).collect();
+            let labels = match &task.splits[..] {
+                [first, _, _, .., last] => format!("{} to {}", first.label, last.label),
+                few => few.iter().map(|split| split.label.as_str()).collect::<Vec<_>>().join("; "),
+            };
             let size = task.size().map(|size| ByteSize(size).to_string());
-            vec![format!("  task {id}"), size.unwrap_or_default(), mask_secrets(&labels.join("; "))]
+            vec![format!("  task {id}"), size.unwrap_or_default(), mask_secrets(&labels)]
         };
         text += &table(&group.tasks.iter().map(row).collect::<Vec<_>>());
     }

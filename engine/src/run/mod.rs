@@ -379,6 +379,9 @@ impl Run {
                 return Err(Error::new(cause)
                     .help("name one target table, or one for each task of the source"));
             }
+            _ if auto_split && !pipeline.reader.is_database() => {
+                plan::bundles(splits, self.wanted_channels)
+            }
             _ => splits.into_iter().map(|split| vec![split]).collect(),
         };
         self.journal.record(Record::Split {

@@ -27,7 +27,7 @@ pub struct PlannedTask {
     pub content: usize,
     /// Its number among the tasks of that entry.
     pub slice: usize,
-    /// What it reads: one split, or all of them for a writer that takes a single task.
+    /// What it reads: one split, several small ones, or all for a writer that takes a single task.
     pub splits: Vec<Split<serde_json::Value>>,
 }
 
@@ -77,6 +77,31 @@ impl Plan {
     }
 }
 
+/// The splits of each task. Among very many, small neighbours share one, since a task costs more
+/// than a small file does, and leaves one behind.
+pub(super) fn bundles<T>(splits: Vec<Split<T>>, channels: usize) -> Vec<Vec<Split<T>>> {
+    const MOST_SINGLE_SPLITS: usize = 1000;
+    const BUNDLE_BYTES: u64 = 128 << 20;
+    let total = splits.iter().try_fold(0, |total: u64, split| total.checked_add(split.size?));
+    let Some(total) = total.filter(|_| splits.len() > MOST_SINGLE_SPLITS) else {
+        return splits.into_iter().map(|split| vec![split]).collect();
+    };
+    let most = total.div_ceil(4 * channels as u64).min(BUNDLE_BYTES);
+    let (mut bundles, mut bytes) = (Vec::<Vec<_>>::new(), 0);
+    for split in splits {
+        let size = split.size.unwrap_or_default();
+        match bundles.last_mut() {
+            Some(bundle) if bytes < most && size < most => bundle.push(split),
+            _ => {
+                bundles.push(vec![split]);
+                bytes = 0;
+            }
+        }
+        bytes += size;
+    }
+    bundles
+}
+
 fn interleaved(tasks: &[PlannedTask]) -> Vec<usize> {
     let mut largest_first: Vec<usize> = (0..tasks.len()).collect();
     largest_first.sort_by_key(|task| Reverse(tasks[*task].size()));
@@ -117,6 +142,19 @@ mod tests {
         assert_eq!(shape(11, 11), [(4, 4), (4, 4), (3, 3)]);
         assert_eq!(shape(2, 20), [(2, 2)]);
         assert_eq!(shape(0, 3), []);
+    }
+
+    #[test]
+    fn only_very_many_small_splits_share_tasks_and_they_keep_their_order() {
+        let bundled = |count: usize, size: u64| {
+            let tasks = bundles((0..count).map(|n| Split::new(n, "").with_size(size)).collect(), 2);
+            assert!(tasks.iter().flatten().map(|split| split.part).eq(0..count));
+            tasks.len()
+        };
+        assert_eq!(bundled(1000, 100), 1000);
+        assert_eq!(bundled(10_000, 100), 8);
+        assert_eq!(bundled(2048, 1 << 20), 16);
+        assert_eq!(bundled(2000, 128 << 20), 2000);
     }
 
     #[test]
