@@ -52,7 +52,9 @@ pub(super) fn push_padded(out: &mut Vec<u8>, value: u64, width: usize) {
 }
 
 fn push_long(out: &mut Vec<u8>, value: u64, width: usize) {
-    out.resize(out.len() + width.saturating_sub(24), b'0');
+    if width > 24 {
+        out.resize(out.len() + width - 24, b'0');
+    }
     push_padded(out, value / EIGHT_DIGITS, width.min(24).saturating_sub(8));
     push_first(out, spread(value % EIGHT_DIGITS) | ZEROS, 8);
 }
@@ -105,9 +107,9 @@ fn place_point(out: &mut Vec<u8>, start: usize, scale: i8) {
 #[inline]
 pub(super) fn push_fraction(out: &mut Vec<u8>, nanos: u32) {
     if nanos != 0 {
-        out.push(b'.');
-        push_padded(out, nanos.into(), 9);
-        while out.pop_if(|digit| *digit == b'0').is_some() {}
+        let (first, rest) = (nanos / EIGHT_DIGITS as u32, spread(u64::from(nanos) % EIGHT_DIGITS));
+        out.extend_from_slice(&[b'.', b'0' + first as u8]);
+        push_first(out, rest | ZEROS, 8 - rest.leading_zeros() as usize / 8);
     }
 }
 

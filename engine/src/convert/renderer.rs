@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, AsArray, BinaryArray, RecordBatch, StringArray, UInt64Array};
+use arrow::array::{
+    Array, AsArray, BinaryArray, BooleanArray, RecordBatch, StringArray, UInt64Array,
+};
 use arrow::compute::{cast, take};
 use arrow::datatypes::*;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
@@ -60,7 +62,8 @@ impl TextRenderer {
         };
         match array.data_type() {
             Utf8 => Ok(array.as_string().clone()),
-            Null | LargeUtf8 | Utf8View | Boolean => via(&Utf8, rejections),
+            Null | LargeUtf8 | Utf8View => via(&Utf8, rejections),
+            Boolean => booleans(array.as_boolean()),
             Int8 | Int16 | UInt8 | UInt16 => via(&Int32, rejections),
             UInt32 => via(&Int64, rejections),
             Float16 => via(&Float32, rejections),
@@ -123,7 +126,8 @@ impl TextRenderer {
         let fractions = self.fractions && self.date_format.is_none();
         let (ticks, zone, shows_zone) =
             (ticks_of(array), self.conventions.zone(), pattern.has_zone());
-        let usual_size = if clock.meaning == Meaning::Date { 10 } else { 19 };
+        let usual_size =
+            if clock.meaning == Meaning::Date { 10 } else { 19 + 7 * usize::from(fractions) };
         into_text(write_each(array.len(), array.nulls(), usual_size, |row, out| {
             let moment = clock.moment(ticks[row]);
             if clock.meaning == Meaning::Elapsed
@@ -153,8 +157,18 @@ fn each<T: ArrowPrimitiveType>(
     push: impl Fn(&mut Vec<u8>, T::Native),
 ) -> Result<StringArray> {
     let values: &[T::Native] = array.as_primitive::<T>().values();
-    into_text(write_each(values.len(), array.nulls(), 8, |row, out| {
+    let usual_size = if T::DATA_TYPE.is_floating() { 18 } else { 8 };
+    into_text(write_each(values.len(), array.nulls(), usual_size, |row, out| {
         push(out, values[row]);
+        true
+    })?)
+}
+
+fn booleans(array: &BooleanArray) -> Result<StringArray> {
+    into_text(write_each(array.len(), array.nulls(), 5, |row, out| {
+        let value = array.value(row);
+        out.extend_from_slice([b"false", b"true "][usize::from(value)]);
+        out.truncate(out.len() - usize::from(value));
         true
     })?)
 }

@@ -1,6 +1,7 @@
 //! How one value is spelt in a file so that it stays one value.
 
 use datax_arrow_engine::{Error, Result};
+use memchr::{memchr2, memchr2_iter};
 
 use super::options::{OnDelimiter, Syntax, TextOptions};
 
@@ -157,9 +158,9 @@ impl Dialect {
                 let needs_quotes = always
                     || value.starts_with([' ', '\t'])
                     || value.ends_with([' ', '\t'])
+                    || to_escape(value, quote, backslash).next().is_some()
+                    || memchr2(b'\r', b'\n', value.as_bytes()).is_some()
                     || self.holds_separator(value)
-                    || value
-                        .contains(|c| [quote, '\r', '\n'].contains(&c) || (backslash && c == '\\'))
                     || (is_first && self.is_bad_start(value))
                     || (looks_null && escapes);
                 match needs_quotes {
@@ -236,10 +237,17 @@ impl Dialect {
     }
 }
 
+/// Where the quotes are, and the backslashes if those escape.
+fn to_escape(value: &str, quote: char, backslash: bool) -> impl Iterator<Item = usize> {
+    let head = quote.encode_utf8(&mut [0; 4]).as_bytes()[0];
+    let found = memchr2_iter(head, if backslash { b'\\' } else { head }, value.as_bytes());
+    found.filter(move |at| value.as_bytes()[*at].is_ascii() || value[*at..].starts_with(quote))
+}
+
 pub(super) fn push_quoted(value: &str, quote: char, backslash: bool, out: &mut String) {
     out.push(quote);
     let mut written = 0;
-    for (at, _) in value.match_indices(|c| c == quote || (backslash && c == '\\')) {
+    for at in to_escape(value, quote, backslash) {
         out.push_str(&value[written..at]);
         out.push(if backslash { '\\' } else { quote });
         written = at;

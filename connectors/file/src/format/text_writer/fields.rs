@@ -7,6 +7,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use arrow::array::{Array, StringArray};
+use arrow::buffer::BooleanBuffer;
 use datax_arrow_engine::{Error, Result};
 use memchr::{memchr, memchr2, memchr3};
 
@@ -55,10 +56,12 @@ impl<'a> Fields<'a> {
                 offsets[rows.start + 1..=rows.end].iter().map(|end| end.wrapping_add(shift)),
             );
         };
-        let (mut next, mut field) = (0, String::new());
+        let (mut next, mut field, mut null) = (0, String::new(), String::new());
+        dialect.push_null(false, &mut null);
         for row in suspects {
-            copy(next..row, &mut spelt, &mut ends);
-            field.clear();
+            if next < row {
+                copy(next..row, &mut spelt, &mut ends);
+            }
             // `""` has to stay the empty text, unless the row would be blank without it.
             let may_quote = texts.is_valid(row) || dialect.policy != OnDelimiter::Escape;
             let is_first = match starts {
@@ -68,10 +71,12 @@ impl<'a> Fields<'a> {
                     may_quote || rows.get(at + 1).map_or(texts.len(), |next| *next) == row + 1
                 }),
             };
+            field.clear();
             match texts.is_valid(row) {
                 true => hazards
                     .extend(dialect.push(texts.value(row), is_first, &mut field).map(|h| (row, h))),
-                false => dialect.push_null(is_first, &mut field),
+                false if is_first => dialect.push_null(true, &mut field),
+                false => spelt.extend_from_slice(null.as_bytes()),
             }
             spelt.extend_from_slice(field.as_bytes());
             ends.push(spelt.len() as i32);
@@ -108,11 +113,21 @@ fn suspects(texts: &StringArray, starts: Starts<'_>, dialect: &Dialect) -> Vec<u
             rows.push(row - 1);
         }
     }
-    if let Some(nulls) = texts.nulls() {
+    let null = dialect.null.as_bytes();
+    if null.is_empty() && matches!(starts, Starts::None) {
+        // A null that takes no room in the buffer is spelt already.
+        let has_text =
+            BooleanBuffer::collect_bool(texts.len(), |row| offsets[row] < offsets[row + 1]);
+        let differs = texts.nulls().map_or_else(|| !&has_text, |nulls| nulls.inner() ^ &has_text);
+        rows.extend(differs.set_indices());
+    } else if let Some(nulls) = texts.nulls() {
         rows.extend((!nulls.inner()).set_indices());
     }
-    let null = dialect.null.as_bytes();
-    if null.first().is_none_or(|first| memchr(*first, used).is_some()) {
+    let may_look_null = match null.first() {
+        Some(first) => memchr(*first, used).is_some(),
+        None => !matches!(starts, Starts::None),
+    };
+    if may_look_null {
         let starts_alike =
             |value: &[u8]| (value.len() == null.len()) & (value.first() == null.first());
         rows.extend(positions(values(), |value| starts_alike(value) && value == null));

@@ -1,4 +1,4 @@
-use arrow::array::{Array, StringArray};
+use arrow::array::{Array, AsArray, BooleanArray, StringArray};
 use csv_core::{ReadFieldResult, ReaderBuilder};
 use fastrand::Rng;
 use serde_json::{Value, json};
@@ -63,19 +63,23 @@ fn searching_a_column_misses_no_value_that_needs_care() {
             "nullFormat": rng.choice(["null", "", "\\"]),
             "onDelimiter": rng.choice(["warn", "escape", "replace"]),
         }));
-        let (dialect, values) = (&writer.dialect, awkward_column(rng, 20));
+        let (dialect, values, is_first) = (&writer.dialect, awkward_column(rng, 20), rng.bool());
+        // A null may have bytes in the buffer.
+        let hidden: BooleanArray = (0..20).map(|_| Some(rng.u8(..20) == 0)).collect();
+        let values = nullif(&values, &hidden).unwrap().as_string::<i32>().clone();
         let (mut expected, mut hazards) = (String::new(), Vec::new());
         for (row, value) in values.iter().enumerate() {
             match value {
                 Some(value) => {
-                    hazards.extend(dialect.push(value, true, &mut expected).map(|h| (row, h)))
+                    hazards.extend(dialect.push(value, is_first, &mut expected).map(|h| (row, h)))
                 }
-                None => dialect.push_null(true, &mut expected),
+                None => dialect.push_null(is_first, &mut expected),
             }
             expected += &dialect.terminator;
         }
         let bounds: Vec<usize> = (0..=20).collect();
-        let fields = Fields::new(&values, Starts::At(&bounds[..20]), dialect).unwrap();
+        let starts = if is_first { Starts::At(&bounds[..20]) } else { Starts::None };
+        let fields = Fields::new(&values, starts, dialect).unwrap();
         let mut buffer = Vec::new();
         assert_eq!(
             writer.frame(&Schema::empty()).join_ragged(&fields, &bounds, &mut buffer),

@@ -17,7 +17,7 @@ use super::file::RowGroup;
 use super::rle::varint;
 use crate::format::parquet::{THRIFT_NEXT_I32, from_parquet};
 
-/// After a page of indices that would not shrink, this many are stored without trying.
+/// After a page that would not shrink, this many are stored without trying.
 const PAGES_NOT_TRIED: u8 = 7;
 
 #[derive(Clone, Copy, Eq, PartialEq)]
@@ -72,14 +72,14 @@ impl Chunk {
     ) -> Result<()> {
         let size = total_len(parts);
         let mut body = Pieces::default();
-        if kind == PageKind::Indices && self.pages_not_tried > 0 {
+        if kind != PageKind::Dictionary && self.pages_not_tried > 0 {
             self.pages_not_tried -= 1;
             compressor.store(parts, &mut body)?;
         } else {
             compressor.compress(parts, &mut body)?;
-            if body.len > size - size / 16 {
-                self.pages_not_tried = PAGES_NOT_TRIED;
-            }
+            let least_gain = if kind == PageKind::Indices { size / 16 } else { size / 64 };
+            let has_shrunk = kind == PageKind::Dictionary || body.len <= size - least_gain;
+            self.pages_not_tried = if has_shrunk { 0 } else { PAGES_NOT_TRIED };
         }
         if size.max(body.len) > i32::MAX as usize {
             return Err(Error::new(format!("a value of {size} bytes does not fit a Parquet page")));

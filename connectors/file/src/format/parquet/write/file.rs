@@ -22,7 +22,7 @@ use crate::format::size::slices;
 pub(super) const SLICE_BYTES: usize = 2 << 20;
 const SLICE_ROWS: usize = 1 << 14;
 
-const ROW_GROUP_BYTES: usize = 40 << 20;
+const ROW_GROUP_BYTES: usize = 32 << 20;
 const ROW_GROUP_ROWS: usize = 1 << 20;
 
 /// The crate copies chunks in small steps, each of which would be a system call.

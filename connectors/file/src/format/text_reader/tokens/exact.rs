@@ -182,21 +182,47 @@ impl Parser<'_> {
 
 /// Replaces the escapes of `value` in place, and gives its new length. Spaces fill the rest.
 pub fn unescape(value: &mut [u8], dialect: &Dialect) -> usize {
-    let escape = dialect.quote.filter(|_| !dialect.backslash).unwrap_or(b'\\');
-    // Hive and MySQL write their null this way, also where a backslash escapes.
-    if dialect.backslash && value == br"\N" {
-        return value.len();
+    let length = match dialect.quote {
+        Some(quote) if !dialect.backslash => undouble(value, quote),
+        // Hive and MySQL write their null this way, also where a backslash escapes.
+        _ if value == br"\N" => value.len(),
+        _ => without_backslashes(value),
+    };
+    value[length..].fill(b' ');
+    length
+}
+
+/// JSON has a quote every few bytes. So a stretch after each is copied with no branch on its bytes.
+fn undouble(value: &mut [u8], quote: u8) -> usize {
+    const STRETCH: usize = 128;
+    let (mut read, mut written, mut is_escaped) = (0, 0, false);
+    while read < value.len() {
+        if !is_escaped {
+            let plain = memchr(quote, &value[read..]).unwrap_or(value.len() - read);
+            value.copy_within(read..read + plain, written);
+            (read, written) = (read + plain, written + plain);
+        }
+        let end = value.len().min(read + STRETCH);
+        let (mut kept, mut count) = ([0; STRETCH], 0);
+        for &byte in &value[read..end] {
+            kept[count % STRETCH] = byte;
+            is_escaped = (byte == quote) & !is_escaped;
+            count += usize::from(!is_escaped);
+        }
+        value[written..written + count].copy_from_slice(&kept[..count]);
+        (read, written) = (end, written + count);
     }
+    written
+}
+
+fn without_backslashes(value: &mut [u8]) -> usize {
     let (mut read, mut written) = (0, 0);
     loop {
-        let plain = memchr(escape, &value[read..]).unwrap_or(value.len() - read);
+        let plain = memchr(b'\\', &value[read..]).unwrap_or(value.len() - read);
         value.copy_within(read..read + plain, written);
         (read, written) = (read + plain + 1, written + plain);
-        let Some(&next) = value.get(read) else {
-            value[written..].fill(b' ');
-            return written;
-        };
-        match dialect.backslash.then(|| escaped_character(&value[read..])).flatten() {
+        let Some(&next) = value.get(read) else { return written };
+        match escaped_character(&value[read..]) {
             // No character is longer than its escape.
             Some((character, length)) => {
                 written += character.encode_utf8(&mut value[written..]).len();

@@ -131,6 +131,18 @@ fn files_without_faults_read_as_in_csv_core() {
     assert!(compared > 800, "only {compared} files");
 }
 
+#[test]
+fn long_values_keep_one_of_each_doubled_quote_however_close_those_are() {
+    let mut rng = Rng::with_seed(3);
+    for _ in 0..2000 {
+        let gap = rng.choice([2, 6, 300]).unwrap();
+        let character = |_| if rng.usize(..gap) == 0 { '"' } else { rng.alphanumeric() };
+        let value: String = (0..700).map(character).collect();
+        let text = format!("\"{}\",end\n", value.replace('"', "\"\""));
+        assert_eq!(rows_of(text.as_bytes(), &Dialect::default())[0].2, [&value, "end"]);
+    }
+}
+
 /// Rows as `line:value|value`, with `!` for a fault.
 fn shown(text: &str, dialect: &Dialect) -> Vec<String> {
     let show = |(line, fault, values): (u64, Option<Fault>, Vec<String>)| {
