@@ -1,6 +1,13 @@
 """Draws the lead over the fastest peer as an SVG bar chart."""
 
+import json
+import sys
+from collections.abc import Iterator
+from itertools import groupby
+from pathlib import Path
 from typing import NamedTuple
+
+from .bench import PEERS, PRODUCT
 
 LABELS, PLOT, MARGIN, TOP, ROW = 240, 460, 70, 50, 34
 # A longer bar is cut off here, or it would leave the others too short to compare.
@@ -13,6 +20,17 @@ class Lead(NamedTuple):
     peer: str
     wall: float
     cpu: float
+
+
+def _leads(file: Path) -> Iterator[Lead]:
+    results = json.loads(file.read_text())["results"]
+    for workload, each in groupby(results, key=lambda result: result["workload"]):
+        medians = {result["contender"]: result["median"] for result in each if result["median"]}
+        peers = [peer for peer in PEERS if peer in medians]
+        if peers and PRODUCT in medians:
+            best = min(peers, key=lambda peer: medians[peer]["wall_s"])
+            wall, cpu = (medians[best][it] / medians[PRODUCT][it] for it in ("wall_s", "cpu_s"))
+            yield Lead(workload, best, wall, cpu)
 
 
 def _x(ratio: float) -> float:
@@ -28,7 +46,7 @@ def _bar(x: float, y: float, width: float, colour: str, label: str) -> str:
     return rectangle + _text(round(x + width + 4, 1), y + 10, label)
 
 
-def svg(leads: list[Lead]) -> str:
+def _svg(leads: list[Lead]) -> str:
     width, bottom = LABELS + PLOT + MARGIN, TOP + ROW * len(leads)
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{bottom + 28}"'
@@ -45,3 +63,7 @@ def svg(leads: list[Lead]) -> str:
     parts.append(f'<path d="M{_x(1)} {TOP - 4}V{bottom}" stroke="black" stroke-dasharray="3"/>')
     parts.append(_text(_x(1), bottom + 16, "as fast as the peer", "middle"))
     return "\n".join([*parts, "</svg>\n"])
+
+
+if __name__ == "__main__":
+    sys.stdout.write(_svg([lead for name in sys.argv[1:] for lead in _leads(Path(name))]))

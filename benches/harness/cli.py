@@ -13,7 +13,7 @@ from pathlib import Path
 
 from tests.runner.install import Unavailable
 
-from . import build, chart, growth, lineitem, report, shapes
+from . import build, growth, lineitem, report, shapes
 from .base import THREADS, WORK, Dataset, HarnessError
 from .bench import FLOOR, PEERS, PLAIN, PRODUCT, Bench
 from .measure import GNU_TIME, Result, measure
@@ -76,7 +76,6 @@ def _parser() -> argparse.ArgumentParser:
     add("--product", type=_binary, metavar="BIN", help="time this binary, not a new release build")
     add("--datax", type=_command, metavar="CMD", help="also time DataX, as `CMD run JOB.json`")
     add("--json", type=Path, metavar="FILE", help="also write every sample here")
-    add("--chart", type=Path, metavar="FILE", help="also draw the ratios here, as SVG")
     return parser
 
 
@@ -108,8 +107,6 @@ def _run(options: argparse.Namespace) -> int:
         if options.json:
             report.write_json(options.json, options.scale, results)
     report.print_ratios(results)
-    if options.chart:
-        options.chart.write_text(chart.svg(report.leads(results)))
     return int(any(result.error for each in results.values() for result in each))
 
 

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from .base import THREADS, Dataset
 from .bench import DATAX, FLOOR, PEERS, PLAIN, PRODUCT
-from .chart import Lead
 from .measure import Result
 from .venvs import VENVS
 
@@ -42,25 +41,6 @@ def print_workload(name: str, results: list[Result]) -> None:
     print(flush=True)
 
 
-def _sound(results: list[Result]) -> dict[str, Result]:
-    return {result.contender: result for result in results if not result.error}
-
-
-def _fastest_peer(good: dict[str, Result]) -> Result | None:
-    return min((good[peer] for peer in PEERS if peer in good), key=_wall, default=None)
-
-
-def leads(results: dict[str, list[Result]]) -> list[Lead]:
-    """For each workload that has a peer, how far ahead of the fastest one the product is."""
-    found = []
-    for name, each in results.items():
-        good = _sound(each)
-        if (best := _fastest_peer(good)) and (ours := good.get(PRODUCT)):
-            wall, cpu = (best.median(it) / ours.median(it) for it in ("wall_s", "cpu_s"))
-            found.append(Lead(name, best.contender, wall, cpu))
-    return found
-
-
 def print_ratios(results: dict[str, list[Result]]) -> None:
     print("The other's median over that of datax-arrow: above 1, datax-arrow is ahead.")
     headings = "".join(
@@ -68,11 +48,11 @@ def print_ratios(results: dict[str, list[Result]]) -> None:
     )
     print(f"{'':<20}{'fastest peer':>13}{headings}")
     for name, each in results.items():
-        good = _sound(each)
+        good = {result.contender: result for result in each if not result.error}
         if PRODUCT not in good:
             print(f"{name:<20}{PRODUCT} FAILED")
             continue
-        best = _fastest_peer(good)
+        best = min((good[peer] for peer in PEERS if peer in good), key=_wall, default=None)
         cells = (
             _ratio(other, good[PRODUCT], measure)
             for other, measure in (
