@@ -1,4 +1,5 @@
 use arrow::array::{Array, AsArray, BooleanArray, StringArray};
+use arrow::compute::nullif;
 use csv_core::{ReadFieldResult, ReaderBuilder};
 use fastrand::Rng;
 use serde_json::{Value, json};
