@@ -20,6 +20,7 @@ mod secret;
 mod tally;
 mod types;
 mod warnings;
+mod watermark;
 
 pub use batch::{BATCH_BYTES, Batch, DirtyRow, Location, MAX_ROW_BYTES, Origin, Rejection, Source};
 pub use error::{Error, ErrorKind, Result, nearest, suggest};
@@ -27,11 +28,11 @@ pub use fail_point::fail_point;
 pub use job::{ByteSize, Job, TextOr, Variables};
 pub use journal::{JournalStore, Journaling, OpenJournal};
 pub use plugin::{
-    Guarantee, Handler, JobContext, Make, Params, PluginInfo, Published, PublishedFile, ReadBack,
-    Reader, Registry, Role, Split, SplitAdvice, Stage, TaskLayout, Transform, Transformed,
-    Transformer, Verifier, Writer,
+    Definition, Guarantee, Handler, Increment, JobContext, Make, Params, PluginInfo, Published,
+    PublishedFile, ReadBack, Reader, Registry, Role, Split, SplitAdvice, Stage, Table,
+    TablePatterns, TaskLayout, Transform, Transformed, Transformer, Verifier, Writer,
 };
-pub use report::{Bottleneck, Records, Report, Status, Tasks, Verification, Warning};
+pub use report::{Bottleneck, Records, Report, Status, TableReport, Tasks, Verification, Warning};
 pub use run::{
     Input, Observer, Options, Output, Plan, PlannedTask, Preview, Run, Stop, Task, TaskGroup,
 };
@@ -39,3 +40,4 @@ pub use secret::{Secret, mask_secrets};
 pub use types::{
     DeclaredType, Tag, WALL_CLOCK, Want, Wants, decimal_type, instant_type, positional_name,
 };
+pub use watermark::{OpenWatermarks, Watermark, WatermarkFile, WatermarkStore, Watermarks};

@@ -32,6 +32,9 @@ pub struct Report {
     pub bytes: u64,
     /// What became of the tasks.
     pub tasks: Tasks,
+    /// The same for each table, if the job has many.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tables: Vec<TableReport>,
     /// The number of task groups.
     pub task_groups: usize,
     /// The most tasks that ran at once.
@@ -49,7 +52,7 @@ pub struct Report {
     pub files: Vec<PublishedFile>,
     /// The partitions that were committed.
     pub partitions: Vec<String>,
-    /// What verifying found, for each entry of `job.content`.
+    /// What verifying found, for each entry of `job.content` or each of its tables.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub verification: Vec<Verification>,
     /// What the user should know.
@@ -71,6 +74,7 @@ impl Report {
             records: Records::default(),
             bytes: 0,
             tasks: Tasks::default(),
+            tables: Vec::new(),
             task_groups: 0,
             channels: 0,
             started_at,
@@ -158,11 +162,30 @@ pub struct Tasks {
     pub reused: usize,
 }
 
+/// What became of one of many tables.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct TableReport {
+    /// Its name at the source.
+    pub name: String,
+    /// What became of its rows.
+    pub records: Records,
+    /// The size in memory of those that reached the writer.
+    pub bytes: u64,
+    /// What became of its tasks.
+    pub tasks: Tasks,
+    /// The share of it that has been read, from 0 to 1.
+    pub progress: f64,
+}
+
 /// How a target compares with its source.
 #[derive(Clone, Debug, Eq, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Verification {
+    /// The table, if the job has many.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub table: Option<String>,
     /// Whether it holds the same rows, each as often.
     #[serde(rename = "equal")]
     pub is_equal: bool,

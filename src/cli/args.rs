@@ -61,11 +61,16 @@ pub enum Command {
         #[arg(short = 'n', long, default_value_t = 10, value_name = "N")]
         rows: usize,
     },
-    /// Show a job's tasks and groups, and what it would delete
+    /// Show a job's tasks and groups, and what it would create or delete
     Plan {
         #[command(flatten)]
         job: JobArgs,
+        #[command(flatten)]
+        state: StateArgs,
     },
+    /// Show or reset the watermarks of incremental jobs
+    #[command(subcommand)]
+    State(StateCommand),
     /// List the plugins, or the parameters of one
     Plugins {
         /// A plugin's name
@@ -82,11 +87,47 @@ pub enum Command {
     },
 }
 
+#[derive(Subcommand)]
+pub enum StateCommand {
+    /// Show how far each job has come
+    Show(WatermarkArgs),
+    /// Forget how far a job has come, so that its next run reads everything
+    Reset {
+        #[command(flatten)]
+        chosen: WatermarkArgs,
+        /// Reset every job in the folder
+        #[arg(long, conflicts_with = "job")]
+        all: bool,
+    },
+}
+
+#[derive(Args)]
+pub struct WatermarkArgs {
+    /// A job file, or a key that `state show` has printed
+    #[arg(value_name = "JOB|KEY")]
+    pub job: Option<String>,
+    #[command(flatten)]
+    pub variables: VariableArgs,
+    #[command(flatten)]
+    pub state: StateArgs,
+}
+
 #[derive(Args)]
 pub struct JobArgs {
     /// The job file
     job: PathBuf,
+    #[command(flatten)]
+    variables: VariableArgs,
+}
 
+impl JobArgs {
+    pub fn load(&self) -> Result<Job> {
+        Job::from_file(&self.job, &self.variables.parse())
+    }
+}
+
+#[derive(Args)]
+pub struct VariableArgs {
     /// Variables as datax.py takes them: "-Dday=20310102 -Dcity='New York'"
     #[arg(short, long, allow_hyphen_values = true, value_name = "TEXT")]
     params: Vec<String>,
@@ -96,13 +137,9 @@ pub struct JobArgs {
     define: Vec<String>,
 }
 
-impl JobArgs {
-    pub fn load(&self) -> Result<Job> {
-        Job::from_file(&self.job, &self.variables())
-    }
-
+impl VariableArgs {
     /// Parsed here because clap would quote a wrong value, and values hold passwords.
-    fn variables(&self) -> Variables {
+    pub fn parse(&self) -> Variables {
         let mut definitions = Vec::new();
         for text in &self.params {
             let words =
@@ -140,13 +177,8 @@ pub struct RunArgs {
     #[arg(long, env = "DATAX_ARROW_RESUME", value_parser = FalseyValueParser::new())]
     resume: bool,
 
-    /// Keep the journal here: a folder, or a URL [default: ~/.local/state/datax-arrow]
-    #[arg(long, env = "DATAX_ARROW_STATE_DIR", hide_env_values = true, value_name = "FOLDER")]
-    state_dir: Option<String>,
-
-    /// What the journal knows the job by [default: its text, less secrets]
-    #[arg(long, value_name = "KEY")]
-    job_key: Option<String>,
+    #[command(flatten)]
+    pub state: StateArgs,
 
     /// After the commit, read the target back and compare it with what was loaded
     #[arg(long)]
@@ -156,11 +188,37 @@ pub struct RunArgs {
 impl RunArgs {
     pub fn options(&self) -> Options {
         let mut options = self.tasks.options();
+        let mut journal = self.state.journaling();
+        journal.resume = self.resume;
+        journal.is_asked_for |= self.resume;
+        (options.journal, options.verify) = (Some(journal), self.verify);
+        options
+    }
+}
+
+#[derive(Args)]
+pub struct StateArgs {
+    /// Keep journals and watermarks here: a folder, or a URL [default: ~/.local/state/datax-arrow]
+    #[arg(long, env = "DATAX_ARROW_STATE_DIR", hide_env_values = true, value_name = "FOLDER")]
+    state_dir: Option<String>,
+
+    /// What journal and watermark know the job by [default: its text, less secrets]
+    #[arg(long, value_name = "KEY")]
+    job_key: Option<String>,
+}
+
+impl StateArgs {
+    pub fn journaling(&self) -> Journaling {
         let mut journal = Journaling::new(self.state_dir.clone().unwrap_or_else(usual_state_dir));
         journal.key.clone_from(&self.job_key);
-        journal.resume = self.resume;
-        journal.is_asked_for = self.resume || self.state_dir.is_some();
-        (options.journal, options.verify) = (Some(journal), self.verify);
+        journal.is_asked_for = self.state_dir.is_some();
+        journal
+    }
+
+    /// For a command that only looks at the state.
+    pub fn options(&self) -> Options {
+        let mut options = Options::default();
+        options.journal = Some(self.journaling());
         options
     }
 }
@@ -207,11 +265,27 @@ impl TaskArgs {
 
 #[derive(Args)]
 pub struct CopyArgs {
-    /// A file, folder or pattern, on disk or as s3://BUCKET/PATH, or postgres://HOST/DB?table=NAME
+    /// A file, folder or pattern, on disk or as s3://BUCKET/PATH, or postgres://HOST/DB[?table=NAME]
     pub source: String,
 
     /// A file, with a closing / a folder of Parquet files, or a postgres://, mysql:// or sqlite:// URL
     pub target: String,
+
+    /// Of a whole database, copy only the tables that match one of these
+    #[arg(long, value_name = "GLOB,...", value_delimiter = ',')]
+    pub tables: Vec<String>,
+
+    /// Leave out the tables that match one of these
+    #[arg(long, value_name = "GLOB,...", value_delimiter = ',')]
+    pub exclude: Vec<String>,
+
+    /// Copy only what is new since the last run: rows by this column, or else files
+    #[arg(long, value_name = "COLUMN", num_args = 0..=1, default_missing_value = "")]
+    pub incremental: Option<String>,
+
+    /// Also copy this much before the watermark again, such as 5m, for rows that commit late
+    #[arg(long, value_name = "TIME", requires = "incremental")]
+    pub lookback: Option<String>,
 
     /// The columns to copy, as SQL: "id, upper(city) AS city"
     #[arg(long, value_name = "SQL")]
@@ -221,7 +295,7 @@ pub struct CopyArgs {
     #[arg(long = "where", value_name = "SQL")]
     pub filter: Option<String>,
 
-    /// What to do if the target has data [default: refuse files, append to a table]
+    /// What to do if the target has data [default: refuse; with --incremental, upsert or append]
     #[arg(long)]
     pub mode: Option<Mode>,
 
@@ -244,6 +318,10 @@ pub struct CopyArgs {
     /// Print the job instead of running it
     #[arg(long)]
     pub print_job: bool,
+
+    /// Show the job's tasks and what it would create or delete, instead of running it
+    #[arg(long, conflicts_with = "print_job")]
+    pub plan: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]

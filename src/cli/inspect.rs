@@ -17,13 +17,14 @@ pub fn check(run: Run, offline: bool) -> Result<String> {
 }
 
 pub fn preview(run: Run, rows: usize) -> Result<String> {
-    let render = |Preview { schema, rows, .. }: Preview| {
+    let render = |Preview { table: name, schema, rows, .. }: Preview| {
         let names = schema.fields().iter().map(|field| cell(field.name())).collect();
         let types = schema.fields().iter().map(|field| type_name(field.data_type())).collect();
         let shown =
             |value: &Option<String>| value.as_deref().map_or_else(|| "NULL".to_owned(), cell);
         let values = rows.iter().map(|row| row.iter().map(shown).collect());
-        table(&[names, types].into_iter().chain(values).collect::<Vec<_>>())
+        let title = name.map(|name| format!("{}:\n", cell(&name))).unwrap_or_default();
+        title + &table(&[names, types].into_iter().chain(values).collect::<Vec<_>>())
     };
     Ok(run.preview(rows)?.into_iter().map(render).collect::<Vec<_>>().join("\n"))
 }
@@ -59,6 +60,10 @@ pub fn plan(run: Run) -> Result<String> {
             vec![format!("  task {id}"), size.unwrap_or_default(), mask_secrets(&labels)]
         };
         text += &table(&group.tasks.iter().map(row).collect::<Vec<_>>());
+    }
+    if !plan.statements.is_empty() {
+        text += "\nIt creates:\n";
+        text.extend(plan.statements.iter().map(|statement| format!("{statement};\n")));
     }
     text += if plan.removals.is_empty() { "\nIt deletes nothing.\n" } else { "\nIt deletes:\n" };
     text.extend(plan.removals.iter().map(|removal| format!("  {}\n", mask_secrets(removal))));

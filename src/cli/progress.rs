@@ -76,5 +76,15 @@ fn status(report: &Report) -> String {
     if report.records.dirty > 0 {
         parts.insert(1, format!("{} dirty", HumanCount(report.records.dirty)));
     }
+    if !report.tables.is_empty() {
+        let open = || report.tables.iter().filter(|table| table.tasks.finished < table.tasks.total);
+        parts.push(format!(
+            "{} of {} tables",
+            report.tables.len() - open().count(),
+            report.tables.len()
+        ));
+        let running = open().filter(|table| table.records.read > 0).take(3);
+        parts.extend(running.map(|table| format!("{} {:.0}%", table.name, table.progress * 100.0)));
+    }
     parts.join(", ")
 }

@@ -1,6 +1,8 @@
 //! The last words of a run.
 
-use datax_arrow::{Bottleneck, ByteSize, Report};
+use std::cmp::Reverse;
+
+use datax_arrow::{Bottleneck, ByteSize, Report, TableReport};
 use indicatif::HumanCount;
 
 pub fn log(report: &Report) {
@@ -21,13 +23,9 @@ pub fn log(report: &Report) {
                 count(report.tasks.reused as u64, "task")
             );
         }
+        log_tables(report);
         log_target(report);
-        for found in report.verification.iter().filter(|found| found.is_equal) {
-            log::info!(
-                "  verified: the target holds the source's {}",
-                count(found.target_rows, "row")
-            );
-        }
+        log_verification(report);
         match report.bottleneck {
             Some(Bottleneck::Reader) => log::info!("  bottleneck: the reader"),
             Some(Bottleneck::Writer) => log::info!("  bottleneck: the writer"),
@@ -46,6 +44,42 @@ pub fn log(report: &Report) {
             count(records.dirty, "row").to_uppercase(),
         ),
         None => {}
+    }
+}
+
+/// The largest, and all that have dirty rows. The report has the rest.
+fn log_tables(report: &Report) {
+    const SHOWN: usize = 20;
+    let mut tables: Vec<_> = report.tables.iter().collect();
+    tables.sort_by_key(|table| Reverse((table.records.dirty > 0, table.records.written)));
+    let shown = SHOWN.max(tables.partition_point(|table| table.records.dirty > 0));
+    for TableReport { name, records, tasks, .. } in tables.iter().take(shown) {
+        let dirty = if records.dirty > 0 {
+            format!(", {} dirty", HumanCount(records.dirty))
+        } else {
+            String::new()
+        };
+        let state = if tasks.finished < tasks.total { ", unfinished" } else { "" };
+        log::info!("  table {name}: {}{dirty}{state}", count(records.written, "row"));
+    }
+    if tables.len() > shown {
+        log::info!("  and {}", count((tables.len() - shown) as u64, "more table"));
+    }
+}
+
+fn log_verification(report: &Report) {
+    let equal = report.verification.iter().filter(|found| found.is_equal);
+    let (tables, others): (Vec<_>, Vec<_>) = equal.partition(|found| found.table.is_some());
+    for found in others {
+        log::info!("  verified: the target holds the source's {}", count(found.target_rows, "row"));
+    }
+    if !tables.is_empty() {
+        let rows = tables.iter().map(|found| found.target_rows).sum();
+        log::info!(
+            "  verified: {}, with the source's {}",
+            count(tables.len() as u64, "table"),
+            count(rows, "row")
+        );
     }
 }
 

@@ -85,7 +85,7 @@ fn copy_takes_database_urls_needs_mariadb_needs_postgres() {
     let target = format!("{}/{}", postgres.server_url(), postgres.name);
 
     sandbox
-        .run(["copy", &source, &target])
+        .run(["copy", &source, &target, "--mode", "append"])
         .failure()
         .says("duplicate key")
         .never_says(&postgres.password);

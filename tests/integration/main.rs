@@ -11,6 +11,7 @@ mod hive;
 mod job_files;
 mod json;
 mod lifecycle;
+mod migration;
 mod mysql;
 mod orc;
 mod parquet;

@@ -4,12 +4,15 @@
 //! writer join the two, and each plugin name only maps its parameters onto them.
 
 mod format;
+mod incremental;
 mod journal;
 mod listing;
 mod partition;
 mod plugins;
 mod reader;
 mod store;
+mod tables;
+mod watermarks;
 mod writer;
 
 pub use plugins::register;

@@ -31,11 +31,17 @@ pub(crate) fn find(
         let cause = format!("{} is a pipe or a device, not a file", store.display(&stream.path));
         return Err(Error::new(cause).help("save its data to a file first"));
     }
-    for entry in walk.found.iter_mut().filter(|entry| entry.version.is_empty()) {
-        store.stat(&entry.path)?.into_iter().for_each(|asked| *entry = asked);
-    }
+    fill_in_versions(store.as_ref(), &mut walk.found)?;
     walk.found.sort_by(|a, b| a.path.cmp(&b.path));
     Ok(Some(walk.found))
+}
+
+/// Listings of some stores do not give the version, which a reader compares.
+pub(crate) fn fill_in_versions(store: &dyn Store, files: &mut [Entry]) -> Result<()> {
+    for file in files.iter_mut().filter(|file| file.version.is_empty()) {
+        store.stat(&file.path)?.into_iter().for_each(|asked| *file = asked);
+    }
+    Ok(())
 }
 
 /// The part of a found file's path that `address` does not spell out.

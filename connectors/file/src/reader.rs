@@ -6,8 +6,10 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datax_arrow_engine::convert::Conventions;
 use datax_arrow_engine::{
-    Error, JobContext, Output, Reader, Result, Split, SplitAdvice, Wants, positional_name,
+    Error, Increment, JobContext, Output, Reader, Result, Split, SplitAdvice, Table, TablePatterns,
+    Wants, Watermark, positional_name,
 };
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::format::column::{ColumnEntry, ColumnSource};
@@ -15,6 +17,7 @@ use crate::format::{Part, ReadFormat, changed};
 use crate::listing::{self, Skip, Wildcards};
 use crate::partition::{FileOutput, FolderColumns};
 use crate::store::{Address, Entry, SourceFile, Storage, Stores};
+use crate::{incremental, tables};
 
 /// Where the files are.
 pub(crate) struct Sources {
@@ -27,6 +30,16 @@ pub(crate) struct Sources {
     /// What is passed over, if not what the format says.
     pub skip: Option<Skip>,
     pub absence: Absence,
+    pub choice: Choice,
+}
+
+/// The keys that every file reader has.
+pub(crate) type Choice = (TablePatterns, Incremental);
+
+#[derive(Default, Deserialize, JsonSchema)]
+pub(crate) struct Incremental {
+    /// `true` reads only the files that no earlier run has loaded.
+    incremental: Option<serde_json::Value>,
 }
 
 /// Which files may be missing.
@@ -44,9 +57,10 @@ impl Sources {
         paths: Vec<String>,
         storage: Storage,
         may_be_empty: bool,
+        choice: Choice,
     ) -> Self {
         let absence = if may_be_empty { Absence::All } else { Absence::Fails };
-        Self { paths, key, storage, wildcards: Wildcards::DataX, skip: None, absence }
+        Self { paths, key, storage, wildcards: Wildcards::DataX, skip: None, absence, choice }
     }
 }
 
@@ -96,7 +110,7 @@ impl FileReader {
     ) -> Self {
         let file = |entry| (0, SourceFile { store: folder.store.clone(), entry });
         Self {
-            sources: Sources::new("path", Vec::new(), Storage::default(), true),
+            sources: Sources::new("path", Vec::new(), Storage::default(), true, Choice::default()),
             addresses: vec![folder.clone()],
             format,
             folder_columns: FolderColumns::default(),
@@ -144,8 +158,57 @@ fn columns_without_files(list: &[ColumnEntry]) -> SchemaRef {
     Arc::new(Schema::new(fields.unwrap_or_default()))
 }
 
+fn cut(
+    files: &[&(usize, SourceFile)],
+    format: &dyn ReadFormat,
+    advice: SplitAdvice,
+    job: &JobContext,
+) -> Result<Vec<Split<FilePart>>> {
+    let total = files.iter().map(|(_, file)| file.size()).sum();
+    let mut splits = Vec::new();
+    for (address, file) in files {
+        job.check_cancelled()?;
+        let parts = match advice.parts(file.size(), total) {
+            1 => vec![(Part::WHOLE, file.size())],
+            count => format.cut(file, count, job)?,
+        };
+        let count = parts.len();
+        for (index, (part, size)) in parts.into_iter().enumerate() {
+            let label = match count {
+                1 => file.name(),
+                _ => format!("{}, part {} of {count}", file.name(), index + 1),
+            };
+            let part = FilePart { address: *address, file: file.entry.clone(), part };
+            splits.push(Split::new(part, label).with_size(size));
+        }
+    }
+    Ok(splits)
+}
+
 impl Reader for FileReader {
     type Split = FilePart;
+
+    fn for_each_table(
+        &mut self,
+        make: &dyn Fn() -> Result<Self>,
+        _: &JobContext,
+    ) -> Result<Option<Vec<(Table, Self)>>> {
+        let (patterns, key) = (&self.sources.choice.0, self.sources.key);
+        let address = match &self.addresses[..] {
+            _ if patterns.is_empty() => return Ok(None),
+            [only] => only,
+            _ => {
+                return Err(Error::new("with `tables`, there can be only one path")
+                    .key(key)
+                    .help("give one that has `@table`"));
+            }
+        };
+        let reader = |(table, path)| {
+            let addresses = vec![Address { store: address.store.clone(), path }];
+            Ok((table, Self { addresses, ..make()? }))
+        };
+        tables::find(address, patterns)?.into_iter().map(reader).collect::<Result<_>>().map(Some)
+    }
 
     fn init(&mut self, job: &JobContext) -> Result<SchemaRef> {
         if !self.sources.paths.is_empty() {
@@ -174,25 +237,33 @@ impl Reader for FileReader {
     }
 
     fn split(&self, advice: SplitAdvice, job: &JobContext) -> Result<Vec<Split<FilePart>>> {
-        let total = self.files.iter().map(|(_, file)| file.size()).sum();
-        let mut splits = Vec::new();
-        for (address, file) in &self.files {
-            job.check_cancelled()?;
-            let parts = match advice.parts(file.size(), total) {
-                1 => vec![(Part::WHOLE, file.size())],
-                count => self.format.cut(file, count, job)?,
-            };
-            let count = parts.len();
-            for (index, (part, size)) in parts.into_iter().enumerate() {
-                let label = match count {
-                    1 => file.name(),
-                    _ => format!("{}, part {} of {count}", file.name(), index + 1),
-                };
-                let part = FilePart { address: *address, file: file.entry.clone(), part };
-                splits.push(Split::new(part, label).with_size(size));
-            }
-        }
-        Ok(splits)
+        cut(&self.files.iter().collect::<Vec<_>>(), self.format.as_ref(), advice, job)
+    }
+
+    fn is_incremental(&self) -> bool {
+        self.sources
+            .choice
+            .1
+            .incremental
+            .as_ref()
+            .is_some_and(|value| *value != false && *value != "false")
+    }
+
+    fn split_since(
+        &self,
+        earlier: Option<&Watermark>,
+        advice: SplitAdvice,
+        job: &JobContext,
+    ) -> Result<Increment<FilePart>> {
+        let files: Vec<&SourceFile> = self.files.iter().map(|(_, file)| file).collect();
+        let (chosen, watermark) = incremental::choose(&files, earlier, advice.may_repeat_rows)?;
+        let new: Vec<_> = self
+            .files
+            .iter()
+            .zip(chosen)
+            .filter_map(|(file, is_new)| is_new.then_some(file))
+            .collect();
+        Ok((cut(&new, self.format.as_ref(), advice, job)?, watermark))
     }
 
     fn resume(&self, splits: Vec<FilePart>, _: &JobContext) -> Result<Option<Vec<FilePart>>> {
@@ -200,8 +271,9 @@ impl Reader for FileReader {
         let now =
             self.files.iter().map(|(address, file)| ((*address, &file.entry.path), &file.entry));
         let (then, now): (BTreeMap<_, _>, BTreeMap<_, _>) = (then.collect(), now.collect());
-        let Some(key) = then.keys().chain(now.keys()).find(|key| then.get(key) != now.get(key))
-        else {
+        // To an incremental job, the other files are old ones, or are left for its next run.
+        let others = now.keys().filter(|_| !self.is_incremental());
+        let Some(key) = then.keys().chain(others).find(|key| then.get(key) != now.get(key)) else {
             return Ok(Some(splits));
         };
         let change = match (then.get(key), now.get(key)) {

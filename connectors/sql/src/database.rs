@@ -86,6 +86,27 @@ impl Database {
         self.open(self.timeout, job)
     }
 
+    /// A connection on which foreign keys are ours to check, where the server allows that.
+    pub fn connect_unchecked(
+        &self,
+        dialect: &Dialect,
+        job: &JobContext,
+    ) -> Result<Box<dyn Connection>> {
+        let mut connection = self.connect(job)?;
+        dialect.ddl.rules().unchecked_session.iter().try_for_each(|sql| connection.execute(sql))?;
+        Ok(connection)
+    }
+
+    /// For statements that may rightly be silent for hours.
+    pub fn be_patient(&self, connection: &mut dyn Connection) {
+        connection.set_patience(self.timeout.filter(|timeout| !timeout.is_zero()));
+    }
+
+    /// As [`Server::create`].
+    pub fn create(&self) -> Result<bool> {
+        self.server.create()
+    }
+
     fn open(&self, timeout: Option<Duration>, job: &JobContext) -> Result<Box<dyn Connection>> {
         let connection = self.server.connect(job);
         let mut connection = connection
@@ -131,7 +152,7 @@ impl Pool {
         open: impl FnOnce() -> Result<Box<dyn Connection>>,
     ) -> Result<Box<dyn Connection>> {
         let idle = {
-            let mut idle = self.idle();
+            let mut idle = lock(&self.0);
             let found = idle.iter().position(|(owner, _)| *owner == database);
             found.map(|index| idle.swap_remove(index)).or_else(|| idle.pop())
         };
@@ -146,7 +167,7 @@ impl Pool {
 
     /// Only for a connection whose last use went well.
     pub fn give_back(&self, database: usize, connection: Box<dyn Connection>) {
-        self.idle().push((database, connection));
+        lock(&self.0).push((database, connection));
     }
 
     /// What has cut one connection may have cut the idle ones too.
@@ -157,10 +178,10 @@ impl Pool {
     }
 
     pub fn close(&self) {
-        self.idle().clear();
+        lock(&self.0).clear();
     }
+}
 
-    fn idle(&self) -> MutexGuard<'_, Vec<(usize, Box<dyn Connection>)>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -15,6 +15,7 @@ use arrow::datatypes::{DataType, Field, SchemaRef};
 use datax_arrow_engine::convert::Charset;
 use datax_arrow_engine::{Error, JobContext, Rejection, Result, Want, Wants};
 
+use crate::schema::{Catalog, Ddl};
 use crate::url::Url;
 use crate::write_mode::WriteMode;
 
@@ -32,6 +33,13 @@ pub(crate) struct Dialect {
     pub has_infinities: bool,
     /// What a name is quoted with.
     pub quote: char,
+    /// Whether a name without quotes stands for its lower case.
+    pub folds_names: bool,
+    /// Where it compares instants by their wall clocks, which show one hour a year twice: the
+    /// functions from an instant to seconds since 1970, and back.
+    pub epoch_seconds: Option<(&'static str, &'static str)>,
+    pub catalog: &'static dyn Catalog,
+    pub ddl: &'static dyn Ddl,
     /// What stands before the table and after the values, to insert a row unless its key is there.
     pub insert_if_absent: (&'static str, &'static str),
     /// What a `CREATE TABLE` ends with for the table to have transactions.
@@ -49,6 +57,8 @@ pub(crate) struct ServerOptions {
     pub compatible_only: bool,
     /// Whether connections will write.
     pub writes: bool,
+    /// Whether a database that is a missing file counts as an empty one, until [`Server::create`].
+    pub may_create: bool,
     /// Leaves the server's statement, idle and network timeouts in force, instead of lifting them.
     pub keep_server_timeouts: bool,
     /// The encoding that text columns really hold, whatever they declare.
@@ -61,6 +71,11 @@ pub(crate) struct ServerOptions {
 pub(crate) trait Server: Send + Sync {
     /// Logs in, or fails within seconds. The connection's waits end when `job` is stopped.
     fn connect(&self, job: &JobContext) -> Result<Box<dyn Connection>>;
+
+    /// Makes the database if it is a missing file, and tells so. Earlier connections do not reach it.
+    fn create(&self) -> Result<bool> {
+        Ok(false)
+    }
 }
 
 /// One session. Dropping it rolls back what it has not committed.
@@ -194,6 +209,9 @@ pub(crate) trait Target {
 
     /// Whether it has a primary or unique key.
     fn has_key(&self) -> bool;
+
+    /// The statement that writes the rows of `table`, which has its columns, in the same mode.
+    fn insert_from(&self, table: &str) -> String;
 
     /// Starts or ends a transaction, or a savepoint inside one. A `Commit` may follow a `Rollback`.
     /// Once sent, a `Commit` is waited for even if the job is stopped.

@@ -1,7 +1,7 @@
 //! SQL databases for datax-arrow: one core, and a small dialect for each family.
 //!
-//! The core has the parameters, the URLs, splitting, `preSql` and `postSql`, and the isolation of
-//! dirty rows. A dialect has its wire protocol, its types and its catalogue.
+//! The core has the parameters, the URLs, splitting, `preSql` and `postSql`, the isolation of dirty
+//! rows, and staging. A dialect has its wire protocol, its types, its catalogue and its DDL.
 
 mod database;
 mod dialect;
@@ -10,6 +10,7 @@ mod plugins;
 mod postgres;
 mod products;
 mod read;
+mod schema;
 mod sqlite;
 mod tables;
 mod tls;

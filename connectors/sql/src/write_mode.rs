@@ -17,8 +17,25 @@ pub(crate) enum WriteMode {
     Update { keys: Vec<String> },
 }
 
+/// What happens to the rows that a table has before the job.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum OldRows {
+    Stay,
+    /// There must be none.
+    Refused,
+    Replaced,
+}
+
+pub(crate) fn parse(text: &str) -> Result<(WriteMode, OldRows)> {
+    Ok(match text.trim().to_lowercase().as_str() {
+        "overwrite" => (WriteMode::Insert, OldRows::Replaced),
+        "nonconflict" => (WriteMode::Insert, OldRows::Refused),
+        _ => (WriteMode::parse(text)?, OldRows::Stay),
+    })
+}
+
 impl WriteMode {
-    pub(crate) fn parse(text: &str) -> Result<Self> {
+    fn parse(text: &str) -> Result<Self> {
         let (verb, keys) = text
             .trim()
             .strip_suffix(')')
@@ -32,7 +49,7 @@ impl WriteMode {
             ["insert", "ignore"] | ["ignore"] if keys.is_empty() => Ok(Self::Ignore),
             ["replace"] if keys.is_empty() => Ok(Self::Replace),
             _ => Err(Error::new(format!("`{text}` is not a write mode")).help(
-                "use `insert`, `insert ignore`, `replace`, `update` or `update (key1, key2)`",
+                "use `insert`, `insert ignore`, `replace`, `update`, `update (key1, key2)`, `overwrite` or `nonConflict`",
             )),
         }
     }

@@ -24,13 +24,25 @@ impl Place {
 
     /// What stands here. Nothing counts as an empty object.
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
+        self.parse_with(&|spot, warning| {
+            self.document.warnings.add(format!("{}: {warning}", self.describe(spot)), 1);
+        })
+    }
+
+    /// The same, without the warnings.
+    pub fn parse_again<T: DeserializeOwned>(&self) -> Result<T> {
+        self.parse_with(&|_, _| {})
+    }
+
+    fn parse_with<T: DeserializeOwned>(&self, warn: &dyn Fn(de::Spot, String)) -> Result<T> {
         let (node, exists) = self.nearest_node();
         let nothing = Node { line: node.line, value: Value::Object(Members::new()) };
-        let warn = |spot, warning| {
-            self.document.warnings.add(format!("{}: {warning}", self.describe(spot)), 1);
-        };
-        de::from_node(if exists { node } else { &nothing }, &self.path, &warn)
+        de::from_node(if exists { node } else { &nothing }, &self.path, warn)
             .map_err(|(spot, error)| error.at(self.describe(spot)))
+    }
+
+    pub fn to_masked_json(&self) -> serde_json::Value {
+        self.nearest_node().0.to_masked_json()
     }
 
     /// Puts the file, line and path before `error`. Its key, if it has one, is below this place.

@@ -73,7 +73,9 @@ impl History {
                 entry.done.insert(slice, task);
             }
             Record::Discarded { entry } => {
-                entries.get_mut(entry)?.done.clear();
+                let discarded = entries.get_mut(entry)?;
+                discarded.done.clear();
+                discarded.in_doubt.clear();
                 entries.iter_mut().for_each(|entry| entry.sealed = None);
             }
             Record::Sealed { commits } => {

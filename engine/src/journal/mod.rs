@@ -9,8 +9,8 @@ mod store;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub(crate) use self::history::{EntryHistory, History};
-pub(crate) use self::record::{Counts, Done, Record, Tasks};
-use self::record::{Start, VERSION, hash};
+pub(crate) use self::record::{Counts, Done, Record, Tasks, hash};
+use self::record::{Start, VERSION};
 pub use self::store::JournalStore;
 use self::store::LocalJournal;
 use crate::{Error, JobContext, Result, fail_point};

@@ -9,7 +9,7 @@ use twox_hash::XxHash64;
 
 use crate::checksum::Checksum;
 use crate::tally::Tally;
-use crate::{Error, PublishedFile, Result, Split};
+use crate::{Error, PublishedFile, Result, Split, Watermark};
 
 pub(super) const VERSION: u64 = 1;
 
@@ -76,7 +76,7 @@ pub(crate) struct Start {
     pub run: String,
     /// The hash of the job's text, which `--job-key` lets change.
     pub text: String,
-    /// The names of each entry's reader and writer.
+    /// The names of each entry's reader and writer, and of its table if it is one of many.
     pub plugins: Vec<String>,
 }
 
@@ -85,6 +85,9 @@ pub(crate) struct Tasks {
     /// The columns and the zone, which all tasks must share.
     pub shape: String,
     pub splits: Vec<Vec<Split<Json>>>,
+    /// What to store once they are committed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub watermark: Option<Watermark>,
 }
 
 #[derive(Clone, Deserialize, Serialize)]
@@ -102,7 +105,7 @@ pub(crate) struct Counts {
     pub checksum: Option<Checksum>,
 }
 
-pub(super) fn hash(bytes: &[u8]) -> String {
+pub(crate) fn hash(bytes: &[u8]) -> String {
     format!("{:016x}", XxHash64::oneshot(0, bytes))
 }
 

@@ -19,7 +19,8 @@ pub struct JobContext {
     pub(crate) memory_per_channel: usize,
     pub(crate) cancel: CancellationToken,
     pub(crate) warnings: Arc<Warnings>,
-    pub(crate) commit_key: Option<Arc<str>>,
+    pub(crate) run_key: Arc<str>,
+    pub(crate) is_marking: bool,
     pub(crate) has_relative_path: Arc<AtomicBool>,
 }
 
@@ -39,11 +40,15 @@ impl JobContext {
         self.memory_per_channel
     }
 
-    /// Set if the user has asked to be able to resume. A writer whose target has transactions then
-    /// stores this key with each commit, to tell later whether that has landed. It has only
-    /// letters, digits and a dot.
+    /// Unique to one writer in a run and its resumptions: 32 letters and digits, a dot and a number.
+    pub fn run_key(&self) -> &str {
+        &self.run_key
+    }
+
+    /// The same, if the user has asked to be able to resume. A writer whose target has transactions
+    /// then stores it with each commit, to tell later whether that has landed.
     pub fn commit_key(&self) -> Option<&str> {
-        self.commit_key.as_deref()
+        self.is_marking.then_some(&self.run_key)
     }
 
     /// Names a local path while a plugin is made. A job with a relative one is another job in
@@ -95,7 +100,8 @@ impl Default for JobContext {
             memory_per_channel: 256 << 20,
             cancel: CancellationToken::new(),
             warnings: Arc::default(),
-            commit_key: None,
+            run_key: format!("{}.0", uuid::Uuid::nil().simple()).into(),
+            is_marking: false,
             has_relative_path: Arc::default(),
         }
     }

@@ -4,6 +4,7 @@
 //! error gets its place on the way out, and a panic becomes an error.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
 use serde::Serialize;
@@ -11,17 +12,21 @@ use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
 
 use super::{
-    Guarantee, Handler, JobContext, Published, ReadBack, Reader, Split, SplitAdvice, Stage,
-    TaskLayout, Transform, Transformer, Verifier, Writer,
+    Definition, Guarantee, Handler, Increment, JobContext, Published, ReadBack, Reader, Split,
+    SplitAdvice, Stage, Table, TaskLayout, Transform, Transformer, Verifier, Writer,
 };
 use crate::job::Place;
-use crate::{Error, Input, Output, Report, Result, Wants};
+use crate::{Error, Input, Output, Report, Result, Wants, Watermark};
 
 /// A plugin, with the name and the `parameter` object that it was made from.
 pub(crate) struct Placed<P> {
     plugin: P,
     site: Site,
+    remake: Remake<P>,
 }
+
+/// Makes another plugin from the same parameters.
+pub(super) type Remake<P> = Arc<dyn Fn(&JobContext) -> Result<P> + Send + Sync>;
 
 #[derive(Clone)]
 pub(crate) struct Site {
@@ -42,20 +47,37 @@ impl Site {
 }
 
 impl<P> Placed<P> {
-    pub fn new(plugin: P, name: &str, parameter: Place) -> Self {
-        Self::at(plugin, Site { name: name.to_owned(), parameter })
+    pub(super) fn new(plugin: P, name: &str, parameter: Place, remake: Remake<P>) -> Self {
+        Self { plugin, site: Site { name: name.to_owned(), parameter }, remake }
     }
 
+    /// For a plugin that another has made.
     pub fn at(plugin: P, site: Site) -> Self {
-        Self { plugin, site }
+        Self {
+            plugin,
+            site,
+            remake: Arc::new(|_| Err(Error::new("it has no parameters of its own"))),
+        }
     }
 }
 
+type TableReaders = Vec<(Table, Box<dyn AnyReader>)>;
+type Splits = Vec<Split<Json>>;
+
 pub(crate) trait AnyReader: Send + Sync {
     fn is_database(&self) -> bool;
+    fn for_each_table(&mut self, job: &JobContext) -> Result<Option<TableReaders>>;
     fn init(&mut self, job: &JobContext) -> Result<SchemaRef>;
+    fn definition(&self, job: &JobContext) -> Result<Option<Definition>>;
     fn negotiate(&mut self, offered: SchemaRef, wants: &Wants) -> Result<SchemaRef>;
-    fn split(&self, advice: SplitAdvice, job: &JobContext) -> Result<Vec<Split<Json>>>;
+    fn split(&self, advice: SplitAdvice, job: &JobContext) -> Result<Splits>;
+    fn is_incremental(&self) -> bool;
+    fn split_since(
+        &self,
+        earlier: Option<&Watermark>,
+        advice: SplitAdvice,
+        job: &JobContext,
+    ) -> Result<Increment<Json>>;
     fn resume(&self, splits: &[Json], job: &JobContext) -> Result<Option<Vec<Json>>>;
     fn read(&self, split: &Json, output: &mut Output<'_>) -> Result<()>;
     fn close(&self);
@@ -67,19 +89,42 @@ impl<R: Reader> AnyReader for Placed<R> {
         self.plugin.is_database()
     }
 
+    fn for_each_table(&mut self, job: &JobContext) -> Result<Option<TableReaders>> {
+        let Self { plugin, site, remake } = self;
+        let readers = site.call(|| plugin.for_each_table(&|| remake(job), job))?;
+        let erase = |(table, reader)| (table, Box::new(Self::at(reader, site.clone())) as _);
+        Ok(readers.map(|readers| readers.into_iter().map(erase).collect()))
+    }
+
     fn init(&mut self, job: &JobContext) -> Result<SchemaRef> {
         self.site.call(|| self.plugin.init(job))
+    }
+
+    fn definition(&self, job: &JobContext) -> Result<Option<Definition>> {
+        self.site.call(|| self.plugin.definition(job))
     }
 
     fn negotiate(&mut self, offered: SchemaRef, wants: &Wants) -> Result<SchemaRef> {
         self.site.call(|| self.plugin.negotiate(offered, wants))
     }
 
-    fn split(&self, advice: SplitAdvice, job: &JobContext) -> Result<Vec<Split<Json>>> {
-        let erase = |Split { part, label, size, resource }| {
-            Ok(Split { part: to_json(part)?, label, size, resource })
-        };
-        self.site.call(|| self.plugin.split(advice, job)?.into_iter().map(erase).collect())
+    fn split(&self, advice: SplitAdvice, job: &JobContext) -> Result<Splits> {
+        self.site.call(|| erased_splits(self.plugin.split(advice, job)?))
+    }
+
+    fn is_incremental(&self) -> bool {
+        self.plugin.is_incremental()
+    }
+
+    fn split_since(
+        &self,
+        earlier: Option<&Watermark>,
+        advice: SplitAdvice,
+        job: &JobContext,
+    ) -> Result<Increment<Json>> {
+        let (splits, watermark) =
+            self.site.call(|| self.plugin.split_since(earlier, advice, job))?;
+        Ok((erased_splits(splits)?, watermark))
     }
 
     fn resume(&self, splits: &[Json], job: &JobContext) -> Result<Option<Vec<Json>>> {
@@ -102,8 +147,18 @@ impl<R: Reader> AnyReader for Placed<R> {
 
 pub(crate) trait AnyWriter: Send + Sync {
     fn is_database(&self) -> bool;
-    fn init(&mut self, offered: &SchemaRef, job: &JobContext) -> Result<Wants>;
+    fn for_each_table(&self, tables: &[Table], job: &JobContext)
+    -> Result<Vec<Box<dyn AnyWriter>>>;
+    /// `source` is the reader, unless transformers change what it gives.
+    fn init(
+        &mut self,
+        offered: &SchemaRef,
+        source: Option<&dyn AnyReader>,
+        job: &JobContext,
+    ) -> Result<Wants>;
     fn guarantee(&self) -> Guarantee;
+    fn merges_rows(&self) -> bool;
+    fn statements(&self) -> Vec<String>;
     fn layout(&self) -> TaskLayout;
     fn removals(&self, job: &JobContext) -> Result<Vec<String>>;
     fn prepare(&self, job: &JobContext) -> Result<()>;
@@ -115,6 +170,7 @@ pub(crate) trait AnyWriter: Send + Sync {
     fn post(&self, job: &JobContext) -> Result<()>;
     fn forget(&self, job: &JobContext) -> Result<()>;
     fn check_free(&self, job: &JobContext) -> Result<()>;
+    fn check_readable(&self, job: &JobContext) -> Result<()>;
     fn check_alone(&self, job: &JobContext) -> Result<()>;
     fn rehearse(&self, input: &mut Input<'_>) -> Result<Vec<String>>;
     fn read_back(&self, partitions: &[String], job: &JobContext) -> Result<TargetReader>;
@@ -135,8 +191,35 @@ impl<W: Writer> AnyWriter for Placed<W> {
         self.plugin.is_database()
     }
 
-    fn init(&mut self, offered: &SchemaRef, job: &JobContext) -> Result<Wants> {
-        self.site.call(|| self.plugin.init(offered, job))
+    fn for_each_table(
+        &self,
+        tables: &[Table],
+        job: &JobContext,
+    ) -> Result<Vec<Box<dyn AnyWriter>>> {
+        let Self { plugin, site, remake } = self;
+        let writers = site.call(|| plugin.for_each_table(tables, &|| remake(job), job))?;
+        Ok(writers
+            .into_iter()
+            .map(|writer| Box::new(Self::at(writer, site.clone())) as _)
+            .collect())
+    }
+
+    fn init(
+        &mut self,
+        offered: &SchemaRef,
+        source: Option<&dyn AnyReader>,
+        job: &JobContext,
+    ) -> Result<Wants> {
+        let definition = || source.map_or(Ok(None), |reader| reader.definition(job));
+        self.site.call(|| self.plugin.init_from(offered, &definition, job))
+    }
+
+    fn merges_rows(&self) -> bool {
+        self.plugin.merges_rows()
+    }
+
+    fn statements(&self) -> Vec<String> {
+        self.plugin.statements()
     }
 
     fn guarantee(&self) -> Guarantee {
@@ -181,6 +264,10 @@ impl<W: Writer> AnyWriter for Placed<W> {
 
     fn check_free(&self, job: &JobContext) -> Result<()> {
         self.site.call(|| self.plugin.check_free(job))
+    }
+
+    fn check_readable(&self, job: &JobContext) -> Result<()> {
+        self.verifying(|verifier| verifier.check_readable(job))
     }
 
     fn check_alone(&self, job: &JobContext) -> Result<()> {
@@ -231,6 +318,13 @@ impl<H: Handler> AnyHandler for Placed<H> {
     ) -> Result<()> {
         self.site.call(|| self.plugin.handle(stage, job, report, context))
     }
+}
+
+fn erased_splits(splits: Vec<Split<impl Serialize>>) -> Result<Splits> {
+    let erase = |Split { part, label, size, resource }| {
+        Ok(Split { part: to_json(part)?, label, size, resource })
+    };
+    splits.into_iter().map(erase).collect()
 }
 
 fn to_json(value: impl Serialize) -> Result<Json> {

@@ -8,6 +8,7 @@ pub(crate) mod erased;
 mod handler;
 mod reader;
 mod registry;
+mod table;
 mod transformer;
 mod verifier;
 mod writer;
@@ -17,8 +18,9 @@ use serde::de::DeserializeOwned;
 
 pub use context::JobContext;
 pub use handler::{Handler, Stage};
-pub use reader::{Reader, Split, SplitAdvice};
+pub use reader::{Increment, Reader, Split, SplitAdvice};
 pub use registry::{Make, PluginInfo, Registry, Role};
+pub use table::{Definition, Table, TablePatterns};
 pub use transformer::{Transform, Transformed, Transformer};
 pub use verifier::{ReadBack, Verifier};
 pub use writer::{Guarantee, Published, PublishedFile, TaskLayout, Writer};

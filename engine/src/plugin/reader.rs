@@ -4,8 +4,8 @@ use arrow::datatypes::SchemaRef;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::JobContext;
-use crate::{Output, Result, Wants};
+use super::{Definition, JobContext, Table};
+use crate::{Output, Result, Wants, Watermark};
 
 /// A source of rows. The engine calls the methods in the order in which they stand here.
 ///
@@ -20,8 +20,26 @@ pub trait Reader: Send + Sync + 'static {
         false
     }
 
+    /// If the job names many tables, a reader for each, which the engine uses in place of this
+    /// one. `make` gives another reader from the same parameters. Changes nothing.
+    fn for_each_table(
+        &mut self,
+        _make: &dyn Fn() -> Result<Self>,
+        _job: &JobContext,
+    ) -> Result<Option<Vec<(Table, Self)>>>
+    where
+        Self: Sized,
+    {
+        Ok(None)
+    }
+
     /// Checks the source and gives its columns in their natural types. Changes nothing.
     fn init(&mut self, job: &JobContext) -> Result<SchemaRef>;
+
+    /// What the catalogue says of the source, for a writer that is to make a table like it.
+    fn definition(&self, _job: &JobContext) -> Result<Option<Definition>> {
+        Ok(None)
+    }
 
     /// Hears what the writer wants, and gives the schema that `read` will deliver. A reader that
     /// parses text can parse it straight into the wanted types; the engine converts for the others.
@@ -31,6 +49,22 @@ pub trait Reader: Send + Sync + 'static {
 
     /// Cuts the source into parts that hold each row exactly once.
     fn split(&self, advice: SplitAdvice, job: &JobContext) -> Result<Vec<Split<Self::Split>>>;
+
+    /// Whether the job asks only for what is new since its last run.
+    fn is_incremental(&self) -> bool {
+        false
+    }
+
+    /// In place of `split`, if so: cuts what lies beyond the `earlier` watermark, and gives the one
+    /// that holds once those rows are committed.
+    fn split_since(
+        &self,
+        _earlier: Option<&Watermark>,
+        advice: SplitAdvice,
+        job: &JobContext,
+    ) -> Result<Increment<Self::Split>> {
+        Ok((self.split(advice, job)?, None))
+    }
 
     /// Takes up, in place of `split`, all splits of an earlier run that did not end, and gives them
     /// back fit to be read now. `None` means that they no longer hold each row once. Fails if the
@@ -55,6 +89,9 @@ pub trait Reader: Send + Sync + 'static {
     }
 }
 
+/// The splits of what is new, and the watermark for afterwards.
+pub type Increment<T> = (Vec<Split<T>>, Option<Watermark>);
+
 /// How the engine would like a source to be cut.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
@@ -65,6 +102,8 @@ pub struct SplitAdvice {
     pub auto_split: bool,
     /// Whether parts that outlast the process are worth more than quick ones.
     pub is_resumable: bool,
+    /// Whether the target keeps one row for each key, so that a row may come again.
+    pub may_repeat_rows: bool,
 }
 
 impl SplitAdvice {
@@ -74,7 +113,7 @@ impl SplitAdvice {
 
     /// Advice for `channels` tasks at once.
     pub fn new(channels: usize, auto_split: bool) -> Self {
-        Self { channels: channels.max(1), auto_split, is_resumable: false }
+        Self { channels: channels.max(1), auto_split, is_resumable: false, may_repeat_rows: false }
     }
 
     /// The number of equal parts for a file or table of `bytes`, in a source of `total_bytes`.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 
 use schemars::Schema;
 use schemars::generate::SchemaSettings;
@@ -9,7 +10,7 @@ use schemars::generate::SchemaSettings;
 use super::erased::{AnyHandler, AnyReader, AnyTransformer, AnyWriter, Placed};
 use super::{Handler, JobContext, Params, Reader, Transformer, Writer};
 use crate::job::Place;
-use crate::{Error, OpenJournal, Result, nearest};
+use crate::{Error, OpenJournal, OpenWatermarks, Result, nearest};
 
 /// Maps the names in job files to plugins. A name that is added again replaces the earlier one.
 #[derive(Default)]
@@ -19,6 +20,7 @@ pub struct Registry {
     pub(crate) transformers: Shelf<dyn AnyTransformer>,
     pub(crate) handlers: Shelf<dyn AnyHandler>,
     pub(crate) open_journal: Option<OpenJournal>,
+    pub(crate) open_watermarks: Option<OpenWatermarks>,
 }
 
 impl Registry {
@@ -62,9 +64,9 @@ impl Registry {
         self.handlers.add(Role::Handler, name, summary, make, |placed| Box::new(placed));
     }
 
-    /// Sets how a journal is opened whose folder is a URL.
-    pub fn remote_journals(&mut self, open: OpenJournal) {
-        self.open_journal = Some(open);
+    /// Sets how journals and watermarks are opened whose folder is a URL.
+    pub fn remote_state(&mut self, journal: OpenJournal, watermarks: OpenWatermarks) {
+        (self.open_journal, self.open_watermarks) = (Some(journal), Some(watermarks));
     }
 
     /// Every plugin, by role and then by name.
@@ -168,9 +170,12 @@ impl<T: ?Sized + 'static> Shelf<T> {
             settings.into_generator().into_root_schema_for::<P>()
         };
         let info = PluginInfo { role, name: name.to_owned(), summary: summary.to_owned(), schema };
+        let make = Arc::new(make);
         let factory: Factory<T> = Box::new(move |name, parameter, job| {
             let plugin = make(parameter.parse()?, job).map_err(|error| parameter.blame(error))?;
-            Ok(erase(Placed::new(plugin, name, parameter)))
+            let (make, place) = (make.clone(), parameter.clone());
+            let remake = Arc::new(move |job: &JobContext| make(place.parse_again()?, job));
+            Ok(erase(Placed::new(plugin, name, parameter, remake)))
         });
         self.0.insert(name.to_owned(), (info, factory));
     }

@@ -8,14 +8,18 @@ use crate::{Input, Result};
 ///
 /// While [`Input::is_verified`], the writer shows [`Input::expect`] every row that it takes.
 pub trait Verifier: Sync {
+    /// Fails if the target could not be read back. Comes before `prepare`.
+    fn check_readable(&self, _job: &JobContext) -> Result<()> {
+        Ok(())
+    }
+
     /// Fails if the target would hold other rows beside this run's. Comes after `prepare`.
     fn check_alone(&self, job: &JobContext) -> Result<()>;
 
     /// Shows `input` what `write` would, and changes nothing. Gives the partitions of the rows.
     fn rehearse(&self, input: &mut Input<'_>) -> Result<Vec<String>>;
 
-    /// A reader of the target, or of these `partitions` if the job leaves the others alone. Fails
-    /// if the target cannot be read.
+    /// A reader of the target, or of these `partitions` if the job leaves the others alone.
     fn read_back(&self, partitions: &[String], job: &JobContext) -> Result<ReadBack>;
 }
 

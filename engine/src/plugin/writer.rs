@@ -4,8 +4,8 @@ use arrow::datatypes::SchemaRef;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{JobContext, Verifier};
-use crate::{Input, Result, Wants};
+use super::{Definition, JobContext, Table, Verifier};
+use crate::{Error, Input, Result, Wants};
 
 /// A target for rows. The engine calls the methods in the order in which they stand here.
 ///
@@ -21,9 +21,34 @@ pub trait Writer: Send + Sync + 'static {
         false
     }
 
+    /// If the source is many `tables`, a writer for each, which the engine uses in place of this
+    /// one. `make` gives another writer from the same parameters. Changes nothing.
+    fn for_each_table(
+        &self,
+        _tables: &[Table],
+        _make: &dyn Fn() -> Result<Self>,
+        _job: &JobContext,
+    ) -> Result<Vec<Self>>
+    where
+        Self: Sized,
+    {
+        Err(Error::new("it cannot write many tables")
+            .help("give the reader one, in place of `tables`"))
+    }
+
     /// Checks the target against the columns on offer, and says which types it wants.
     /// Changes nothing.
     fn init(&mut self, offered: &SchemaRef, job: &JobContext) -> Result<Wants>;
+
+    /// In place of `init`, for a writer that may ask for the `source`'s definition.
+    fn init_from(
+        &mut self,
+        offered: &SchemaRef,
+        _source: &dyn Fn() -> Result<Option<Definition>>,
+        job: &JobContext,
+    ) -> Result<Wants> {
+        self.init(offered, job)
+    }
 
     /// Fails if the target has data that the job may not write beside. Unlike `init`, it is not
     /// asked once this job's own data may be there.
@@ -34,6 +59,11 @@ pub trait Writer: Send + Sync + 'static {
     /// What holds for the target when a task fails. The engine repeats only what is safe.
     fn guarantee(&self) -> Guarantee;
 
+    /// Whether a row that an earlier run has written may come again, and is then there once.
+    fn merges_rows(&self) -> bool {
+        self.guarantee() == Guarantee::Idempotent
+    }
+
     /// What it asks of the way in which the source is cut into tasks.
     fn layout(&self) -> TaskLayout {
         TaskLayout::Free
@@ -42,6 +72,11 @@ pub trait Writer: Send + Sync + 'static {
     /// What running the job would delete or replace, in words for `plan`.
     fn removals(&self, _job: &JobContext) -> Result<Vec<String>> {
         Ok(Vec::new())
+    }
+
+    /// The statements by which it would create or alter tables, for `plan`.
+    fn statements(&self) -> Vec<String> {
+        Vec::new()
     }
 
     /// Makes the target ready. This is the first step that may change it.
@@ -77,7 +112,7 @@ pub trait Writer: Send + Sync + 'static {
         Ok(())
     }
 
-    /// Removes all that it has stored under [`JobContext::commit_key`].
+    /// Removes all that it has stored under [`JobContext::run_key`].
     fn forget(&self, _job: &JobContext) -> Result<()> {
         Ok(())
     }

@@ -38,7 +38,8 @@ impl Run {
             report.files.extend(published.files);
             report.partitions.extend(published.partitions);
         }
-        Ok(())
+        let entries = self.journal.history().entries.clone();
+        self.move_watermarks(&entries)
     }
 
     /// Repeats a step that can be replayed, while its faults may pass.
@@ -69,6 +70,9 @@ impl Run {
             && !(is_sealed && error.kind() == ErrorKind::Fatal);
         let has_committed = entries.iter().any(|entry| entry.published.is_some());
         if self.journal.is_stored() && (is_wanted || has_committed) {
+            let has_stages =
+                (0..entries.len()).any(|entry| self.is_staged(entry) && !self.stages_files(entry));
+            self.has_left_debris.fetch_or(has_stages, Ordering::Relaxed);
             return;
         }
         for (index, entry) in
@@ -87,7 +91,11 @@ impl Run {
                 if self.is_staged(index) && (is_sealed || entry.has_rows()) {
                     self.journal.record(Record::Discarded { entry: index })?;
                 }
-                writer.abort(&entry.receipts(), &job).map(|()| true)
+                writer.abort(&entry.receipts(), &job)?;
+                if self.is_staged(index) {
+                    writer.forget(&job)?;
+                }
+                Ok::<_, Error>(true)
             };
             match abort() {
                 Ok(true) => {}
@@ -119,7 +127,7 @@ impl Run {
 
     /// Records a step before or after the rows. For files those do nothing, and need no disk wait.
     pub(super) fn record_step(&self, entry: usize, record: Record) -> Result<()> {
-        match self.is_staged(entry) {
+        match self.stages_files(entry) {
             true => self.journal.record_lightly(record),
             false => self.journal.record(record),
         }

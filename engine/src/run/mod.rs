@@ -9,6 +9,7 @@ mod commit;
 mod counters;
 mod dirty;
 mod handlers;
+mod incremental;
 mod input;
 mod output;
 mod pipeline;
@@ -17,6 +18,8 @@ mod preview;
 mod recovery;
 mod retry;
 mod scheduler;
+mod split;
+mod tables;
 mod task;
 mod throttle;
 mod transfer;
@@ -43,10 +46,10 @@ use transfer::{Purpose, Transfer};
 
 use crate::convert::Conventions;
 use crate::job::settings::{ErrorLimit, Rate, Settings};
-use crate::journal::{Journal, Record, Tasks};
+use crate::journal::{Journal, Record};
 use crate::{
-    ByteSize, Error, Job, JobContext, Journaling, OpenJournal, Registry, Report, Result,
-    SplitAdvice, Stage, TaskLayout, mask_secrets,
+    ByteSize, Job, JobContext, Journaling, OpenJournal, OpenWatermarks, Registry, Report, Result,
+    Stage, TaskLayout,
 };
 
 /// What the caller can set from outside the job file.
@@ -130,6 +133,7 @@ pub struct Run {
     after: Handlers,
     journal: Journal,
     open_remote_journal: Option<OpenJournal>,
+    open_remote_watermarks: Option<OpenWatermarks>,
     has_left_debris: AtomicBool,
     started: Instant,
 }
@@ -158,7 +162,12 @@ impl Run {
             ));
         }
         let pipelines = job.content[..entries].iter().enumerate().map(|(index, content)| {
-            Pipeline::new(content, file.place(format!("job.content[{index}]")), registry, &context)
+            Pipeline::new(
+                (index, content),
+                file.place(format!("job.content[{index}]")),
+                registry,
+                &context,
+            )
         });
         let pipelines = pipelines.collect::<Result<Vec<_>>>()?;
         let before = Handlers::new(Stage::Before, &job.pre_handler, (&file, registry), &context)?;
@@ -175,10 +184,9 @@ impl Run {
         }
         (context.channels, context.memory_per_channel) = (budget.channels, budget.plugin_memory);
         Ok(Self {
-            journal: Journal::in_memory(
-                pipelines.iter().map(|pipeline| pipeline.name.clone()).collect(),
-            ),
+            journal: Journal::in_memory(Vec::new()),
             open_remote_journal: registry.open_journal,
+            open_remote_watermarks: registry.open_watermarks,
             has_left_debris: AtomicBool::new(false),
             file,
             settings,
@@ -195,15 +203,23 @@ impl Run {
 
     /// The dry run: checks the source, the transformers and the target. Changes nothing.
     pub fn check(mut self) -> Result<()> {
+        self.dry_run()
+    }
+
+    fn dry_run(&mut self) -> Result<()> {
+        self.find_tables()?;
         self.init_for_loading().map(drop)
     }
 
     /// Checks the job, and works out its tasks and what it would delete. Changes nothing.
     pub fn plan(mut self) -> Result<Plan> {
+        self.find_tables()?;
+        self.load_watermarks()?;
         let flows = self.init_for_loading()?;
         (0..flows.len()).try_for_each(|entry| self.split(entry, &flows[entry]))?;
         let mut plan = self.recorded_plan();
         for pipeline in &self.pipelines {
+            plan.statements.extend(pipeline.writer.statements());
             plan.removals.extend(pipeline.writer.removals(&self.context)?);
         }
         Ok(plan)
@@ -214,10 +230,11 @@ impl Run {
         let mut report = self.new_report();
         if self.settings.job.setting.dry_run {
             report.dry_run = true;
-            let outcome = self.init_for_loading().map(drop);
+            let outcome = self.dry_run();
             return self.end(report.ended(outcome), observer);
         }
-        if let Err(error) = self.open_journal() {
+        let opened = self.find_tables().and_then(|()| self.open_journal());
+        if let Err(error) = opened.and_then(|()| self.load_watermarks()) {
             return self.end(report.ended(Err(error)), observer);
         }
         if !self.journal.history().is_handled {
@@ -243,10 +260,10 @@ impl Run {
     /// Compares the target with what the source gives now. Changes nothing, and runs no handler.
     pub fn verify(mut self, observer: &dyn Observer) -> Report {
         let mut report = self.new_report();
-        let outcome = self.init().and_then(|flows| {
+        let outcome = self.find_tables().and_then(|()| self.init()).and_then(|flows| {
             self.check_verifiable()?;
             let dirty = self.dirty_rows(ErrorLimit::default())?;
-            (0..flows.len()).try_for_each(|entry| self.split(entry, &flows[entry]))?;
+            (0..flows.len()).try_for_each(|entry| self.split_whole(entry, &flows[entry]))?;
             let plan = self.recorded_plan();
             observer.planned(&plan);
             Transfer::new(&self, &flows, &plan, &dirty, Purpose::Verify)?
@@ -289,7 +306,7 @@ impl Run {
             self.check_verifiable()?;
         }
         if !self.journal.history().is_sealed() {
-            self.prepare_and_split(flows)?;
+            self.prepare_and_split(flows).inspect_err(|error| self.abort(error, true))?;
         }
         let plan = self.recorded_plan();
         observer.planned(&plan);
@@ -303,7 +320,7 @@ impl Run {
         let can_go_on = limits.is_ok();
         let outcome = moved.and(limits).and_then(|()| self.commit(report));
         outcome.as_ref().err().into_iter().for_each(|error| self.abort(error, can_go_on));
-        report.records.committed = transfer.rows_in_target();
+        transfer.count_committed(report);
         outcome?;
         // `postSql` may change the rows.
         if self.options.verify
@@ -319,7 +336,7 @@ impl Run {
         if !self.before.is_empty() && !self.journal.history().is_handled {
             self.journal.record(Record::Handled)?;
         }
-        let writes_rows = (0..flows.len()).any(|entry| !self.is_staged(entry));
+        let writes_rows = (0..flows.len()).any(|entry| !self.stages_files(entry));
         if self.is_resumable() && writes_rows && !self.journal.history().is_marking {
             self.journal.record(Record::Marking)?;
         }
@@ -331,7 +348,13 @@ impl Run {
         let early: BTreeSet<usize> = unsplit.extract_if(.., counts_tasks).collect();
         early.into_iter().try_for_each(|entry| self.split(entry, &flows[entry]))?;
         for (entry, pipeline) in self.pipelines.iter().enumerate() {
-            log::info!("{}, in the time zone {}", pipeline.name, self.context.conventions.zone());
+            if entry == 0 || self.pipelines[entry - 1].content != pipeline.content {
+                log::info!(
+                    "{}, in the time zone {}",
+                    pipeline.name,
+                    self.context.conventions.zone()
+                );
+            }
             self.context.check_cancelled()?;
             if !self.journal.history().entries[entry].is_prepared {
                 pipeline.writer.prepare(&self.context_of(entry))?;
@@ -342,61 +365,6 @@ impl Run {
             }
         }
         unsplit.into_iter().try_for_each(|entry| self.split(entry, &flows[entry]))
-    }
-
-    fn init(&mut self) -> Result<Vec<Flow>> {
-        self.pipelines.iter_mut().map(|pipeline| pipeline.init(&self.context)).collect()
-    }
-
-    fn init_for_loading(&mut self) -> Result<Vec<Flow>> {
-        let flows = self.init()?;
-        self.pipelines.iter().try_for_each(|pipeline| pipeline.writer.check_free(&self.context))?;
-        Ok(flows)
-    }
-
-    /// Cuts the source of one entry into tasks, and records them.
-    fn split(&self, entry: usize, flow: &Flow) -> Result<()> {
-        let pipeline = &self.pipelines[entry];
-        let layout = pipeline.writer.layout();
-        let auto_split = match layout {
-            TaskLayout::Free | TaskLayout::Single => true,
-            TaskLayout::Keyed => self.wanted_channels > 1,
-            TaskLayout::Exactly(_) => false,
-        };
-        let auto_split = auto_split && self.settings.job.setting.auto_split != Some(false);
-        let is_resumable = self.is_resumable();
-        let advice =
-            SplitAdvice { is_resumable, ..SplitAdvice::new(self.wanted_channels, auto_split) };
-        let mut splits = pipeline.reader.split(advice, &self.context)?;
-        splits.iter_mut().for_each(|split| split.label = mask_secrets(&split.label));
-        let splits = match layout {
-            TaskLayout::Single => vec![splits],
-            TaskLayout::Exactly(wanted) if wanted != splits.len() => {
-                let cause = format!(
-                    "the target has {wanted} tables, but the source {} tasks",
-                    splits.len()
-                );
-                return Err(Error::new(cause)
-                    .help("name one target table, or one for each task of the source"));
-            }
-            _ if auto_split && !pipeline.reader.is_database() => {
-                plan::bundles(splits, self.wanted_channels)
-            }
-            _ => splits.into_iter().map(|split| vec![split]).collect(),
-        };
-        self.journal.record(Record::Split {
-            entry,
-            tasks: Tasks { shape: flow.shape(&self.context), splits },
-        })
-    }
-
-    fn recorded_plan(&self) -> Plan {
-        let mut tasks = Vec::new();
-        for (content, entry) in self.journal.history().entries.iter().enumerate() {
-            let slices = entry.tasks.iter().flat_map(|tasks| tasks.splits.clone()).enumerate();
-            tasks.extend(slices.map(|(slice, splits)| PlannedTask { content, slice, splits }));
-        }
-        Plan::new(tasks, self.budget.channels, self.settings.channels_per_group.get())
     }
 
     fn dirty_rows(&self, limit: ErrorLimit) -> Result<DirtyRows> {

@@ -1,4 +1,6 @@
-//! One entry of `job.content`: its plugins, and the types that they agree on.
+//! One entry of `job.content`, or one of its many tables: its plugins, and the types that they agree on.
+
+use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
 
@@ -6,14 +8,22 @@ use crate::convert::{Converter, type_name};
 use crate::job::Place;
 use crate::job::settings::Content;
 use crate::plugin::erased::{AnyReader, AnyTransformer, AnyWriter};
-use crate::{JobContext, Registry, Result, Role, Transform, Want, Wants};
+use crate::watermark::key;
+use crate::{JobContext, Registry, Result, Role, Transform, Want, Wants, Watermark};
 
 pub(super) struct Pipeline {
     pub reader: Box<dyn AnyReader>,
-    transformers: Vec<Box<dyn AnyTransformer>>,
+    transformers: Arc<[Box<dyn AnyTransformer>]>,
     pub writer: Box<dyn AnyWriter>,
     /// Such as `txtfilereader -> parquetwriter`.
     pub name: String,
+    /// The number of its entry of `job.content`.
+    pub content: usize,
+    pub table: Option<String>,
+    /// Where that entry reads and writes, whatever the day.
+    pub places: String,
+    /// How far earlier runs have come.
+    pub watermark: Option<Watermark>,
     place: Place,
 }
 
@@ -28,7 +38,7 @@ pub(super) struct Flow {
 impl Pipeline {
     /// Makes the plugins, which checks their parameters and touches nothing.
     pub fn new(
-        content: &Content,
+        (number, content): (usize, &Content),
         place: Place,
         registry: &Registry,
         job: &JobContext,
@@ -53,8 +63,36 @@ impl Pipeline {
                 job,
             )?,
             name: format!("{} -> {}", reader.name, writer.name),
+            content: number,
+            table: None,
+            places: key::describe(&place.to_masked_json()),
+            watermark: None,
             place,
         })
+    }
+
+    /// Itself, or one for each table if its reader has many.
+    pub fn for_each_table(mut self, job: &JobContext) -> Result<Vec<Self>> {
+        let Some(readers) = self.reader.for_each_table(job)? else { return Ok(vec![self]) };
+        let tables: Vec<_> = readers.iter().map(|(table, _)| table.clone()).collect();
+        let pairs = readers.into_iter().zip(self.writer.for_each_table(&tables, job)?);
+        let pipelines = pairs.map(|((table, reader), writer)| Self {
+            reader,
+            transformers: self.transformers.clone(),
+            writer,
+            name: self.name.clone(),
+            content: self.content,
+            table: Some(table.to_string()),
+            places: self.places.clone(),
+            watermark: None,
+            place: self.place.clone(),
+        });
+        Ok(pipelines.collect())
+    }
+
+    /// The same for two pipelines that write to one place.
+    pub fn target(&self) -> (String, Option<&str>) {
+        (key::place(&self.place.join("writer.parameter").to_masked_json()), self.table.as_deref())
     }
 
     pub fn has_database(&self) -> bool {
@@ -65,7 +103,9 @@ impl Pipeline {
     pub fn init(&mut self, job: &JobContext) -> Result<Flow> {
         let Self { reader, transformers, writer, place, .. } = self;
         let (delivered, transforms, wanted) =
-            settle(reader.as_mut(), transformers, job, |offered| writer.init(offered, job))?;
+            settle(reader.as_mut(), transformers, job, |offered, reader| {
+                writer.init(offered, transformers.is_empty().then_some(reader), job)
+            })?;
         Flow::new(delivered, transforms, &wanted, job)
             .map_err(|error| place.join("writer").blame(error))
     }
@@ -98,7 +138,8 @@ impl Flow {
         adjust: impl FnOnce(Wants) -> Wants,
         job: &JobContext,
     ) -> Result<Self> {
-        let ask = |offered: &SchemaRef| Ok(adjust(Wants::all(offered, Want::Any)));
+        let ask =
+            |offered: &SchemaRef, _: &dyn AnyReader| Ok(adjust(Wants::all(offered, Want::Any)));
         let (delivered, transforms, wanted) = settle(reader, transformers, job, ask)?;
         Self::new(delivered, transforms, &wanted, job)
     }
@@ -120,7 +161,7 @@ fn settle(
     reader: &mut dyn AnyReader,
     transformers: &[Box<dyn AnyTransformer>],
     job: &JobContext,
-    ask: impl FnOnce(&SchemaRef) -> Result<Wants>,
+    ask: impl FnOnce(&SchemaRef, &dyn AnyReader) -> Result<Wants>,
 ) -> Result<(SchemaRef, Transforms, Vec<Want>)> {
     let offered = reader.init(job)?;
     let (mut transforms, mut schemas) = (Vec::new(), vec![offered.clone()]);
@@ -130,7 +171,7 @@ fn settle(
         schemas.push(transform.schema());
         transforms.push(transform);
     }
-    let wanted = ask(&schemas[transforms.len()])?;
+    let wanted = ask(&schemas[transforms.len()], reader)?;
 
     let mut columns = wanted.columns.clone();
     for (transform, input) in transforms.iter_mut().zip(&schemas).rev() {

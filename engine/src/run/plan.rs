@@ -1,7 +1,7 @@
 //! A job's tasks, and their fair assignment to task groups.
 
 use std::cmp::Reverse;
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 
 use indexmap::IndexMap;
 
@@ -15,6 +15,8 @@ pub struct Plan {
     pub tasks: Vec<PlannedTask>,
     /// The groups, from 0.
     pub groups: Vec<TaskGroup>,
+    /// The statements by which the job would create or alter tables.
+    pub statements: Vec<String>,
     /// What the job would delete or replace.
     pub removals: Vec<String>,
 }
@@ -23,8 +25,10 @@ pub struct Plan {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct PlannedTask {
-    /// The entry of `job.content` that it belongs to.
+    /// The entry of `job.content` that it belongs to, where each of many tables counts as one.
     pub content: usize,
+    /// Its table, if the job has many.
+    pub table: Option<String>,
     /// Its number among the tasks of that entry.
     pub slice: usize,
     /// What it reads: one split, several small ones, or all for a writer that takes a single task.
@@ -64,11 +68,11 @@ impl Plan {
             })
             .collect();
         // One channel promises the source's order. More finish sooner with the large tasks first.
-        let order = if channels == 1 { (0..tasks.len()).collect() } else { interleaved(&tasks) };
+        let order = if channels == 1 { largest_table_first(&tasks) } else { interleaved(&tasks) };
         for (turn, task) in order.into_iter().enumerate() {
             groups[turn % count].tasks.push(task);
         }
-        Self { tasks, groups, removals: Vec::new() }
+        Self { tasks, groups, statements: Vec::new(), removals: Vec::new() }
     }
 
     /// The most tasks that run at once.
@@ -102,6 +106,19 @@ pub(super) fn bundles<T>(splits: Vec<Split<T>>, channels: usize) -> Vec<Vec<Spli
     bundles
 }
 
+/// The tasks of a table keep their order, and so do those of a job without many tables.
+fn largest_table_first(tasks: &[PlannedTask]) -> Vec<usize> {
+    let mut sizes: HashMap<usize, u64> = HashMap::new();
+    for task in tasks.iter().filter(|task| task.table.is_some()) {
+        *sizes.entry(task.content).or_default() += task.size().unwrap_or_default();
+    }
+    let mut order: Vec<usize> = (0..tasks.len()).collect();
+    if tasks.iter().all(|task| task.table.is_some()) {
+        order.sort_by_key(|task| Reverse(sizes.get(&tasks[*task].content)));
+    }
+    order
+}
+
 fn interleaved(tasks: &[PlannedTask]) -> Vec<usize> {
     let mut largest_first: Vec<usize> = (0..tasks.len()).collect();
     largest_first.sort_by_key(|task| Reverse(tasks[*task].size()));
@@ -123,6 +140,7 @@ mod tests {
     fn plan(servers: &[&str], channels: usize) -> Plan {
         let task = |server: &&str| PlannedTask {
             content: 0,
+            table: None,
             slice: 0,
             splits: vec![Split::new(serde_json::Value::Null, "").with_resource(*server)],
         };

@@ -17,6 +17,8 @@ use crate::{Input, Result, SplitAdvice};
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Preview {
+    /// The table, if the job has many.
+    pub table: Option<String>,
     /// The columns, after the transformers.
     pub schema: SchemaRef,
     /// The first rows, as text.
@@ -26,6 +28,7 @@ pub struct Preview {
 impl Run {
     /// Reads up to `count` rows for each entry of `job.content`. Dirty ones are logged.
     pub fn preview(mut self, count: usize) -> Result<Vec<Preview>> {
+        self.find_tables()?;
         let job = &self.context;
         let dirty = DirtyRows::new(ErrorLimit::default(), self.settings.logged_dirty_rows, None)?;
         let mut previews = Vec::new();
@@ -65,7 +68,11 @@ impl Run {
                     take_rows,
                 )?;
             }
-            previews.push(Preview { schema: flow.converter.schema().clone(), rows });
+            previews.push(Preview {
+                table: pipeline.table.clone(),
+                schema: flow.converter.schema().clone(),
+                rows,
+            });
         }
         Ok(previews)
     }

@@ -4,28 +4,30 @@ use std::collections::BTreeSet;
 use std::sync::atomic::Ordering;
 
 use super::Run;
-use super::pipeline::Flow;
+use super::pipeline::{Flow, Pipeline};
 use crate::journal::{EntryHistory, History, Record};
 use crate::{Error, Guarantee, JobContext, Result};
 
 const AFRESH: &str = "take the earlier run's rows out of the target, and run without `--resume`";
+const FOR_TABLE: &str = " for the table ";
 
 impl Run {
     /// Locks the job's journal, and goes on from an earlier run or clears up after it.
     pub(super) fn open_journal(&self) -> Result<()> {
         let Some(options) = &self.options.journal else { return Ok(()) };
         let (text, job, plugins) = (self.identity(), &self.context, self.plugin_names());
-        let earlier = self.journal.open(options, &text, self.open_remote_journal, job)?;
+        // A run that is killed after its commit leaves its watermark to the next, on whatever day.
+        let (mut options, keys) = (options.clone(), self.watermark_keys());
+        if !keys.is_empty() {
+            (options.key, options.is_asked_for) = (options.key.or(Some(keys.join(" "))), true);
+        }
+        let earlier = self.journal.open(&options, &text, self.open_remote_journal, job)?;
         let is_resumed = options.resume && earlier.is_some();
         match earlier {
             Some(history) if options.resume => {
                 let history = history?;
                 if history.start.plugins != plugins {
-                    let cause = format!(
-                        "the earlier run with this key was {}",
-                        history.start.plugins.join(", ")
-                    );
-                    return Err(Error::new(cause).help("give this job a `--job-key` of its own"));
+                    return Err(another_job(&history.start.plugins, &plugins));
                 }
                 let done: usize = history.entries.iter().map(|entry| entry.done.len()).sum();
                 log::info!("resuming an earlier run, in which {done} of the tasks had finished");
@@ -51,9 +53,14 @@ impl Run {
 
     /// The job's text less its secrets, and the folder that its relative paths start at.
     fn identity(&self) -> String {
+        format!("{} {}", self.file.to_own_masked_json(), self.own_folder())
+    }
+
+    /// The current folder, if the job has a path that starts there.
+    pub(super) fn own_folder(&self) -> String {
         let folder =
             self.context.has_relative_path().then(std::env::current_dir).and_then(Result::ok);
-        format!("{} {}", self.file.to_own_masked_json(), folder.unwrap_or_default().display())
+        folder.unwrap_or_default().display().to_string()
     }
 
     /// Whether the user has asked to be able to resume.
@@ -61,8 +68,18 @@ impl Run {
         self.options.journal.as_ref().is_some_and(|journal| journal.is_asked_for)
     }
 
-    fn plugin_names(&self) -> Vec<String> {
-        self.pipelines.iter().map(|pipeline| pipeline.name.clone()).collect()
+    pub(super) fn plugin_names(&self) -> Vec<String> {
+        let name = |Pipeline { name, table, .. }: &Pipeline| match table {
+            Some(table) => format!("{name}{FOR_TABLE}{table}"),
+            None => name.clone(),
+        };
+        self.pipelines.iter().map(name).collect()
+    }
+
+    /// Whether all that the entry's writer stages is in its receipts. A database's is not: it stages
+    /// in `prepare` too, and clears that in `forget`.
+    pub(super) fn stages_files(&self, entry: usize) -> bool {
+        self.is_staged(entry) && !self.pipelines[entry].writer.is_database()
     }
 
     pub(super) fn is_staged(&self, entry: usize) -> bool {
@@ -75,20 +92,22 @@ impl Run {
     }
 
     fn context_in(&self, history: &History, entry: usize) -> JobContext {
-        let key = history.is_marking.then(|| format!("{}.{entry}", history.start.run).into());
-        JobContext { commit_key: key, ..self.context.clone() }
+        let run_key = format!("{}.{entry}", history.start.run).into();
+        JobContext { run_key, is_marking: history.is_marking, ..self.context.clone() }
     }
 
     /// Takes back a commit that was cut short or, where that is too late, finishes it.
     fn clear_earlier_run(&self, history: &History) -> Result<()> {
-        let has_committed = history.entries.iter().any(|entry| entry.published.is_some());
-        for (index, (pipeline, entry)) in self.pipelines.iter().zip(&history.entries).enumerate() {
+        let mut entries = history.entries.clone();
+        let mut has_committed = entries.iter().any(|entry| entry.published.is_some());
+        for (index, (pipeline, entry)) in self.pipelines.iter().zip(&mut entries).enumerate() {
             let (writer, job) = (&pipeline.writer, self.context_in(history, index).uncancellable());
-            let clear = || {
+            let mut clear = || {
                 match &entry.sealed {
                     _ if entry.published.is_some() => {}
                     Some(commit) if has_committed || !writer.withdraw(commit, &job)? => {
-                        writer.commit(commit, &job)?;
+                        (entry.published, has_committed) =
+                            (Some(writer.commit(commit, &job)?), true);
                     }
                     _ => writer.abort(&entry.receipts(), &job)?,
                 }
@@ -103,7 +122,7 @@ impl Run {
                 );
             }
         }
-        Ok(())
+        self.move_watermarks(&entries)
     }
 
     /// Checks that the rest of the earlier run's tasks can join those that are done. Gives the entries
@@ -193,4 +212,23 @@ impl Run {
             || history.entries.iter().enumerate().any(has_begun)
             || self.has_left_debris.load(Ordering::Relaxed)
     }
+}
+
+/// Why a run with the plugins and tables of `now` cannot take up one with those of `then`.
+fn another_job(then: &[String], now: &[String]) -> Error {
+    let lacks = |all: &[String], others: &[String]| {
+        let name = others.iter().find(|name| !all.contains(name))?;
+        Some(name.split_once(FOR_TABLE)?.1.to_owned())
+    };
+    let change = match (lacks(then, now), lacks(now, then)) {
+        (Some(table), _) => format!("{table} is new"),
+        (_, Some(table)) => format!("{table} is gone"),
+        _ => {
+            return Error::new(format!("the earlier run with this key was {}", then.join(", ")))
+                .help("give this job a `--job-key` of its own");
+        }
+    };
+    Error::new(format!("cannot resume: the table {change} since the earlier run")).help(
+        "choose the same tables, and give both runs one `--job-key`; or run without `--resume`",
+    )
 }

@@ -16,7 +16,10 @@ use super::throttle::{Limiter, Throttle};
 use super::{Observer, Plan, PlannedTask, Run};
 use crate::journal::{Done, Record};
 use crate::tally::Tally;
-use crate::{Error, ErrorKind, Guarantee, Input, JobContext, Report, Result, mask_secrets};
+use crate::{
+    Error, ErrorKind, Guarantee, Input, JobContext, Report, Result, TableReport, Tasks,
+    mask_secrets,
+};
 
 /// What the tasks do with their rows.
 #[derive(Clone, Copy, PartialEq)]
@@ -183,19 +186,31 @@ impl<'a> Transfer<'a> {
         Ok(())
     }
 
-    pub fn rows_in_target(&self) -> u64 {
-        let history = self.run.journal.history();
-        let landed = self.plan.tasks.iter().zip(&self.ledgers).map(|(task, ledger)| {
+    /// Fills in the rows that are known to be in the target.
+    pub fn count_committed(&self, report: &mut Report) {
+        let mut committed = vec![0; self.run.pipelines.len()];
+        for (task, ledger) in self.plan.tasks.iter().zip(&self.ledgers) {
             let is_unseen = self.run.is_staged(task.content)
-                && history.entries[task.content].published.is_none();
+                && self.run.journal.history().entries[task.content].published.is_none();
             let tally = ledger.tally();
-            if tally.finished == 1 && !is_unseen {
-                tally.records().written
-            } else {
-                tally.committed
-            }
-        });
-        landed.sum()
+            committed[task.content] += match tally.finished {
+                _ if is_unseen => 0,
+                1 => tally.records().written,
+                _ => tally.committed,
+            };
+        }
+        report.records.committed = committed.iter().sum();
+        let of_tables = self
+            .run
+            .pipelines
+            .iter()
+            .zip(committed)
+            .filter(|(pipeline, _)| pipeline.table.is_some());
+        report
+            .tables
+            .iter_mut()
+            .zip(of_tables)
+            .for_each(|(table, (_, rows))| table.records.committed = rows);
     }
 
     fn measure(&self, report: &mut Report) {
@@ -204,30 +219,51 @@ impl<'a> Transfer<'a> {
         let elapsed = self.run.started.elapsed();
         report.records = total.records();
         report.bytes = total.received_bytes;
-        (report.tasks.total, report.tasks.finished) = (tallies.len(), total.finished as usize);
-        (report.tasks.retried, report.tasks.reused) =
-            (total.retried as usize, total.reused as usize);
+        report.tasks = task_counts(&total, tallies.len());
         report.elapsed_seconds = elapsed.as_secs_f64();
-        report.progress = self.progress(&tallies);
+        report.progress = progress(&self.plan.tasks, &tallies);
+        report.tables = self.measure_tables(&tallies);
         report.bottleneck = total.bottleneck();
         report.counters = total.under_datax_names(elapsed);
     }
 
-    /// By size where the reader knows it. A split of unknown size weighs as much as an average one.
-    fn progress(&self, tallies: &[Tally]) -> f64 {
-        let sizes = || self.plan.tasks.iter().map(PlannedTask::size);
-        let average = sizes().flatten().map(|size| size as f64).sum::<f64>()
-            / sizes().flatten().count().max(1) as f64;
-        let (mut done, mut all) = (0.0, 0.0);
-        for (size, tally) in sizes().zip(tallies) {
-            let weight = size.map_or(average, |size| size as f64).max(1.0);
-            all += weight;
-            done += if tally.finished == 1 {
-                weight
-            } else {
-                tally.advanced.min(size.unwrap_or(0)) as f64
-            };
-        }
-        if all > 0.0 { done / all } else { 1.0 }
+    /// The tasks of a table are neighbours.
+    fn measure_tables(&self, tallies: &[Tally]) -> Vec<TableReport> {
+        let tasks = &self.plan.tasks;
+        let measure = |(entry, pipeline): (usize, &Pipeline)| {
+            let name = pipeline.table.clone()?;
+            let own = tasks.partition_point(|task| task.content < entry)
+                ..tasks.partition_point(|task| task.content <= entry);
+            let total: Tally = tallies[own.clone()].iter().copied().sum();
+            Some(TableReport {
+                name,
+                records: total.records(),
+                bytes: total.received_bytes,
+                tasks: task_counts(&total, own.len()),
+                progress: progress(&tasks[own.clone()], &tallies[own]),
+            })
+        };
+        self.run.pipelines.iter().enumerate().filter_map(measure).collect()
     }
+}
+
+fn task_counts(total: &Tally, tasks: usize) -> Tasks {
+    let [finished, retried, reused] =
+        [total.finished, total.retried, total.reused].map(|count| count as usize);
+    Tasks { total: tasks, finished, retried, reused }
+}
+
+/// By size where the reader knows it. A split of unknown size weighs as much as an average one.
+fn progress(tasks: &[PlannedTask], tallies: &[Tally]) -> f64 {
+    let sizes = || tasks.iter().map(PlannedTask::size);
+    let average = sizes().flatten().map(|size| size as f64).sum::<f64>()
+        / sizes().flatten().count().max(1) as f64;
+    let (mut done, mut all) = (0.0, 0.0);
+    for (size, tally) in sizes().zip(tallies) {
+        let weight = size.map_or(average, |size| size as f64).max(1.0);
+        all += weight;
+        done +=
+            if tally.finished == 1 { weight } else { tally.advanced.min(size.unwrap_or(0)) as f64 };
+    }
+    if all > 0.0 { done / all } else { 1.0 }
 }

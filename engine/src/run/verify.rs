@@ -27,9 +27,7 @@ impl Run {
             return Err(Error::new("cannot verify: the earlier run took no checksums")
                 .help("resume without `--verify`, and then run `datax-arrow verify`"));
         }
-        self.pipelines
-            .iter()
-            .try_for_each(|pipeline| pipeline.writer.read_back(&[], &self.context).map(drop))
+        self.pipelines.iter().try_for_each(|pipeline| pipeline.writer.check_readable(&self.context))
     }
 
     /// Reads the targets, and fails if one differs from what the tasks of its entry expect.
@@ -54,6 +52,7 @@ impl Run {
             let differs =
                 |(index, _): &(usize, String)| column(&expected, *index) != column(&found, *index);
             let verification = Verification {
+                table: self.pipelines[entry].table.clone(),
                 is_equal: expected == found,
                 source_rows: expected.rows,
                 target_rows: found.rows,
@@ -64,7 +63,10 @@ impl Run {
                     .map(|(_, name)| name)
                     .collect(),
             };
-            failure = failure.and(verdict(&verification, self.pipelines.len()));
+            failure = failure.and(verdict(
+                &verification,
+                self.pipelines.last().map_or(0, |last| last.content + 1),
+            ));
             report.verification.push(verification);
         }
         failure
@@ -89,8 +91,12 @@ impl Run {
         let flow = Flow::natural(reader.as_mut(), &transformers, as_written, job)?;
         let splits =
             reader.split(SplitAdvice::new(job.channels(), true), job)?.into_iter().enumerate();
-        let tasks =
-            splits.map(|(slice, split)| PlannedTask { content: entry, slice, splits: vec![split] });
+        let tasks = splits.map(|(slice, split)| PlannedTask {
+            content: entry,
+            table: None,
+            slice,
+            splits: vec![split],
+        });
         let plan = Plan::new(tasks.collect(), job.channels(), job.channels());
         // A row that cannot be read is logged, and then shows as missing.
         let dirty = DirtyRows::new(ErrorLimit::default(), self.settings.logged_dirty_rows, None)?;
@@ -160,5 +166,9 @@ fn verdict(verification: &Verification, entries: usize) -> Result<()> {
         Ordering::Less => "rows are missing, or the target has refused or merged them",
         Ordering::Equal => "look for a trigger, another writer, or a type that changes such values",
     };
-    Err(Error::new(format!("the target differs from the source: {rows}{columns}")).help(help))
+    let target = verification
+        .table
+        .as_ref()
+        .map_or("the target".to_owned(), |table| format!("the copy of {table}"));
+    Err(Error::new(format!("{target} differs from the source: {rows}{columns}")).help(help))
 }

@@ -1,10 +1,10 @@
-//! An end of `copy` that is a database URL with `?table=`.
+//! An end of `copy` that is a database URL: one table with `?table=`, and else all.
 
 use datax_arrow::{Error, Result};
 use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 
-use crate::cli::args::Mode;
+use crate::cli::args::{CopyArgs, Mode};
 
 struct Kind {
     schemes: &'static [&'static str],
@@ -55,42 +55,59 @@ impl Database {
         })
     }
 
-    pub fn reader(&self) -> Result<(&'static str, Value)> {
-        let table = self.quoted(self.table.as_deref())?;
-        Ok((self.kind.reader, json!({"connection": [{"jdbcUrl": [self.url], "table": [table]}]})))
+    pub fn table(&self) -> Option<&str> {
+        self.table.as_deref()
     }
 
-    /// Without a table of its own, it takes the name of the source's.
-    pub fn writer(
-        &self,
-        source: Option<&Self>,
-        mode: Option<Mode>,
-    ) -> Result<(&'static str, Value)> {
-        let source_table = source.and_then(|source| source.table.as_deref()?.rsplit('.').next());
-        let table = self.quoted(self.table.as_deref().or(source_table))?;
-        let write_mode = match mode {
-            None | Some(Mode::Append) => "insert",
-            Some(Mode::Upsert) => "update",
-            Some(Mode::Overwrite) => {
-                return Err(Error::new("a table cannot be overwritten in one step")
-                    .help("use `--mode upsert`, or empty it first with `--write 'preSql=DELETE FROM @table'`"));
+    pub fn reader(&self, args: &CopyArgs) -> Result<(&'static str, Value)> {
+        let mut parameter = json!({"connection": [{"jdbcUrl": [self.url]}]});
+        if let Some(table) = self.table() {
+            parameter["connection"][0]["table"] = json!([self.qualified(table)?]);
+        }
+        if let Some(column) = &args.incremental {
+            if column.is_empty() {
+                return Err(Error::new("`--incremental` names no column")
+                    .help("give the one that rises, such as `updated_at`"));
             }
+            parameter["incremental"] = json!({"column": self.quoted(column)});
+            args.lookback
+                .iter()
+                .for_each(|time| parameter["incremental"]["lookback"] = json!(time));
+        }
+        Ok((self.kind.reader, parameter))
+    }
+
+    /// Without a table of its own, it takes the name of the `source`.
+    pub fn writer(&self, source: &str, mode: Option<Mode>) -> Result<(&'static str, Value)> {
+        let table =
+            self.table().map_or_else(|| Ok(self.quoted(source)), |table| self.qualified(table))?;
+        let write_mode = match mode {
+            None => "nonConflict",
+            Some(Mode::Append) => "insert",
+            Some(Mode::Upsert) => "update",
+            Some(Mode::Overwrite) => "overwrite",
         };
-        let connection = json!([{"jdbcUrl": self.url, "table": [table]}]);
-        Ok((
-            self.kind.writer,
-            json!({"connection": connection, "writeMode": write_mode, "fractions": true}),
-        ))
+        let parameter = json!({
+            "connection": [{"jdbcUrl": self.url, "table": [table]}],
+            "writeMode": write_mode,
+            "createTable": true,
+            "matchColumns": "name",
+            "fractions": true,
+        });
+        Ok((self.kind.writer, parameter))
     }
 
     /// A name from a URL is data, so `schema.table` is quoted part by part.
-    fn quoted(&self, table: Option<&str>) -> Result<String> {
-        let table = table.filter(|table| !table.is_empty());
-        let table = table.ok_or_else(|| {
-            Error::new("the URL names no table").help("end it with `?table=NAME`")
-        })?;
+    fn qualified(&self, table: &str) -> Result<String> {
+        if table.split('.').any(str::is_empty) {
+            return Err(Error::new("the URL names no table")
+                .help("end it with `?table=NAME`, or leave that out for every table"));
+        }
+        Ok(table.split('.').map(|part| self.quoted(part)).collect::<Vec<_>>().join("."))
+    }
+
+    fn quoted(&self, name: &str) -> String {
         let quote = self.kind.quote;
-        let part = |name: &str| format!("{quote}{}{quote}", name.replace(quote, &quote.repeat(2)));
-        Ok(table.split('.').map(part).collect::<Vec<_>>().join("."))
+        format!("{quote}{}{quote}", name.replace(quote, &quote.repeat(2)))
     }
 }

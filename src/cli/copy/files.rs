@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use datax_arrow::{Error, Result};
+use datax_arrow::{Error, Result, Table};
 use serde_json::{Value, json};
 
 use crate::cli::args::Mode;
@@ -43,9 +43,33 @@ fn unknown_format(path: &str) -> Error {
     )
 }
 
+pub fn is_folder(path: &str) -> bool {
+    path.ends_with('/') || path.ends_with(Table::PLACEHOLDER) || Path::new(path).is_dir()
+}
+
+/// `path` with a place for the name of each table, which by default is a folder of its own.
+pub fn with_tables(path: &str) -> Result<String> {
+    match path.contains(Table::PLACEHOLDER) {
+        true => Ok(path.to_owned()),
+        false if is_folder(path) => Ok(format!("{}/{}", path.trim_end_matches('/'), Table::PLACEHOLDER)),
+        false => Err(Error::new(format!("{path} cannot stand for many tables"))
+            .help("write a folder such as `lake/`, or `exports/@table.csv`; for one table, end its URL with `?table=NAME`")),
+    }
+}
+
+/// What a table is called that is made from the file at `path`.
+pub fn stem(path: &str) -> Result<&str> {
+    let stem = path.rsplit('/').next().and_then(|name| name.split('.').next()).unwrap_or_default();
+    match stem.is_empty() || stem.contains(['*', '?']) {
+        true => {
+            Err(Error::new("the target's URL names no table").help("end it with `?table=NAME`"))
+        }
+        false => Ok(stem),
+    }
+}
+
 pub fn reader(source: &str) -> Result<(&'static str, Value)> {
-    let is_folder = source.ends_with('/') || Path::new(source).is_dir();
-    let format = if is_folder { Some(format_in(source)) } else { Format::of(source) };
+    let format = if is_folder(source) { Some(format_in(source)) } else { Format::of(source) };
     Ok(match format.ok_or_else(|| unknown_format(source))? {
         Format::Parquet => ("parquetreader", json!({"path": [source]})),
         Format::Orc => ("orcreader", json!({"path": [source]})),
@@ -79,7 +103,7 @@ pub fn writer(target: &str, mode: Option<Mode>) -> Result<(&'static str, Value)>
             return Err(error.help("use `--mode append` or `--mode overwrite`"));
         }
     };
-    if target.ends_with('/') {
+    if target.ends_with('/') || target.ends_with(Table::PLACEHOLDER) {
         return Ok(("parquetwriter", json!({"path": target, "writeMode": write_mode})));
     }
     let (folder, name) =

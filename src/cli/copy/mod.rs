@@ -4,7 +4,7 @@ mod database;
 mod files;
 
 use database::Database;
-use datax_arrow::{Job, Result};
+use datax_arrow::{Error, Job, Result, Table};
 use serde_json::{Value, json};
 
 use super::args::{CopyArgs, Mode};
@@ -19,14 +19,32 @@ pub fn job(args: &CopyArgs) -> Result<Value> {
     if args.mode == Some(Mode::Overwrite) && !args.allow_empty {
         setting["minRecords"] = 1.into();
     }
-    let source = Database::parse(&args.source);
-    let reader = match &source {
-        Some(database) => database.reader()?,
-        None => files::reader(&args.source)?,
+    let (source, target) = (Database::parse(&args.source), Database::parse(&args.target));
+    let has_many = has_many_tables(args, source.as_ref(), target.as_ref())?;
+    let path = |path: &str| if has_many { files::with_tables(path) } else { Ok(path.to_owned()) };
+    let mut reader = match &source {
+        Some(database) => database.reader(args)?,
+        None => files::reader(&path(&args.source)?)?,
     };
-    let writer = match Database::parse(&args.target) {
-        Some(database) => database.writer(source.as_ref(), args.mode)?,
-        None => files::writer(&args.target, args.mode)?,
+    if source.is_none() && args.incremental.is_some() {
+        reader.1["incremental"] = true.into();
+    }
+    if has_many {
+        reader.1["tables"] = if args.tables.is_empty() { json!(["*"]) } else { json!(args.tables) };
+    }
+    if !args.exclude.is_empty() {
+        reader.1["excludeTables"] = json!(args.exclude);
+    }
+    let mode = mode(args, source.is_some() && target.is_some())?;
+    let writer = match (&target, source.as_ref().and_then(Database::table)) {
+        (None, _) => files::writer(&path(&args.target)?, mode)?,
+        (Some(database), _) if has_many || database.table().is_some() => {
+            database.writer(Table::PLACEHOLDER, mode)?
+        }
+        (Some(database), Some(table)) => {
+            database.writer(table.rsplit('.').next().unwrap_or(table), mode)?
+        }
+        (Some(database), None) => database.writer(files::stem(&args.source)?, mode)?,
     };
     let mut content = json!({"reader": plugin(reader, &args.read)});
     let mut filter = args.filter.as_deref();
@@ -40,6 +58,37 @@ pub fn job(args: &CopyArgs) -> Result<Value> {
     }
     content["writer"] = plugin(writer, &args.write);
     Ok(json!({"job": {"setting": setting, "content": [content]}}))
+}
+
+fn has_many_tables(
+    args: &CopyArgs,
+    source: Option<&Database>,
+    target: Option<&Database>,
+) -> Result<bool> {
+    let has_patterns = !args.tables.is_empty() || !args.exclude.is_empty();
+    match source.map(Database::table) {
+        Some(Some(_)) if has_patterns => {
+            Err(Error::new("`--tables` and `--exclude` choose among all tables")
+                .help("take `?table=` out of the source's URL"))
+        }
+        Some(table) => Ok(table.is_none()),
+        None => Ok(has_patterns
+            || args.source.contains(Table::PLACEHOLDER)
+            || (files::is_folder(&args.source)
+                && target.is_some_and(|target| target.table().is_none()))),
+    }
+}
+
+/// An incremental copy expects to find its earlier rows.
+fn mode(args: &CopyArgs, is_between_databases: bool) -> Result<Option<Mode>> {
+    match (args.mode, &args.incremental) {
+        (Some(Mode::Overwrite), Some(_)) => {
+            Err(Error::new("an incremental copy would overwrite all with what is new")
+                .help("use `--mode upsert` or `--mode append`"))
+        }
+        (None, Some(_)) => Ok(Some(if is_between_databases { Mode::Upsert } else { Mode::Append })),
+        (mode, _) => Ok(mode),
+    }
 }
 
 fn plugin((name, mut parameter): (&str, Value), overrides: &[(String, Value)]) -> Value {

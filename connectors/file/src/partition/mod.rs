@@ -13,7 +13,7 @@ pub(crate) use self::router::{Partitioning, Router};
 const DEFAULT_PARTITION: &str = "__HIVE_DEFAULT_PARTITION__";
 
 /// Appends a name or a value as Hive spells it, so that it is one path segment whatever it holds.
-fn escape(text: &str, out: &mut String) {
+pub(crate) fn escape(text: &str, out: &mut String) {
     for character in text.chars() {
         if character.is_ascii_control() || "\"#%'*/:=?\\{[]^".contains(character) {
             let digit = |half: u32| {
@@ -26,11 +26,12 @@ fn escape(text: &str, out: &mut String) {
     }
 }
 
+pub(crate) fn unescape(text: &str) -> String {
+    percent_decode_str(text).decode_utf8().map_or_else(|_| String::from(text), String::from)
+}
+
 /// The column and the value that a folder's name gives, if it is a partition's.
 pub(crate) fn parse_folder(name: &str) -> Option<(String, Option<String>)> {
-    let unescape = |text| {
-        percent_decode_str(text).decode_utf8().map_or_else(|_| String::from(text), String::from)
-    };
     let (column, value) = name.split_once('=').filter(|(column, _)| !column.is_empty())?;
     Some((unescape(column), (value != DEFAULT_PARTITION).then(|| unescape(value))))
 }

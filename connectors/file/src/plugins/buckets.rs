@@ -10,7 +10,7 @@ use super::warehouse::{FileType, ParquetKeys, Table, WIDEST_DECIMAL};
 use crate::format::text_writer::{Syntax, TextWriter};
 use crate::format::{WriteFormat, text_reader, text_writer};
 use crate::listing::Wildcards;
-use crate::reader::{Absence, FileReader, Sources};
+use crate::reader::{Absence, Choice, FileReader, Sources};
 use crate::store::{Credentials, Storage};
 use crate::writer::{FileWriter, Layout, Names, Target};
 
@@ -125,7 +125,10 @@ struct Objects {
     _balance: Option<f64>,
 }
 
-fn sources(scheme: &str, (bucket, objects): (Bucket, Objects)) -> Result<(Sources, FileType)> {
+fn sources(
+    scheme: &str,
+    (bucket, objects, choice): (Bucket, Objects, Choice),
+) -> Result<(Sources, FileType)> {
     let file_type =
         FileType::parse(objects.file_format.or(objects.file_type).as_deref(), "fileFormat")?;
     let (key, keys) = match file_type != FileType::Text && !objects.path.is_empty() {
@@ -133,7 +136,7 @@ fn sources(scheme: &str, (bucket, objects): (Bucket, Objects)) -> Result<(Source
         false => ("object", objects.object),
     };
     let urls = keys.iter().map(|key| bucket.url(scheme, key)).collect();
-    Ok((Sources::new(key, urls, bucket.storage(), objects.success_on_no_object), file_type))
+    Ok((Sources::new(key, urls, bucket.storage(), objects.success_on_no_object, choice), file_type))
 }
 
 /// The folder of a key, and the rest.

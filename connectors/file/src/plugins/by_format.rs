@@ -11,7 +11,7 @@ use crate::format::parquet::{ParquetRead, ParquetWrite};
 use crate::format::text_reader::TextReader;
 use crate::format::text_writer::TextWriter;
 use crate::format::{ReadFormat, WriteFormat};
-use crate::reader::{FileReader, Sources};
+use crate::reader::{Choice, FileReader, Sources};
 use crate::store::Storage;
 use crate::writer::{FileWriter, Layout, Names, Target};
 
@@ -69,9 +69,17 @@ struct Paths {
     success_on_no_file: bool,
 }
 
-fn reader(paths: Paths, format: impl ReadFormat + 'static, job: &JobContext) -> Result<FileReader> {
+fn reader(
+    (paths, choice): (Paths, Choice),
+    format: impl ReadFormat + 'static,
+    job: &JobContext,
+) -> Result<FileReader> {
     let Paths { path, storage, success_on_no_file } = paths;
-    FileReader::new(Sources::new("path", path, storage, success_on_no_file), Box::new(format), job)
+    FileReader::new(
+        Sources::new("path", path, storage, success_on_no_file, choice),
+        Box::new(format),
+        job,
+    )
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use crate::format::text_reader::{self, TextReader};
 use crate::format::text_writer::{self, TextWriter};
-use crate::reader::{FileReader, Sources};
+use crate::reader::{Choice, FileReader, Sources};
 use crate::store::Storage;
 use crate::writer::{FileWriter, Layout, Names, Target};
 
@@ -109,11 +109,11 @@ struct Paths {
 }
 
 fn reader(
-    (server, paths, text): (Server, Paths, text_reader::TextOptions),
+    (server, paths, text, choice): (Server, Paths, text_reader::TextOptions, Choice),
     job: &JobContext,
 ) -> Result<FileReader> {
     let urls = paths.path.iter().map(|path| server.url(path)).collect::<Result<_>>()?;
-    let sources = Sources::new("path", urls, server.storage(), paths.success_on_no_file);
+    let sources = Sources::new("path", urls, server.storage(), paths.success_on_no_file, choice);
     FileReader::new(sources, Box::new(TextReader::new(text, job)?), job)
 }
 

@@ -12,7 +12,7 @@ use crate::format::hive_text::HiveText;
 use crate::format::text_reader;
 use crate::format::text_writer::{OnDelimiter, TextOptions};
 use crate::listing::{Skip, Wildcards};
-use crate::reader::{FileReader, Sources};
+use crate::reader::{Choice, FileReader, Sources};
 use crate::store::Storage;
 use crate::writer::{FileWriter, Layout, Names, Target};
 
@@ -111,13 +111,19 @@ struct Paths {
 }
 
 fn reader(
-    (hadoop, paths, text, parquet): (Hadoop, Paths, text_reader::TextOptions, ParquetKeys),
+    (hadoop, paths, text, parquet, choice): (
+        Hadoop,
+        Paths,
+        text_reader::TextOptions,
+        ParquetKeys,
+        Choice,
+    ),
     job: &JobContext,
 ) -> Result<FileReader> {
     let format =
         FileType::parse(Some(&hadoop.file_type), "fileType")?.reader(text, parquet, job)?;
     let urls = paths.path.iter().map(|path| hadoop.url(path)).collect::<Result<_>>()?;
-    let sources = Sources::new("path", urls, hadoop.storage(), paths.success_on_no_file);
+    let sources = Sources::new("path", urls, hadoop.storage(), paths.success_on_no_file, choice);
     FileReader::new(
         Sources { wildcards: Wildcards::Hadoop, skip: Some(Skip::Hidden), ..sources },
         format,

@@ -8,11 +8,11 @@ mod warehouse;
 
 use datax_arrow_engine::Registry;
 
-/// Adds the file readers and writers, and journals on their stores.
+/// Adds the file readers and writers, and journals and watermarks on their stores.
 pub fn register(registry: &mut Registry) {
     by_format::register(registry);
     hdfs::register(registry);
     buckets::register(registry);
     ftp::register(registry);
-    registry.remote_journals(crate::journal::open);
+    registry.remote_state(crate::journal::open, crate::watermarks::open);
 }

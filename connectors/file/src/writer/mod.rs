@@ -12,8 +12,8 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, SchemaRef};
 use datax_arrow_engine::{
-    Batch, Guarantee, Input, JobContext, Published, PublishedFile, Result, TaskLayout, Verifier,
-    Want, Wants, Writer, fail_point,
+    Batch, Error, Guarantee, Input, JobContext, Published, PublishedFile, Result, Table,
+    TaskLayout, Verifier, Want, Wants, Writer, fail_point,
 };
 use serde::{Deserialize, Serialize};
 
@@ -21,6 +21,7 @@ pub(crate) use self::target::{Layout, Names, Target, WriteMode};
 use crate::format::WriteFormat;
 use crate::partition::{Partitioning, Router};
 use crate::store::{Address, Entry, SUCCESS_FILE, Staged, Stores, join, split_path};
+use crate::tables::fill_in;
 
 pub(crate) struct FileWriter {
     target: Target,
@@ -66,6 +67,39 @@ impl FileWriter {
 impl Writer for FileWriter {
     type Receipt = Vec<StagedFile>;
     type Commit = Commit;
+
+    fn for_each_table(
+        &self,
+        tables: &[Table],
+        make: &dyn Fn() -> Result<Self>,
+        _: &JobContext,
+    ) -> Result<Vec<Self>> {
+        let Address { store, path } = &self.folder;
+        let is_in_name = self.target.names.start.contains(Table::PLACEHOLDER);
+        let empties_folder = matches!(
+            self.target.layout.write_mode,
+            WriteMode::Overwrite | WriteMode::OverwritePartitions
+        );
+        if !path.contains(Table::PLACEHOLDER) && (!is_in_name || empties_folder) {
+            let error = Error::new("the reader has many tables, and they would share these files");
+            return Err(error
+                .key(self.target.key)
+                .help("put `@table` in the path, as in `lake/@table`"));
+        }
+        let writer = |table: &Table| {
+            let mut writer = make()?;
+            writer.folder = Address { store: store.clone(), path: fill_in(path, table) };
+            if is_in_name {
+                let names = &mut writer.target.names;
+                (names.single, names.start) =
+                    (fill_in(&names.single, table), fill_in(&names.start, table));
+                // `order` must not take the files of `order_item` for its own.
+                names.old_start.clone_from(&names.start);
+            }
+            Ok(writer)
+        };
+        tables.iter().map(writer).collect()
+    }
 
     fn init(&mut self, offered: &SchemaRef, job: &JobContext) -> Result<Wants> {
         self.folder = self.folder.for_job(job);

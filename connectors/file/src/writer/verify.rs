@@ -10,6 +10,7 @@ use datax_arrow_engine::{DeclaredType, Error, Input, JobContext, ReadBack, Resul
 
 use super::{FileWriter, WriteMode};
 use crate::format::column::{ColumnEntry, ColumnSource};
+use crate::listing;
 use crate::partition::{Router, parse_folder};
 use crate::reader::FileReader;
 
@@ -30,6 +31,10 @@ pub(super) fn expect(
 }
 
 impl Verifier for FileWriter {
+    fn check_readable(&self, job: &JobContext) -> Result<()> {
+        self.format.read_back(job).map(drop)
+    }
+
     fn check_alone(&self, _: &JobContext) -> Result<()> {
         if self.target.layout.write_mode != WriteMode::Append {
             return Ok(());
@@ -60,10 +65,7 @@ impl Verifier for FileWriter {
         let written = partitions.iter().cloned().chain(keys.is_empty().then(String::new)).collect();
         let mut files = self.target.own_files(&self.folder, &written)?;
         files.retain(|file| !file.is_folder);
-        // Listings of some stores do not give the version, which the reader compares.
-        for file in files.iter_mut().filter(|file| file.version.is_empty()) {
-            self.folder.store.stat(&file.path)?.into_iter().for_each(|asked| *file = asked);
-        }
+        listing::fill_in_versions(self.folder.store.as_ref(), &mut files)?;
         let mut format = self.format.read_back(job)?;
         let in_folders = self.names.iter().skip(self.names.len().saturating_sub(keys.len()));
         format.column_list().extend(in_folders.map(|key| ColumnEntry {

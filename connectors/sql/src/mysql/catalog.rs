@@ -1,42 +1,21 @@
 //! What the server can tell about a table.
 
 use std::collections::HashMap;
-use std::sync::LazyLock;
 
 use arrow::datatypes::DataType;
 use chrono::NaiveDate;
-use datax_arrow_engine::Result;
-use regex::Regex;
+use datax_arrow_engine::{Result, Table};
 
 use super::session::{Session, literal};
 use super::types::Kind;
 use crate::dialect::{Keys, TableFacts, quoted};
+use crate::schema::parse_name;
 
 /// InnoDB counts rows as they come, but measures a table only some time after it has grown.
 const LEAST_ROW_BYTES: u64 = 32;
 
-static NAME: LazyLock<Regex> = LazyLock::new(|| {
-    let part = r#"([\w$]+|`(?:[^`]|``)+`|"(?:[^"]|"")+")"#;
-    Regex::new(&format!(r"^\s*(?:{part}\s*\.\s*)?{part}\s*$")).expect("the pattern is valid")
-});
-
-#[derive(Debug, PartialEq)]
-pub(super) struct TableName {
-    pub schema: Option<String>,
-    pub name: String,
-}
-
-impl TableName {
-    /// `None` for a join, a subquery or whatever else `FROM` takes.
-    pub fn parse(written: &str) -> Option<Self> {
-        let parts = NAME.captures(written)?;
-        let unquoted = |part: &str| match part.get(..1) {
-            Some(quote @ ("`" | "\"")) => part[1..part.len() - 1].replace(&quote.repeat(2), quote),
-            _ => part.to_owned(),
-        };
-        let schema = parts.get(1).map(|schema| unquoted(schema.as_str()));
-        Some(Self { schema, name: unquoted(&parts[2]) })
-    }
+pub(super) fn schema_literal(schema: Option<&str>) -> String {
+    schema.map_or("DATABASE()".to_owned(), literal)
 }
 
 pub(super) struct Storage {
@@ -49,13 +28,13 @@ pub(super) struct Storage {
 }
 
 pub(super) fn storage(session: &mut Session, table: &str) -> Result<Option<Storage>> {
-    let name = TableName::parse(table).filter(|_| !session.options.compatible_only);
-    let Some(TableName { schema, name }) = name else { return Ok(None) };
+    let name = parse_name(table, false).filter(|_| !session.options.compatible_only);
+    let Some(Table { schema, name }) = name else { return Ok(None) };
     let listing = session.client.try_list(&format!(
         "SELECT TABLE_TYPE, TRANSACTIONS, SAVEPOINTS, TABLE_ROWS, DATA_LENGTH \
          FROM information_schema.TABLES t LEFT JOIN information_schema.ENGINES e \
          ON e.ENGINE = t.ENGINE WHERE TABLE_SCHEMA = {} AND TABLE_NAME = {}",
-        schema.as_deref().map_or("DATABASE()".to_owned(), literal),
+        schema_literal(schema.as_deref()),
         literal(&name),
     ))?;
     let listing = listing.unwrap_or_default();
@@ -167,17 +146,4 @@ pub(super) fn sample_keys(
         _ => None,
     };
     Ok(sample.rows.iter().filter_map(bound).collect())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_a_name_is_a_table_name() {
-        let name = TableName { schema: Some("店".to_owned()), name: "a`.b".to_owned() };
-        assert_eq!(TableName::parse("店.`a``.b`"), Some(name));
-        assert_eq!(TableName::parse("a JOIN b"), None);
-        assert_eq!(TableName::parse("t PARTITION (p0)"), None);
-    }
 }

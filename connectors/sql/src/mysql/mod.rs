@@ -4,7 +4,9 @@
 
 mod catalog;
 mod client;
+mod ddl;
 mod decode;
+mod definition;
 mod encode;
 mod error;
 mod login;
@@ -29,6 +31,10 @@ static DIALECT: Dialect = Dialect {
     rounds_to_integers: true,
     has_infinities: false,
     quote: '`',
+    folds_names: false,
+    epoch_seconds: Some(("UNIX_TIMESTAMP", "FROM_UNIXTIME")),
+    catalog: &definition::MySqlCatalog,
+    ddl: &ddl::MySqlDdl,
     insert_if_absent: ("INSERT IGNORE INTO", ""),
     with_transactions: "ENGINE = InnoDB",
     timeout_unit: std::time::Duration::from_millis(1),

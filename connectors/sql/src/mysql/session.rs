@@ -4,7 +4,6 @@ use chrono::Utc;
 use datax_arrow_engine::{Error, ErrorKind, JobContext, Result};
 use mysql_common::packets::Column;
 
-use super::catalog::TableName;
 use super::client::Client;
 use super::encode::push_hex;
 use super::error::{CANNOT_PREPARE, DUPLICATE_NAME};
@@ -15,6 +14,7 @@ use crate::dialect::{
     Connection, Keys, Scan, ServerOptions, Sink, SourceColumn, TableFacts, Target, TargetSpec,
     quoted,
 };
+use crate::schema::parse_name;
 
 /// The seconds that writers may be held up by a lock that we are waiting for.
 const LOCK_PATIENCE: u32 = 10;
@@ -195,7 +195,7 @@ impl Connection for Session {
             if catalog::storage(self, table)?.is_some_and(|it| it.has_transactions == Some(false)) {
                 self.job.warn(format!("{table} has no snapshots: its engine lacks transactions"));
             }
-            locks.push(TableName::parse(table).map(|_| format!("{table} READ")));
+            locks.push(parse_name(table, false).map(|_| format!("{table} READ")));
         }
         locks.sort();
         locks.dedup();

@@ -96,7 +96,7 @@ impl<'a> Table<'a> {
 
     fn check_privileges(&mut self) -> Result<()> {
         let (head, tail) = self.insert_statement();
-        let sql = format!("{head}({}){tail}", vec!["?"; self.columns.len()].join(", "));
+        let sql = format!("{head} VALUES ({}){tail}", vec!["?"; self.columns.len()].join(", "));
         match self.session.client.examine(&sql)? {
             Err(objection) if !CANNOT_PREPARE.contains(&objection.code) => Err(objection.into()),
             _ => Ok(()),
@@ -122,7 +122,7 @@ impl<'a> Table<'a> {
             WriteMode::Update { .. } => format!(" ON DUPLICATE KEY UPDATE {}", changes.join(", ")),
             _ => String::new(),
         };
-        (format!("{verb} INTO {} ({}) VALUES ", self.name, names.join(", ")), tail)
+        (format!("{verb} INTO {} ({})", self.name, names.join(", ")), tail)
     }
 }
 
@@ -209,6 +209,20 @@ impl Target for Table<'_> {
 
     fn has_key(&self) -> bool {
         self.has_key
+    }
+
+    fn insert_from(&self, table: &str) -> String {
+        let (head, tail) = self.insert_statement();
+        // Under their own names, the columns would be ambiguous in the tail.
+        let columns = self
+            .quoted_names()
+            .into_iter()
+            .enumerate()
+            .map(|(at, name)| format!("{name} AS datax_arrow_{at}"));
+        format!(
+            "{head} SELECT * FROM (SELECT {} FROM {table}) AS staged{tail}",
+            columns.collect::<Vec<_>>().join(", ")
+        )
     }
 
     fn transact(&mut self, step: Step) -> Result<()> {

@@ -14,6 +14,10 @@ const THINNING: f64 = 200.0;
 
 /// The OID and the `relkind` of a table, unless it is some other thing that `FROM` takes.
 pub(super) fn relation(wire: &Wire, table: &str) -> Reply<Option<[String; 2]>> {
+    // The server's objection would end a transaction.
+    if table.starts_with("ONLY ") {
+        return Ok(None);
+    }
     let sql =
         format!("SELECT oid, relkind FROM pg_class WHERE oid = to_regclass({})", literal(table));
     match wire.rows(&sql) {
@@ -23,13 +27,15 @@ pub(super) fn relation(wire: &Wire, table: &str) -> Reply<Option<[String; 2]>> {
 }
 
 pub(super) fn facts(wire: &Wire, table: &str) -> Reply<TableFacts> {
-    let Some([oid, kind]) = relation(wire, table)?.filter(|[_, kind]| is_stored(kind)) else {
+    let name = table.strip_prefix("ONLY ").unwrap_or(table);
+    let Some([oid, kind]) = relation(wire, name)?.filter(|[_, kind]| is_stored(kind)) else {
         return Ok(TableFacts::default());
     };
+    let has_heirs = name == table;
     let sql = format!(
         "WITH RECURSIVE family AS (
              SELECT {oid}::oid AS member
-             UNION SELECT inhrelid FROM pg_inherits JOIN family ON inhparent = member)
+             UNION SELECT inhrelid FROM pg_inherits JOIN family ON inhparent = member AND {has_heirs})
          SELECT count(*), sum(pg_table_size(oid)), sum(greatest(reltuples, 0)::int8),
              pg_relation_size({oid}) / current_setting('block_size')::int,
              has_table_privilege({oid}, 'SELECT')

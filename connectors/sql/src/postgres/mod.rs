@@ -2,6 +2,8 @@
 
 mod catalog;
 mod connect;
+mod ddl;
+mod definition;
 mod failure;
 mod numeric;
 mod read;
@@ -10,7 +12,7 @@ mod types;
 mod wire;
 mod write;
 
-use datax_arrow_engine::{JobContext, Registry, Result};
+use datax_arrow_engine::{JobContext, Registry, Result, Table};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -36,6 +38,10 @@ static DIALECT: Dialect = Dialect {
     rounds_to_integers: false,
     has_infinities: true,
     quote: '"',
+    folds_names: true,
+    epoch_seconds: None,
+    catalog: &definition::PostgresCatalog,
+    ddl: &ddl::PostgresDdl,
     insert_if_absent: ("INSERT INTO", "ON CONFLICT DO NOTHING"),
     with_transactions: "",
     timeout_unit: std::time::Duration::from_secs(1),
@@ -101,4 +107,9 @@ fn literal(text: &str) -> String {
 
 fn identifier(name: &str) -> String {
     crate::dialect::quoted(name, '"')
+}
+
+/// The table's OID, or null if there is none.
+fn regclass(table: &Table) -> String {
+    format!("to_regclass({})", literal(&crate::schema::sql_name(table, '"')))
 }

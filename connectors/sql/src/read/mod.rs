@@ -2,6 +2,8 @@
 //!
 //! It holds at most one connection for each running task, and one more for each snapshot.
 
+mod incremental;
+mod many;
 mod params;
 mod planner;
 mod selection;
@@ -10,31 +12,42 @@ mod split;
 mod unify;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use arrow::datatypes::{Schema, SchemaRef};
 use datax_arrow_engine::{
-    Batch, Error, ErrorKind, JobContext, Origin, Output, Reader, Result, Source, Split,
-    SplitAdvice, Want, Wants,
+    Batch, Definition, Error, Increment, JobContext, Origin, Output, Reader, Result, Source, Split,
+    SplitAdvice, Table, TablePatterns, Want, Wants, Watermark,
 };
+use incremental::{Cursor, Delta, Position};
+use many::Group;
 pub(crate) use params::Params;
 use params::Subject;
-use planner::Planner;
+use planner::{Planner, Range};
 use selection::Selection;
 use serde::{Deserialize, Serialize};
 use source::{SourceDatabase, View};
+use split::all_of;
 use unify::{Widener, common_field};
 
-use crate::database::{Database, Login, Pool};
-use crate::dialect::{Connection, Scan, ServerOptions, TableFacts};
+use crate::database::{Database, Login, Pool, lock};
+use crate::dialect::{Connection, Dialect, Scan, ServerOptions};
 use crate::products::Product;
+use crate::schema::parse_name;
 
+#[derive(Clone)]
 pub(crate) struct SqlReader {
+    dialect: &'static Dialect,
+    has_catalog: bool,
     params: Params,
+    patterns: TablePatterns,
     wants_snapshot: bool,
-    databases: Vec<SourceDatabase>,
+    databases: Arc<[SourceDatabase]>,
     selections: Vec<Selection>,
     wants: Wants,
-    pool: Pool,
+    pool: Arc<Pool>,
+    /// If it reads one of many tables.
+    group: Option<Arc<Group>>,
 }
 
 #[derive(Deserialize, Serialize)]
@@ -49,7 +62,7 @@ pub(crate) struct Part {
 impl SqlReader {
     pub fn new(
         product: &Product,
-        (login, mut params): (Login, Params),
+        (login, mut params, patterns): (Login, Params, TablePatterns),
         job: &JobContext,
     ) -> Result<Self> {
         params.check(job)?;
@@ -77,26 +90,34 @@ impl SqlReader {
                 databases.push(SourceDatabase::new(candidates, dialect.exports_snapshots));
                 seen.push(&entry.jdbc_url);
             }
+            if !patterns.is_empty() {
+                params.check_names_none()?;
+                continue;
+            }
             let subjects = entry.subjects().map_err(|error| error.key(&key))?;
             let is_alone = subjects.len() == 1;
-            selections.extend(subjects.into_iter().map(|subject| {
-                let (table, select) = match subject {
-                    Subject::Table(table) => (Some(table), String::new()),
-                    Subject::Query(query) => (None, query),
-                };
-                let (key, facts) = (key.clone(), TableFacts::default());
-                Selection { database, key, table, is_alone, select, columns: Vec::new(), facts }
+            selections.extend(subjects.into_iter().map(|subject| match subject {
+                Subject::Table(table) => {
+                    Selection { is_alone, ..Selection::of_table(database, &key, table) }
+                }
+                Subject::Query(select) => {
+                    Selection { database, key: key.clone(), select, ..Selection::default() }
+                }
             }));
         }
-        let by_default = dialect.exports_snapshots && !product.compatible_only;
-        let wants_snapshot = params.consistent_snapshot.unwrap_or(by_default);
+        let by_default =
+            (dialect.exports_snapshots || !patterns.is_empty()) && !product.compatible_only;
         Ok(Self {
+            dialect,
+            has_catalog: !product.compatible_only,
+            wants_snapshot: params.consistent_snapshot.unwrap_or(by_default),
             params,
-            wants_snapshot,
-            databases,
+            patterns,
+            databases: databases.into(),
             selections,
             wants: Wants::new(Vec::new()),
-            pool: Pool::default(),
+            pool: Arc::default(),
+            group: None,
         })
     }
 
@@ -110,68 +131,151 @@ impl SqlReader {
         Arc::new(Schema::new(common.unwrap_or_default()))
     }
 
+    /// A connection that sees `view`, which is given back unless `work` fails.
+    fn with_connection<T>(
+        &self,
+        number: usize,
+        view: &View,
+        job: &JobContext,
+        work: impl FnOnce(&mut dyn Connection) -> Result<T>,
+    ) -> Result<T> {
+        let source = &self.databases[number];
+        let mut connection = match view {
+            View::Frozen => source.take_frozen()?,
+            _ => self.pool.take(number, || source.connect(view, job))?,
+        };
+        let outcome =
+            work(connection.as_mut()).inspect_err(|error| self.pool.close_after(error))?;
+        match view {
+            View::Frozen => source.held().push(connection),
+            _ => self.pool.give_back(number, connection),
+        }
+        Ok(outcome)
+    }
+
+    /// What there is to plan tasks in: the snapshot of many tables, and else none yet.
+    fn early_view(&self, job: &JobContext) -> Result<View> {
+        self.group.as_ref().map_or(Ok(View::Own), |group| self.view_of(group, job))
+    }
+
+    /// `deltas` has one for each selection, or none.
+    fn split_all(
+        &self,
+        deltas: &[Delta],
+        advice: SplitAdvice,
+        job: &JobContext,
+    ) -> Result<Vec<Split<Part>>> {
+        let own_bytes = || self.selections.iter().filter_map(|each| each.facts.bytes).sum();
+        let total_bytes =
+            self.group.as_ref().map_or_else(own_bytes, |group| group.bytes.load(Ordering::Relaxed));
+        let planner = Planner {
+            params: &self.params,
+            advice,
+            selections: self.selections.len(),
+            total_bytes,
+            job,
+        };
+        let mut splits = Vec::new();
+        for number in 0..self.databases.len() {
+            splits.extend(self.split_database(number, deltas, &planner, self.wants_snapshot)?);
+        }
+        splits.sort_by_key(|split| split.part.selection);
+        Ok(splits)
+    }
+
     fn split_database(
         &self,
         number: usize,
+        deltas: &[Delta],
         planner: &Planner<'_>,
         with_snapshot: bool,
     ) -> Result<Vec<Split<Part>>> {
-        let (source, job) = (&self.databases[number], planner.job);
-        let selections =
-            || self.selections.iter().enumerate().filter(|(_, each)| each.database == number);
-        let mut connection = self.pool.take(number, || source.database().connect(job))?;
+        let (job, mut view) = (planner.job, self.early_view(planner.job)?);
+        let is_to_share = with_snapshot && self.group.is_none();
+        let may_use_pages = is_to_share || !matches!(view, View::Own);
         let mut ranges = Vec::new();
-        for (index, selection) in selections() {
-            let found = planner.ranges(selection, connection.as_mut(), with_snapshot);
+        for (index, selection) in
+            self.selections.iter().enumerate().filter(|(_, each)| each.database == number)
+        {
+            let Some(selection) =
+                selection.narrowed(deltas.get(index).and_then(|delta| delta.rows))
+            else {
+                continue;
+            };
+            let found = self.with_connection(number, &view, job, |connection| {
+                planner.ranges(&selection, connection, may_use_pages)
+            });
             let found =
                 found.map_err(|error| error.at(format!("cannot split {}", selection.name())))?;
             ranges.extend(found.into_iter().map(|range| (index, range)));
         }
-
-        let view = if with_snapshot && ranges.len() > 1 {
-            match self.share_snapshot(number, connection, ranges.len(), job) {
-                Err(error)
-                    if self.params.consistent_snapshot.is_none()
-                        && error.kind() == ErrorKind::Fatal =>
-                {
-                    job.warn(format!(
-                        "tasks read the source at different moments: {}",
-                        error.message()
-                    ));
-                    return self.split_database(number, planner, false);
-                }
-                view => view.map_err(|error| error.key("consistentSnapshot"))?,
+        if is_to_share && ranges.len() > 1 {
+            match self.unless_refused(self.share_snapshot(number, ranges.len(), job), job)? {
+                Some(shared) => view = shared,
+                None => return self.split_database(number, deltas, planner, false),
             }
-        } else {
-            self.pool.give_back(number, connection);
-            View::Own
-        };
-        let splits = ranges.into_iter().map(|(selection, range)| {
-            let name = self.selections[selection].label(range.condition.as_deref());
-            let part = Part {
-                selection,
-                condition: range.condition,
-                is_by_pages: range.is_by_pages,
-                view: view.clone(),
-            };
-            let mut split = Split::new(part, name).with_resource(source.database().url.address());
-            split.size = range.bytes;
-            split
-        });
+        }
+        let splits =
+            ranges.into_iter().map(|(selection, Range { condition, is_by_pages, bytes })| {
+                let name = self.selections[selection].label(condition.as_deref());
+                let condition =
+                    match deltas.get(selection).and_then(|delta| delta.condition.as_deref()) {
+                        Some(is_new) => all_of([Some(is_new), condition.as_deref()]),
+                        None => condition,
+                    };
+                let part = Part { selection, condition, is_by_pages, view: view.clone() };
+                let mut split = Split::new(part, name)
+                    .with_resource(self.databases[number].database().url.address());
+                split.size = bytes;
+                split
+            });
         Ok(splits.collect())
     }
 
-    fn share_snapshot(
-        &self,
-        number: usize,
-        mut connection: Box<dyn Connection>,
-        tasks: usize,
-        job: &JobContext,
-    ) -> Result<View> {
+    fn share_snapshot(&self, number: usize, tasks: usize, job: &JobContext) -> Result<View> {
+        let source = &self.databases[number];
+        let mut connection = self.pool.take(number, || source.database().connect(job))?;
         let selections = || self.selections.iter().filter(|each| each.database == number);
         let tables: Vec<&str> = selections().filter_map(|each| each.table.as_deref()).collect();
         selections().for_each(|each| connection.pin(&each.select));
-        self.databases[number].share(connection, &tables, tasks.min(job.channels()), job)
+        source.share(connection, &tables, tasks.min(job.channels()), job)
+    }
+
+    fn cursor<'a>(
+        &'a self,
+        selection: &'a Selection,
+        connection: &'a mut dyn Connection,
+    ) -> Result<Option<Cursor<'a>>> {
+        let (Some(params), Some(table)) = (&self.params.incremental, &selection.table) else {
+            return Ok(None);
+        };
+        Cursor::new(params, (table, self.params.filter.as_deref()), self.dialect, connection)
+            .map(Some)
+    }
+
+    fn resolve(&mut self, number: usize, job: &JobContext) -> Result<()> {
+        let source = &self.databases[number];
+        let mut connection = match self.group {
+            Some(_) => self.pool.take(number, || source.database().connect(job))?,
+            None => source.choose(&self.params, job)?,
+        };
+        for selection in self.selections.iter_mut().filter(|each| each.database == number) {
+            selection.resolve(
+                connection.as_mut(),
+                &self.params,
+                &source.database().url.database,
+            )?;
+        }
+        for selection in self.selections.iter().filter(|each| each.database == number) {
+            self.cursor(selection, connection.as_mut())?;
+        }
+        // Nothing of ours may be in the way of the writer's `preSql`, or time out during it. With
+        // many tables, a login for each would take longer than all else.
+        if let Some(group) = &self.group {
+            group.bytes.fetch_add(self.selections[0].facts.bytes.unwrap_or(0), Ordering::Relaxed);
+            self.pool.give_back(number, connection);
+        }
+        Ok(())
     }
 
     fn selection(&self, part: &Part) -> Result<&Selection> {
@@ -215,22 +319,17 @@ impl Reader for SqlReader {
         true
     }
 
-    fn init(&mut self, job: &JobContext) -> Result<SchemaRef> {
-        for (number, source) in self.databases.iter_mut().enumerate() {
-            self.pool.close();
-            let mut connection = source.choose(&self.params, job)?;
-            for selection in self.selections.iter_mut().filter(|each| each.database == number) {
-                selection.resolve(
-                    connection.as_mut(),
-                    &self.params,
-                    &source.database().url.database,
-                )?;
-            }
-            self.pool.give_back(number, connection);
-        }
-        // Nothing of ours may be in the way of the writer's `preSql`, or time out during it.
-        self.pool.close();
+    fn for_each_table(
+        &mut self,
+        _: &dyn Fn() -> Result<Self>,
+        job: &JobContext,
+    ) -> Result<Option<Vec<(Table, Self)>>> {
+        let patterns = std::mem::take(&mut self.patterns);
+        (!patterns.is_empty()).then(|| self.readers_for(&patterns, job)).transpose()
+    }
 
+    fn init(&mut self, job: &JobContext) -> Result<SchemaRef> {
+        (0..self.databases.len()).try_for_each(|number| self.resolve(number, job))?;
         let first = &self.selections[0];
         if let Some(other) =
             self.selections.iter().find(|each| each.columns.len() != first.columns.len())
@@ -245,19 +344,72 @@ impl Reader for SqlReader {
         Ok(self.schema())
     }
 
+    /// Of several tables, the keys need not hold across them.
+    fn definition(&self, job: &JobContext) -> Result<Option<Definition>> {
+        let ([selection], true) = (&self.selections[..], self.has_catalog) else { return Ok(None) };
+        let (catalog, folds) = (self.dialect.catalog, self.dialect.folds_names);
+        let name =
+            selection.listed.clone().or_else(|| parse_name(selection.table.as_deref()?, folds));
+        let Some(name) = name else { return Ok(None) };
+        let definition = self.with_connection(0, &View::Own, job, |connection| {
+            let table = catalog.find(connection, &name)?.filter(|relation| relation.is_table());
+            table.map(|relation| catalog.definition(connection, &relation.table)).transpose()
+        })?;
+        Ok(definition.map(|mut definition| {
+            // An expression may take the name of a column, and give other values.
+            let is_listed = |name: &str| {
+                let names_it = |entry: &String| {
+                    parse_name(entry, folds).is_some_and(|it| it.name.eq_ignore_ascii_case(name))
+                };
+                self.params.column.iter().any(|entry| entry.trim() == "*" || names_it(entry))
+            };
+            definition.columns.retain(|column| is_listed(&column.name));
+            Arc::new(definition) as Definition
+        }))
+    }
+
     fn negotiate(&mut self, _: SchemaRef, wants: &Wants) -> Result<SchemaRef> {
         self.wants.clone_from(wants);
         Ok(self.schema())
     }
 
     fn split(&self, advice: SplitAdvice, job: &JobContext) -> Result<Vec<Split<Part>>> {
-        let planner = Planner { params: &self.params, advice, selections: &self.selections, job };
-        let mut splits = Vec::new();
-        for number in 0..self.databases.len() {
-            splits.extend(self.split_database(number, &planner, self.wants_snapshot)?);
+        self.split_all(&[], advice, job)
+    }
+
+    fn is_incremental(&self) -> bool {
+        self.params.incremental.is_some()
+    }
+
+    fn split_since(
+        &self,
+        earlier: Option<&Watermark>,
+        advice: SplitAdvice,
+        job: &JobContext,
+    ) -> Result<Increment<Part>> {
+        let earlier: Vec<Position> = earlier.map(Watermark::parse).transpose()?.unwrap_or_default();
+        let (view, mut deltas) = (self.early_view(job)?, Vec::new());
+        for selection @ Selection { database, table, .. } in &self.selections {
+            let own = earlier.iter().find(|position| {
+                (position.database, Some(&position.table)) == (*database, table.as_ref())
+            });
+            deltas.extend(self.with_connection(*database, &view, job, |connection| {
+                let cursor = self.cursor(selection, connection)?;
+                cursor
+                    .map(|mut cursor| cursor.advance(*database, own, advice.may_repeat_rows, job))
+                    .transpose()
+            })?);
         }
-        splits.sort_by_key(|split| split.part.selection);
-        Ok(splits)
+        let positions: Vec<&Position> = deltas.iter().map(|delta| &delta.position).collect();
+        let summary = match &positions[..] {
+            [only] => only.summary(),
+            all => all
+                .iter()
+                .map(|position| format!("{}: {}", position.table, position.summary()))
+                .collect::<Vec<_>>()
+                .join(", "),
+        };
+        Ok((self.split_all(&deltas, advice, job)?, Some(Watermark::new(summary, positions)?)))
     }
 
     fn resume(&self, mut parts: Vec<Part>, job: &JobContext) -> Result<Option<Vec<Part>>> {
@@ -266,14 +418,14 @@ impl Reader for SqlReader {
         }
         job.warn("a snapshot does not outlive its process: the remaining tasks read the source as it is now");
         let (tasks, mut views) = (parts.len(), vec![None; self.databases.len()]);
-        for part in parts.iter_mut().filter(|part| !matches!(part.view, View::Own)) {
+        for part in
+            parts.iter_mut().filter(|part| self.group.is_some() || !matches!(part.view, View::Own))
+        {
             let number = self.selection(part)?.database;
             part.view = match &mut views[number] {
                 Some(view) => View::clone(view),
-                none => {
-                    let connection = self.databases[number].database().connect(job)?;
-                    none.insert(self.share_snapshot(number, connection, tasks, job)?).clone()
-                }
+                _ if self.group.is_some() => self.early_view(job)?,
+                none => none.insert(self.share_snapshot(number, tasks, job)?).clone(),
             };
         }
         Ok(Some(parts))
@@ -281,24 +433,15 @@ impl Reader for SqlReader {
 
     fn read(&self, part: Part, output: &mut Output<'_>) -> Result<()> {
         let selection = self.selection(&part)?;
-        let (number, job) = (selection.database, output.job());
-        let source = &self.databases[number];
-        let mut connection = match part.view {
-            View::Frozen => source.take_frozen()?,
-            _ => self.pool.take(number, || source.connect(&part.view, job))?,
-        };
-        self.scan(&part, connection.as_mut(), output)
-            .inspect_err(|error| self.pool.close_after(error))
-            .map_err(|error| error.at(selection.name()))?;
-        match part.view {
-            View::Frozen => source.held().push(connection),
-            _ => self.pool.give_back(number, connection),
-        }
-        Ok(())
+        let job = output.job();
+        self.with_connection(selection.database, &part.view, job, |connection| {
+            self.scan(&part, connection, output).map_err(|error| error.at(selection.name()))
+        })
     }
 
     fn close(&self) {
         self.pool.close();
         self.databases.iter().for_each(|source| source.held().clear());
+        self.group.iter().for_each(|group| *lock(&group.view) = None);
     }
 }

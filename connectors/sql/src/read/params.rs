@@ -7,10 +7,11 @@ use datax_arrow_engine::{Error, JobContext, Result};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::incremental::Incremental;
 use crate::database::{all_columns, statement_text};
 use crate::tables;
 
-#[derive(Default, Deserialize, JsonSchema)]
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Params {
     /// The databases, each with its tables or queries.
@@ -25,7 +26,9 @@ pub(crate) struct Params {
     pub split_pk: Option<String>,
     /// With `splitPk`, the ranges for each channel of a connection with one table. Default 5.
     pub split_factor: Option<NonZeroUsize>,
-    /// Whether all tasks read one snapshot. On for PostgreSQL; off for MySQL, where it takes a brief lock.
+    /// Reads only the rows that are new since the last run.
+    pub incremental: Option<Incremental>,
+    /// Whether all tasks read one snapshot. On for PostgreSQL and with `tables`. Elsewhere it takes a brief lock.
     pub consistent_snapshot: Option<bool>,
     /// Health checks: a URL is used only if each of these gives one row that holds 0.
     #[serde(default)]
@@ -39,7 +42,7 @@ pub(crate) struct Params {
     _fetch_size: Option<i64>,
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct ConnectionParams {
     /// JDBC or native URLs of one database. The first that answers is used.
@@ -52,6 +55,9 @@ pub(crate) struct ConnectionParams {
     /// Instead of tables, whole queries. Each is one task.
     #[serde(default)]
     query_sql: Vec<String>,
+    /// Whether each of `table` is one name, whatever it holds.
+    #[serde(skip)]
+    is_expanded: bool,
 }
 
 /// What a `connection` entry reads.
@@ -66,8 +72,12 @@ impl Params {
         tables: impl Iterator<Item = (String, Vec<String>)>,
         column: Vec<String>,
     ) -> Self {
-        let entry =
-            |(url, table)| ConnectionParams { jdbc_url: vec![url], table, query_sql: Vec::new() };
+        let entry = |(url, table)| ConnectionParams {
+            jdbc_url: vec![url],
+            table,
+            query_sql: Vec::new(),
+            is_expanded: true,
+        };
         Self { connection: tables.map(entry).collect(), column, ..Self::default() }
     }
 
@@ -80,6 +90,14 @@ impl Params {
             return Err(error.help("add an entry with a `jdbcUrl` and a `table`"));
         }
         let has_queries = self.connection.iter().any(|entry| !entry.queries().is_empty());
+        if let Some(incremental) = &self.incremental {
+            incremental.check()?;
+            if has_queries {
+                return Err(Error::new("it does not apply to a `querySql`")
+                    .key("incremental")
+                    .help("read a table or a view"));
+            }
+        }
         if has_queries
             && (self.filter.is_some() || self.split_pk.is_some() || self.column != all_columns())
         {
@@ -91,6 +109,21 @@ impl Params {
                 .help(r#"write ["*"] for all columns"#));
         }
         Ok(())
+    }
+
+    /// With `tables`, the job names a database and nothing in it.
+    pub(super) fn check_names_none(&self) -> Result<()> {
+        match &self.connection[..] {
+            [only]
+                if only.table.iter().all(|table| table.trim().is_empty())
+                    && only.queries().is_empty() =>
+            {
+                Ok(())
+            }
+            _ => Err(Error::new("with `tables`, it must be one entry with only a `jdbcUrl`")
+                .key("connection")
+                .help("take `table` and `querySql` out")),
+        }
     }
 
     pub(super) fn encoding(&self) -> Result<Option<Charset>> {
@@ -105,14 +138,16 @@ impl ConnectionParams {
     }
 
     pub(super) fn subjects(&self) -> Result<Vec<Subject>> {
-        let (tables, queries) = (tables::expand(&self.table)?, self.queries());
+        let tables =
+            if self.is_expanded { self.table.clone() } else { tables::expand(&self.table)? };
+        let queries = self.queries();
         match (tables.is_empty(), queries.is_empty()) {
             (false, true) => Ok(tables.into_iter().map(Subject::Table).collect()),
             (true, false) => {
                 Ok(queries.into_iter().map(|sql| Subject::Query(sql.to_owned())).collect())
             }
             _ => Err(Error::new("it is not clear what to read")
-                .help("give either `table` or `querySql`")),
+                .help("give one of `table` and `querySql`, or `tables` beside `connection`")),
         }
     }
 }

@@ -12,7 +12,9 @@ const DEFAULT_SPLIT_FACTOR: usize = 5;
 pub(super) struct Planner<'a> {
     pub params: &'a Params,
     pub advice: SplitAdvice,
-    pub selections: &'a [Selection],
+    pub selections: usize,
+    /// Of all that the job reads.
+    pub total_bytes: u64,
     pub job: &'a JobContext,
 }
 
@@ -34,8 +36,7 @@ impl Planner<'_> {
         let Selection { facts, .. } = selection;
         let whole = || vec![Range { bytes: facts.bytes, ..Range::default() }];
         let Some(table) = &selection.table else { return Ok(whole()) };
-        let total_bytes = self.selections.iter().filter_map(|each| each.facts.bytes).sum();
-        let mut by_size = self.advice.parts(facts.bytes.unwrap_or(0), total_bytes);
+        let mut by_size = self.advice.parts(facts.bytes.unwrap_or(0), self.total_bytes);
         if by_size > 1 && self.looks_across_rows(selection, connection)? {
             by_size = 1;
         }
@@ -101,7 +102,7 @@ impl Planner<'_> {
 
     /// DataX shares the channels among the tables, and gives a connection's only table more ranges.
     fn datax_ranges(&self, selection: &Selection) -> usize {
-        let each = self.advice.channels.div_ceil(self.selections.len());
+        let each = self.advice.channels.div_ceil(self.selections);
         let factor =
             self.params.split_factor.map_or(DEFAULT_SPLIT_FACTOR, |factor| factor.get().min(1000));
         match self.params.split_pk {

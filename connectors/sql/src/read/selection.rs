@@ -1,17 +1,20 @@
 //! One table or query that a reader reads, and the SQL for it.
 
 use arrow::datatypes::Field;
-use datax_arrow_engine::{Error, Result, Wants};
+use datax_arrow_engine::{Error, Result, Table, Wants};
 
 use super::params::Params;
 use super::split::all_of;
 use crate::dialect::{Connection, SourceColumn, TableFacts};
 
+#[derive(Clone, Default)]
 pub(super) struct Selection {
     pub database: usize,
     /// The key of its entry in `connection`.
     pub key: String,
     pub table: Option<String>,
+    /// The same as the catalogue has it, if it is one of many.
+    pub listed: Option<Table>,
     /// Whether its entry has no other table.
     pub is_alone: bool,
     /// Without the job's `where`. For a table, it and the rest are known after `init`.
@@ -21,6 +24,16 @@ pub(super) struct Selection {
 }
 
 impl Selection {
+    pub fn of_table(database: usize, key: &str, table: String) -> Self {
+        Self {
+            database,
+            key: key.to_owned(),
+            table: Some(table),
+            is_alone: true,
+            ..Self::default()
+        }
+    }
+
     pub fn resolve(
         &mut self,
         connection: &mut dyn Connection,
@@ -28,8 +41,9 @@ impl Selection {
         database: &str,
     ) -> Result<()> {
         if let Some(table) = &self.table {
+            let shown = self.listed.as_ref().map_or(table.clone(), Table::to_string);
             let expressions = params.column.iter().map(|column| match column.trim() {
-                name @ "_source_table" => format!("{} AS {name}", connection.literal(table)),
+                name @ "_source_table" => format!("{} AS {name}", connection.literal(&shown)),
                 name @ "_source_database" => format!("{} AS {name}", connection.literal(database)),
                 expression => expression.to_owned(),
             });
@@ -51,6 +65,15 @@ impl Selection {
         }
         self.columns = columns;
         Ok(())
+    }
+
+    /// The same for planning, if only about so many of its `rows` are read. `None` if that is none.
+    pub fn narrowed(&self, rows: Option<u64>) -> Option<Self> {
+        let mut narrowed = self.clone();
+        if let Some((rows, all)) = rows.zip(self.facts.rows).filter(|(rows, all)| rows < all) {
+            narrowed.facts.bytes = self.facts.bytes.map(|bytes| bytes / all * rows);
+        }
+        (rows != Some(0)).then_some(narrowed)
     }
 
     pub fn fields(&self, wants: &Wants) -> Vec<Field> {

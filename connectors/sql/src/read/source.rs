@@ -1,17 +1,19 @@
 //! One database that a job reads: choosing its URL, and giving tasks connections that share a snapshot.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Mutex, MutexGuard};
 
 use datax_arrow_engine::{Error, JobContext, Result};
 use serde::{Deserialize, Serialize};
 
 use super::params::Params;
-use crate::database::{Database, statement_text};
+use crate::database::{Database, lock, statement_text};
 use crate::dialect::Connection;
 
 pub(super) struct SourceDatabase {
-    /// Alternatives, with the one in use first.
+    /// Alternatives, of which the `chosen` one is in use.
     candidates: Vec<Database>,
+    chosen: AtomicUsize,
     has_exported_snapshots: bool,
     /// The connection that keeps an exported snapshot alive, or those that joined a frozen one.
     held: Mutex<Vec<Box<dyn Connection>>>,
@@ -29,21 +31,26 @@ pub(super) enum View {
 
 impl SourceDatabase {
     pub fn new(candidates: Vec<Database>, has_exported_snapshots: bool) -> Self {
-        Self { candidates, has_exported_snapshots, held: Mutex::default() }
+        Self {
+            candidates,
+            chosen: AtomicUsize::new(0),
+            has_exported_snapshots,
+            held: Mutex::default(),
+        }
     }
 
     pub fn database(&self) -> &Database {
-        &self.candidates[0]
+        &self.candidates[self.chosen.load(Ordering::Relaxed)]
     }
 
     /// Settles on the first URL that answers and passes the job's health checks.
-    pub fn choose(&mut self, params: &Params, job: &JobContext) -> Result<Box<dyn Connection>> {
+    pub fn choose(&self, params: &Params, job: &JobContext) -> Result<Box<dyn Connection>> {
         loop {
             match connect_if_healthy(self.database(), params, job) {
-                Err(error) if self.candidates.len() > 1 => {
+                Err(error) if self.chosen.load(Ordering::Relaxed) + 1 < self.candidates.len() => {
                     job.check_cancelled()?;
                     job.warn(format!("trying the next URL: {}", error.message()));
-                    self.candidates.remove(0);
+                    self.chosen.fetch_add(1, Ordering::Relaxed);
                 }
                 outcome => return outcome,
             }
@@ -62,6 +69,12 @@ impl SourceDatabase {
             let token = first.share_snapshot(tables)?;
             self.held().push(first);
             return Ok(View::Exported(token));
+        }
+        // One connection agrees with itself, and needs no lock.
+        if tasks == 1 {
+            first.join_snapshot("")?;
+            *self.held() = vec![first];
+            return Ok(View::Frozen);
         }
         // Logging in takes a while, so it comes before the lock, which ends when `first` is dropped.
         let joiners = (0..tasks).map(|_| self.database().connect(job));
@@ -88,7 +101,7 @@ impl SourceDatabase {
     }
 
     pub fn held(&self) -> MutexGuard<'_, Vec<Box<dyn Connection>>> {
-        self.held.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.held)
     }
 }
 

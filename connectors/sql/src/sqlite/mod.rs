@@ -1,6 +1,8 @@
 //! SQLite, which is built into the program.
 
+mod ddl;
 mod decode;
+mod definition;
 mod target;
 mod types;
 
@@ -28,6 +30,10 @@ static DIALECT: Dialect = Dialect {
     rounds_to_integers: false,
     has_infinities: false,
     quote: '"',
+    folds_names: false,
+    epoch_seconds: None,
+    catalog: &definition::SqliteCatalog,
+    ddl: &ddl::SqliteDdl,
     insert_if_absent: ("INSERT INTO", "ON CONFLICT DO NOTHING"),
     with_transactions: "",
     timeout_unit: std::time::Duration::from_millis(1),
@@ -46,6 +52,7 @@ struct File {
     path: String,
     writes: bool,
     foreign_keys: bool,
+    may_create: bool,
 }
 
 impl File {
@@ -57,8 +64,13 @@ impl File {
         Ok(Self {
             path,
             writes: options.writes,
+            may_create: options.may_create,
             foreign_keys: url.flag("foreign_keys")? == Some(true),
         })
+    }
+
+    fn is_to_be_created(&self) -> bool {
+        self.may_create && !std::path::Path::new(&self.path).exists()
     }
 
     /// Never creates the file: a mistyped path must not become an empty database.
@@ -69,7 +81,7 @@ impl File {
             OpenFlags::SQLITE_OPEN_READ_ONLY
         };
         let mut database = rusqlite::Connection::open_with_flags(
-            &self.path,
+            if self.is_to_be_created() { ":memory:" } else { &self.path },
             access | OpenFlags::SQLITE_OPEN_NO_MUTEX,
         )?;
         database.busy_timeout(PATIENCE)?;
@@ -87,6 +99,17 @@ impl Server for File {
     fn connect(&self, job: &JobContext) -> Result<Box<dyn Connection>> {
         let database = self.open(job).map_err(failed)?;
         Ok(Box::new(Session { database, file: self.clone(), job: job.clone(), write_lock: None }))
+    }
+
+    fn create(&self) -> Result<bool> {
+        let is_new = self.is_to_be_created();
+        if is_new {
+            std::fs::File::create_new(&self.path).map_err(|error| {
+                Error::new(format!("cannot create {}: {error}", self.path))
+                    .help("give a path in a folder that this user may write to")
+            })?;
+        }
+        Ok(is_new)
     }
 }
 

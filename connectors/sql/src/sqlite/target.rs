@@ -19,6 +19,7 @@ use crate::dialect::{
     Accepts, Atomicity, Keeps, Refusal, Rows, Screen, Step, Target, TargetColumn, TargetSpec,
     TextRows, no_such_column, quoted,
 };
+use crate::schema::list;
 use crate::write_mode::WriteMode;
 
 /// SQLite has one writer. Tasks wait for their turn here, instead of polling the file's lock.
@@ -30,6 +31,8 @@ pub(super) struct Table<'a> {
     columns: Vec<TargetColumn>,
     declared: Vec<Declared>,
     has_key: bool,
+    /// What stands before the rows of an `INSERT`, and after them.
+    frame: (String, String),
     turn: Option<MutexGuard<'static, ()>>,
 }
 
@@ -75,9 +78,12 @@ impl<'a> Table<'a> {
             None => all.iter().filter(|column| !column.is_generated).collect(),
         };
         let names: Vec<String> = chosen.iter().map(|column| quoted(&column.name, '"')).collect();
+        let (head, tail) = insert_statement(spec, &names);
+        let insert = format!("{head} VALUES ({}){tail}", vec!["?"; names.len()].join(", "));
         Ok(Self {
             session,
-            insert: session.database.prepare(&insert_statement(spec, &names)).map_err(failed)?,
+            insert: session.database.prepare(&insert).map_err(failed)?,
+            frame: (head, tail),
             columns: chosen.iter().map(|column| column.target()).collect(),
             declared: chosen.iter().map(|column| column.declared.clone()).collect(),
             has_key,
@@ -105,26 +111,21 @@ impl Column {
     }
 }
 
-fn insert_statement(spec: &TargetSpec<'_>, names: &[String]) -> String {
-    let into = format!(
-        "INTO {} ({}) VALUES ({})",
-        spec.table,
-        names.join(", "),
-        vec!["?"; names.len()].join(", ")
-    );
-    match spec.mode {
-        WriteMode::Insert => format!("INSERT {into}"),
+fn insert_statement(spec: &TargetSpec<'_>, names: &[String]) -> (String, String) {
+    let verb = if *spec.mode == WriteMode::Replace { "REPLACE" } else { "INSERT" };
+    let tail = match spec.mode {
+        WriteMode::Insert | WriteMode::Replace => String::new(),
         // `OR IGNORE` would pass over rows that break any other constraint too.
-        WriteMode::Ignore => format!("INSERT {into} ON CONFLICT DO NOTHING"),
-        WriteMode::Replace => format!("REPLACE {into}"),
+        WriteMode::Ignore => " ON CONFLICT DO NOTHING".to_owned(),
         WriteMode::Update { keys } => {
             let keys =
                 if keys.is_empty() { String::new() } else { format!("({})", keys.join(", ")) };
             let changes: Vec<String> =
                 names.iter().map(|name| format!("{name} = excluded.{name}")).collect();
-            format!("INSERT {into} ON CONFLICT {keys} DO UPDATE SET {}", changes.join(", "))
+            format!(" ON CONFLICT {keys} DO UPDATE SET {}", changes.join(", "))
         }
-    }
+    };
+    (format!("{verb} INTO {} ({})", spec.table, names.join(", ")), tail)
 }
 
 impl Target for Table<'_> {
@@ -138,6 +139,13 @@ impl Target for Table<'_> {
 
     fn has_key(&self) -> bool {
         self.has_key
+    }
+
+    fn insert_from(&self, table: &str) -> String {
+        let (head, tail) = &self.frame;
+        let names = list(self.columns.iter().map(|column| &column.name), '"');
+        // Without a `WHERE`, the tail would be taken for the condition of a join.
+        format!("{head} SELECT {names} FROM {table} WHERE true{tail}")
     }
 
     fn transact(&mut self, step: Step) -> Result<()> {

@@ -11,7 +11,9 @@ use arrow::compute::kernels::cmp::eq;
 use arrow::compute::nullif;
 use arrow::datatypes::{DataType, Decimal128Type, Field, Schema, SchemaRef};
 use datax_arrow_engine::convert::{Conventions, Converter, TextParser, TextRenderer};
-use datax_arrow_engine::{DeclaredType, Rejection, Result, Tag, WALL_CLOCK, Want, instant_type};
+use datax_arrow_engine::{
+    Batch, DeclaredType, Input, Rejection, Result, Tag, WALL_CLOCK, Want, instant_type,
+};
 
 use crate::dialect::{Accepts, Screen, TargetColumn};
 
@@ -46,6 +48,8 @@ pub(super) fn moment_type(given: &Field) -> DataType {
 }
 
 pub(super) struct Adapter {
+    /// The source's columns that are written, unless that is all.
+    picks: Option<Vec<usize>>,
     schema: SchemaRef,
     routes: Vec<Vec<Step>>,
     screen: Screen,
@@ -80,7 +84,28 @@ impl Adapter {
             fields.push(route.field.with_nullable(true));
             routes.push(route.steps);
         }
-        Ok(Self { schema: Arc::new(Schema::new(fields)), routes, screen })
+        Ok(Self { picks: None, schema: Arc::new(Schema::new(fields)), routes, screen })
+    }
+
+    /// For batches of which only these columns are those that it was made for.
+    pub fn picking(self, picks: Option<Vec<usize>>) -> Self {
+        Self { picks, ..self }
+    }
+
+    /// Counts the rows that cannot be sent as dirty. Gives the others as they came, for the reject
+    /// file, and as the server takes them.
+    pub fn sort_out(&self, mut source: Batch, input: &Input<'_>) -> Result<(Batch, RecordBatch)> {
+        if let Some(picks) = &self.picks {
+            source.records = source.records.project(picks)?;
+        }
+        let (sendable, rejections) = self.adapt(&source.records)?;
+        // A dirty row should name the table's column, where the source may have only a position.
+        let names = sendable.schema_ref().fields().iter().map(|field| field.name());
+        source.records =
+            RecordBatch::try_from_iter(names.zip(source.records.columns().iter().cloned()))?;
+        let sendable =
+            Batch { records: sendable, origin: source.origin.clone() }.without(&rejections)?;
+        Ok((input.reject(&source, rejections)?, sendable.records))
     }
 
     /// Gives as many rows as it got.

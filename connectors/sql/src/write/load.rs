@@ -45,11 +45,7 @@ impl Backlog<'_, '_> {
     fn has_rows(&mut self) -> Result<bool> {
         while self.pieces.is_empty() {
             let Some(source) = self.input.next_batch()? else { return Ok(false) };
-            let (sendable, rejections) = self.adapter.adapt(&source.records)?;
-            let source = Batch { records: under_names_of(&sendable, &source.records)?, ..source };
-            let sendable = Batch { records: sendable, origin: source.origin.clone() };
-            let sendable = sendable.without(&rejections)?.records;
-            let source = self.input.reject(&source, rejections)?;
+            let (source, sendable) = self.adapter.sort_out(source, self.input)?;
             self.pieces.extend((source.num_rows() > 0).then_some(Piece { source, sendable }));
         }
         Ok(true)
@@ -65,12 +61,6 @@ impl Backlog<'_, '_> {
             _ => piece,
         }))
     }
-}
-
-/// A dirty row should name the table's column, where the source may have only a position.
-fn under_names_of(named: &RecordBatch, records: &RecordBatch) -> Result<RecordBatch> {
-    let names = named.schema_ref().fields().iter().map(|field| field.name());
-    Ok(RecordBatch::try_from_iter(names.zip(records.columns().iter().cloned()))?)
 }
 
 /// The rows of one statement.

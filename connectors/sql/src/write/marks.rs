@@ -22,6 +22,20 @@ impl<'a> Marks<'a> {
         Self { table: format!("{}{NAME}", schema_of(target)), key, dialect }
     }
 
+    /// The same in a `table` of the run's own.
+    pub fn within(table: String, key: &'a str, dialect: &'a Dialect) -> Self {
+        Self { table, key, dialect }
+    }
+
+    /// The number of steps that have landed, of those whose names begin with `start`.
+    pub fn count(&self, start: &str, connection: &mut dyn Connection) -> Result<usize> {
+        let Self { table, key, .. } = self;
+        let sql = format!(
+            "SELECT 1 FROM {table} WHERE run = '{key}' AND step LIKE '{start}%' AND outcome <> ''"
+        );
+        Ok(connection.query(&sql)?.len())
+    }
+
     pub fn exist(&self, connection: &mut dyn Connection) -> Result<bool> {
         match connection.query(&format!("SELECT 1 FROM {} WHERE 1 = 0", self.table)) {
             Err(error) if error.kind() == ErrorKind::Fatal => Ok(false),

@@ -1,32 +1,43 @@
 //! The writer of every SQL database.
 //!
-//! Each task commits its own rows, so there is nothing left to do at the job's commit.
+//! Each task commits its own rows. Where they go to a [`stage`] and not to the table itself, the
+//! job's commit has the rest to do: see [`landing`].
 
 mod adapt;
+mod crew;
 mod kept;
+mod landing;
 mod load;
 mod marks;
+mod pairing;
 mod params;
+mod route;
 mod scripts;
+mod stage;
 mod verify;
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use adapt::{Adapter, Rules};
 use arrow::datatypes::{Schema, SchemaRef};
+use crew::{Crew, Landed, Member};
 use datax_arrow_engine::{
-    Error, ErrorKind, Guarantee, Input, JobContext, Published, Result, TaskLayout, Verifier, Want,
-    Wants, Writer,
+    Error, ErrorKind, Guarantee, Input, JobContext, Published, Result, Table, TaskLayout, Verifier,
+    Want, Wants, Writer,
 };
+use landing::{Lander, Landing};
 use load::Load;
 use marks::Marks;
 pub(crate) use params::{ConnectionParams, Destination, Params};
+use params::{MatchColumns, OnNewColumn};
+use route::{AskSource, Route};
 
-use crate::database::{Database, Login, Pool};
-use crate::dialect::{Atomicity, Connection, ServerOptions, TargetSpec};
+use crate::database::{Database, Login, lock};
+use crate::dialect::{Atomicity, Connection, Screen, ServerOptions, TargetColumn, TargetSpec};
 use crate::products::Product;
+use crate::schema::sql_name;
 use crate::tables;
-use crate::write_mode::WriteMode;
+use crate::write_mode::{self, OldRows, WriteMode};
 
 /// Large enough that the pause between two statements does not show.
 const UNIT_BYTES: usize = 16 << 20;
@@ -37,20 +48,33 @@ pub(crate) struct SqlWriter {
     destination: Destination,
     params: Params,
     mode: WriteMode,
+    old_rows: OldRows,
     rules: Rules,
     databases: Vec<Database>,
-    tables: Vec<Table>,
-    /// The weakest that any of the tables gives. Known after `init`, as are the next two.
+    tables: Vec<Sink>,
+    crew: Arc<Crew>,
+    /// If it writes one of many tables.
+    member: Option<Member>,
+    has_stage: Mutex<bool>,
+    // The rest is known after `init`.
+    route: Route,
+    /// The weakest that any of the tables gives.
     atomicity: Atomicity,
     has_keys: bool,
+    /// In place of `column`, in the order of the source's.
+    columns: Option<Vec<String>>,
+    /// The source's columns that are written, if those were chosen by name.
+    picks: Option<Vec<usize>>,
     offered: SchemaRef,
-    pool: Pool,
-    /// Two connections that create one table at once may both fail.
-    creating_marks: Mutex<()>,
+    /// The statements that add the source's new columns.
+    alterations: Vec<String>,
 }
 
-struct Table {
+/// A table that is written.
+struct Sink {
     name: String,
+    /// What `FROM` takes for the rows that are the job's.
+    rows: String,
     database: usize,
 }
 
@@ -61,10 +85,11 @@ impl SqlWriter {
         job: &JobContext,
     ) -> Result<Self> {
         let mode = params.write_mode.as_deref().filter(|mode| !mode.trim().is_empty());
-        let mode = WriteMode::parse(mode.unwrap_or(product.default_mode))
+        let (mode, old_rows) = write_mode::parse(mode.unwrap_or(product.default_mode))
             .map_err(|error| error.key("writeMode"))?;
         let options = ServerOptions {
             writes: true,
+            may_create: params.create_table,
             strip_nul: params.strip_nul == Some(true),
             ..product.options()
         };
@@ -79,7 +104,11 @@ impl SqlWriter {
                     .map_err(key("jdbcUrl"))?,
             );
             let names = tables::expand(table).map_err(key("table"))?;
-            tables.extend(names.into_iter().map(|name| Table { name, database }));
+            tables.extend(names.into_iter().map(|name| Sink {
+                rows: name.clone(),
+                name,
+                database,
+            }));
         }
         if tables.is_empty() {
             return Err(Error::new("there is no table to write")
@@ -93,91 +122,137 @@ impl SqlWriter {
                 .key("column")
                 .help(r#"name each, or write ["*"] alone"#));
         }
+        let needs_ddl = [
+            ("createTable", params.create_table),
+            ("writeMode", old_rows == OldRows::Replaced),
+            ("onNewColumn", params.on_new_column == OnNewColumn::Add),
+        ];
+        if let Some((key, _)) =
+            needs_ddl.iter().find(|(_, is_set)| *is_set && product.compatible_only)
+        {
+            return Err(Error::new("this server's DDL is not known")
+                .key(key)
+                .help("prepare the table with a `preSql`"));
+        }
+        let mut needs_one = needs_ddl
+            .into_iter()
+            .chain([("matchColumns", params.match_columns == MatchColumns::Name)]);
+        if let Some((key, _)) = needs_one.find(|(_, is_set)| *is_set && tables.len() > 1) {
+            return Err(Error::new("it is for one table, or for `@table`")
+                .key(key)
+                .help("give each table an entry of `job.content`"));
+        }
         let rules = Rules {
             empty_as_null: params.empty_as_null.unwrap_or(true),
             rounds_to_integers: product.dialect.rounds_to_integers,
-            fractions: params.fractions == Some(true),
+            fractions: params.fractions.unwrap_or(params.create_table),
         };
-        let (atomicity, pool) = (Atomicity::Savepoints, Pool::default());
         Ok(Self {
             product,
             login,
             destination,
             params,
             mode,
+            old_rows,
             rules,
             databases,
             tables,
-            atomicity,
+            crew: Arc::default(),
+            member: None,
+            has_stage: Mutex::default(),
+            route: Route::Direct,
+            atomicity: Atomicity::Savepoints,
             has_keys: true,
+            columns: None,
+            picks: None,
             offered: Schema::empty().into(),
-            pool,
-            creating_marks: Mutex::default(),
+            alterations: Vec::new(),
         })
     }
 
-    fn spec<'a>(&'a self, table: &'a Table) -> TargetSpec<'a> {
-        let columns = Some(&self.params.column[..]).filter(|columns| columns[0].trim() != "*");
-        TargetSpec { table: &table.name, columns, mode: &self.mode }
+    /// The job's `column`, unless that is `*`.
+    fn listed_columns(&self) -> Option<&[String]> {
+        Some(&self.params.column[..]).filter(|columns| columns[0].trim() != "*")
     }
 
-    /// What one table wants, after checking that it can take the columns on offer.
-    fn check_table(
-        &mut self,
-        index: usize,
-        offered: &SchemaRef,
+    fn spec<'a>(&'a self, table: &'a str) -> TargetSpec<'a> {
+        TargetSpec {
+            table,
+            columns: self.columns.as_deref().or(self.listed_columns()),
+            mode: &self.mode,
+        }
+    }
+
+    fn is_first(&self) -> bool {
+        self.member.as_ref().is_none_or(|member| member.is_first)
+    }
+
+    fn connection(&self, database: usize, job: &JobContext) -> Result<Box<dyn Connection>> {
+        self.crew.pool.take(database, || self.databases[database].connect(job))
+    }
+
+    /// The connection is given back unless `work` fails.
+    fn with_connection<T>(
+        &self,
+        table: &Sink,
         job: &JobContext,
-    ) -> Result<Vec<Want>> {
-        let table = &self.tables[index];
-        let mut connection = self.connection(table, job)?;
-        let blame = |error: Error| {
-            error.at(&table.name).key(format!("connection[{}].table", table.database))
-        };
-        let target = connection.target(&self.spec(table)).map_err(blame)?;
-        let columns = target.columns();
-        let names: Vec<&str> = columns.iter().map(|column| column.name.as_str()).collect();
-        if let Some(twice) = names.iter().enumerate().find(|(at, name)| names[..*at].contains(name))
-        {
-            return Err(Error::new(format!("{} is listed twice", twice.1))
-                .key("column")
-                .help("list each column once"));
-        }
-        // A source without columns is an empty file, which fits any table.
-        let given = offered.fields().len();
-        if given != columns.len() && given > 0 {
-            let cause = format!(
-                "the source has {given} columns, but {} takes {}: {}",
-                table.name,
-                names.len(),
-                names.join(", ")
-            );
-            return Err(Error::new(cause)
-                .key("column")
-                .help("columns are matched by position: list the same on both sides"));
-        }
-        Adapter::new(offered, columns, target.screen(), self.rules, job.conventions())
-            .map_err(blame)?;
-        let wants = offered
-            .fields()
-            .iter()
-            .zip(columns)
-            .map(|(field, column)| adapt::want(field, &column.accepts))
-            .collect();
-        self.atomicity = self.atomicity.min(target.atomicity());
-        self.has_keys &= target.has_key();
-        drop(target);
-        self.pool.give_back(table.database, connection);
-        Ok(wants)
+        work: impl FnOnce(&mut dyn Connection) -> Result<T>,
+    ) -> Result<T> {
+        let mut connection = self.connection(table.database, job)?;
+        let outcome =
+            work(connection.as_mut()).inspect_err(|error| self.crew.pool.close_after(error))?;
+        self.crew.pool.give_back(table.database, connection);
+        Ok(outcome)
     }
 
-    fn connection(&self, table: &Table, job: &JobContext) -> Result<Box<dyn Connection>> {
-        self.pool.take(table.database, || self.databases[table.database].connect(job))
+    /// With many tables, a login for each would take longer than all else.
+    fn let_connections_go(&self) {
+        if self.member.is_none() {
+            self.crew.pool.close();
+        }
+    }
+
+    fn adapter(
+        &self,
+        from: &Schema,
+        columns: &[TargetColumn],
+        screen: Screen,
+        job: &JobContext,
+    ) -> Result<Adapter> {
+        let from =
+            self.picks.as_ref().map_or_else(|| Ok(from.clone()), |picks| from.project(picks))?;
+        if ![0, columns.len()].contains(&from.fields().len()) {
+            return Err(Error::new("its columns changed after the job had started"));
+        }
+        Ok(Adapter::new(&from, columns, screen, self.rules, job.conventions())?
+            .picking(self.picks.clone()))
+    }
+
+    fn first_with_rows(&self, job: &JobContext) -> Result<Option<&str>> {
+        for table in &self.tables {
+            let sql = format!("SELECT 1 FROM {} LIMIT 1", table.rows);
+            if !self.with_connection(table, job, |connection| connection.query(&sql))?.is_empty() {
+                return Ok(Some(&table.name));
+            }
+        }
+        Ok(None)
+    }
+
+    fn check_empty(&self, job: &JobContext) -> Result<()> {
+        if self.old_rows != OldRows::Refused || matches!(self.route, Route::Create(_)) {
+            return Ok(());
+        }
+        self.first_with_rows(job)?.map_or(Ok(()), |table| {
+            Err(Error::new(format!("{table} has rows already")).key("writeMode").help(
+                "use `--mode append`, `--mode overwrite` or `--mode upsert`; in a job, `writeMode` `insert`, `overwrite` or `update`",
+            ))
+        })
     }
 
     /// The marks for `table`, if the run is to keep them and the database lets it.
     fn marks<'a>(
         &self,
-        table: &Table,
+        table: &Sink,
         connection: &mut dyn Connection,
         job: &'a JobContext,
     ) -> Result<Option<Marks<'a>>> {
@@ -185,7 +260,7 @@ impl SqlWriter {
             return Ok(None);
         };
         let marks = Marks::beside(&table.name, key, self.product.dialect);
-        let _alone = self.creating_marks.lock().unwrap_or_else(PoisonError::into_inner);
+        let _alone = lock(&self.crew.creating);
         match marks.create(connection) {
             Err(error) if error.kind() == ErrorKind::Fatal => {
                 job.warn(format!(
@@ -199,26 +274,28 @@ impl SqlWriter {
         }
     }
 
-    fn load(&self, input: &mut Input<'_>) -> Result<()> {
-        let (job, table) = (input.job(), &self.tables[input.task().slice() % self.tables.len()]);
-        let (mut connection, guarantee) = (self.connection(table, job)?, self.guarantee());
-        let marks = match guarantee {
-            Guarantee::Transactional => self.marks(table, connection.as_mut(), job)?,
-            _ => None,
+    /// Tells whether the rows went to a stage.
+    fn load(
+        &self,
+        table: &Sink,
+        connection: &mut dyn Connection,
+        input: &mut Input<'_>,
+    ) -> Result<bool> {
+        let (job, dialect, guarantee) = (input.job(), self.product.dialect, self.guarantee());
+        let stage = self.stage(connection, job)?;
+        let (name, marks) = match (&stage, guarantee) {
+            (Some(stage), _) => {
+                (sql_name(stage, dialect.quote), Some(stage::marks_beside(stage, dialect, job)))
+            }
+            (None, Guarantee::Transactional) => {
+                (table.name.clone(), self.marks(table, connection, job)?)
+            }
+            (None, _) => (table.name.clone(), None),
         };
         // `preSql` may have made the table anew, so it is looked at again.
         let mut target =
-            connection.target(&self.spec(table)).map_err(|error| error.at(&table.name))?;
-        if ![0, target.columns().len()].contains(&input.schema().fields().len()) {
-            return Err(Error::new("its columns changed after the job had started").at(&table.name));
-        }
-        let adapter = Adapter::new(
-            input.schema(),
-            target.columns(),
-            target.screen(),
-            self.rules,
-            job.conventions(),
-        )?;
+            connection.target(&TargetSpec { mode: self.stage_mode(), ..self.spec(&name) })?;
+        let adapter = self.adapter(input.schema(), target.columns(), target.screen(), job)?;
         let asked = self.params.batch_byte_size.map_or(UNIT_BYTES, |size| size.0 as usize);
         let mut load = Load {
             marks: marks.filter(|_| target.atomicity() == Atomicity::Savepoints),
@@ -226,44 +303,100 @@ impl SqlWriter {
             unit_bytes: asked.min(UNIT_BYTES).min(job.memory_per_channel() / 2).max(1),
             is_idempotent: guarantee == Guarantee::Idempotent,
         };
-        load.run(input, &adapter).map_err(|error| error.at(&table.name))?;
-        drop(target);
-        self.pool.give_back(table.database, connection);
-        Ok(())
+        load.run(input, &adapter).map(|()| stage.is_some())
+    }
+
+    fn lander<'a>(&'a self, landings: &'a [Landing], job: &'a JobContext) -> Lander<'a> {
+        Lander::new(landings, &self.databases[0], self.product.dialect, job)
     }
 }
 
 impl Writer for SqlWriter {
-    type Receipt = ();
-    type Commit = ();
+    /// Set if the rows went to a stage.
+    type Receipt = Option<bool>;
+    /// The first of many writers has it for all.
+    type Commit = Option<Vec<Landing>>;
 
     fn is_database(&self) -> bool {
         true
     }
 
+    fn for_each_table(
+        &self,
+        tables: &[Table],
+        make: &dyn Fn() -> Result<Self>,
+        job: &JobContext,
+    ) -> Result<Vec<Self>> {
+        self.writers_for(tables, make, job)
+    }
+
     fn init(&mut self, offered: &SchemaRef, job: &JobContext) -> Result<Wants> {
-        let mut columns = self.check_table(0, offered, job)?;
-        for index in 1..self.tables.len() {
-            // Text narrows nothing, so it serves tables that want different types.
-            for (agreed, want) in columns.iter_mut().zip(self.check_table(index, offered, job)?) {
-                if *agreed != want {
-                    *agreed = Want::Text;
-                }
-            }
+        self.init_from(offered, &|| Ok(None), job)
+    }
+
+    fn init_from(
+        &mut self,
+        offered: &SchemaRef,
+        source: AskSource<'_>,
+        job: &JobContext,
+    ) -> Result<Wants> {
+        if self.member.is_none()
+            && self.params.create_table
+            && self.tables[0].name.contains(Table::PLACEHOLDER)
+        {
+            return Err(Error::new(
+                "`@table` stands for nothing, since the reader has no `tables`",
+            )
+            .key("connection[0].table")
+            .help("name the table"));
         }
-        self.pool.close();
-        self.offered = offered.clone();
+        let mut columns = Vec::new();
+        for index in 0..self.tables.len() {
+            let database = self.tables[index].database;
+            let mut connection = self.connection(database, job)?;
+            let wants = match self.tables.len() {
+                1 => self.choose_route(offered, source, connection.as_mut(), job)?,
+                _ => self.check_table(index, offered, connection.as_mut(), job)?,
+            };
+            self.crew.pool.give_back(database, connection);
+            if index == 0 {
+                columns.clone_from(&wants);
+            }
+            // Text narrows nothing, so it serves tables that want different types.
+            columns
+                .iter_mut()
+                .zip(wants)
+                .filter(|(agreed, want)| *agreed != want)
+                .for_each(|(agreed, _)| *agreed = Want::Text);
+        }
+        self.let_connections_go();
+        self.offered = self
+            .picks
+            .as_ref()
+            .map_or_else(|| Ok(offered.clone()), |picks| offered.project(picks).map(Arc::new))?;
         let mut wants = Wants::new(columns);
         wants.infinities = self.product.dialect.has_infinities;
         Ok(wants)
     }
 
+    /// A `preSql` may yet empty the table.
+    fn check_free(&self, job: &JobContext) -> Result<()> {
+        if self.has_pre_sql() { Ok(()) } else { self.check_empty(job) }
+    }
+
     fn guarantee(&self) -> Guarantee {
         match self.atomicity {
-            _ if self.has_keys && self.mode != WriteMode::Insert => Guarantee::Idempotent,
+            _ if !matches!(self.route, Route::Direct) || self.old_rows == OldRows::Replaced => {
+                Guarantee::Staged
+            }
+            _ if self.merges_rows() => Guarantee::Idempotent,
             Atomicity::Savepoints => Guarantee::Transactional,
             _ => Guarantee::AppendOnly,
         }
+    }
+
+    fn merges_rows(&self) -> bool {
+        self.has_keys && self.mode != WriteMode::Insert
     }
 
     fn layout(&self) -> TaskLayout {
@@ -275,45 +408,125 @@ impl Writer for SqlWriter {
     }
 
     fn removals(&self, _: &JobContext) -> Result<Vec<String>> {
-        let lists = [("preSql", &self.params.pre_sql), ("postSql", &self.params.post_sql)];
-        let describe = |(key, list): (&'static str, _)| {
-            self.statements(list)
-                .map(move |(.., sql)| format!("whatever this {key} removes: {sql}"))
-        };
-        Ok(lists.into_iter().flat_map(|(key, list)| describe((key, list.as_slice()))).collect())
+        let is_emptied =
+            self.old_rows == OldRows::Replaced && matches!(self.route, Route::Merge(_));
+        let mut removals =
+            Vec::from_iter(is_emptied.then(|| format!("all rows of {}", self.tables[0].name)));
+        for (key, list) in [("preSql", &self.params.pre_sql), ("postSql", &self.params.post_sql)] {
+            removals.extend(
+                self.scripted(list).map(|(.., sql)| format!("whatever this {key} removes: {sql}")),
+            );
+        }
+        Ok(removals)
+    }
+
+    fn statements(&self) -> Vec<String> {
+        self.planned_statements()
     }
 
     fn prepare(&self, job: &JobContext) -> Result<()> {
-        self.run_statements("preSql", &self.params.pre_sql, job)
-    }
-
-    fn write(&self, input: &mut Input<'_>) -> Result<()> {
-        self.load(input).inspect_err(|error| self.pool.close_after(error))
-    }
-
-    fn seal(&self, _: Vec<()>, _: &JobContext) -> Result<()> {
-        self.pool.close();
+        if self.databases[0].create()? {
+            self.crew.pool.close();
+        }
+        self.run_pre_sql(job)?;
+        if self.has_pre_sql() {
+            self.check_empty(job)?;
+        }
+        if self.may_stage() || !self.alterations.is_empty() {
+            self.with_connection(&self.tables[0], job, |connection| {
+                for sql in &self.alterations {
+                    log::info!("{sql}");
+                    connection.execute(sql).map_err(|error| error.key("onNewColumn"))?;
+                }
+                self.describe_merge(connection, job)?;
+                self.stage(connection, job)
+            })?;
+        }
         Ok(())
     }
 
-    fn commit(&self, (): (), _: &JobContext) -> Result<Published> {
+    fn write(&self, input: &mut Input<'_>) -> Result<Option<bool>> {
+        let table = &self.tables[input.task().slice() % self.tables.len()];
+        let job = input.job();
+        let mut load = |connection: &mut dyn Connection| {
+            self.load(table, connection, input).map_err(|error| error.at(&table.name))
+        };
+        let is_staged = match self.stage_has_foreign_keys() {
+            // Their parents are not there yet. No other task gets this connection.
+            true => load(self.databases[0].connect_unchecked(self.product.dialect, job)?.as_mut())?,
+            false => self.with_connection(table, job, load)?,
+        };
+        Ok(is_staged.then_some(true))
+    }
+
+    fn seal(&self, receipts: Vec<Option<bool>>, job: &JobContext) -> Result<Self::Commit> {
+        let is_staged = !matches!(self.route, Route::Direct);
+        if receipts.iter().any(|receipt| receipt.is_some() != is_staged) {
+            let cause = format!(
+                "{} was created or changed by others after the earlier run",
+                self.tables[0].name
+            );
+            return Err(Error::new(cause).help("run the job without `--resume`"));
+        }
+        if is_staged {
+            self.seal_stage(receipts.len(), job)?;
+        }
+        self.let_connections_go();
+        let landings: Vec<Landing> =
+            lock(&self.crew.landings).values().filter(|_| self.is_first()).cloned().collect();
+        Ok(Some(landings).filter(|landings| !landings.is_empty()))
+    }
+
+    fn commit(&self, commit: Self::Commit, job: &JobContext) -> Result<Published> {
+        if let Some(landings) = commit {
+            self.crew.pool.close();
+            let failures = self.lander(&landings, job).land()?;
+            *lock(&self.crew.landed) =
+                Some(Landed { run: stage::run_of(job).to_owned(), landings, failures });
+        }
         Ok(Published::default())
     }
 
+    /// The others of many writers are asked only once the first has withdrawn.
+    fn withdraw(&self, commit: Self::Commit, job: &JobContext) -> Result<bool> {
+        commit
+            .map_or(Ok(!self.is_first()), |landings| self.lander(&landings, job).can_be_withdrawn())
+    }
+
     fn post(&self, job: &JobContext) -> Result<()> {
+        if let Some(landed) = lock(&self.crew.landed)
+            .as_ref()
+            .filter(|landed| self.is_first() && landed.run == stage::run_of(job))
+        {
+            if let Err(error) = self.lander(&landed.landings, job).clear() {
+                job.warn(format!(
+                    "could not drop the tables that the rows were loaded into: {}",
+                    error.message()
+                ));
+            }
+            if !landed.failures.is_empty() {
+                return Err(Error::new(format!("all rows are copied, but:\n  {}", landed.failures.join("\n  ")))
+                    .help("mend the rows, and run those statements; `--resume` runs what is left of the job"));
+            }
+            *lock(&self.crew.cleared) = Some(landed.run.clone());
+        }
         self.run_statements("postSql", &self.params.post_sql, job)
     }
 
     fn forget(&self, job: &JobContext) -> Result<()> {
-        let Some(key) = job.commit_key() else { return Ok(()) };
-        let marks = |table: &Table| Marks::beside(&table.name, key, self.product.dialect);
-        let mut seen = std::collections::HashSet::new();
-        for table in
-            self.tables.iter().filter(|table| seen.insert((table.database, marks(table).table)))
-        {
-            marks(table).forget(self.connection(table, job)?.as_mut())?;
+        if self.may_stage() && lock(&self.crew.cleared).as_deref() != Some(stage::run_of(job)) {
+            self.with_connection(&self.tables[0], job, |connection| {
+                self.drop_stage(connection, job)
+            })?;
         }
-        Ok(())
+        let Some(key) = job.commit_key() else { return Ok(()) };
+        let marks = |table: &Sink| Marks::beside(&table.name, key, self.product.dialect);
+        let mut seen = std::collections::HashSet::new();
+        let mut tables =
+            self.tables.iter().filter(|table| seen.insert((table.database, marks(table).table)));
+        tables.try_for_each(|table| {
+            self.with_connection(table, job, |connection| marks(table).forget(connection))
+        })
     }
 
     fn verifier(&self) -> Option<&dyn Verifier> {

@@ -1,5 +1,7 @@
 //! A writer's parameters.
 
+use std::collections::BTreeMap;
+
 use datax_arrow_engine::ByteSize;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -19,17 +21,30 @@ pub(crate) struct ConnectionParams {
     /// A JDBC or native URL.
     #[serde(alias = "url")]
     pub jdbc_url: String,
-    /// `t_[0-99]` stands for a hundred.
+    /// `t_[0-99]` stands for a hundred, and `@table` for each of the reader's `tables`.
     pub table: Vec<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Params {
-    /// The columns, matched to the source's by position. `*` is all that are not generated.
+    /// The columns that are written. `*` is all that are not generated.
     #[serde(default = "all_columns")]
     pub column: Vec<String>,
-    /// `insert`, `insert ignore`, `replace`, `update`, or `update (key1, key2)`.
+    /// How they are paired with the source's.
+    #[serde(default)]
+    pub match_columns: MatchColumns,
+    /// What to do about a column of the source that the table lacks.
+    #[serde(default)]
+    pub on_new_column: OnNewColumn,
+    /// Whether a table that is missing is made like the source.
+    #[serde(default)]
+    pub create_table: bool,
+    /// SQL types for new columns, by `column` or `table.column`, in place of the usual ones.
+    #[serde(default)]
+    pub column_types: BTreeMap<String, String>,
+    /// `insert`, `insert ignore`, `replace`, `update`, `update (key1, key2)`, `overwrite` to replace
+    /// all rows in one step, or `nonConflict` to refuse a table that has rows.
     #[serde(alias = "obWriteMode")]
     #[schemars(extend("x-sample" = "insert"))]
     pub write_mode: Option<String>,
@@ -50,4 +65,24 @@ pub(crate) struct Params {
     _batch_size: Option<u64>,
     /// The most bytes in a unit that is sent as one, and halved if the server refuses it.
     pub batch_byte_size: Option<ByteSize>,
+}
+
+#[derive(Clone, Copy, Default, Deserialize, JsonSchema, PartialEq)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum MatchColumns {
+    /// The first with the first, as in DataX.
+    #[default]
+    Position,
+    /// By their names, in any letter case.
+    Name,
+}
+
+#[derive(Clone, Copy, Default, Deserialize, JsonSchema, PartialEq)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum OnNewColumn {
+    /// Fails, and gives the statement that would add it.
+    #[default]
+    Fail,
+    /// Adds it. Columns are then paired by name.
+    Add,
 }

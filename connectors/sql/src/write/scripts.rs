@@ -2,7 +2,7 @@
 
 use datax_arrow_engine::{ErrorKind, JobContext, Result, fail_point};
 
-use super::{SqlWriter, Table};
+use super::{Sink, SqlWriter};
 use crate::database::statement_text;
 use crate::dialect::Connection;
 
@@ -10,7 +10,7 @@ const ATTEMPTS: usize = 3;
 
 impl SqlWriter {
     /// The statements of `list` for each table: its database, the statement's index and its text.
-    pub(super) fn statements<'a>(
+    pub(super) fn scripted<'a>(
         &'a self,
         list: &'a [String],
     ) -> impl Iterator<Item = (usize, usize, String)> {
@@ -23,6 +23,10 @@ impl SqlWriter {
         })
     }
 
+    pub(super) fn has_pre_sql(&self) -> bool {
+        self.scripted(&self.params.pre_sql).next().is_some()
+    }
+
     /// Those of one database are one step, since a statement may need the session of the one before.
     pub(super) fn run_statements(
         &self,
@@ -32,7 +36,7 @@ impl SqlWriter {
     ) -> Result<()> {
         for table in self.tables.chunk_by(|a, b| a.database == b.database).map(|tables| &tables[0])
         {
-            let own = self.statements(list).filter(|(database, ..)| *database == table.database);
+            let own = self.scripted(list).filter(|(database, ..)| *database == table.database);
             let own: Vec<_> = own.map(|(_, index, sql)| (index, sql)).collect();
             if !own.is_empty() {
                 self.run_step(key, &own, table, job)?;
@@ -45,7 +49,7 @@ impl SqlWriter {
         &self,
         key: &str,
         statements: &[(usize, String)],
-        table: &Table,
+        table: &Sink,
         job: &JobContext,
     ) -> Result<()> {
         let connect = || self.databases[table.database].connect_plainly(job);

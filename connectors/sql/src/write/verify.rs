@@ -6,41 +6,34 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use datax_arrow_engine::convert::Conventions;
 use datax_arrow_engine::{
-    Batch, Error, Input, JobContext, ReadBack, Result, Transform, Transformed, Transformer,
+    Error, Input, JobContext, ReadBack, Result, TablePatterns, Transform, Transformed, Transformer,
     Verifier, Want,
 };
 
 use super::SqlWriter;
 use super::adapt::{self, Adapter, Rules};
 use super::kept::kept;
+use super::route::Route;
 use crate::dialect::{Accepts, Screen, TargetColumn, quoted};
 use crate::read::{self, SqlReader};
+use crate::write_mode::OldRows;
 
 impl Verifier for SqlWriter {
     fn check_alone(&self, job: &JobContext) -> Result<()> {
-        for table in &self.tables {
-            let mut connection = self.connection(table, job)?;
-            if !connection.query(&format!("SELECT 1 FROM {} LIMIT 1", table.name))?.is_empty() {
-                return Err(Error::new(format!(
-                    "cannot verify: {} holds other rows too",
-                    table.name
-                ))
-                .help("empty it with a `preSql`, or run the job without verifying"));
-            }
-            self.pool.give_back(table.database, connection);
+        if self.old_rows == OldRows::Replaced || matches!(self.route, Route::Create(_)) {
+            return Ok(());
         }
-        Ok(())
+        self.first_with_rows(job)?.map_or(Ok(()), |table| {
+            Err(Error::new(format!("cannot verify: {table} holds other rows too"))
+                .help("overwrite it, or run the job without verifying"))
+        })
     }
 
     fn rehearse(&self, input: &mut Input<'_>) -> Result<Vec<String>> {
         let (columns, screen) = self.first_target(input.job())?;
-        let adapter =
-            Adapter::new(input.schema(), &columns, screen, self.rules, input.job().conventions())?;
+        let adapter = self.adapter(input.schema(), &columns, screen, input.job())?;
         while let Some(source) = input.next_batch()? {
-            let (records, rejections) = adapter.adapt(&source.records)?;
-            let sendable = Batch { records, origin: source.origin.clone() }.without(&rejections)?;
-            input.reject(&source, rejections)?;
-            input.expect(&kept(&sendable.records, &columns)?)?;
+            input.expect(&kept(&adapter.sort_out(source, input)?.1, &columns)?)?;
         }
         Ok(Vec::new())
     }
@@ -53,13 +46,15 @@ impl Verifier for SqlWriter {
             }
         }
         let names = columns.iter().map(|column| quoted(&column.name, self.product.dialect.quote));
-        let tables = self
-            .destination
-            .connection
-            .iter()
-            .map(|entry| (entry.jdbc_url.clone(), entry.table.clone()));
+        let tables = self.tables.iter().map(|table| {
+            (self.destination.connection[table.database].jdbc_url.clone(), vec![table.rows.clone()])
+        });
         let params = read::Params::of_tables(tables, names.collect());
-        let reader = SqlReader::new(self.product, (self.login.clone(), params), job)?;
+        let reader = SqlReader::new(
+            self.product,
+            (self.login.clone(), params, TablePatterns::default()),
+            job,
+        )?;
         Ok(ReadBack::new(reader).through(Readapt { columns, screen, rules: self.rules }))
     }
 }
@@ -67,9 +62,12 @@ impl Verifier for SqlWriter {
 impl SqlWriter {
     fn first_target(&self, job: &JobContext) -> Result<(Vec<TargetColumn>, Screen)> {
         let table = &self.tables[0];
-        let mut connection = self.connection(table, job)?;
-        let target = connection.target(&self.spec(table)).map_err(|error| error.at(&table.name))?;
-        Ok((target.columns().to_vec(), target.screen()))
+        self.with_connection(table, job, |connection| {
+            let target = connection
+                .target(&self.spec(&table.name))
+                .map_err(|error| error.at(&table.name))?;
+            Ok((target.columns().to_vec(), target.screen()))
+        })
     }
 }
 

@@ -171,6 +171,7 @@ impl Table<'_> {
 
     fn insert(&mut self, format: &Format, batches: &mut Batches<'_>) -> Result<Option<Refusal>> {
         let (head, tail) = self.insert_statement();
+        let head = head + " VALUES ";
         let room = self.limits.packet_bytes.saturating_sub(head.len() + tail.len() + PACKET_MARGIN);
         let (mut pending, mut tuple, most_rows) =
             (Pending::default(), Vec::new(), self.most_rows());

@@ -17,6 +17,7 @@ use datax_arrow_engine::{Error, Result};
 use futures_util::SinkExt;
 
 use self::shape::{Column, Shape};
+pub(super) use self::statements::advance_sequence;
 use self::statements::{Insert, STAGE};
 use super::failure::{Failure, Reply};
 use super::wire::Wire;
@@ -136,7 +137,7 @@ impl<'a> Table<'a> {
     fn advance_sequences(&mut self) -> Result<()> {
         for (column, id) in self.columns.iter().zip(&mut self.greatest_ids) {
             if let Some((sequence, id)) = column.sequence.as_ref().zip(id.take()) {
-                self.wire.execute(&statements::advance(sequence, id))?;
+                self.wire.execute(&advance_sequence(sequence, id))?;
             }
         }
         Ok(())
@@ -154,6 +155,10 @@ impl Target for Table<'_> {
 
     fn has_key(&self) -> bool {
         self.has_key
+    }
+
+    fn insert_from(&self, table: &str) -> String {
+        self.insert.copy_of(table)
     }
 
     fn transact(&mut self, step: Step) -> Result<()> {

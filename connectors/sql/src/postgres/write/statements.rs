@@ -93,6 +93,11 @@ impl Insert {
         self.with_rows(&format!("SELECT {names} FROM {source} ORDER BY {ORDINAL}"))
     }
 
+    /// For rows that have no key twice.
+    pub fn copy_of(&self, table: &str) -> String {
+        self.with_rows(&format!("SELECT {} FROM {table}", self.names))
+    }
+
     /// With a key twice among the rows, the server refuses them, and they are sent in halves.
     pub fn values(&self, lists: &str) -> String {
         self.with_rows(&format!("VALUES {lists}"))
@@ -119,7 +124,7 @@ pub(super) fn create_stage(columns: &[Column]) -> String {
 }
 
 /// Tasks take turns, or one could undo the step of another.
-pub(super) fn advance(sequence: &str, id: i64) -> String {
+pub(in crate::postgres) fn advance_sequence(sequence: &str, id: i64) -> String {
     let oid = format!("{}::regclass", literal(sequence));
     format!(
         "SELECT pg_advisory_xact_lock('pg_sequence'::regclass::int4, {oid}::int4);

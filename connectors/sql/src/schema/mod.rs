@@ -1,0 +1,222 @@
+//! Tables as catalogues describe them, and the statements that make others like them.
+//!
+//! A dialect's [`Catalog`] reads a [`Definition`]. The core turns that into a [`Blueprint`] for the
+//! target, from which the target's [`Ddl`] makes statements. No text of a source's catalogue becomes
+//! SQL for another family without being quoted.
+
+mod blueprint;
+mod definition;
+mod names;
+
+use std::collections::HashSet;
+
+use datax_arrow_engine::{Result, Table};
+use serde::{Deserialize, Serialize};
+
+pub(crate) use self::blueprint::{Blueprint, Drafter, NewColumn, NewKey, Source};
+pub(crate) use self::definition::{
+    Column, Definition, ForeignKey, Index, KeyPart, Preset, Trait, group,
+};
+pub(crate) use self::names::{list, parse_name, sql_name};
+use crate::dialect::Connection;
+
+/// What the names of our own tables start with.
+pub(crate) const OWN_PREFIX: &str = "datax_arrow_";
+
+/// The rows of a query that has `N` columns, with empty text for null.
+pub(crate) fn rows<const N: usize>(
+    connection: &mut dyn Connection,
+    sql: &str,
+) -> Result<Vec<[String; N]>> {
+    let texts = |row: Vec<Option<String>>| {
+        let mut values = row.into_iter();
+        std::array::from_fn(|_| values.next().flatten().unwrap_or_default())
+    };
+    Ok(connection.query(sql)?.into_iter().map(texts).collect())
+}
+
+pub(crate) fn table_in(schema: String, name: String) -> Table {
+    Table { schema: Some(schema).filter(|schema| !schema.is_empty()), name }
+}
+
+/// Reads a database's catalogue. The tables that it names have no schema if theirs is the home.
+pub(crate) trait Catalog: Sync {
+    /// The schema that a bare name means.
+    fn home(&self, connection: &mut dyn Connection) -> Result<String>;
+
+    /// All that users have made in the database, or what the name `only` stands for.
+    fn relations(
+        &self,
+        connection: &mut dyn Connection,
+        only: Option<&Table>,
+    ) -> Result<Vec<Relation>>;
+
+    fn definition(&self, connection: &mut dyn Connection, table: &Table) -> Result<Definition>;
+
+    /// At least those of the tables in `schema` that this connection would have to obey.
+    fn enforced_keys(
+        &self,
+        connection: &mut dyn Connection,
+        schema: Option<&str>,
+    ) -> Result<Vec<ForeignKey>>;
+
+    fn find(&self, connection: &mut dyn Connection, table: &Table) -> Result<Option<Relation>> {
+        Ok(self.relations(connection, Some(table))?.pop())
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Relation {
+    pub table: Table,
+    /// `table`, [`Self::PARENT`], [`Self::PARTITION`], or any other word for people.
+    pub kind: String,
+}
+
+impl Relation {
+    /// A table whose heirs' rows show in it, unless `ONLY` stands before its name.
+    pub const PARENT: &str = "parent";
+    pub const PARTITION: &str = "partition";
+
+    pub fn is_table(&self) -> bool {
+        ["table", Self::PARENT, Self::PARTITION].contains(&self.kind.as_str())
+    }
+
+    pub fn has_rows(&self) -> bool {
+        self.is_table() || self.kind.ends_with("view") || self.kind.ends_with("table")
+    }
+
+    /// What `FROM` takes for the rows that are in no other table.
+    pub fn own_rows(&self, quote: char) -> String {
+        format!(
+            "{}{}",
+            if self.kind == Self::PARENT { "ONLY " } else { "" },
+            sql_name(&self.table, quote)
+        )
+    }
+}
+
+/// What a target has already.
+#[derive(Default)]
+pub(crate) struct Survey {
+    /// Names that no new index or constraint in their schema may have, in lower case.
+    pub taken: HashSet<Table>,
+    /// Its collations, and the types that users have added.
+    pub known: HashSet<String>,
+    pub folds_table_names: bool,
+}
+
+/// How far the name of an index or a constraint has to be unique.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Scope {
+    Table,
+    Schema,
+}
+
+pub(crate) struct DdlRules {
+    pub has_transactions: bool,
+    pub has_comments: bool,
+    /// Whether tables can be put in schemas that do not exist yet.
+    pub has_schemas: bool,
+    pub has_one_writer: bool,
+    pub index_names: Scope,
+    pub foreign_key_names: Scope,
+    /// What a session runs before its own checks take the place of the server's on foreign keys.
+    /// Empty if the server's are left on.
+    pub unchecked_session: &'static [&'static str],
+}
+
+/// Rows that wait in `stage` for their way into a table that exists.
+#[derive(Clone, Deserialize, Serialize)]
+pub(crate) struct Merge {
+    pub table: Table,
+    pub stage: Table,
+    pub columns: Vec<String>,
+    pub insert: String,
+    /// What `DELETE FROM` takes, if they replace the old rows.
+    pub old_rows: Option<String>,
+}
+
+/// Writes the statements that make and fill tables. A `stage` is where a table is loaded out of sight.
+pub(crate) trait Ddl: Sync {
+    fn rules(&self) -> &'static DdlRules;
+
+    fn survey(&self, connection: &mut dyn Connection) -> Result<Survey>;
+
+    /// The start of `name` that the server keeps.
+    fn shorten<'a>(&self, name: &'a str) -> &'a str;
+
+    /// The same for all names that it takes for one column.
+    fn fold(&self, name: &str) -> String;
+
+    /// Why no column can have this name.
+    fn name_fault(&self, _name: &str) -> Option<&'static str> {
+        None
+    }
+
+    /// Gives `column` a type for every value of `source`, and tells whether there is one.
+    fn choose_type(
+        &self,
+        column: &mut NewColumn,
+        source: &Source<'_>,
+        table: &Table,
+        survey: &Survey,
+    ) -> bool;
+
+    /// Makes the table keep to the server's limits.
+    fn fit(&self, _table: &mut Blueprint, _survey: &Survey) {}
+
+    fn create(&self, table: &Blueprint, stage: &Table) -> Vec<String>;
+
+    /// Builds the primary key, if `create` has not. It can be repeated.
+    fn build_key(&self, _table: &Blueprint, _stage: &Table) -> Option<String> {
+        None
+    }
+
+    fn build_index(&self, index: &NewKey, stage: &Table) -> String;
+
+    fn rename(&self, from: &Table, to: &Table) -> String;
+
+    /// What is left to do once it has its own name.
+    fn finish(&self, _table: &Blueprint, _stage: &Table) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// `None` if `create` has declared it.
+    fn add_foreign_key(&self, key: &ForeignKey) -> Option<String>;
+
+    fn add_column(&self, table: &str, column: &NewColumn) -> Vec<String>;
+
+    /// An empty table that refuses the same values of `columns` as the one with this `definition`.
+    fn create_like(
+        &self,
+        definition: &Definition,
+        columns: &[String],
+        stage: &Table,
+    ) -> Vec<String>;
+
+    /// Fails if not all rows of `table` could be replaced in one transaction.
+    fn check_replaceable(&self, _connection: &mut dyn Connection, _table: &Table) -> Result<()> {
+        Ok(())
+    }
+
+    /// Moves the rows, inside a transaction.
+    fn merge(&self, connection: &mut dyn Connection, merges: &[Merge]) -> Result<()> {
+        move_rows(connection, merges)
+    }
+
+    /// Moves the table's sequences past its ids, where the server does not.
+    fn advance_sequences(&self, _connection: &mut dyn Connection, _table: &Table) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// `DELETE`, unlike `TRUNCATE` or a change of names, lets a reader with an older snapshot keep its rows.
+pub(crate) fn move_rows(connection: &mut dyn Connection, merges: &[Merge]) -> Result<()> {
+    merges.iter().try_for_each(|Merge { table, insert, old_rows, .. }| {
+        let delete = old_rows.iter().map(|rows| format!("DELETE FROM {rows}"));
+        delete
+            .chain([insert.clone()])
+            .try_for_each(|sql| connection.execute(&sql))
+            .map_err(|error| error.at(table))
+    })
+}

@@ -1,0 +1,156 @@
+//! What the writers of many tables share, and where each of those tables goes.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::{Arc, Mutex};
+
+use datax_arrow_engine::{Error, JobContext, Result, Table};
+
+use super::landing::Landing;
+use super::{Sink, SqlWriter};
+use crate::database::{Pool, lock};
+use crate::dialect::Connection;
+use crate::schema::{Survey, parse_name, sql_name};
+
+/// A writer of one table is a crew by itself.
+#[derive(Default)]
+pub(super) struct Crew {
+    pub pool: Pool,
+    /// Two connections that create one table at once may both fail.
+    pub creating: Mutex<()>,
+    /// The target of each of the source's tables.
+    pub targets: HashMap<Table, Table>,
+    /// These two wait for `init`, since clearing up after an earlier run may finish its commit.
+    pub survey: Mutex<Option<Survey>>,
+    linked: Mutex<Option<HashSet<Table>>>,
+    /// What the commit will do, by the name of each table. The first writer does it for all.
+    pub landings: Mutex<BTreeMap<String, Landing>>,
+    pub landed: Mutex<Option<Landed>>,
+    /// The run whose stages are all dropped.
+    pub cleared: Mutex<Option<String>>,
+}
+
+/// A commit that this process has finished.
+pub(super) struct Landed {
+    /// That may be an earlier one than its own.
+    pub run: String,
+    pub landings: Vec<Landing>,
+    /// What could not be built, in words.
+    pub failures: Vec<String>,
+}
+
+/// A writer's place among those of many tables.
+pub(super) struct Member {
+    pub source: Table,
+    pub is_first: bool,
+    pub problems: Vec<String>,
+}
+
+impl SqlWriter {
+    pub(super) fn writers_for(
+        &self,
+        tables: &[Table],
+        make: &dyn Fn() -> Result<Self>,
+        job: &JobContext,
+    ) -> Result<Vec<Self>> {
+        let dialect = self.product.dialect;
+        let template = match &self.tables[..] {
+            [only] if only.name.contains(Table::PLACEHOLDER) => {
+                parse_name(&only.name, dialect.folds_names)
+            }
+            _ => None,
+        };
+        let template = template.ok_or_else(|| {
+            Error::new("the reader has many tables, and the writer no name for each")
+                .key("connection[0].table")
+                .help("write `@table`, or such as `ods_@table`")
+        })?;
+        let mut connection = self.databases[0].connect(job)?;
+        let survey = dialect.ddl.survey(connection.as_mut())?;
+        let home = dialect.catalog.home(connection.as_mut())?;
+        let wished: Vec<Table> =
+            tables.iter().map(|table| self.name_for(table, &template, &home)).collect();
+        let exact: HashSet<&Table> = wished.iter().collect();
+        let names =
+            wished.iter().map(|name| self.as_spelt_there(name, &exact, connection.as_mut()));
+        let names: Vec<Table> = names.collect::<Result<_>>()?;
+
+        let fold = |table: &Table| match survey.folds_table_names {
+            true => Table { name: dialect.ddl.fold(&table.name), ..table.clone() },
+            false => table.clone(),
+        };
+        let mut first_with = HashMap::new();
+        let targets = tables.iter().cloned().zip(names.iter().cloned()).collect();
+        let crew = Arc::new(Crew { targets, ..Crew::default() });
+        crew.pool.give_back(0, connection);
+
+        let writers = tables.iter().zip(&names).enumerate().map(|(index, (table, name))| {
+            let first = *first_with.entry(fold(name)).or_insert(table);
+            let clash = (first != table)
+                .then(|| format!("the tables {first} and {table} would have one name, {name}"));
+            let member = Member {
+                source: table.clone(),
+                is_first: index == 0,
+                problems: Vec::from_iter(clash),
+            };
+            let name = sql_name(name, dialect.quote);
+            let tables = vec![Sink { rows: name.clone(), name, database: 0 }];
+            Ok(Self { tables, crew: crew.clone(), member: Some(member), ..make()? })
+        });
+        writers.collect()
+    }
+
+    /// A table keeps its schema where it can, and else gets that at the start of its name.
+    fn name_for(&self, table: &Table, template: &Table, home: &str) -> Table {
+        let ddl = self.product.dialect.ddl;
+        let (schema, own) = match &table.schema {
+            Some(schema) if template.schema.is_some() || !ddl.rules().has_schemas => {
+                (template.schema.clone(), format!("{schema}_{}", table.name))
+            }
+            schema => (template.schema.clone().or(schema.clone()), table.name.clone()),
+        };
+        let name = template.name.replace(Table::PLACEHOLDER, &own);
+        Table {
+            schema: schema.filter(|schema| schema != home),
+            name: ddl.shorten(&name).to_owned(),
+        }
+    }
+
+    /// A table that was made by hand is likely to be in lower case.
+    fn as_spelt_there(
+        &self,
+        name: &Table,
+        exact: &HashSet<&Table>,
+        connection: &mut dyn Connection,
+    ) -> Result<Table> {
+        let (catalog, lower) = (
+            self.product.dialect.catalog,
+            Table { name: name.name.to_lowercase(), ..name.clone() },
+        );
+        let found = match catalog.find(connection, name)? {
+            None if !exact.contains(&lower) => catalog.find(connection, &lower)?,
+            found => found,
+        };
+        Ok(found.map_or_else(|| name.clone(), |found| found.table))
+    }
+
+    /// Whether `table` is one of many, and has a foreign key to one of them.
+    pub(super) fn is_linked(&self, table: &Table, connection: &mut dyn Connection) -> Result<bool> {
+        if self.member.is_none() || self.product.compatible_only {
+            return Ok(false);
+        }
+        let mut linked = lock(&self.crew.linked);
+        if linked.is_none() {
+            let targets: HashSet<&Table> = self.crew.targets.values().collect();
+            let keys = self
+                .product
+                .dialect
+                .catalog
+                .enforced_keys(connection, table.schema.as_deref())?
+                .into_iter();
+            *linked = Some(
+                keys.filter(|key| targets.contains(&key.parent)).map(|key| key.child).collect(),
+            );
+        }
+        Ok(linked.as_ref().is_some_and(|linked| linked.contains(table)))
+    }
+}

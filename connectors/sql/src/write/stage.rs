@@ -1,0 +1,206 @@
+//! The table beside the target that rows are loaded into, out of sight, until the job's commit.
+//!
+//! Each task marks its commit there, so that it lands once however often it runs. The names hold the
+//! run's key, so a resumed run finds them again, and no other run does.
+
+use datax_arrow_engine::{Error, JobContext, Result, Table};
+
+use super::SqlWriter;
+use super::landing::Landing;
+use super::marks::Marks;
+use super::route::Route;
+use crate::database::lock;
+use crate::dialect::{Connection, Dialect};
+use crate::schema::{OWN_PREFIX, sql_name};
+use crate::write_mode::{OldRows, WriteMode};
+
+/// The part of a run's key that all its writers share.
+pub(super) fn run_of(job: &JobContext) -> &str {
+    job.run_key().get(..16).unwrap_or_default()
+}
+
+/// The marks of all the run's stages in the schema of `stage`.
+pub(super) fn marks_beside<'a>(
+    stage: &Table,
+    dialect: &'a Dialect,
+    job: &'a JobContext,
+) -> Marks<'a> {
+    let table =
+        Table { schema: stage.schema.clone(), name: format!("{OWN_PREFIX}{}_marks", run_of(job)) };
+    Marks::within(sql_name(&table, dialect.quote), job.run_key(), dialect)
+}
+
+/// Runs `work` as one transaction, where DDL can be part of one.
+pub(super) fn as_one_step(
+    dialect: &Dialect,
+    connection: &mut dyn Connection,
+    work: impl FnOnce(&mut dyn Connection) -> Result<()>,
+) -> Result<()> {
+    if !dialect.ddl.rules().has_transactions {
+        return work(connection);
+    }
+    connection.execute("BEGIN")?;
+    work(connection)?;
+    connection.execute("COMMIT")
+}
+
+impl SqlWriter {
+    /// Whether a run of this job can have a stage.
+    pub(super) fn may_stage(&self) -> bool {
+        self.params.create_table || self.old_rows == OldRows::Replaced || self.member.is_some()
+    }
+
+    pub(super) fn stage_name(&self, job: &JobContext) -> Result<Table> {
+        let entry = job.run_key().rsplit('.').next().unwrap_or_default();
+        Ok(Table { name: format!("{OWN_PREFIX}{}_{entry}", run_of(job)), ..self.own_name()? })
+    }
+
+    pub(super) fn stage_has_foreign_keys(&self) -> bool {
+        let is_inline = |key| self.product.dialect.ddl.add_foreign_key(key).is_none();
+        matches!(&self.route, Route::Create(table) if table.blueprint.foreign_keys.iter().any(is_inline))
+    }
+
+    /// How rows are written to the stage.
+    pub(super) fn stage_mode(&self) -> &WriteMode {
+        match &self.route {
+            Route::Create(table) if table.has_unique_rows => &WriteMode::Insert,
+            _ => &self.mode,
+        }
+    }
+
+    /// The stage, which is made unless it is there. `None` if rows go straight to the table.
+    pub(super) fn stage(
+        &self,
+        connection: &mut dyn Connection,
+        job: &JobContext,
+    ) -> Result<Option<Table>> {
+        if matches!(self.route, Route::Direct) {
+            return Ok(None);
+        }
+        let (stage, dialect, mut is_ready) =
+            (self.stage_name(job)?, self.product.dialect, lock(&self.has_stage));
+        if !*is_ready {
+            let (_alone, marks) = (lock(&self.crew.creating), marks_beside(&stage, dialect, job));
+            if dialect.catalog.find(connection, &stage)?.is_none() {
+                marks.forget(connection)?;
+                let statements = self.stage_statements(&stage, connection)?;
+                as_one_step(dialect, connection, |connection| {
+                    statements.iter().try_for_each(|sql| connection.execute(sql))
+                })
+                .map_err(|error| {
+                    error.at(format!("cannot make a table to load {} into", self.tables[0].name))
+                })?;
+            }
+            marks.create(connection)?;
+            *is_ready = true;
+        }
+        Ok(Some(stage))
+    }
+
+    fn stage_statements(
+        &self,
+        stage: &Table,
+        connection: &mut dyn Connection,
+    ) -> Result<Vec<String>> {
+        let Dialect { ddl, catalog, .. } = self.product.dialect;
+        Ok(match &self.route {
+            Route::Direct => Vec::new(),
+            Route::Create(table) => {
+                let key = ddl.build_key(&table.blueprint, stage).filter(|_| !table.has_unique_rows);
+                ddl.create(&table.blueprint, stage).into_iter().chain(key).collect()
+            }
+            Route::Merge(found) => {
+                let (columns, _) = self.insert_from(stage, connection)?;
+                ddl.create_like(&catalog.definition(connection, &found.table)?, &columns, stage)
+            }
+        })
+    }
+
+    /// Completes the table's landing, for which it must have all its columns.
+    pub(super) fn describe_merge(
+        &self,
+        connection: &mut dyn Connection,
+        job: &JobContext,
+    ) -> Result<()> {
+        if matches!(self.route, Route::Merge(_)) {
+            let written = self.insert_from(&self.stage_name(job)?, connection)?;
+            if let Some(Landing::Merge(merge)) =
+                lock(&self.crew.landings).get_mut(&self.tables[0].name)
+            {
+                (merge.columns, merge.insert) = written;
+            }
+        }
+        Ok(())
+    }
+
+    /// The columns that are written, and the statement that takes them from `stage` to the table.
+    fn insert_from(
+        &self,
+        stage: &Table,
+        connection: &mut dyn Connection,
+    ) -> Result<(Vec<String>, String)> {
+        let target = connection.target(&self.spec(&self.tables[0].name))?;
+        let names = target.columns().iter().map(|column| column.name.clone()).collect();
+        Ok((names, target.insert_from(&sql_name(stage, self.product.dialect.quote))))
+    }
+
+    /// Runs `preSql`, to which a table that is being created is there, and empty.
+    pub(super) fn run_pre_sql(&self, job: &JobContext) -> Result<()> {
+        let (sink, Dialect { ddl, catalog, .. }) = (&self.tables[0], self.product.dialect);
+        let run = || self.run_statements("preSql", &self.params.pre_sql, job);
+        let (Route::Create(table), true) = (&self.route, self.has_pre_sql()) else { return run() };
+        let (own, stage) = (&table.blueprint.name, &self.stage_name(job)?);
+        self.with_connection(sink, job, |connection| {
+            self.stage(connection, job)?;
+            connection.execute(&ddl.rename(stage, own))
+        })?;
+        let outcome = run();
+        *lock(&self.has_stage) = false;
+        let mut connection = self.databases[0].connect(&job.uncancellable())?;
+        if catalog.find(connection.as_mut(), own)?.is_some() {
+            connection.execute(&ddl.rename(own, stage))?;
+        }
+        outcome
+    }
+
+    /// Checks that the stage has the rows of so many `tasks`, and makes it ready for the commit.
+    pub(super) fn seal_stage(&self, tasks: usize, job: &JobContext) -> Result<()> {
+        let (sink, dialect) = (&self.tables[0], self.product.dialect);
+        self.with_connection(sink, job, |connection| {
+            let Some(stage) = self.stage(connection, job)? else { return Ok(()) };
+            if marks_beside(&stage, dialect, job).count("task", connection)? != tasks {
+                return Err(Error::new(format!(
+                    "{stage}, into which {} was being loaded, has lost rows",
+                    sink.name
+                ))
+                .help("run the job without `--resume`"));
+            }
+            let Route::Create(table) = &self.route else { return Ok(()) };
+            self.databases[0].be_patient(connection);
+            let key = dialect.ddl.build_key(&table.blueprint, &stage);
+            key.map_or(Ok(()), |sql| connection.execute(&sql))
+                .map_err(|error| error.at(format!("cannot build the primary key of {}", sink.name)))
+        })
+    }
+
+    /// Removes the stage and its marks, as far as they are there.
+    pub(super) fn drop_stage(
+        &self,
+        connection: &mut dyn Connection,
+        job: &JobContext,
+    ) -> Result<()> {
+        let (stage, dialect) = (self.stage_name(job)?, self.product.dialect);
+        let marks = marks_beside(&stage, dialect, job);
+        *lock(&self.has_stage) = false;
+        if dialect.catalog.find(connection, &stage)?.is_some() {
+            connection.execute(&format!("DROP TABLE {}", sql_name(&stage, dialect.quote)))?;
+        }
+        if marks.exist(connection)? {
+            marks.forget(connection)?;
+            if connection.query(&format!("SELECT 1 FROM {} LIMIT 1", marks.table))?.is_empty() {
+                connection.execute(&format!("DROP TABLE {}", marks.table))?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,141 @@
+//! How far the runs of incremental jobs have come: one JSON file for each job.
+//!
+//! Later releases must read what this one writes. Add a field only with a default, and raise
+//! [`VERSION`] for anything that an earlier release would misread.
+
+pub(crate) mod key;
+mod store;
+
+use std::collections::BTreeMap;
+
+use chrono::{SecondsFormat, Utc};
+use serde::{Deserialize, Serialize};
+use serde_json::Value as Json;
+
+use self::store::LocalWatermarks;
+pub use self::store::{OpenWatermarks, WatermarkStore};
+use crate::{Error, JobContext, Registry, Result};
+
+const VERSION: u64 = 1;
+const ENDING: &str = ".json";
+
+/// How far a source has been loaded.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Watermark {
+    /// For people, such as `updated_at = 2031-01-02 03:04:05`.
+    pub summary: String,
+    /// What its reader needs to go on from there.
+    pub state: Json,
+}
+
+impl Watermark {
+    /// `state` is plain data, with no credentials.
+    pub fn new(summary: impl Into<String>, state: impl Serialize) -> Result<Self> {
+        Ok(Self {
+            summary: summary.into(),
+            state: serde_json::to_value(state).map_err(Error::new)?,
+        })
+    }
+
+    /// The state, in its reader's type.
+    pub fn parse<'a, T: Deserialize<'a>>(&'a self) -> Result<T> {
+        T::deserialize(&self.state).map_err(|error| unreadable(error).at("the watermark"))
+    }
+}
+
+/// The watermarks of one job.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct WatermarkFile {
+    version: u64,
+    /// The job's source and target, for people.
+    pub job: String,
+    /// When a run last stored it.
+    pub stored_at: String,
+    /// By the table's name. A job without `tables` has one, under the empty name.
+    pub tables: BTreeMap<String, Watermark>,
+}
+
+/// The watermarks in a state folder, by the keys of their jobs.
+pub struct Watermarks {
+    folder: String,
+    store: Box<dyn WatermarkStore>,
+}
+
+impl Watermarks {
+    /// Those under `state_folder`, which is a local path or a URL, and need not exist.
+    pub fn open(state_folder: &str, registry: &Registry) -> Result<Self> {
+        Self::open_with(state_folder, registry.open_watermarks, &JobContext::default())
+    }
+
+    pub(crate) fn open_with(
+        state_folder: &str,
+        remote: Option<OpenWatermarks>,
+        job: &JobContext,
+    ) -> Result<Self> {
+        let folder = format!("{}/watermarks", state_folder.trim_end_matches('/'));
+        let store = match (folder.strip_prefix("file://"), remote) {
+            (None, Some(open)) if folder.contains("://") => open(&folder, job)?,
+            (None, None) if folder.contains("://") => {
+                return Err(Error::new("there is no store for watermarks at a URL"));
+            }
+            (path, _) => Box::new(LocalWatermarks(path.unwrap_or(&folder).into())),
+        };
+        Ok(Self { folder, store })
+    }
+
+    /// The keys of all jobs that have some, in order.
+    pub fn keys(&self) -> Result<Vec<String>> {
+        let names = self.store.names()?;
+        let mut keys: Vec<_> =
+            names.iter().filter_map(|name| Some(name.strip_suffix(ENDING)?.to_owned())).collect();
+        keys.sort();
+        Ok(keys)
+    }
+
+    /// Those of the job with this key.
+    pub fn get(&self, key: &str) -> Result<Option<WatermarkFile>> {
+        let name = format!("{key}{ENDING}");
+        let parse = |bytes: Vec<u8>| {
+            let json: Json = serde_json::from_slice(&bytes).map_err(unreadable)?;
+            match json["version"].as_u64() {
+                Some(version) if version > VERSION => {
+                    Err(Error::new(format!("it has version {version}, from a newer release"))
+                        .help("run the job with that release"))
+                }
+                _ => WatermarkFile::deserialize(json).map_err(unreadable),
+            }
+        };
+        let file = self.store.read(&name)?.map(parse).transpose();
+        file.map_err(|error| error.at(format!("the watermark {}/{name}", self.folder)))
+    }
+
+    /// Forgets them, so that the job's next run reads everything.
+    pub fn remove(&self, key: &str) -> Result<()> {
+        self.store.remove(&format!("{key}{ENDING}"))
+    }
+
+    /// Those of tables that are not among `moved` stay as they are.
+    pub(crate) fn advance(
+        &self,
+        key: &str,
+        job: &str,
+        moved: BTreeMap<String, Watermark>,
+    ) -> Result<()> {
+        let mut tables = self.get(key)?.map(|file| file.tables).unwrap_or_default();
+        tables.extend(moved);
+        let stored_at = Utc::now().to_rfc3339_opts(SecondsFormat::Secs, true);
+        let file = WatermarkFile { version: VERSION, job: job.to_owned(), stored_at, tables };
+        self.store.write(
+            &format!("{key}{ENDING}"),
+            &serde_json::to_vec_pretty(&file).map_err(Error::new)?,
+        )
+    }
+}
+
+fn unreadable(cause: serde_json::Error) -> Error {
+    Error::new(format!("it is corrupt: {cause}"))
+        .help("`datax-arrow state reset` removes it, and the next run then reads everything")
+}

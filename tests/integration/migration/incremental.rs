@@ -1,0 +1,136 @@
+//! Incremental loads, and their watermarks.
+
+use serde_json::json;
+
+use super::{Db, copy, copy_command, on_each_server, with_databases};
+use crate::support::{Job, STATE, Sandbox, Store, plugin};
+
+on_each_server!(equal_late_and_null_rows_all_arrive);
+
+fn equal_late_and_null_rows_all_arrive(source: &Db) {
+    let (sandbox, target) = (Sandbox::new(), Db::sqlite());
+    source.sql(
+        "CREATE TABLE t (id int PRIMARY KEY, name varchar(9), at timestamp NULL);
+         INSERT INTO t VALUES (1, 'old', '2031-01-01 00:00:00'), (2, 'b', '2031-01-02 12:00:00')",
+    );
+    let run = || copy(&sandbox, &source.url(), &target.url(), "--incremental at --lookback 5m");
+    let (read, names) = (
+        || sandbox.report()["records"]["read"].clone(),
+        || target.sql("SELECT name FROM t ORDER BY id").join(" "),
+    );
+    run().success().says("reads everything");
+    source.sql(
+        "INSERT INTO t VALUES (3, 'equal', '2031-01-02 12:00:00'), (4, 'late', '2031-01-02 11:56:00'), (5, 'null', NULL);
+         UPDATE t SET name = 'changed', at = '2031-01-03 00:00:00' WHERE id = 2",
+    );
+    // A run that fails leaves the watermark where it was.
+    target.sql("CREATE TRIGGER refuse BEFORE INSERT ON t WHEN new.id = 4 BEGIN SELECT RAISE(ABORT, 'no'); END");
+    run().failure();
+    target.sql("DROP TRIGGER refuse");
+    run().success().says("is NULL in 1 of its rows");
+    assert_eq!((read(), names()), (json!(4), "old changed equal late null".to_owned()));
+    run().success();
+    assert_eq!((read(), names()), (json!(2), "old changed equal late null".to_owned()));
+
+    let shown = sandbox.run(["state", "show"]).success().stdout;
+    assert!(shown.contains("at = 2031-01-03 00:00:00"), "{shown}");
+    sandbox.run(["state", "reset", shown.split(':').next().unwrap()]).success();
+    run().success();
+    assert_eq!(read(), 5);
+}
+
+with_databases!(the_hour_that_a_zone_shows_twice_loses_no_row: needs_mariadb(mariadb), needs_mysql(mysql));
+
+fn the_hour_that_a_zone_shows_twice_loses_no_row(source: &Db) {
+    let sandbox = Sandbox::new();
+    source.sql("CREATE TABLE t (id int, at timestamp NULL, KEY (at))");
+    // In New York, these are 01:50 and then 01:10.
+    for (id, time) in [(1, "05:50"), (2, "06:10")] {
+        source.sql(&format!(
+            "SET time_zone = '+00:00'; INSERT INTO t VALUES ({id}, '2031-11-02 {time}')"
+        ));
+        copy(&sandbox, &source.table("t"), "out/", "--incremental at").success();
+        assert_eq!(sandbox.report()["records"]["written"], 1);
+    }
+}
+
+fn daily_job(source: &Db) -> Job {
+    let reader = json!({"connection": [{"jdbcUrl": source.url(), "table": ["t"]}], "incremental": {"column": "n"}});
+    Job::new(
+        plugin("sqlitereader", reader),
+        plugin("txtfilewriter", json!({"path": "out/dt=${day}", "writeMode": "append"})),
+    )
+}
+
+#[test]
+fn files_get_each_row_once_from_day_to_day_and_across_a_kill() {
+    let (sandbox, source) = (Sandbox::new(), Db::sqlite());
+    source.sql("CREATE TABLE t (n int); INSERT INTO t VALUES (1), (2), (NULL)");
+    let on = |day: u32| {
+        sandbox.job_command(&daily_job(&source)).args([format!("-Dday=2031-01-{day:02}")])
+    };
+    on(1).run().success();
+    on(2).run().success().says("only the first run");
+    assert_eq!(sandbox.files("out").len(), 1);
+    for (n, point) in [(3, "after-committed"), (4, "published"), (5, "after-done")] {
+        source.sql(&format!("INSERT INTO t VALUES ({n})"));
+        on(n).env("DATAX_ARROW_FAIL_AT", point).run().exits(137);
+        on(n + 10).run().success();
+    }
+    assert_eq!(sandbox.lines("out"), ["1", "2", "3", "4", "5", "null"]);
+    source.sql("INSERT INTO t VALUES (5)");
+    on(20).run().success().says("NOT COPIED: 1 more rows now have n = 5");
+
+    sandbox.run(["state", "reset", "job.json", "-Dday=20310305"]).success();
+    assert_eq!(sandbox.all_files(STATE), [""; 0]);
+}
+
+#[test]
+fn a_watermark_of_version_1_opens_and_a_damaged_one_is_refused() {
+    let (sandbox, source) = (Sandbox::new(), Db::sqlite());
+    source.sql("CREATE TABLE t (n int); INSERT INTO t VALUES (41), (42), (43)");
+    let (stored, file) =
+        (include_str!("version-1.watermark.json"), "state/watermarks/585a1bfbacc5f822.json");
+    let run = |text: &str| {
+        sandbox.write(file, text);
+        sandbox
+            .job_command(&daily_job(&source))
+            .args(["-Dday=1", "--state-dir", "state", "--job-key", "daily"])
+            .run()
+    };
+    run(&stored.replace(r#""version": 1"#, r#""version": 2"#)).failure().says("newer release");
+    run(&stored[..40]).failure().says("corrupt").says("state reset");
+    run(stored).success();
+    assert_eq!(sandbox.lines("out"), ["43"]);
+}
+
+#[test]
+fn only_files_that_are_not_loaded_yet_are_read() {
+    let (sandbox, target) = (Sandbox::new(), Db::sqlite());
+    let run = || copy(&sandbox, "in/*.csv", &target.table("t"), "--incremental");
+    sandbox.write("in/b.csv", "n\n1\n");
+    run().success();
+    sandbox.write("in/a.csv", "n\n2\n");
+    run().success();
+    run().success();
+    assert_eq!(target.sql("SELECT n FROM t"), ["1", "2"]);
+    sandbox.write("in/b.csv", "n\n1\n3\n");
+    run().failure().says("b.csv has changed since it was loaded");
+    copy(&sandbox, "in/*.csv", &target.table("t"), "--incremental --mode overwrite")
+        .failure()
+        .says("--mode upsert");
+}
+
+#[test]
+#[ignore = "needs MinIO; run tests/run"]
+fn a_watermark_can_live_on_a_store_needs_minio() {
+    let (sandbox, store, source) = (Sandbox::new(), Store::minio(), Db::sqlite());
+    source.sql("CREATE TABLE t (n int)");
+    for n in 1..=3 {
+        source.sql(&format!("INSERT INTO t VALUES ({n})"));
+        let flags = format!("--incremental n --state-dir {}", store.url);
+        let command = store.with_keys(copy_command(&sandbox, &source.table("t"), "out/", &flags));
+        command.env("AWS_ENDPOINT_URL", store.setting("endpoint")).run().success();
+        assert_eq!(sandbox.report()["records"]["written"], 1);
+    }
+}
