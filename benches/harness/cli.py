@@ -13,7 +13,7 @@ from pathlib import Path
 
 from tests.runner.install import Unavailable
 
-from . import build, growth, lineitem, report, shapes
+from . import build, growth, lineitem, migrations, report, shapes
 from .base import THREADS, WORK, Dataset, HarnessError
 from .bench import FLOOR, PEERS, PLAIN, PRODUCT, Bench
 from .measure import GNU_TIME, Result, measure
@@ -21,7 +21,12 @@ from .servers import SERVERS
 
 WORKLOADS = {
     assemble.__name__.replace("_", "-"): assemble
-    for assemble in (*lineitem.WORKLOADS, *shapes.WORKLOADS, *growth.WORKLOADS)
+    for assemble in (
+        *lineitem.WORKLOADS,
+        *shapes.WORKLOADS,
+        *growth.WORKLOADS,
+        *migrations.WORKLOADS,
+    )
 }
 MAIN_WORKLOAD = "csv-parquet"
 

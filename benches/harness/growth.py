@@ -4,14 +4,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from . import jobs, prepare, sql
-from .base import Dataset
+from .base import COLUMNS, Dataset
 from .bench import OUT, PLAIN, PRODUCT, Bench, Command, duckdb_copy
 from .jobs import Job
 from .outputs import Files
 
 
 def _job(file: Path, **more: object) -> Job:
-    return Job(jobs.csv_reader([file], named=True, **more), jobs.parquet_writer(OUT))
+    return Job(jobs.csv_reader([file], True, COLUMNS, **more), jobs.parquet_writer(OUT))
 
 
 def _plain(bench: Bench) -> Command:

@@ -26,7 +26,7 @@ class Output:
         return None
 
 
-def _compare(found: str, expected: str) -> None:
+def compare(found: str, expected: str) -> None:
     if found != expected:
         raise HarnessError(f"wrong output: found {found.split()}, expected {expected.split()}")
 
@@ -56,7 +56,7 @@ class Files(Output):
         if self.form == "csv":
             source = sql.duckdb_csv(pattern, False, self.columns)
         query = f"SELECT {self.totals} FROM {source}"
-        _compare(call(*ENGINES.driver("duckdb_sql", statements=[query])), self.expected)
+        compare(call(*ENGINES.driver("duckdb_sql", statements=[query])), self.expected)
 
     def size(self) -> int:
         return sum(file.stat().st_size for file in self._files())
@@ -73,7 +73,7 @@ class Table(Output):
 
     def check(self, log: str) -> None:
         found = self.server.query(self.database, f"SELECT {sql.TOTALS} FROM target")
-        _compare(found, self.expected)
+        compare(found, self.expected)
 
     def size(self) -> int:
         if self.server is POSTGRES:
