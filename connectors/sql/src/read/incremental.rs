@@ -8,8 +8,7 @@ use datax_arrow_engine::{Error, JobContext, Result, Tag};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::selection::key_column;
-use super::split::all_of;
+use super::split::{all_of, key_column};
 use crate::dialect::{Connection, Dialect};
 use crate::schema::{Preset, rows};
 

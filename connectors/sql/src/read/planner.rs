@@ -3,8 +3,8 @@
 use datax_arrow_engine::{JobContext, Result, SplitAdvice, Tag};
 
 use super::params::Params;
-use super::selection::{Selection, key_column};
-use super::split::{KeySplit, by_pages};
+use super::selection::Selection;
+use super::split::{KeySplit, by_pages, key_column};
 use crate::dialect::{Connection, TableFacts};
 
 const DEFAULT_SPLIT_FACTOR: usize = 5;

@@ -4,7 +4,7 @@ use arrow::datatypes::Field;
 use datax_arrow_engine::{Error, Result, Table, Wants};
 
 use super::params::Params;
-use super::split::all_of;
+use super::split::{all_of, key_column};
 use crate::dialect::{Connection, SourceColumn, TableFacts};
 
 #[derive(Clone, Default)]
@@ -104,15 +104,4 @@ impl Selection {
     pub fn label(&self, range: Option<&str>) -> String {
         range.map_or_else(|| self.name(), |range| format!("{} where {range}", self.name()))
     }
-}
-
-pub(super) fn key_column(
-    connection: &mut dyn Connection,
-    table: &str,
-    key: &str,
-) -> Result<SourceColumn> {
-    let columns = connection.describe(&format!("SELECT {key} FROM {table}"))?;
-    let [column] = <[_; 1]>::try_from(columns)
-        .map_err(|_| Error::new("it is not one column").help("name one"))?;
-    Ok(column)
 }

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use datax_arrow_engine::{Error, Result};
 
-use crate::dialect::{Connection, Keys, Pages, TableFacts};
+use crate::dialect::{Connection, Keys, Pages, SourceColumn, TableFacts};
 
 /// With this many sampled keys for each range, the largest is rarely a third above the mean.
 const SAMPLES_PER_RANGE: usize = 200;
@@ -17,6 +17,17 @@ pub(super) fn all_of<'a>(conditions: impl IntoIterator<Item = Option<&'a str>>) 
     let wrapped: Vec<String> =
         conditions.into_iter().flatten().map(|sql| format!("({sql}\n)")).collect();
     (!wrapped.is_empty()).then(|| wrapped.join(" AND "))
+}
+
+pub(super) fn key_column(
+    connection: &mut dyn Connection,
+    table: &str,
+    key: &str,
+) -> Result<SourceColumn> {
+    let columns = connection.describe(&format!("SELECT {key} FROM {table}"))?;
+    let [column] = <[_; 1]>::try_from(columns)
+        .map_err(|_| Error::new("it is not one column").help("name one"))?;
+    Ok(column)
 }
 
 pub(super) fn by_pages(pages: Pages, count: usize) -> Vec<String> {
