@@ -15,7 +15,7 @@
 
 #![warn(missing_docs)]
 
-mod handlers;
+mod http_handler;
 
 pub use arrow;
 pub use datax_arrow_engine::*;
@@ -30,9 +30,10 @@ pub fn registry() -> Registry {
 pub fn registry_with_functions(functions: Vec<datafusion_expr::ScalarUDF>) -> Registry {
     let mut registry = Registry::default();
     datax_arrow_file::register(&mut registry);
+    datax_arrow_process::register(&mut registry);
     datax_arrow_sql::register(&mut registry);
     datax_arrow_stream::register(&mut registry);
     datax_arrow_transformers::register(&mut registry, functions);
-    handlers::register(&mut registry);
+    http_handler::register(&mut registry);
     registry
 }

@@ -17,6 +17,7 @@ mod plugin;
 mod report;
 mod run;
 mod secret;
+mod state;
 mod tally;
 mod types;
 mod warnings;
@@ -28,16 +29,18 @@ pub use fail_point::fail_point;
 pub use job::{ByteSize, Job, TextOr, Variables};
 pub use journal::{JournalStore, Journaling, OpenJournal};
 pub use plugin::{
-    Definition, Guarantee, Handler, Increment, JobContext, Make, Params, PluginInfo, Published,
-    PublishedFile, ReadBack, Reader, Registry, Role, Split, SplitAdvice, Stage, Table,
+    Definition, Guarantee, Handler, Increment, JobContext, Make, Params, Placement, PluginInfo,
+    Published, PublishedFile, ReadBack, Reader, Registry, Role, Split, SplitAdvice, Stage, Table,
     TablePatterns, TaskLayout, Transform, Transformed, Transformer, Verifier, Writer,
 };
 pub use report::{Bottleneck, Records, Report, Status, TableReport, Tasks, Verification, Warning};
 pub use run::{
-    Input, Observer, Options, Output, Plan, PlannedTask, Preview, Run, Stop, Task, TaskGroup,
+    Input, Observer, Options, Output, Plan, PlannedTask, Preview, Run, Stop, StoredPlan, Task,
+    TaskGroup,
 };
 pub use secret::{Secret, mask_secrets};
+pub use state::{OpenState, StateStore};
 pub use types::{
     DeclaredType, Tag, WALL_CLOCK, Want, Wants, decimal_type, instant_type, positional_name,
 };
-pub use watermark::{OpenWatermarks, Watermark, WatermarkFile, WatermarkStore, Watermarks};
+pub use watermark::{Watermark, WatermarkFile, Watermarks};

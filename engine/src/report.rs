@@ -6,12 +6,12 @@ use std::collections::BTreeMap;
 use std::time::SystemTime;
 
 use chrono::{DateTime, SecondsFormat, Utc};
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::{Error, ErrorKind, PublishedFile};
 
 /// The state of a run, during it or after it.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Report {
@@ -21,6 +21,7 @@ pub struct Report {
     pub status: Status,
     /// Why it failed.
     #[serde(skip_serializing_if = "Option::is_none", serialize_with = "error_as_json")]
+    #[serde(default, deserialize_with = "error_from_json")]
     pub error: Option<Error>,
     /// Whether it only checked the job.
     pub dry_run: bool,
@@ -33,14 +34,14 @@ pub struct Report {
     /// What became of the tasks.
     pub tasks: Tasks,
     /// The same for each table, if the job has many.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tables: Vec<TableReport>,
     /// The number of task groups.
     pub task_groups: usize,
     /// The most tasks that ran at once.
     pub channels: usize,
     /// When it started.
-    #[serde(serialize_with = "time_as_json")]
+    #[serde(serialize_with = "time_as_json", deserialize_with = "time_from_json")]
     pub started_at: SystemTime,
     /// How long it has run.
     pub elapsed_seconds: f64,
@@ -53,14 +54,14 @@ pub struct Report {
     /// The partitions that were committed.
     pub partitions: Vec<String>,
     /// What verifying found, for each entry of `job.content` or each of its tables.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub verification: Vec<Verification>,
     /// What the user should know.
     pub warnings: Vec<Warning>,
     /// What the tasks left for the handlers, by key, in the order of the tasks.
     pub messages: BTreeMap<String, Vec<String>>,
     /// The counters under DataX's names. Times are in nanoseconds.
-    pub counters: BTreeMap<&'static str, u64>,
+    pub counters: BTreeMap<String, u64>,
 }
 
 impl Report {
@@ -117,7 +118,7 @@ impl Report {
 }
 
 /// How a run ended.
-#[derive(Clone, Copy, Debug, Eq, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub enum Status {
@@ -133,7 +134,7 @@ pub enum Status {
 
 /// Row counts. `read` is always `written + dirty + filtered`: rows that were still in a channel
 /// when the job stopped are in none of them.
-#[derive(Clone, Copy, Debug, Default, Eq, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Records {
     /// Rows taken from the source.
@@ -149,7 +150,7 @@ pub struct Records {
 }
 
 /// Task counts.
-#[derive(Clone, Copy, Debug, Default, Eq, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Tasks {
     /// All tasks of the job.
@@ -163,7 +164,7 @@ pub struct Tasks {
 }
 
 /// What became of one of many tables.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct TableReport {
     /// Its name at the source.
@@ -179,7 +180,7 @@ pub struct TableReport {
 }
 
 /// How a target compares with its source.
-#[derive(Clone, Debug, Eq, PartialEq, Serialize)]
+#[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Verification {
@@ -198,7 +199,7 @@ pub struct Verification {
 }
 
 /// What set a job's pace.
-#[derive(Clone, Copy, Debug, Eq, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub enum Bottleneck {
@@ -211,7 +212,7 @@ pub enum Bottleneck {
 }
 
 /// Something that the user should know.
-#[derive(Clone, Debug, Eq, PartialEq, Serialize)]
+#[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Warning {
     /// What happened.
@@ -228,4 +229,19 @@ fn error_as_json<S: Serializer>(error: &Option<Error>, to: S) -> Result<S::Ok, S
 
 fn time_as_json<S: Serializer>(time: &SystemTime, to: S) -> Result<S::Ok, S::Error> {
     DateTime::<Utc>::from(*time).to_rfc3339_opts(SecondsFormat::Millis, true).serialize(to)
+}
+
+fn error_from_json<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Error>, D::Error> {
+    #[derive(Deserialize)]
+    struct Told {
+        message: String,
+        help: Option<String>,
+    }
+    let Told { message, help } = Told::deserialize(from)?;
+    Ok(Some(help.into_iter().fold(Error::new(message), Error::help)))
+}
+
+fn time_from_json<'de, D: Deserializer<'de>>(from: D) -> Result<SystemTime, D::Error> {
+    let time = DateTime::parse_from_rfc3339(&String::deserialize(from)?);
+    time.map(SystemTime::from).map_err(serde::de::Error::custom)
 }

@@ -5,6 +5,7 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::ops::Range;
 use std::sync::{LazyLock, PoisonError, RwLock};
 
 use regex::Regex;
@@ -66,9 +67,19 @@ pub(crate) fn is_secret_key(key: &str) -> bool {
         "secretkey",
         "secret",
         "token",
+        "apikey",
+        "authorization",
+        "cookie",
     ];
     // Hadoop puts the account after `fs.azure.account.key`.
-    letters.contains("accountkey") || endings.iter().any(|ending| letters.ends_with(ending))
+    is_encrypted_key(key)
+        || letters.contains("accountkey")
+        || endings.iter().any(|ending| letters.ends_with(ending))
+}
+
+/// DataX marks an encrypted value by one `*` before its key.
+pub(crate) fn is_encrypted_key(key: &str) -> bool {
+    key.strip_prefix('*').is_some_and(|name| !name.is_empty() && !name.starts_with('*'))
 }
 
 pub(crate) fn remember(secret: &str) {
@@ -81,6 +92,11 @@ pub(crate) fn remember(secret: &str) {
             known.insert(place, form.to_owned());
         }
     }
+}
+
+/// Where in `text` URLs carry a password.
+pub(crate) fn passwords_in_urls(text: &str) -> impl Iterator<Item = Range<usize>> {
+    IN_URL.captures_iter(text).filter_map(|found| Some(found.get(1).or(found.get(2))?.range()))
 }
 
 /// Hides the passwords that URLs in `text` carry.
@@ -99,8 +115,11 @@ pub(crate) fn mask_urls(text: &str) -> Cow<'_, str> {
 /// Hides every secret that this process has met in a job, and any password in a URL.
 pub fn mask_secrets(text: &str) -> String {
     let known = KNOWN.read().unwrap_or_else(PoisonError::into_inner);
-    let text = known.iter().fold(text.to_owned(), |text, secret| mask_one(&text, secret));
-    mask_urls(&text).into_owned()
+    mask_urls(&mask_each(text, &known)).into_owned()
+}
+
+pub(crate) fn mask_each(text: &str, secrets: &[String]) -> String {
+    secrets.iter().fold(text.to_owned(), |text, secret| mask_one(&text, secret))
 }
 
 /// Others are masked only as whole words, or the passwords `1` and `postgres` would garble the log.

@@ -60,13 +60,13 @@ impl Tally {
         })
     }
 
-    pub fn under_datax_names(&self, elapsed: Duration) -> BTreeMap<&'static str, u64> {
+    pub fn under_datax_names(&self, elapsed: Duration) -> BTreeMap<String, u64> {
         let [reader, transformer, writer] = self.dirty;
         let [reader_bytes, transformer_bytes, writer_bytes] = self.dirty_bytes;
         let (unread, unread_bytes) = (reader + transformer, reader_bytes + transformer_bytes);
         let nanos = |time: Duration| time.as_nanos() as u64;
         let per_second = |count: u64| (count as f64 / elapsed.as_secs_f64().max(1.0)) as u64;
-        BTreeMap::from([
+        let counters = [
             ("readSucceedRecords", self.sent),
             ("readSucceedBytes", self.sent_bytes),
             ("readFailedRecords", unread),
@@ -90,7 +90,8 @@ impl Tally {
             ("recordSpeed", per_second(self.sent)),
             ("byteSpeed", per_second(self.sent_bytes)),
             ("stage", self.finished),
-        ])
+        ];
+        counters.map(|(name, count)| (name.to_owned(), count)).into()
     }
 }
 

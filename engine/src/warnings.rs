@@ -24,6 +24,14 @@ impl Warnings {
         }
     }
 
+    /// Those that have come, or come again, since the list was `earlier`.
+    pub fn since(&self, earlier: &[Warning]) -> Vec<Warning> {
+        let mut all = self.list();
+        all.iter_mut().zip(earlier).for_each(|(now, then)| now.count -= then.count);
+        all.retain(|warning| warning.count > 0);
+        all
+    }
+
     pub fn list(&self) -> Vec<Warning> {
         let counts = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let warning =

@@ -7,6 +7,9 @@ use clap::builder::FalseyValueParser;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use datax_arrow::{ByteSize, Job, Journaling, Options, Result, Variables};
 
+use super::copy::CopyArgs;
+use super::load;
+
 /// Runs DataX job files unchanged, fast, and exact to the row.
 #[derive(Parser)]
 #[command(version, max_term_width = 100, after_help = EXIT_STATUS)]
@@ -17,6 +20,28 @@ pub struct Cli {
     /// Show only warnings and errors
     #[arg(short, long, global = true)]
     pub quiet: bool,
+
+    /// How the log is written
+    #[arg(
+        long,
+        global = true,
+        env = "DATAX_ARROW_LOG_FORMAT",
+        default_value = "text",
+        value_name = "FORMAT"
+    )]
+    pub log_format: LogFormat,
+
+    /// Add the log to this file too
+    #[arg(long, global = true, value_name = "FILE")]
+    pub log_file: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum LogFormat {
+    /// For people
+    Text,
+    /// One JSON object a line
+    Json,
 }
 
 const EXIT_STATUS: &str =
@@ -61,12 +86,34 @@ pub enum Command {
         #[arg(short = 'n', long, default_value_t = 10, value_name = "N")]
         rows: usize,
     },
-    /// Show a job's tasks and groups, and what it would create or delete
+    /// Show a job's tasks and groups, and what it would create or delete; or prepare it for workers
     Plan {
         #[command(flatten)]
         job: JobArgs,
         #[command(flatten)]
-        state: StateArgs,
+        plan: PlanArgs,
+    },
+    /// Run one group of a plan. It is safe to repeat
+    Work {
+        #[command(flatten)]
+        plan: StoredPlanArgs,
+        /// The group, from 0
+        #[arg(long, value_name = "N")]
+        group: usize,
+        #[command(flatten)]
+        tasks: TaskArgs,
+    },
+    /// Publish the rows of a plan whose groups are all done
+    Commit {
+        #[command(flatten)]
+        plan: StoredPlanArgs,
+        #[command(flatten)]
+        output: ReportArgs,
+    },
+    /// Give a plan up, and remove what its workers have staged
+    Abort {
+        #[command(flatten)]
+        plan: StoredPlanArgs,
     },
     /// Show or reset the watermarks of incremental jobs
     #[command(subcommand)]
@@ -84,6 +131,19 @@ pub enum Command {
         /// The writer's name
         #[arg(short, long, value_name = "NAME")]
         writer: String,
+    },
+    /// Print the JSON Schema of job files, for editors
+    Schema,
+    /// Print the completions for a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+    /// Write a DATAX_HOME, whose bin/datax.py stands in for DataX's
+    Home {
+        /// A new folder, or an installed DataX
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
     },
 }
 
@@ -114,7 +174,7 @@ pub struct WatermarkArgs {
 
 #[derive(Args)]
 pub struct JobArgs {
-    /// The job file
+    /// The job: a file, an HTTP URL, or - for standard input
     job: PathBuf,
     #[command(flatten)]
     variables: VariableArgs,
@@ -122,8 +182,66 @@ pub struct JobArgs {
 
 impl JobArgs {
     pub fn load(&self) -> Result<Job> {
-        Job::from_file(&self.job, &self.variables.parse())
+        load::job(&self.job, &self.variables.parse())
     }
+
+    /// What metrics call the job.
+    pub fn name(&self) -> String {
+        load::short_name(&self.job)
+    }
+}
+
+#[derive(Args)]
+pub struct PlanArgs {
+    /// Prepare the target, and leave a plan for `work` and `commit` in this folder or URL
+    #[arg(long, value_name = "PLAN")]
+    pub out: Option<String>,
+
+    /// Then keep the source's snapshot open, until the plan is committed or aborted
+    #[arg(long, requires = "out")]
+    pub hold: bool,
+
+    /// The number of tasks that run at once, on all workers together [default: the job's]
+    #[arg(long, value_name = "N")]
+    channels: Option<NonZeroUsize>,
+
+    /// The most bytes a second, for all workers together
+    #[arg(long, requires = "out", value_name = "SIZE")]
+    max_rate: Option<ByteSize>,
+
+    /// Have the commit read the target back and compare it with what was loaded
+    #[arg(long, requires = "out")]
+    verify: bool,
+
+    /// Write the outcome, and the number of groups, here as JSON
+    #[arg(long, requires = "out", value_name = "FILE")]
+    pub report: Option<PathBuf>,
+
+    #[command(flatten)]
+    state: StateArgs,
+}
+
+impl PlanArgs {
+    pub fn options(&self) -> Options {
+        let mut options = self.state.options();
+        (options.channels, options.max_rate, options.verify) =
+            (self.channels, self.max_rate, self.verify);
+        options
+    }
+}
+
+#[derive(Args)]
+pub struct StoredPlanArgs {
+    /// The folder or URL that `plan --out` has written
+    #[arg(value_name = "PLAN")]
+    pub folder: String,
+
+    /// The job that was planned, for the secrets that are written out in it
+    #[arg(long, value_name = "JOB")]
+    pub job: Option<PathBuf>,
+
+    #[command(flatten)]
+    pub variables: VariableArgs,
 }
 
 #[derive(Args)]
@@ -230,11 +348,21 @@ fn usual_state_dir() -> String {
     state.unwrap_or_else(std::env::temp_dir).join("datax-arrow").display().to_string()
 }
 
-#[derive(Args)]
-pub struct TaskArgs {
+#[derive(Args, Default)]
+pub struct ReportArgs {
     /// Write the outcome and the counters here as JSON, after a failure too
     #[arg(long, value_name = "FILE")]
     pub report: Option<PathBuf>,
+
+    /// Serve Prometheus metrics at HOST:PORT, or keep them in a text file
+    #[arg(long, env = "DATAX_ARROW_METRICS", value_name = "ADDRESS|FILE")]
+    pub metrics: Option<String>,
+}
+
+#[derive(Args)]
+pub struct TaskArgs {
+    #[command(flatten)]
+    pub output: ReportArgs,
 
     /// Write every dirty row here, as JSON Lines
     #[arg(long, value_name = "FILE")]
@@ -256,90 +384,11 @@ pub struct TaskArgs {
 impl TaskArgs {
     pub fn options(&self) -> Options {
         let mut options = Options::default();
-        options.rejects.clone_from(&self.rejects);
+        // A worker moves to the plan's folder before it writes them.
+        options.rejects =
+            self.rejects.as_ref().map(|path| std::path::absolute(path).unwrap_or(path.clone()));
         (options.channels, options.max_rate, options.memory) =
             (self.channels, self.max_rate, self.memory);
         options
     }
-}
-
-#[derive(Args)]
-pub struct CopyArgs {
-    /// A file, folder or pattern, on disk or as s3://BUCKET/PATH, or postgres://HOST/DB[?table=NAME]
-    pub source: String,
-
-    /// A file, with a closing / a folder of Parquet files, or a postgres://, mysql:// or sqlite:// URL
-    pub target: String,
-
-    /// Of a whole database, copy only the tables that match one of these
-    #[arg(long, value_name = "GLOB,...", value_delimiter = ',')]
-    pub tables: Vec<String>,
-
-    /// Leave out the tables that match one of these
-    #[arg(long, value_name = "GLOB,...", value_delimiter = ',')]
-    pub exclude: Vec<String>,
-
-    /// Copy only what is new since the last run: rows by this column, or else files
-    #[arg(long, value_name = "COLUMN", num_args = 0..=1, default_missing_value = "")]
-    pub incremental: Option<String>,
-
-    /// Also copy this much before the watermark again, such as 5m, for rows that commit late
-    #[arg(long, value_name = "TIME", requires = "incremental")]
-    pub lookback: Option<String>,
-
-    /// The columns to copy, as SQL: "id, upper(city) AS city"
-    #[arg(long, value_name = "SQL")]
-    pub select: Option<String>,
-
-    /// The rows to copy, as an SQL condition. A database source applies it itself
-    #[arg(long = "where", value_name = "SQL")]
-    pub filter: Option<String>,
-
-    /// What to do if the target has data [default: refuse; with --incremental, upsert or append]
-    #[arg(long)]
-    pub mode: Option<Mode>,
-
-    /// Let this many rows be dirty
-    #[arg(long, default_value_t = 0, value_name = "N")]
-    pub max_errors: u64,
-
-    /// Let an empty source overwrite the target
-    #[arg(long)]
-    pub allow_empty: bool,
-
-    /// Set a parameter of the reader, such as 'fieldDelimiter=;'
-    #[arg(long, value_name = "KEY=VALUE", value_parser = parameter)]
-    pub read: Vec<(String, serde_json::Value)>,
-
-    /// Set a parameter of the writer, such as compress=zstd
-    #[arg(long, value_name = "KEY=VALUE", value_parser = parameter)]
-    pub write: Vec<(String, serde_json::Value)>,
-
-    /// Print the job instead of running it
-    #[arg(long)]
-    pub print_job: bool,
-
-    /// Show the job's tasks and what it would create or delete, instead of running it
-    #[arg(long, conflicts_with = "print_job")]
-    pub plan: bool,
-}
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub enum Mode {
-    /// Add to it
-    Append,
-    /// Replace it
-    Overwrite,
-    /// Replace the rows that have the same key
-    Upsert,
-}
-
-/// A list or an object is JSON. Anything else is text, which a job may give for any value.
-fn parameter(text: &str) -> Result<(String, serde_json::Value), String> {
-    let (key, value) = text.split_once('=').ok_or("there is no `=`")?;
-    let value = match value.starts_with(['[', '{']) {
-        true => serde_json::from_str(value).map_err(|error| error.to_string())?,
-        false => value.into(),
-    };
-    Ok((key.to_owned(), value))
 }

@@ -1,20 +1,43 @@
 //! Standard output and standard error, shared between the log and the progress bar.
 
+use std::fs::File;
 use std::io::{self, Write};
-use std::sync::LazyLock;
+use std::path::Path;
+use std::sync::{LazyLock, OnceLock};
 
-use datax_arrow::{Error, Result, mask_secrets};
+use chrono::{SecondsFormat, Utc};
+use datax_arrow::{Error, Report, Result, mask_secrets};
 use indicatif::{ProgressBar, ProgressDrawTarget};
 use log::{Level, LevelFilter, Log, Metadata, Record};
+
+use super::args::LogFormat;
 
 /// Hidden until a run shows it.
 pub static BAR: LazyLock<ProgressBar> =
     LazyLock::new(|| ProgressBar::with_draw_target(None, ProgressDrawTarget::hidden()));
 
-pub fn start_logging(quiet: bool) {
+static FORMAT: OnceLock<LogFormat> = OnceLock::new();
+static FILE: OnceLock<File> = OnceLock::new();
+
+pub fn start_logging(quiet: bool, format: LogFormat, file: Option<&Path>) -> Result<()> {
+    FORMAT.get_or_init(|| format);
     log::set_max_level(if quiet { LevelFilter::Warn } else { LevelFilter::Info });
     // It fails only if there is a logger already, which will then do.
     let _ = log::set_logger(&Console);
+    if is_json() {
+        std::panic::set_hook(Box::new(|panic| log::error!("{panic}")));
+    }
+    let Some(path) = file else { return Ok(()) };
+    let file = File::options().append(true).create(true).open(path).map_err(|error| {
+        Error::new(format!("cannot write the log {}: {error}", path.display()))
+            .help("give `--log-file` a file in a folder that exists")
+    })?;
+    FILE.get_or_init(|| file);
+    Ok(())
+}
+
+pub fn is_json() -> bool {
+    FORMAT.get() == Some(&LogFormat::Json)
 }
 
 /// Writes to standard output. A reader that has seen enough, such as `head`, is no error.
@@ -27,6 +50,37 @@ pub fn print(text: &str) -> Result<()> {
     }
 }
 
+/// Adds to the file of `--log-file`. A job must not fail for want of a place to log to.
+pub fn keep(text: &str) {
+    let _ = FILE.get().map(|mut file| file.write_all(text.as_bytes()));
+}
+
+/// Logs `message`, and in a JSON log the report with it.
+pub fn log_report(message: &str, report: &Report) {
+    if log::max_level() >= Level::Info {
+        write(Level::Info, message, Some(report));
+    }
+}
+
+fn write(level: Level, message: &str, report: Option<&Report>) {
+    let (message, name) =
+        (mask_secrets(message), if level == Level::Warn { "warning" } else { level.as_str() });
+    let name = name.to_lowercase();
+    let line = if is_json() {
+        let time = Utc::now().to_rfc3339_opts(SecondsFormat::Millis, true);
+        let mut event =
+            serde_json::json!({"time": time, "level": name, "message": message.trim_start()});
+        report.into_iter().for_each(|report| event["report"] = serde_json::json!(report));
+        format!("{event}\n")
+    } else if level <= Level::Warn {
+        format!("{name}: {message}\n")
+    } else {
+        format!("{message}\n")
+    };
+    let _ = BAR.suspend(|| io::stderr().write_all(line.as_bytes()));
+    keep(&line);
+}
+
 struct Console;
 
 impl Log for Console {
@@ -35,17 +89,9 @@ impl Log for Console {
     }
 
     fn log(&self, record: &Record<'_>) {
-        if !self.enabled(record.metadata()) {
-            return;
+        if self.enabled(record.metadata()) {
+            write(record.level(), &record.args().to_string(), None);
         }
-        let label = match record.level() {
-            Level::Error => "error: ",
-            Level::Warn => "warning: ",
-            _ => "",
-        };
-        let line = format!("{label}{}\n", mask_secrets(&record.args().to_string()));
-        // A job must not fail for want of a place to log to.
-        let _ = BAR.suspend(|| io::stderr().write_all(line.as_bytes()));
     }
 
     fn flush(&self) {}

@@ -52,8 +52,12 @@ pub fn print_end(report: &Report) {
     if report.tasks.total > 0 {
         print_progress(report);
     }
-    if report.error.is_some() {
-        return;
+    if let Some(error) = &report.error {
+        return print_as(
+            "ERROR",
+            "Engine",
+            &format!("经DataX智能分析,该任务最可能的错误原因是:\n{}", error.message()),
+        );
     }
     if report.dry_run {
         return print("JobContainer", "PreCheck通过");
@@ -98,9 +102,17 @@ fn size(bytes: u64) -> String {
 }
 
 fn print(class: &str, message: &str) {
+    print_as("INFO", class, message);
+}
+
+fn print_as(level: &str, class: &str, message: &str) {
     if is_wanted() {
         let now = Local::now().format("%Y-%m-%d %H:%M:%S%.3f");
-        if let Err(error) = console::print(&format!("{now} [job-0] INFO  {class} - {message}\n")) {
+        let line = format!("{now} [job-0] {level:<5} {class} - {message}\n");
+        if !console::is_json() {
+            console::keep(&line);
+        }
+        if let Err(error) = console::print(&line) {
             log::warn!("{error}");
         }
     }

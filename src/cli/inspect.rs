@@ -1,7 +1,7 @@
 //! `check`, `preview` and `plan`: what a job would do. Each gives the text to print.
 
 use datax_arrow::convert::type_name;
-use datax_arrow::{ByteSize, Preview, Result, Run, mask_secrets};
+use datax_arrow::{ByteSize, Plan, Preview, Result, Run, mask_secrets};
 
 use super::summary::count;
 use super::table::table;
@@ -43,7 +43,10 @@ fn cell(text: &str) -> String {
 }
 
 pub fn plan(run: Run) -> Result<String> {
-    let plan = run.plan()?;
+    Ok(listing(&run.plan()?))
+}
+
+pub fn listing(plan: &Plan) -> String {
     let (tasks, groups) =
         (count(plan.tasks.len() as u64, "task"), count(plan.groups.len() as u64, "group"));
     let mut text =
@@ -63,9 +66,11 @@ pub fn plan(run: Run) -> Result<String> {
     }
     if !plan.statements.is_empty() {
         text += "\nIt creates:\n";
-        text.extend(plan.statements.iter().map(|statement| format!("{statement};\n")));
+        text.extend(
+            plan.statements.iter().map(|statement| format!("{};\n", mask_secrets(statement))),
+        );
     }
     text += if plan.removals.is_empty() { "\nIt deletes nothing.\n" } else { "\nIt deletes:\n" };
     text.extend(plan.removals.iter().map(|removal| format!("  {}\n", mask_secrets(removal))));
-    Ok(text)
+    text
 }

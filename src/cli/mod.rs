@@ -2,13 +2,18 @@
 
 mod args;
 mod catalog;
+mod cluster;
 mod console;
 mod copy;
 mod datax_summary;
+mod home;
 mod inspect;
+mod load;
+mod metrics;
 mod outcome;
 mod progress;
 mod run;
+mod schema;
 mod signals;
 mod state;
 mod summary;
@@ -17,43 +22,62 @@ mod table;
 use std::process::ExitCode;
 
 use args::{Cli, Command, JobArgs, StateCommand};
-use clap::Parser;
-use datax_arrow::{Job, Options, Result, Run, registry};
+use clap::{CommandFactory, Parser};
+use datax_arrow::{Job, Options, Result, Run};
+use home::registry;
 
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
-    console::start_logging(cli.quiet);
-    let outcome = match cli.command {
-        Command::Run { job, run } => return run::run(|| job.load(), &run),
-        Command::Verify { job, tasks } => return run::verify(|| job.load(), &tasks),
-        Command::Copy { copy, .. } if copy.print_job => copy::print_job(&copy),
-        Command::Copy { copy, run } if copy.plan => copy::job(&copy).and_then(|job| {
-            inspect::plan(Run::new(Job::from_json(&job)?, &registry(), run.options())?)
-        }),
+    let logging = console::start_logging(cli.quiet, cli.log_format, cli.log_file.as_deref());
+    logging.and_then(|()| perform(cli.command)).unwrap_or_else(|error| {
+        log::error!("{error}");
+        ExitCode::FAILURE
+    })
+}
+
+fn perform(command: Command) -> Result<ExitCode> {
+    let text = match command {
+        Command::Run { job, run } => return run::run(job.name(), || job.load(), &run),
+        Command::Verify { job, tasks } => return run::verify(&job, &tasks),
         Command::Copy { copy, run } => {
-            return run::run(|| Job::from_json(&copy::job(&copy)?), &run);
+            let load = || home::apply(Job::from_json(&copy::job(&copy)?)?);
+            match (copy.print_job, copy.plan) {
+                (true, _) => copy::print_job(&copy),
+                (_, true) => inspect::plan(Run::new(load()?, &registry(), run.options())?),
+                _ => return run::run("copy".to_owned(), load, &run),
+            }
         }
         Command::Check { job, offline } => {
-            prepare(&job).and_then(|run| inspect::check(run, offline))
+            inspect::check(prepare(&job, Options::default())?, offline)
         }
-        Command::Preview { job, rows } => prepare(&job).and_then(|run| inspect::preview(run, rows)),
-        Command::Plan { job, state } => {
-            job.load().and_then(|job| inspect::plan(Run::new(job, &registry(), state.options())?))
+        Command::Preview { job, rows } => {
+            inspect::preview(prepare(&job, Options::default())?, rows)
         }
+        Command::Plan { job, plan } => match &plan.out {
+            Some(folder) => return cluster::plan(&job, folder, &plan),
+            None => inspect::plan(prepare(&job, plan.options())?),
+        },
+        Command::Work { plan, group, tasks } => return cluster::work(&plan, group, &tasks),
+        Command::Commit { plan, output } => return cluster::commit(&plan, &output),
+        Command::Abort { plan } => cluster::abort(&plan),
         Command::State(StateCommand::Show(chosen)) => state::show(&chosen),
         Command::State(StateCommand::Reset { chosen, all }) => state::reset(&chosen, all),
         Command::Plugins { name } => catalog::plugins(&registry(), name.as_deref()),
         Command::Template { reader, writer } => catalog::template(&registry(), &reader, &writer),
+        Command::Schema => schema::of_jobs(&registry()),
+        Command::Completions { shell } => Ok(completions(shell)),
+        Command::Home { folder } => home::install(&folder),
     };
-    match outcome.and_then(|text| console::print(&text)) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            log::error!("{error}");
-            ExitCode::FAILURE
-        }
-    }
+    console::print(&text?).map(|()| ExitCode::SUCCESS)
 }
 
-fn prepare(job: &JobArgs) -> Result<Run> {
-    Run::new(job.load()?, &registry(), Options::default())
+fn prepare(job: &JobArgs, options: Options) -> Result<Run> {
+    Run::new(job.load()?, &registry(), options)
+}
+
+fn completions(shell: clap_complete::Shell) -> String {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "datax-arrow", &mut script);
+    // For Bash, the generator spells a name with a hyphen in two ways, and then matches nothing.
+    String::from_utf8_lossy(&script).replace("datax__subcmd__arrow", "datax__arrow")
 }

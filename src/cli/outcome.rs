@@ -1,4 +1,4 @@
-//! Tells how a run has ended, once: in the log, and in the `--report` file.
+//! Tells how a run has ended, once: in the log, in the metrics, and in the `--report` file.
 
 use std::fs::File;
 use std::io::Write;
@@ -7,19 +7,27 @@ use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use datax_arrow::{Error, Report, Result, Status, mask_secrets};
 
-use super::console::BAR;
+use super::console::{self, BAR};
+use super::metrics::Metrics;
 use super::{datax_summary, summary};
 
 pub struct Outcome {
     has_journal: bool,
     file: OnceLock<(PathBuf, File)>,
+    metrics: OnceLock<Metrics>,
     latest: Mutex<Option<Report>>,
     told: OnceLock<(Status, Result<()>)>,
 }
 
 impl Outcome {
     pub fn new(has_journal: bool) -> Self {
-        Self { has_journal, file: OnceLock::new(), latest: Mutex::default(), told: OnceLock::new() }
+        Self {
+            has_journal,
+            file: OnceLock::new(),
+            metrics: OnceLock::new(),
+            latest: Mutex::default(),
+            told: OnceLock::new(),
+        }
     }
 
     pub fn write_to(&self, path: &Path) -> Result<()> {
@@ -28,14 +36,32 @@ impl Outcome {
         Ok(())
     }
 
+    pub fn publish_to(&self, metrics: Metrics) {
+        self.metrics.get_or_init(|| metrics);
+    }
+
+    pub fn has_metrics(&self) -> bool {
+        self.metrics.get().is_some()
+    }
+
     /// Keeps the counts, should the run not end in time.
     pub fn remember(&self, report: &Report) {
         *self.latest() = Some(report.clone());
+        self.metrics.get().into_iter().for_each(|metrics| metrics.update(report));
     }
 
     /// After the first call, it only gives that one's result.
     pub fn tell(&self, report: &Report) -> Result<()> {
         self.told_once(report).1.clone()
+    }
+
+    pub fn is_told(&self) -> bool {
+        self.told.get().is_some()
+    }
+
+    /// Writes only the report, for a success that has moved no rows.
+    pub fn tell_quietly(&self, report: &Report) {
+        self.told.get_or_init(|| (report.status, self.write(report)));
     }
 
     /// For a run that is not waited for any longer. Tells whether it has succeeded after all.
@@ -53,7 +79,11 @@ impl Outcome {
             if report.resumable && report.verification.iter().all(|found| found.is_equal) {
                 log::warn!("to go on from here: {}", resuming_command());
             }
+            if console::is_json() {
+                console::log_report("ended", report);
+            }
             datax_summary::print_end(report);
+            self.metrics.get().into_iter().for_each(|metrics| metrics.update(report));
             (report.status, self.write(report))
         })
     }

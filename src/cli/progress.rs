@@ -6,12 +6,14 @@ use std::time::Duration;
 use datax_arrow::{Observer, Plan, Report};
 use indicatif::{HumanCount, HumanDuration, ProgressDrawTarget, ProgressStyle};
 
-use super::console::BAR;
+use super::console::{self, BAR};
 use super::datax_summary;
 use super::outcome::Outcome;
 use super::summary::{count, rate};
 
 const STEPS: u64 = 1000;
+const REDRAW: Duration = Duration::from_millis(200);
+const RECOUNT: Duration = Duration::from_secs(1);
 
 pub struct Progress<'a> {
     has_bar: bool,
@@ -20,8 +22,14 @@ pub struct Progress<'a> {
 
 impl<'a> Progress<'a> {
     pub fn new(outcome: &'a Outcome) -> Self {
-        let wanted = log::max_level() >= log::Level::Info && !datax_summary::is_wanted();
+        let wanted = log::max_level() >= log::Level::Info
+            && !datax_summary::is_wanted()
+            && !console::is_json();
         Self { has_bar: wanted && io::stderr().is_terminal(), outcome }
+    }
+
+    pub fn ended_without_rows(&self, report: &Report) {
+        if report.error.is_some() { self.ended(report) } else { self.outcome.tell_quietly(report) }
     }
 }
 
@@ -37,34 +45,41 @@ impl Observer for Progress<'_> {
     }
 
     fn interval(&self) -> Option<Duration> {
-        self.has_bar.then_some(Duration::from_millis(200))
+        self.has_bar.then_some(REDRAW).or(self.outcome.has_metrics().then_some(RECOUNT))
     }
 
     fn progress(&self, report: &Report) {
-        self.counted(report);
-        let status = status(report);
         if !self.has_bar {
-            log::info!("{:.0}% {status}", report.progress * 100.0);
-            return datax_summary::print_progress(report);
+            console::log_report(
+                &format!("{:.0}% {}", report.progress * 100.0, status(report)),
+                report,
+            );
+            datax_summary::print_progress(report);
         }
-        if BAR.is_hidden() {
-            let style = ProgressStyle::with_template("{bar:20} {percent:>3}% {wide_msg}");
-            BAR.set_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
-            BAR.set_length(STEPS);
-            BAR.set_draw_target(ProgressDrawTarget::stderr());
-        }
-        BAR.set_position((report.progress * STEPS as f64) as u64);
-        BAR.set_message(status);
     }
 
     fn counted(&self, report: &Report) {
         self.outcome.remember(report);
+        if self.has_bar && report.elapsed_seconds >= REDRAW.as_secs_f64() {
+            draw(report);
+        }
     }
 
     fn ended(&self, report: &Report) {
         // The command asks again, and then hears of a failure.
         let _ = self.outcome.tell(report);
     }
+}
+
+fn draw(report: &Report) {
+    if BAR.is_hidden() {
+        let style = ProgressStyle::with_template("{bar:20} {percent:>3}% {wide_msg}");
+        BAR.set_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
+        BAR.set_length(STEPS);
+        BAR.set_draw_target(ProgressDrawTarget::stderr());
+    }
+    BAR.set_position((report.progress * STEPS as f64) as u64);
+    BAR.set_message(status(report));
 }
 
 fn status(report: &Report) -> String {

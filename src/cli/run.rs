@@ -1,48 +1,55 @@
-//! `run`, `copy` and `verify`: a job from its file to its exit status.
+//! The commands that end in a report: from their signals and metrics to their exit status.
 
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use datax_arrow::{Job, Observer, Options, Report, Result, Run, Status, registry};
+use datax_arrow::{Job, Options, Report, Result, Run, Status};
 
-use super::args::{RunArgs, TaskArgs};
+use super::args::{JobArgs, ReportArgs, RunArgs, TaskArgs};
+use super::home::registry;
+use super::metrics::{Labels, Metrics};
 use super::outcome::Outcome;
 use super::progress::Progress;
 use super::signals::Signals;
 
-type Action = fn(Run, &dyn Observer) -> Report;
-
-pub fn run(load: impl FnOnce() -> Result<Job>, args: &RunArgs) -> ExitCode {
-    exit_code(perform(load, &args.tasks, args.options(), Run::execute))
-}
-
-pub fn verify(load: impl FnOnce() -> Result<Job>, args: &TaskArgs) -> ExitCode {
-    exit_code(perform(load, args, args.options(), Run::verify))
-}
-
-fn exit_code(outcome: Result<ExitCode>) -> ExitCode {
-    outcome.unwrap_or_else(|error| {
-        log::error!("{error}");
-        ExitCode::FAILURE
+pub fn run(name: String, load: impl FnOnce() -> Result<Job>, args: &RunArgs) -> Result<ExitCode> {
+    let (output, labels) = (&args.tasks.output, Labels::of_job(name));
+    supervise(output, labels, args.options(), load, |job, options, progress| {
+        Ok(Run::new(job, &registry(), options)?.execute(progress))
     })
 }
 
-fn perform(
-    load: impl FnOnce() -> Result<Job>,
-    args: &TaskArgs,
+pub fn verify(job: &JobArgs, args: &TaskArgs) -> Result<ExitCode> {
+    supervise(
+        &args.output,
+        Labels::of_job(job.name()),
+        args.options(),
+        || job.load(),
+        |job, options, progress| Ok(Run::new(job, &registry(), options)?.verify(progress)),
+    )
+}
+
+/// Has `act` work on what `load` gives. A failure of either still ends in a report.
+pub fn supervise<T>(
+    output: &ReportArgs,
+    labels: Labels,
     options: Options,
-    action: Action,
+    load: impl FnOnce() -> Result<T>,
+    act: impl FnOnce(T, Options, &Progress<'_>) -> Result<Report>,
 ) -> Result<ExitCode> {
+    // Before the signals are ours, so that Ctrl-C ends a wait for standard input.
+    let loaded = load();
     let outcome = Arc::new(Outcome::new(options.journal.is_some()));
     let signals = Signals::watch(options.stop.clone(), outcome.clone())?;
-    let job = load();
     // Opened first: a job must not commit and then fail over its report, nor leave an old one.
-    args.report.as_deref().map(|path| outcome.write_to(path)).transpose()?;
+    output.report.as_deref().map(|path| outcome.write_to(path)).transpose()?;
+    let metrics = output.metrics.as_deref().map(|place| Metrics::start(place, labels)).transpose();
 
-    let report = match job.and_then(|job| Run::new(job, &registry(), options)) {
-        Ok(run) => action(run, &Progress::new(&outcome)),
-        Err(error) => Report::invalid(error),
-    };
+    let report = metrics.and_then(|metrics| {
+        metrics.into_iter().for_each(|metrics| outcome.publish_to(metrics));
+        act(loaded?, options, &Progress::new(&outcome))
+    });
+    let report = report.unwrap_or_else(Report::invalid);
     outcome.tell(&report)?;
     Ok(match (report.status, signals.exit_status()) {
         (Status::Succeeded, _) => ExitCode::SUCCESS,

@@ -1,4 +1,4 @@
-//! Turns Ctrl-C and SIGTERM into an orderly stop.
+//! Turns Ctrl-C and SIGTERM into an orderly stop. SIGQUIT counts as SIGTERM, as in DataX.
 
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -31,15 +31,20 @@ impl Signals {
 
 fn listen(stop: Stop, outcome: Arc<Outcome>, received: Arc<OnceLock<u8>>) -> std::io::Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let (mut interrupt, mut terminate) = {
+    let (mut interrupt, mut terminate, mut quit) = {
         let _entered = runtime.enter();
-        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?)
+        (
+            signal(SignalKind::interrupt())?,
+            signal(SignalKind::terminate())?,
+            signal(SignalKind::quit())?,
+        )
     };
     let watch = async move {
         loop {
             let status = tokio::select! {
                 _ = interrupt.recv() => 130,
                 _ = terminate.recv() => 143,
+                _ = quit.recv() => 143,
                 () = tokio::time::sleep(GRACE), if received.get() == Some(&143) => {
                     std::process::exit(if outcome.abandon() { 0 } else { 143 });
                 }
@@ -52,7 +57,9 @@ fn listen(stop: Stop, outcome: Arc<Outcome>, received: Arc<OnceLock<u8>>) -> std
             } else {
                 stop.request()
             }
-            log::warn!("stopping; a second signal ends the process without cleaning up");
+            if !outcome.is_told() {
+                log::warn!("stopping; a second signal ends the process without cleaning up");
+            }
         }
     };
     std::thread::Builder::new()

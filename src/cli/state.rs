@@ -2,9 +2,11 @@
 
 use std::path::Path;
 
-use datax_arrow::{Error, Job, Result, Run, Watermarks, registry};
+use datax_arrow::{Error, Result, Run, Watermarks};
 
 use super::args::WatermarkArgs;
+use super::home::registry;
+use super::load;
 use super::table::table;
 
 pub fn show(args: &WatermarkArgs) -> Result<String> {
@@ -49,7 +51,7 @@ fn find(args: &WatermarkArgs) -> Result<(Watermarks, Vec<String>)> {
         None => {}
         Some(key) if keys.contains(key) => keys = vec![key.clone()],
         Some(file) => {
-            let job = Job::from_file(Path::new(file), &args.variables.parse())?;
+            let job = load::job(Path::new(file), &args.variables.parse())?;
             let own = Run::new(job, &registry, args.state.options())?.watermark_keys();
             if own.is_empty() {
                 return Err(Error::new(format!("{file} is not an incremental job"))

@@ -1,9 +1,9 @@
-//! The DataX conformance cases in `tests/conformance`, run on the built binary.
+//! The DataX conformance cases in `tests/conformance`, run through the `bin/datax.py` of a fresh home.
 
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use crate::support::{BINARY, Postgres, Program, REPOSITORY};
+use crate::support::{Postgres, Program, REPOSITORY, Sandbox};
 
 /// Runs the cases that need just these servers, each given by its kind and its URL.
 #[track_caller]
@@ -23,8 +23,11 @@ pub fn run_cases(servers: &[(&str, String)], clients: Option<PathBuf>) {
     for (kind, url) in servers {
         program = program.env(&format!("CONFORMANCE_{}", kind.to_uppercase()), url);
     }
-    let engine = shlex::try_quote(BINARY).unwrap();
-    let program = program.args(["run", "--engine", &engine, "--jobs", "2"]);
+    let home = Sandbox::new();
+    home.run(["home", "."]).success();
+    let launcher =
+        shlex::try_join(["python3", home.path("bin/datax.py").to_str().unwrap()]).unwrap();
+    let program = program.args(["run", "--launcher", "--engine", &launcher, "--jobs", "2"]);
     let run = program.args(cases.iter().filter_map(|case| case.file_name())).run().success();
     let tally = format!("{} passed, 0 failed, 0 skipped", cases.len());
     assert_eq!(run.stdout.lines().last().unwrap(), tally);

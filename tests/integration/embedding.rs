@@ -78,3 +78,20 @@ fn a_panic_in_a_plugin_fails_the_job() {
         "scripted: stopped on an internal error"
     );
 }
+
+#[path = "../../examples/embed.rs"]
+#[expect(dead_code, reason = "its `main` is the example's")]
+mod example;
+
+#[test]
+fn the_example_runs_its_own_reader_and_handler() {
+    let sandbox = crate::support::Sandbox::new();
+    let report = example::run(sandbox.path("out").to_str().unwrap()).unwrap();
+    assert_eq!((report.status, report.files.len()), (Status::Succeeded, 2));
+    let mut squares: Vec<_> = (0..1000).map(|n| format!("{n}|{}", n * n)).collect();
+    squares.sort();
+    assert_eq!(
+        sandbox.rows_of(json!({"name": "parquetreader", "parameter": {"path": "out"}})),
+        squares
+    );
+}

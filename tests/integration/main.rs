@@ -1,5 +1,6 @@
 //! Drives the real binary, one module a subject. `tests/README.md` says how to add a test.
 
+mod cluster;
 mod commands;
 mod conformance;
 mod databases;
@@ -7,17 +8,22 @@ mod embedding;
 mod examples;
 mod excel;
 mod fuzz;
+mod handlers;
 mod hive;
+mod home;
 mod job_files;
 mod json;
 mod lifecycle;
 mod migration;
 mod mysql;
+mod operations;
 mod orc;
 mod parquet;
 mod partitions;
 mod postgres;
+mod programs;
 mod recovery;
+mod secrets;
 mod sqlite;
 mod stores;
 mod support;

@@ -10,9 +10,9 @@ mod listing;
 mod partition;
 mod plugins;
 mod reader;
+mod state;
 mod store;
 mod tables;
-mod watermarks;
 mod writer;
 
 pub use plugins::register;

@@ -20,11 +20,18 @@ mod write_mode;
 
 use datax_arrow_engine::Registry;
 
-/// Adds the readers and writers of the SQL databases.
+/// Adds the readers and writers of the SQL databases, and the handler `sql`.
 pub fn register(registry: &mut Registry) {
     postgres::register(registry);
     mysql::register(registry);
     sqlite::register(registry);
+    registry.handler("sql", "Records the job's outcome and counters in a table", |params, job| {
+        write::OutcomeTable::new(
+            &[&postgres::DIALECT, &mysql::DIALECT, &sqlite::DIALECT],
+            params,
+            job,
+        )
+    });
 }
 
 /// The rounds of a fuzz test: `usual` many or, with `FUZZ_SECONDS`, for that long.

@@ -1,10 +1,13 @@
 //! Job files: from text to typed settings, with every value traceable to its line.
 
 mod de;
+mod encrypted;
 mod node;
 mod place;
+mod references;
 pub(crate) mod settings;
 mod size;
+mod stored;
 mod syntax;
 mod text_or;
 mod variables;
@@ -13,11 +16,12 @@ mod yaml;
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
-use node::Node;
+use node::{Node, Value};
 pub(crate) use place::Place;
 pub use size::ByteSize;
+pub(crate) use stored::StoredJob;
 pub use text_or::TextOr;
 pub use variables::Variables;
 
@@ -25,18 +29,26 @@ use crate::warnings::Warnings;
 use crate::{Error, Result, secret};
 
 const MAX_JOB_BYTES: usize = 16 << 20;
-const DEFAULTS: &str = include_str!("../../../conf/core.json");
+
+static DEFAULTS: LazyLock<Node> = LazyLock::new(|| {
+    syntax::parse("core.json", include_str!("../../../conf/core.json")).expect("the file is valid")
+});
 
 /// A job file, with its variables replaced and the defaults filled in.
 #[derive(Clone)]
 pub struct Job(Arc<Document>);
 
+#[derive(Clone)]
 struct Document {
     /// None for a job that a program has built, which has no lines to point at.
     name: Option<String>,
     root: Node,
     /// Without the defaults, which may change from one release to the next.
     own: Node,
+    /// With its references and its encrypted values as they were, and the user's own defaults.
+    written: Node,
+    has_references: bool,
+    secret_variables: Vec<String>,
     warnings: Arc<Warnings>,
 }
 
@@ -44,23 +56,13 @@ impl Job {
     /// Reads a job file: YAML if its name ends in `.yaml` or `.yml`, and else JSON.
     pub fn from_file(path: &Path, variables: &Variables) -> Result<Self> {
         let name = path.display().to_string();
-        let mut bytes = Vec::new();
-        File::open(path)
-            .and_then(|file| file.take(MAX_JOB_BYTES as u64 + 1).read_to_end(&mut bytes))
-            .map_err(|error| {
-                Error::new(format!("cannot read the job file {name}: {error}"))
-                    .help("give the path of a job file; `datax-arrow template` writes one")
-            })?;
-        if bytes.len() > MAX_JOB_BYTES {
-            return Err(too_large().at(name));
-        }
-        let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
-        if malformed {
-            let line = text.split('\u{fffd}').next().unwrap_or_default().split('\n').count();
-            let error = Error::new("the job file is not UTF-8").help("save it as UTF-8");
-            return Err(error.at(format!("{name}:{line}")));
-        }
-        Self::parse(&name, &text, variables)
+        let file = File::open(path).map_err(|error| unreadable(&name, &error))?;
+        Self::from_reader(&name, file, variables)
+    }
+
+    /// The same from anywhere else, such as standard input. Errors call it `name`.
+    pub fn from_reader(name: &str, reader: impl Read, variables: &Variables) -> Result<Self> {
+        Self::parse(name, &read_text(name, reader)?, variables)
     }
 
     /// Parses the text of a job. Errors call it `name`, whose ending also picks YAML or JSON.
@@ -68,34 +70,74 @@ impl Job {
         let text = variables.substitute(text).map_err(|error| error.at(name))?;
         let is_yaml = [".yaml", ".yml"].iter().any(|end| name.to_lowercase().ends_with(end));
         let root = if is_yaml { yaml::parse(name, &text)? } else { syntax::parse(name, &text)? };
-        let job = Self::new(Some(name), root)?;
+        let job = Self::new(Some(name), root, true, variables.secrets())?;
         job.warn_of_unset(name, variables);
         Ok(job)
     }
 
     /// A job that a program has built, in which `$` means nothing.
     pub fn from_json(json: &serde_json::Value) -> Result<Self> {
-        Self::new(None, syntax::parse("job", &json.to_string())?)
+        Self::new(None, syntax::parse("job", &json.to_string())?, false, Vec::new())
     }
 
-    fn new(name: Option<&str>, mut root: Node) -> Result<Self> {
-        root.walk(false, &mut |_, text, is_secret| {
+    /// Takes what the job does not set from the `common` and `core` of a `core.json`.
+    pub fn with_defaults(self, path: &Path) -> Result<Self> {
+        let name = path.display().to_string();
+        let file = File::open(path).map_err(|error| unreadable(&name, &error))?;
+        let mut defaults = syntax::parse(&name, &read_text(&name, file)?)?;
+        match &mut defaults.value {
+            Value::Object(members) => members.retain(|key, _| key == "common" || key == "core"),
+            _ => {
+                return Err(Error::new("it holds no JSON object")
+                    .at(name)
+                    .help("mend or remove it"));
+            }
+        }
+        // Checked by itself, so that a fault is blamed on its own file.
+        settings::check_defaults(&Self::new(Some(&name), defaults.clone(), false, Vec::new())?)?;
+        let mut document = Document::clone(&self.0);
+        document.written.fill_from(&defaults);
+        document.root.clone_from(&document.own);
+        [&defaults, &DEFAULTS].into_iter().for_each(|more| document.root.fill_from(more));
+        Ok(Self(document.into()))
+    }
+
+    fn new(
+        name: Option<&str>,
+        written: Node,
+        has_references: bool,
+        secret_variables: Vec<String>,
+    ) -> Result<Self> {
+        let (mut own, mut inserted) = (written.clone(), 0);
+        own.edit("", &mut |path, Node { line, value }| match value {
+            Value::Text(text) if has_references && references::has_reference(text) => {
+                let place = name.map_or(path.to_owned(), |name| format!("{name}:{line}: {path}"));
+                *text = references::resolve(text).map_err(|error| error.at(&place))?;
+                inserted += text.len();
+                if inserted > MAX_JOB_BYTES { Err(too_large().at(place)) } else { Ok(()) }
+            }
+            _ => Ok(()),
+        })?;
+        own.walk(false, &mut |_, text, is_secret| {
             if is_secret {
                 secret::remember(text);
             }
         });
-        let own = root.clone();
-        root.fill_from(&syntax::parse("core.json", DEFAULTS)?);
+        let mut root = own.clone();
+        root.fill_from(&DEFAULTS);
         Ok(Self(Arc::new(Document {
             name: name.map(str::to_owned),
             root,
             own,
+            written,
+            has_references,
+            secret_variables,
             warnings: Arc::default(),
         })))
     }
 
     fn warn_of_unset(&self, name: &str, variables: &Variables) {
-        self.0.root.walk(false, &mut |node, text, is_secret| {
+        self.0.written.walk(false, &mut |node, text, is_secret| {
             // What follows a `$` in a password is part of it, unless it is all there is.
             let shown = match is_secret {
                 true if text.starts_with("${") && text.ends_with('}') => text.into(),
@@ -115,7 +157,9 @@ impl Job {
 
     /// The job as strict JSON, with its defaults, and with its secrets masked.
     pub fn to_masked_json(&self) -> serde_json::Value {
-        self.0.root.to_masked_json()
+        let mut job = self.0.written.clone();
+        job.fill_from(&DEFAULTS);
+        job.to_masked_json()
     }
 
     pub(crate) fn to_own_masked_json(&self) -> serde_json::Value {
@@ -129,6 +173,26 @@ impl Job {
     pub(crate) fn warnings(&self) -> &Arc<Warnings> {
         &self.0.warnings
     }
+}
+
+fn read_text(name: &str, reader: impl Read) -> Result<String> {
+    let mut bytes = Vec::new();
+    let read = reader.take(MAX_JOB_BYTES as u64 + 1).read_to_end(&mut bytes);
+    if read.map_err(|error| unreadable(name, &error))? > MAX_JOB_BYTES {
+        return Err(too_large().at(name));
+    }
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+    if malformed {
+        let line = text.split('\u{fffd}').next().unwrap_or_default().split('\n').count();
+        let error = Error::new("the job file is not UTF-8").help("save it as UTF-8");
+        return Err(error.at(format!("{name}:{line}")));
+    }
+    Ok(text.into_owned())
+}
+
+fn unreadable(name: &str, error: &std::io::Error) -> Error {
+    Error::new(format!("cannot read the job file {name}: {error}"))
+        .help("give the path of a job file; `datax-arrow template` writes one")
 }
 
 fn too_large() -> Error {

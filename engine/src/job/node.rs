@@ -1,5 +1,6 @@
 //! A parsed job file, in which every value remembers its line.
 
+use crate::Result;
 use crate::secret::{MASK, is_secret_key, mask_urls};
 
 /// Deeper than any job needs, and shallow enough for every recursive walk of the tree.
@@ -30,6 +31,39 @@ impl Node {
         match &self.value {
             Value::Object(members) => members.get(key).filter(|node| node.value != Value::Null),
             _ => None,
+        }
+    }
+
+    /// What these keys and indexes lead to.
+    pub fn at(&self, path: &[String]) -> Option<&Self> {
+        path.iter().try_fold(self, |node, step| match &node.value {
+            Value::List(items) => items.get(step.parse::<usize>().ok()?),
+            _ => node.member(step),
+        })
+    }
+
+    pub fn at_mut(&mut self, path: &[String]) -> Option<&mut Self> {
+        path.iter().try_fold(self, |node, step| match &mut node.value {
+            Value::List(items) => items.get_mut(step.parse::<usize>().ok()?),
+            Value::Object(members) => members.get_mut(step),
+            _ => None,
+        })
+    }
+
+    /// Lets `change` work on this and on every value below it, each with its JSON path.
+    pub fn edit(
+        &mut self,
+        path: &str,
+        change: &mut impl FnMut(&str, &mut Self) -> Result<()>,
+    ) -> Result<()> {
+        change(path, self)?;
+        let dot = if path.is_empty() { "" } else { "." };
+        match &mut self.value {
+            Value::List(items) => (items.iter_mut().enumerate())
+                .try_for_each(|(index, item)| item.edit(&format!("{path}[{index}]"), change)),
+            Value::Object(members) => (members.iter_mut())
+                .try_for_each(|(key, member)| member.edit(&format!("{path}{dot}{key}"), change)),
+            _ => Ok(()),
         }
     }
 

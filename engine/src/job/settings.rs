@@ -8,7 +8,7 @@ use serde::de::{Error as _, IgnoredAny};
 use serde::{Deserialize, Deserializer};
 
 use super::{ByteSize, Job};
-use crate::convert::ColumnSettings;
+use crate::convert::{ColumnSettings, Conventions};
 use crate::{Error, Result};
 
 /// More threads than this would fail in the operating system, with a worse message.
@@ -31,12 +31,16 @@ impl Settings {
     pub fn read(file: &Job) -> Result<Self> {
         let Root { job, common, .. } = file.place("").parse()?;
         job.check().map_err(|error| file.place("job").blame(error))?;
+        Self::of(job, common.column, file)
+    }
+
+    fn of(job: JobSection, columns: ColumnSettings, file: &Job) -> Result<Self> {
         // DataX's `core` has many keys for its JVM, so unknown ones there get no warning.
         let core = |path| file.place("core").join(path);
         let report_millis: NonZeroU64 = core("container.job.reportInterval").parse()?;
         Ok(Self {
             job,
-            columns: common.column,
+            columns,
             channel_rate: core("transport.channel.speed").parse::<Speed>()?.rate(),
             channel_capacity: core("transport.channel.byteCapacity").parse()?,
             channels_per_group: core("container.taskGroup.channel").parse()?,
@@ -50,6 +54,13 @@ impl Settings {
             logged_dirty_rows: core("statistics.collector.plugin.maxDirtyNumber").parse()?,
         })
     }
+}
+
+/// Checks a file that has only `common` and `core`.
+pub(super) fn check_defaults(file: &Job) -> Result<()> {
+    let place = file.place("common.column");
+    let settings = Settings::of(JobSection::default(), place.parse_again()?, file)?;
+    Conventions::new(&settings.columns).map(drop).map_err(|error| place.blame(error))
 }
 
 #[derive(Clone, Copy)]
@@ -67,6 +78,8 @@ struct Root {
     _core: IgnoredAny,
     #[serde(default, rename = "entry")]
     _entry: IgnoredAny,
+    #[serde(default, rename = "$schema")]
+    _schema: IgnoredAny,
 }
 
 #[derive(Deserialize)]
@@ -74,7 +87,7 @@ struct Common {
     column: ColumnSettings,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct JobSection {
     #[serde(default)]
@@ -115,6 +128,8 @@ pub(crate) struct Setting {
     pub auto_split: Option<bool>,
     pub min_records: u64,
     pub run_all_content: bool,
+    #[serde(rename = "keyVersion")]
+    _key_version: IgnoredAny,
 }
 
 #[derive(Default, Deserialize)]
@@ -140,6 +155,15 @@ impl Speed {
 pub(crate) struct Rate {
     pub bytes: Option<NonZeroU64>,
     pub records: Option<NonZeroU64>,
+}
+
+impl Rate {
+    pub fn scaled(self, share: f64) -> Self {
+        let scale = |limit: NonZeroU64| {
+            NonZeroU64::new((limit.get() as f64 * share) as u64).unwrap_or(NonZeroU64::MIN)
+        };
+        Self { bytes: self.bytes.map(scale), records: self.records.map(scale) }
+    }
 }
 
 #[derive(Clone, Copy, Default, Deserialize)]

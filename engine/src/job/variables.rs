@@ -33,6 +33,15 @@ impl Variables {
         };
     }
 
+    /// The values of those whose names say that they are secrets.
+    pub(super) fn secrets(&self) -> Vec<String> {
+        self.0
+            .iter()
+            .filter(|(name, _)| is_secret_key(name))
+            .map(|(_, value)| value.clone())
+            .collect()
+    }
+
     pub(super) fn substitute(&self, text: &str) -> Result<String> {
         let mut result = String::with_capacity(text.len());
         let mut copied = 0;

@@ -92,6 +92,17 @@ impl History {
         Some(())
     }
 
+    /// The steps up to the first task.
+    pub fn preparation(&self) -> Vec<Record> {
+        let mut steps = vec![Record::Start(self.start.clone())];
+        steps.extend(self.is_marking.then_some(Record::Marking));
+        for (entry, history) in self.entries.iter().enumerate() {
+            steps.extend(history.is_prepared.then_some(Record::Prepared { entry }));
+            steps.extend(history.tasks.clone().map(|tasks| Record::Split { entry, tasks }));
+        }
+        steps
+    }
+
     pub fn is_sealed(&self) -> bool {
         self.entries.iter().any(|entry| entry.sealed.is_some())
     }

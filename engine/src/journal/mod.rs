@@ -13,7 +13,7 @@ pub(crate) use self::record::{Counts, Done, Record, Tasks, hash};
 use self::record::{Start, VERSION};
 pub use self::store::JournalStore;
 use self::store::LocalJournal;
-use crate::{Error, JobContext, Result, fail_point};
+use crate::{Error, JobContext, Result, fail_point, state};
 
 /// Opens the journal with a name under a URL. `None` means that another process has it.
 pub type OpenJournal = fn(&str, &str, &JobContext) -> Result<Option<Box<dyn JournalStore>>>;
@@ -45,7 +45,11 @@ pub(crate) struct Journal {
     history: Mutex<History>,
     /// Apart from the history, so that looking at that never waits for a disk.
     written: Mutex<Written>,
+    /// Takes the records in place of a store, in a process that is one of many.
+    relay: Option<Relay>,
 }
+
+pub(crate) type Relay = Box<dyn Fn(&Record) -> Result<()> + Send + Sync>;
 
 #[derive(Default)]
 struct Written {
@@ -58,9 +62,32 @@ struct Written {
 impl Journal {
     /// One that nothing outlives.
     pub fn in_memory(plugins: Vec<String>) -> Self {
-        let journal = Self { history: Mutex::default(), written: Mutex::default() };
+        let journal = Self { history: Mutex::default(), written: Mutex::default(), relay: None };
         journal.begin("", plugins);
         journal
+    }
+
+    /// One that goes on from `steps`, which are kept elsewhere, and gives further ones to `relay`.
+    pub fn after(steps: Vec<Record>, relay: Option<Relay>) -> Result<Self> {
+        let written = Mutex::new(Written { pending: steps.first().cloned(), ..Written::default() });
+        Ok(Self { history: Mutex::new(History::of(steps)?), written, relay })
+    }
+
+    /// Adds steps that other processes have taken and recorded.
+    pub fn take_as_done(&self, steps: Vec<Record>) {
+        let mut history = self.history();
+        for step in steps {
+            history.apply(step);
+        }
+    }
+
+    /// Takes over how far an earlier process, which went on from the same steps, came with the commit.
+    pub fn take_up_commit(&self, earlier: History) {
+        self.written().pending = None;
+        for (entry, earlier) in self.history().entries.iter_mut().zip(earlier.entries) {
+            (entry.sealed, entry.published, entry.is_posted) =
+                (earlier.sealed, earlier.published, earlier.is_posted);
+        }
     }
 
     /// Locks the journal of the job with this `text`, and gives what an earlier run left in it.
@@ -73,13 +100,11 @@ impl Journal {
     ) -> Result<Option<Result<History>>> {
         let (folder, name) =
             (&options.folder, hash(options.key.as_deref().unwrap_or(text).as_bytes()));
-        let opened = match (folder.strip_prefix("file://"), remote) {
-            (None, Some(open)) if folder.contains("://") => open(folder, &name, job),
-            (None, None) if folder.contains("://") => {
-                Err(Error::new("there is no store for journals at a URL"))
-            }
-            (path, _) => LocalJournal::open(path.unwrap_or(folder), &name)
+        let opened = match (state::local_path(folder), remote) {
+            (Some(path), _) => LocalJournal::open(path, &name)
                 .map(|journal| journal.map(|journal| Box::new(journal) as _)),
+            (None, Some(open)) => open(folder, &name, job),
+            (None, None) => Err(Error::new("there is no store for journals at a URL")),
         };
         let mut store = match opened {
             Ok(Some(store)) => store,
@@ -95,8 +120,8 @@ impl Journal {
             }
         };
         let (lines, place) = (store.read()?, format!("the journal {}", store.name()));
-        *self.written() =
-            Written { store: Some(store), pending: None, is_optional: !options.is_asked_for };
+        let mut written = self.written();
+        (written.store, written.is_optional) = (Some(store), !options.is_asked_for);
         let read = || History::of(Record::parse_all(&lines)?);
         Ok((!lines.is_empty()).then(|| read().map_err(|error| error.at(place))))
     }
@@ -119,6 +144,7 @@ impl Journal {
     /// Goes on from an earlier run. Tells whether that had the same text.
     pub fn take_up(&self, history: History, text: &str) -> bool {
         *self.history() = history;
+        self.written().pending = None;
         self.history().start.text == hash(text.as_bytes())
     }
 
@@ -134,7 +160,15 @@ impl Journal {
     }
 
     fn write(&self, record: Record, is_durable: bool) -> Result<()> {
-        let (line, step) = (record.line()?, record.name());
+        let step = record.name();
+        if let Some(relay) = &self.relay {
+            self.history().apply(record.clone());
+            fail_point(&format!("before-{step}"));
+            relay(&record).map_err(Error::of_job)?;
+            fail_point(&format!("after-{step}"));
+            return Ok(());
+        }
+        let line = record.line()?;
         let mut written = self.written();
         self.history().apply(record);
         let start = written.pending.as_ref().map(Record::line).transpose()?.unwrap_or_default();
@@ -159,6 +193,11 @@ impl Journal {
 
     pub fn clear(&self) -> Result<()> {
         self.written().store.as_mut().map_or(Ok(()), |store| store.clear())
+    }
+
+    /// Clears it, and lets another process have it.
+    pub fn close(&self) -> Result<()> {
+        self.written().store.take().map_or(Ok(()), |mut store| store.clear())
     }
 
     pub fn history(&self) -> MutexGuard<'_, History> {

@@ -21,10 +21,28 @@ pub struct JobContext {
     pub(crate) warnings: Arc<Warnings>,
     pub(crate) run_key: Arc<str>,
     pub(crate) is_marking: bool,
+    pub(crate) placement: Placement,
     pub(crate) has_relative_path: Arc<AtomicBool>,
 }
 
+/// Where the tasks run of the splits that this process makes.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[non_exhaustive]
+pub enum Placement {
+    /// In this process.
+    Here,
+    /// In others, while this one keeps its reader open.
+    Held,
+    /// In others, after this one has ended.
+    Detached,
+}
+
 impl JobContext {
+    /// Whether a split may count on something that its reader holds, such as a snapshot.
+    pub fn placement(&self) -> Placement {
+        self.placement
+    }
+
     /// How the job reads and writes dates and bytes as text, and its time zone.
     pub fn conventions(&self) -> &Arc<Conventions> {
         &self.conventions
@@ -102,6 +120,7 @@ impl Default for JobContext {
             warnings: Arc::default(),
             run_key: format!("{}.0", uuid::Uuid::nil().simple()).into(),
             is_marking: false,
+            placement: Placement::Here,
             has_relative_path: Arc::default(),
         }
     }

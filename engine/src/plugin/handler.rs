@@ -24,3 +24,13 @@ pub enum Stage {
     /// As a `postHandler`: after the commit, or with `onFailure` after a failure too.
     After,
 }
+
+impl Stage {
+    /// What the built-in handlers hand on: the report as JSON, with the keys `stage` and `job` too.
+    pub fn document(self, job: &serde_json::Value, report: &Report) -> serde_json::Value {
+        let mut document = serde_json::json!(report);
+        document["stage"] = if self == Self::Before { "before" } else { "after" }.into();
+        document["job"] = job.clone();
+        document
+    }
+}

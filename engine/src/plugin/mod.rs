@@ -16,7 +16,7 @@ mod writer;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
-pub use context::JobContext;
+pub use context::{JobContext, Placement};
 pub use handler::{Handler, Stage};
 pub use reader::{Increment, Reader, Split, SplitAdvice};
 pub use registry::{Make, PluginInfo, Registry, Role};

@@ -10,7 +10,7 @@ use schemars::generate::SchemaSettings;
 use super::erased::{AnyHandler, AnyReader, AnyTransformer, AnyWriter, Placed};
 use super::{Handler, JobContext, Params, Reader, Transformer, Writer};
 use crate::job::Place;
-use crate::{Error, OpenJournal, OpenWatermarks, Result, nearest};
+use crate::{Error, OpenJournal, OpenState, Result, nearest};
 
 /// Maps the names in job files to plugins. A name that is added again replaces the earlier one.
 #[derive(Default)]
@@ -20,7 +20,7 @@ pub struct Registry {
     pub(crate) transformers: Shelf<dyn AnyTransformer>,
     pub(crate) handlers: Shelf<dyn AnyHandler>,
     pub(crate) open_journal: Option<OpenJournal>,
-    pub(crate) open_watermarks: Option<OpenWatermarks>,
+    pub(crate) open_state: Option<OpenState>,
 }
 
 impl Registry {
@@ -64,9 +64,22 @@ impl Registry {
         self.handlers.add(Role::Handler, name, summary, make, |placed| Box::new(placed));
     }
 
-    /// Sets how journals and watermarks are opened whose folder is a URL.
-    pub fn remote_state(&mut self, journal: OpenJournal, watermarks: OpenWatermarks) {
-        (self.open_journal, self.open_watermarks) = (Some(journal), Some(watermarks));
+    /// Gives the JSON Schema of `parameter` for a plugin that takes it as plain JSON.
+    pub fn describe(&mut self, role: Role, name: &str, parameters: serde_json::Value) {
+        let info = match role {
+            Role::Reader => self.readers.info(name),
+            Role::Writer => self.writers.info(name),
+            Role::Transformer => self.transformers.info(name),
+            Role::Handler => self.handlers.info(name),
+        };
+        if let Some(info) = info {
+            info.described = Some(parameters);
+        }
+    }
+
+    /// Sets how journals, and the watermarks and plans, are opened whose folder is a URL.
+    pub fn remote_state(&mut self, journal: OpenJournal, state: OpenState) {
+        (self.open_journal, self.open_state) = (Some(journal), Some(state));
     }
 
     /// Every plugin, by role and then by name.
@@ -118,13 +131,16 @@ pub struct PluginInfo {
     /// What it does, in one line.
     pub summary: String,
     schema: fn() -> Schema,
+    /// In place of `schema`, for a plugin whose parameters are no Rust type.
+    described: Option<serde_json::Value>,
 }
 
 impl PluginInfo {
     /// The JSON Schema of its `parameter` object.
     pub fn parameters(&self) -> serde_json::Value {
         let mut merged = serde_json::json!({"type": "object", "properties": {}, "required": []});
-        merge_parts(&(self.schema)().to_value(), &mut merged);
+        let schema = self.described.clone().unwrap_or_else(|| (self.schema)().to_value());
+        merge_parts(&schema, &mut merged);
         merged
     }
 }
@@ -169,7 +185,13 @@ impl<T: ?Sized + 'static> Shelf<T> {
                 SchemaSettings::default().with(|settings| settings.inline_subschemas = true);
             settings.into_generator().into_root_schema_for::<P>()
         };
-        let info = PluginInfo { role, name: name.to_owned(), summary: summary.to_owned(), schema };
+        let info = PluginInfo {
+            role,
+            name: name.to_owned(),
+            summary: summary.to_owned(),
+            schema,
+            described: None,
+        };
         let make = Arc::new(make);
         let factory: Factory<T> = Box::new(move |name, parameter, job| {
             let plugin = make(parameter.parse()?, job).map_err(|error| parameter.blame(error))?;
@@ -178,6 +200,10 @@ impl<T: ?Sized + 'static> Shelf<T> {
             Ok(erase(Placed::new(plugin, name, parameter, remake)))
         });
         self.0.insert(name.to_owned(), (info, factory));
+    }
+
+    fn info(&mut self, name: &str) -> Option<&mut PluginInfo> {
+        self.0.get_mut(name).map(|(info, _)| info)
     }
 
     fn infos(&self) -> impl Iterator<Item = &PluginInfo> {

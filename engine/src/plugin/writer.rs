@@ -152,6 +152,13 @@ pub enum Guarantee {
     AppendOnly,
 }
 
+impl Guarantee {
+    /// Whether a task may run again, however far it had come.
+    pub(crate) fn allows_repeats(self) -> bool {
+        matches!(self, Self::Staged | Self::Idempotent)
+    }
+}
+
 /// What a commit made visible, for the report.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]

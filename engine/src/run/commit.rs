@@ -6,7 +6,7 @@ use super::Run;
 use super::retry::Retry;
 use crate::journal::Record;
 use crate::tally::Tally;
-use crate::{Error, ErrorKind, Guarantee, Report, Result};
+use crate::{Error, ErrorKind, Guarantee, JobContext, Report, Result};
 
 impl Run {
     /// A signal waits for it: half a commit is worse than either end of one.
@@ -118,11 +118,21 @@ impl Run {
                 pipeline.reader.post(&job)?;
                 self.record_step(entry, Record::Posted { entry })?;
             }
-            if let Err(error) = pipeline.writer.forget(&job) {
-                job.warn(format!("could not clear the record of its commits: {}", error.message()));
-            }
+            self.forget(entry, &job);
         }
         Ok(())
+    }
+
+    /// Has the writers remove what they have stored for a run that will not go on.
+    pub(super) fn forget_all(&self) {
+        (0..self.pipelines.len())
+            .for_each(|entry| self.forget(entry, &self.context_of(entry).uncancellable()));
+    }
+
+    fn forget(&self, entry: usize, job: &JobContext) {
+        if let Err(error) = self.pipelines[entry].writer.forget(job) {
+            job.warn(format!("could not clear the record of its commits: {}", error.message()));
+        }
     }
 
     /// Records a step before or after the rows. For files those do nothing, and need no disk wait.

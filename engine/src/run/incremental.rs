@@ -33,7 +33,7 @@ impl Run {
         })?;
         Watermarks::open_with(
             &journal.folder,
-            self.open_remote_watermarks,
+            self.open_remote_state,
             &self.context.uncancellable(),
         )
     }

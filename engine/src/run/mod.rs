@@ -5,6 +5,7 @@
 mod attempt;
 mod budget;
 mod channel;
+mod cluster;
 mod commit;
 mod counters;
 mod dirty;
@@ -33,6 +34,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant, SystemTime};
 
 use budget::Budget;
+pub use cluster::StoredPlan;
 use dirty::DirtyRows;
 use handlers::Handlers;
 pub use input::Input;
@@ -48,8 +50,8 @@ use crate::convert::Conventions;
 use crate::job::settings::{ErrorLimit, Rate, Settings};
 use crate::journal::{Journal, Record};
 use crate::{
-    ByteSize, Job, JobContext, Journaling, OpenJournal, OpenWatermarks, Registry, Report, Result,
-    Stage, TaskLayout,
+    ByteSize, Job, JobContext, Journaling, OpenJournal, OpenState, Registry, Report, Result, Stage,
+    TaskLayout,
 };
 
 /// What the caller can set from outside the job file.
@@ -101,15 +103,15 @@ pub trait Observer {
     /// The tasks are known, and about to start.
     fn planned(&self, _plan: &Plan) {}
 
-    /// How often to call `progress`, if not at the job's `reportInterval`.
+    /// How often to call `counted`, if more often than at the job's `reportInterval`.
     fn interval(&self) -> Option<Duration> {
         None
     }
 
-    /// The tasks are running.
+    /// The tasks are running, and the job's `reportInterval` has passed.
     fn progress(&self, _report: &Report) {}
 
-    /// A task has failed, or all have ended. These are the counts, should the run get no further.
+    /// The counts so far. It is also called when a task has failed, and when all have ended.
     fn counted(&self, _report: &Report) {}
 
     /// The run has ended. The journal goes only afterwards, so that a success is never forgotten
@@ -128,12 +130,14 @@ pub struct Run {
     context: JobContext,
     wanted_channels: usize,
     budget: Budget,
+    /// The part of the job's rate that is this process's.
+    share: f64,
     pipelines: Vec<Pipeline>,
     before: Handlers,
     after: Handlers,
     journal: Journal,
     open_remote_journal: Option<OpenJournal>,
-    open_remote_watermarks: Option<OpenWatermarks>,
+    open_remote_state: Option<OpenState>,
     has_left_debris: AtomicBool,
     started: Instant,
 }
@@ -176,17 +180,11 @@ impl Run {
         let has_database = pipelines.iter().any(Pipeline::has_database);
         let wanted_channels = budget::wanted_channels(&settings, &options, has_database);
         let budget = Budget::new(wanted_channels, &settings, &options);
-        if budget.channels < wanted_channels {
-            let channels = budget.channels;
-            context.warn(format!(
-                "the memory limit allows {channels} of the {wanted_channels} channels"
-            ));
-        }
         (context.channels, context.memory_per_channel) = (budget.channels, budget.plugin_memory);
         Ok(Self {
             journal: Journal::in_memory(Vec::new()),
             open_remote_journal: registry.open_journal,
-            open_remote_watermarks: registry.open_watermarks,
+            open_remote_state: registry.open_state,
             has_left_debris: AtomicBool::new(false),
             file,
             settings,
@@ -194,6 +192,7 @@ impl Run {
             context,
             wanted_channels,
             budget,
+            share: 1.0,
             pipelines,
             before,
             after,
@@ -203,6 +202,7 @@ impl Run {
 
     /// The dry run: checks the source, the transformers and the target. Changes nothing.
     pub fn check(mut self) -> Result<()> {
+        self.warn_of_few_channels();
         self.dry_run()
     }
 
@@ -213,20 +213,28 @@ impl Run {
 
     /// Checks the job, and works out its tasks and what it would delete. Changes nothing.
     pub fn plan(mut self) -> Result<Plan> {
+        self.warn_of_few_channels();
         self.find_tables()?;
         self.load_watermarks()?;
         let flows = self.init_for_loading()?;
         (0..flows.len()).try_for_each(|entry| self.split(entry, &flows[entry]))?;
-        let mut plan = self.recorded_plan();
+        let (statements, removals) = self.changes()?;
+        Ok(Plan { statements, removals, ..self.recorded_plan() })
+    }
+
+    /// What the writers would create, and what they would delete.
+    fn changes(&self) -> Result<(Vec<String>, Vec<String>)> {
+        let (mut statements, mut removals) = (Vec::new(), Vec::new());
         for pipeline in &self.pipelines {
-            plan.statements.extend(pipeline.writer.statements());
-            plan.removals.extend(pipeline.writer.removals(&self.context)?);
+            statements.extend(pipeline.writer.statements());
+            removals.extend(pipeline.writer.removals(&self.context)?);
         }
-        Ok(plan)
+        Ok((statements, removals))
     }
 
     /// Runs the job to its end. The report says how that went.
     pub fn execute(mut self, observer: &dyn Observer) -> Report {
+        self.warn_of_few_channels();
         let mut report = self.new_report();
         if self.settings.job.setting.dry_run {
             report.dry_run = true;
@@ -244,8 +252,7 @@ impl Run {
             let outcome = self.move_rows(&mut report, observer);
             report = report.ended(outcome);
         }
-        let mut report =
-            self.after.run(self.stamp(report), &self.file, &self.context.uncancellable());
+        let mut report = self.handle_end(report);
         report.resumable =
             report.error.is_some() && self.journal.is_stored() && self.is_journal_needed();
         let report = self.end(report, observer);
@@ -259,6 +266,7 @@ impl Run {
 
     /// Compares the target with what the source gives now. Changes nothing, and runs no handler.
     pub fn verify(mut self, observer: &dyn Observer) -> Report {
+        self.warn_of_few_channels();
         let mut report = self.new_report();
         let outcome = self.find_tables().and_then(|()| self.init()).and_then(|flows| {
             self.check_verifiable()?;
@@ -311,8 +319,7 @@ impl Run {
         let plan = self.recorded_plan();
         observer.planned(&plan);
 
-        let purpose = if self.options.verify { Purpose::LoadAndVerify } else { Purpose::Load };
-        let transfer = Transfer::new(self, flows, &plan, dirty, purpose)?;
+        let transfer = Transfer::new(self, flows, &plan, dirty, self.loading())?;
         let moved = transfer.execute(report, observer);
         // Another run would pass the same limits again.
         let limits =
@@ -321,7 +328,10 @@ impl Run {
         let outcome = moved.and(limits).and_then(|()| self.commit(report));
         outcome.as_ref().err().into_iter().for_each(|error| self.abort(error, can_go_on));
         transfer.count_committed(report);
-        outcome?;
+        outcome.and_then(|()| self.verify_and_post(flows, report))
+    }
+
+    fn verify_and_post(&self, flows: &[Flow], report: &mut Report) -> Result<()> {
         // `postSql` may change the rows.
         if self.options.verify
             && !self.journal.history().entries.iter().any(|entry| entry.is_posted)
@@ -379,6 +389,22 @@ impl Run {
         Ok(dirty)
     }
 
+    fn loading(&self) -> Purpose {
+        if self.options.verify { Purpose::LoadAndVerify } else { Purpose::Load }
+    }
+
+    fn warn_of_few_channels(&self) {
+        let (channels, wanted) = (self.budget.channels, self.wanted_channels);
+        if channels < wanted {
+            self.context
+                .warn(format!("the memory limit allows {channels} of the {wanted} channels"));
+        }
+    }
+
+    fn handle_end(&self, report: Report) -> Report {
+        self.after.run(self.stamp(report), &self.file, &self.context.uncancellable())
+    }
+
     fn new_report(&self) -> Report {
         Report::started_at(SystemTime::now() - self.started.elapsed())
     }
@@ -391,10 +417,8 @@ impl Run {
 
     fn job_rate(&self) -> Rate {
         let rate = self.settings.job.setting.speed.rate();
-        Rate {
-            bytes: self.options.max_rate.map_or(rate.bytes, |size| NonZeroU64::new(size.0)),
-            ..rate
-        }
+        let bytes = self.options.max_rate.map_or(rate.bytes, |size| NonZeroU64::new(size.0));
+        Rate { bytes, ..rate }.scaled(self.share)
     }
 
     fn stamp(&self, mut report: Report) -> Report {

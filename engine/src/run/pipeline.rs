@@ -11,6 +11,8 @@ use crate::plugin::erased::{AnyReader, AnyTransformer, AnyWriter};
 use crate::watermark::key;
 use crate::{JobContext, Registry, Result, Role, Transform, Want, Wants, Watermark};
 
+pub(super) const FOR_TABLE: &str = " for the table ";
+
 pub(super) struct Pipeline {
     pub reader: Box<dyn AnyReader>,
     transformers: Arc<[Box<dyn AnyTransformer>]>,
@@ -72,8 +74,13 @@ impl Pipeline {
     }
 
     /// Itself, or one for each table if its reader has many.
-    pub fn for_each_table(mut self, job: &JobContext) -> Result<Vec<Self>> {
-        let Some(readers) = self.reader.for_each_table(job)? else { return Ok(vec![self]) };
+    pub fn for_each_table(
+        mut self,
+        is_wanted: &dyn Fn(&str) -> bool,
+        job: &JobContext,
+    ) -> Result<Vec<Self>> {
+        let Some(mut readers) = self.reader.for_each_table(job)? else { return Ok(vec![self]) };
+        readers.retain(|(table, _)| is_wanted(&format!("{}{FOR_TABLE}{table}", self.name)));
         let tables: Vec<_> = readers.iter().map(|(table, _)| table.clone()).collect();
         let pairs = readers.into_iter().zip(self.writer.for_each_table(&tables, job)?);
         let pipelines = pairs.map(|((table, reader), writer)| Self {
@@ -88,6 +95,12 @@ impl Pipeline {
             place: self.place.clone(),
         });
         Ok(pipelines.collect())
+    }
+
+    /// What a journal knows it by.
+    pub fn full_name(&self) -> String {
+        let of_table = |table| format!("{}{FOR_TABLE}{table}", self.name);
+        self.table.as_ref().map_or_else(|| self.name.clone(), of_table)
     }
 
     /// The same for two pipelines that write to one place.

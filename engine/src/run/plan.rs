@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{HashMap, VecDeque};
 
 use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
 
 use crate::Split;
 
@@ -11,7 +12,7 @@ use crate::Split;
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Plan {
-    /// The tasks. A task's number is its index here.
+    /// The tasks, or those of one group in a process that runs only that.
     pub tasks: Vec<PlannedTask>,
     /// The groups, from 0.
     pub groups: Vec<TaskGroup>,
@@ -25,6 +26,8 @@ pub struct Plan {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct PlannedTask {
+    /// Its number in the job, from 0.
+    pub id: usize,
     /// The entry of `job.content` that it belongs to, where each of many tables counts as one.
     pub content: usize,
     /// Its table, if the job has many.
@@ -47,12 +50,12 @@ impl PlannedTask {
 }
 
 /// Tasks that share a few channels. A group that runs out of tasks helps the others.
-#[derive(Clone, Debug, Eq, PartialEq)]
+#[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct TaskGroup {
     /// How many of its tasks run at once.
     pub channels: usize,
-    /// The numbers of its tasks, in the order in which they start.
+    /// The indexes of its tasks in the plan, in the order in which they start.
     pub tasks: Vec<usize>,
 }
 
@@ -73,6 +76,18 @@ impl Plan {
             groups[turn % count].tasks.push(task);
         }
         Self { tasks, groups, statements: Vec::new(), removals: Vec::new() }
+    }
+
+    /// The plan of a process that runs only `group`, on at most so many `channels`.
+    pub(super) fn only(&self, group: &TaskGroup, channels: usize) -> Self {
+        let mut ids = group.tasks.clone();
+        ids.sort_unstable();
+        let order = group.tasks.iter().map(|id| ids.partition_point(|other| other < id)).collect();
+        Self {
+            tasks: ids.iter().map(|id| self.tasks[*id].clone()).collect(),
+            groups: vec![TaskGroup { channels: channels.min(ids.len()), tasks: order }],
+            ..Self::default()
+        }
     }
 
     /// The most tasks that run at once.
@@ -139,6 +154,7 @@ mod tests {
 
     fn plan(servers: &[&str], channels: usize) -> Plan {
         let task = |server: &&str| PlannedTask {
+            id: 0,
             content: 0,
             table: None,
             slice: 0,

@@ -4,17 +4,19 @@ use std::collections::BTreeSet;
 use std::sync::atomic::Ordering;
 
 use super::Run;
-use super::pipeline::{Flow, Pipeline};
+use super::pipeline::{FOR_TABLE, Flow, Pipeline};
 use crate::journal::{EntryHistory, History, Record};
-use crate::{Error, Guarantee, JobContext, Result};
+use crate::{Error, Guarantee, JobContext, Journaling, Placement, Result};
 
 const AFRESH: &str = "take the earlier run's rows out of the target, and run without `--resume`";
-const FOR_TABLE: &str = " for the table ";
 
 impl Run {
     /// Locks the job's journal, and goes on from an earlier run or clears up after it.
     pub(super) fn open_journal(&self) -> Result<()> {
-        let Some(options) = &self.options.journal else { return Ok(()) };
+        self.options.journal.as_ref().map_or(Ok(()), |options| self.open_journal_as(options))
+    }
+
+    pub(super) fn open_journal_as(&self, options: &Journaling) -> Result<()> {
         let (text, job, plugins) = (self.identity(), &self.context, self.plugin_names());
         // A run that is killed after its commit leaves its watermark to the next, on whatever day.
         let (mut options, keys) = (options.clone(), self.watermark_keys());
@@ -66,14 +68,11 @@ impl Run {
     /// Whether the user has asked to be able to resume.
     pub(super) fn is_resumable(&self) -> bool {
         self.options.journal.as_ref().is_some_and(|journal| journal.is_asked_for)
+            || self.context.placement != Placement::Here
     }
 
     pub(super) fn plugin_names(&self) -> Vec<String> {
-        let name = |Pipeline { name, table, .. }: &Pipeline| match table {
-            Some(table) => format!("{name}{FOR_TABLE}{table}"),
-            None => name.clone(),
-        };
-        self.pipelines.iter().map(name).collect()
+        self.pipelines.iter().map(Pipeline::full_name).collect()
     }
 
     /// Whether all that the entry's writer stages is in its receipts. A database's is not: it stages
@@ -153,7 +152,7 @@ impl Run {
         let Some(tasks) = &entry.tasks else { return Ok(false) };
         let (pipeline, job) = (&self.pipelines[index], &self.context);
         let guarantee = pipeline.writer.guarantee();
-        let may_repeat = matches!(guarantee, Guarantee::Staged | Guarantee::Idempotent);
+        let may_repeat = guarantee.allows_repeats();
         if let Some((slice, _)) =
             entry.in_doubt.iter().find(|(_, is_marked)| !may_repeat && !**is_marked)
         {
@@ -216,19 +215,21 @@ impl Run {
 
 /// Why a run with the plugins and tables of `now` cannot take up one with those of `then`.
 fn another_job(then: &[String], now: &[String]) -> Error {
+    match changed_table(then, now) {
+        Some(change) => Error::new(format!("cannot resume: {change} since the earlier run")).help(
+            "choose the same tables, and give both runs one `--job-key`; or run without `--resume`",
+        ),
+        None => Error::new(format!("the earlier run with this key was {}", then.join(", ")))
+            .help("give this job a `--job-key` of its own"),
+    }
+}
+
+/// Such as `the table orders is new`.
+pub(super) fn changed_table(then: &[String], now: &[String]) -> Option<String> {
     let lacks = |all: &[String], others: &[String]| {
         let name = others.iter().find(|name| !all.contains(name))?;
         Some(name.split_once(FOR_TABLE)?.1.to_owned())
     };
-    let change = match (lacks(then, now), lacks(now, then)) {
-        (Some(table), _) => format!("{table} is new"),
-        (_, Some(table)) => format!("{table} is gone"),
-        _ => {
-            return Error::new(format!("the earlier run with this key was {}", then.join(", ")))
-                .help("give this job a `--job-key` of its own");
-        }
-    };
-    Error::new(format!("cannot resume: the table {change} since the earlier run")).help(
-        "choose the same tables, and give both runs one `--job-key`; or run without `--resume`",
-    )
+    let new = lacks(then, now).map(|table| format!("the table {table} is new"));
+    new.or_else(|| lacks(now, then).map(|table| format!("the table {table} is gone")))
 }

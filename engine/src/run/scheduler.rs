@@ -18,7 +18,7 @@ pub(super) fn run_tasks<T: Send>(
     plan: &Plan,
     job: &JobContext,
     run_task: impl Fn(usize) -> Result<T> + Sync,
-    (interval, mut show_progress): (Duration, impl FnMut(bool)),
+    (interval, mut show_progress): (Duration, impl FnMut()),
 ) -> (Vec<Option<T>>, Result<()>) {
     let queues: Vec<Queue<'_>> = plan.groups.iter().map(Queue::new).collect();
     let next_task = |group: usize| {
@@ -59,11 +59,11 @@ pub(super) fn run_tasks<T: Send>(
                 Ok((task, Ok(receipt))) => receipts[task] = Some(receipt),
                 Ok((_, Err(error))) => {
                     fail(error);
-                    show_progress(false);
+                    show_progress();
                 }
                 Err(RecvTimeoutError::Disconnected) => break,
                 Err(RecvTimeoutError::Timeout) => {
-                    show_progress(true);
+                    show_progress();
                     due = Instant::now() + interval;
                 }
             }

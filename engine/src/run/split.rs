@@ -75,7 +75,9 @@ impl Run {
         for (content, entry) in self.journal.history().entries.iter().enumerate() {
             let slices = entry.tasks.iter().flat_map(|tasks| tasks.splits.clone()).enumerate();
             let table = &self.pipelines[content].table;
+            let first = tasks.len();
             tasks.extend(slices.map(|(slice, splits)| PlannedTask {
+                id: first + slice,
                 content,
                 table: table.clone(),
                 slice,

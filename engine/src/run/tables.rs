@@ -8,8 +8,13 @@ use crate::{Error, ErrorKind, Result};
 impl Run {
     /// Asks the readers for their tables. It comes before all else that touches the source.
     pub(super) fn find_tables(&mut self) -> Result<()> {
+        self.find_tables_among(&|_| true)
+    }
+
+    /// The same, for only the tables that are wanted by their [`super::Pipeline::full_name`].
+    pub(super) fn find_tables_among(&mut self, is_wanted: &dyn Fn(&str) -> bool) -> Result<()> {
         for pipeline in std::mem::take(&mut self.pipelines) {
-            self.pipelines.extend(pipeline.for_each_table(&self.context)?);
+            self.pipelines.extend(pipeline.for_each_table(is_wanted, &self.context)?);
         }
         self.journal = Journal::in_memory(self.plugin_names());
         Ok(())

@@ -1,6 +1,7 @@
 //! The part of a run that moves rows: its tasks, with their attempts and their counters.
 
 use std::sync::RwLock;
+use std::time::Instant;
 
 use serde_json::Value as Json;
 
@@ -54,11 +55,11 @@ impl<'a> Transfer<'a> {
     ) -> Result<Self> {
         let ledgers: Vec<Ledger> = plan.tasks.iter().map(|_| Ledger::default()).collect();
         let mut reused = Vec::new();
-        for (id, (task, ledger)) in plan.tasks.iter().zip(&ledgers).enumerate() {
+        for (task, ledger) in plan.tasks.iter().zip(&ledgers) {
             if let Some(done) = run.journal.history().entries[task.content].done.get(&task.slice) {
                 *ledger.tally() = Tally { reused: 1, ..done.counts.tally };
                 ledger.messages().clone_from(&done.messages);
-                reused.push((id, done.counts.tally.records().dirty));
+                reused.push((task.id, done.counts.tally.records().dirty));
             }
         }
         dirty.take_up(&reused, &run.context)?;
@@ -69,27 +70,42 @@ impl<'a> Transfer<'a> {
 
     /// Runs the tasks that are left. Fills in `report`.
     pub fn execute(&self, report: &mut Report, observer: &dyn Observer) -> Result<()> {
-        (report.task_groups, report.channels) = (self.plan.groups.len(), self.plan.channels());
-        let interval = observer.interval().unwrap_or(self.run.settings.report_interval);
-        let show = |is_due: bool| {
+        let every = self.run.settings.report_interval;
+        let interval = observer.interval().map_or(every, |interval| interval.min(every));
+        let mut last_shown = Instant::now();
+        let show = || {
             self.measure(report);
-            if is_due { observer.progress(report) } else { observer.counted(report) }
+            observer.counted(report);
+            if last_shown.elapsed() >= every {
+                last_shown = Instant::now();
+                observer.progress(report);
+            }
         };
         let (_, outcome) =
-            run_tasks(self.plan, &self.run.context, |id| self.run_task(id), (interval, show));
+            run_tasks(self.plan, &self.run.context, |index| self.run_task(index), (interval, show));
         self.run.pipelines.iter().for_each(|pipeline| pipeline.reader.close());
-        self.measure(report);
-        for (key, message) in self.ledgers.iter().flat_map(|ledger| ledger.messages().clone()) {
-            report.messages.entry(key).or_default().push(message);
-        }
+        self.sum_up(report);
         observer.counted(report);
         outcome
     }
 
+    /// Fills in `report` for tasks that are all done, by processes of this same run.
+    pub fn collect(&self, report: &mut Report) {
+        self.ledgers.iter().for_each(|ledger| ledger.tally().reused = 0);
+        self.sum_up(report);
+    }
+
+    fn sum_up(&self, report: &mut Report) {
+        self.measure(report);
+        for (key, message) in self.ledgers.iter().flat_map(|ledger| ledger.messages().clone()) {
+            report.messages.entry(key).or_default().push(message);
+        }
+    }
+
     /// Runs a task, again if it meets a passing fault and the writer makes that safe.
-    fn run_task(&self, id: usize) -> Result<()> {
-        let (PlannedTask { content: entry, slice, .. }, ledger) =
-            (self.plan.tasks[id].clone(), &self.ledgers[id]);
+    fn run_task(&self, index: usize) -> Result<()> {
+        let (planned, ledger) = (&self.plan.tasks[index], &self.ledgers[index]);
+        let PlannedTask { id, content: entry, slice, .. } = *planned;
         if ledger.tally().finished == 1 {
             return Ok(());
         }
@@ -104,8 +120,8 @@ impl<'a> Transfer<'a> {
             let channel = Channel::new(self.run.budget.channel_capacity);
             let task =
                 Task { id, slice, job, ledger, dirty: self.dirty.attempt(), channel, attempt };
-            let error = match retry.in_turn(&self.turns, || self.attempt(&task)) {
-                Ok(receipt) => return self.finish(task, receipt),
+            let error = match retry.in_turn(&self.turns, || self.attempt(planned, &task)) {
+                Ok(receipt) => return self.finish(entry, task, receipt),
                 Err(error) => error,
             };
             let tally = *ledger.tally();
@@ -127,9 +143,8 @@ impl<'a> Transfer<'a> {
         }
     }
 
-    fn attempt(&self, task: &Task<'_>) -> Result<Json> {
+    fn attempt(&self, planned: &PlannedTask, task: &Task<'_>) -> Result<Json> {
         task.job.check_cancelled()?;
-        let planned = &self.plan.tasks[task.id];
         let Pipeline { reader, writer, .. } = &self.run.pipelines[planned.content];
         let throttle =
             Throttle { job: &self.limiter, channel: Limiter::new(self.run.settings.channel_rate) };
@@ -146,7 +161,7 @@ impl<'a> Transfer<'a> {
     }
 
     /// The receipt reaches the history whatever fails here, so that it is committed or aborted.
-    fn finish(&self, task: Task<'_>, receipt: Json) -> Result<()> {
+    fn finish(&self, entry: usize, task: Task<'_>, receipt: Json) -> Result<()> {
         let own = *task.ledger.tally();
         let adopted = task.attempt.take_adopted();
         let mut counts = adopted.clone().unwrap_or_else(|| task.counts());
@@ -167,8 +182,7 @@ impl<'a> Transfer<'a> {
             }
             None => task.dirty.keep(),
         };
-        let record =
-            Record::Done { entry: self.plan.tasks[task.id].content, slice: task.slice, task: done };
+        let record = Record::Done { entry, slice: task.slice, task: done };
         self.run.journal.record(record).and(kept)
     }
 
@@ -217,6 +231,7 @@ impl<'a> Transfer<'a> {
         let tallies: Vec<Tally> = self.ledgers.iter().map(|ledger| *ledger.tally()).collect();
         let total: Tally = tallies.iter().copied().sum();
         let elapsed = self.run.started.elapsed();
+        (report.task_groups, report.channels) = (self.plan.groups.len(), self.plan.channels());
         report.records = total.records();
         report.bytes = total.received_bytes;
         report.tasks = task_counts(&total, tallies.len());

@@ -92,6 +92,7 @@ impl Run {
         let splits =
             reader.split(SplitAdvice::new(job.channels(), true), job)?.into_iter().enumerate();
         let tasks = splits.map(|(slice, split)| PlannedTask {
+            id: slice,
             content: entry,
             table: None,
             slice,
@@ -122,7 +123,7 @@ impl Run {
             let part = &plan.tasks[id].splits[0].part;
             task.run(&flow, Throttle::none(), |output| reader.read(part, output), add_up)
         };
-        let (sums, outcome) = run_tasks(&plan, job, read, (Duration::from_secs(3600), |_| {}));
+        let (sums, outcome) = run_tasks(&plan, job, read, (Duration::from_secs(3600), || {}));
         reader.close();
         outcome.map_err(|error| error.before("cannot read the target back"))?;
         let mut found = Checksum::default();

@@ -4,7 +4,6 @@
 //! [`VERSION`] for anything that an earlier release would misread.
 
 pub(crate) mod key;
-mod store;
 
 use std::collections::BTreeMap;
 
@@ -12,9 +11,8 @@ use chrono::{SecondsFormat, Utc};
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
-use self::store::LocalWatermarks;
-pub use self::store::{OpenWatermarks, WatermarkStore};
-use crate::{Error, JobContext, Registry, Result};
+use crate::state::{self, OpenState, StateStore};
+use crate::{Error, JobContext, Registry, Result, mask_secrets};
 
 const VERSION: u64 = 1;
 const ENDING: &str = ".json";
@@ -61,34 +59,27 @@ pub struct WatermarkFile {
 /// The watermarks in a state folder, by the keys of their jobs.
 pub struct Watermarks {
     folder: String,
-    store: Box<dyn WatermarkStore>,
+    store: Box<dyn StateStore>,
 }
 
 impl Watermarks {
     /// Those under `state_folder`, which is a local path or a URL, and need not exist.
     pub fn open(state_folder: &str, registry: &Registry) -> Result<Self> {
-        Self::open_with(state_folder, registry.open_watermarks, &JobContext::default())
+        Self::open_with(state_folder, registry.open_state, &JobContext::default())
     }
 
     pub(crate) fn open_with(
         state_folder: &str,
-        remote: Option<OpenWatermarks>,
+        remote: Option<OpenState>,
         job: &JobContext,
     ) -> Result<Self> {
         let folder = format!("{}/watermarks", state_folder.trim_end_matches('/'));
-        let store = match (folder.strip_prefix("file://"), remote) {
-            (None, Some(open)) if folder.contains("://") => open(&folder, job)?,
-            (None, None) if folder.contains("://") => {
-                return Err(Error::new("there is no store for watermarks at a URL"));
-            }
-            (path, _) => Box::new(LocalWatermarks(path.unwrap_or(&folder).into())),
-        };
-        Ok(Self { folder, store })
+        Ok(Self { store: state::open(&folder, remote, job)?, folder })
     }
 
     /// The keys of all jobs that have some, in order.
     pub fn keys(&self) -> Result<Vec<String>> {
-        let names = self.store.names()?;
+        let names = self.store.names("")?;
         let mut keys: Vec<_> =
             names.iter().filter_map(|name| Some(name.strip_suffix(ENDING)?.to_owned())).collect();
         keys.sort();
@@ -98,16 +89,7 @@ impl Watermarks {
     /// Those of the job with this key.
     pub fn get(&self, key: &str) -> Result<Option<WatermarkFile>> {
         let name = format!("{key}{ENDING}");
-        let parse = |bytes: Vec<u8>| {
-            let json: Json = serde_json::from_slice(&bytes).map_err(unreadable)?;
-            match json["version"].as_u64() {
-                Some(version) if version > VERSION => {
-                    Err(Error::new(format!("it has version {version}, from a newer release"))
-                        .help("run the job with that release"))
-                }
-                _ => WatermarkFile::deserialize(json).map_err(unreadable),
-            }
-        };
+        let parse = |bytes: Vec<u8>| state::parse_versioned(&bytes, VERSION, unreadable);
         let file = self.store.read(&name)?.map(parse).transpose();
         file.map_err(|error| error.at(format!("the watermark {}/{name}", self.folder)))
     }
@@ -127,7 +109,7 @@ impl Watermarks {
         let mut tables = self.get(key)?.map(|file| file.tables).unwrap_or_default();
         tables.extend(moved);
         let stored_at = Utc::now().to_rfc3339_opts(SecondsFormat::Secs, true);
-        let file = WatermarkFile { version: VERSION, job: job.to_owned(), stored_at, tables };
+        let file = WatermarkFile { version: VERSION, job: mask_secrets(job), stored_at, tables };
         self.store.write(
             &format!("{key}{ENDING}"),
             &serde_json::to_vec_pretty(&file).map_err(Error::new)?,

@@ -4,7 +4,7 @@ use datax_arrow::{Error, Result};
 use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 
-use crate::cli::args::{CopyArgs, Mode};
+use super::args::{CopyArgs, Mode};
 
 struct Kind {
     schemes: &'static [&'static str],

@@ -5,7 +5,7 @@ use std::path::Path;
 use datax_arrow::{Error, Result, Table};
 use serde_json::{Value, json};
 
-use crate::cli::args::Mode;
+use super::args::Mode;
 
 enum Format {
     Parquet,

@@ -1,13 +1,14 @@
 //! `copy`: builds an ordinary job from two ends.
 
+mod args;
 mod database;
 mod files;
 
+pub use args::CopyArgs;
+use args::Mode;
 use database::Database;
 use datax_arrow::{Error, Job, Result, Table};
 use serde_json::{Value, json};
-
-use super::args::{CopyArgs, Mode};
 
 pub fn print_job(args: &CopyArgs) -> Result<String> {
     let masked = Job::from_json(&job(args)?)?.to_masked_json();

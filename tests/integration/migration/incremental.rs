@@ -74,7 +74,7 @@ fn files_get_each_row_once_from_day_to_day_and_across_a_kill() {
     assert_eq!(sandbox.files("out").len(), 1);
     for (n, point) in [(3, "after-committed"), (4, "published"), (5, "after-done")] {
         source.sql(&format!("INSERT INTO t VALUES ({n})"));
-        on(n).env("DATAX_ARROW_FAIL_AT", point).run().exits(137);
+        on(n).env("DATAX_ARROW_FAIL_AT", point).run().exits(crate::support::Run::AT_FAIL_POINT);
         on(n + 10).run().success();
     }
     assert_eq!(sandbox.lines("out"), ["1", "2", "3", "4", "5", "null"]);

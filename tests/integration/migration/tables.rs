@@ -81,7 +81,7 @@ fn a_killed_migration_ends_with_every_row_once(target: &Db) {
         target.sql("UPDATE dept SET boss = NULL; DELETE FROM staff; DELETE FROM dept; DELETE FROM plain; DROP TABLE IF EXISTS new");
         let (sandbox, flags) = (Sandbox::new(), format!("--mode {mode} {again} --verify"));
         let command = || copy_command(&sandbox, &source.url(), &target.url(), &flags);
-        command().env("DATAX_ARROW_FAIL_AT", point).run().exits(137);
+        command().env("DATAX_ARROW_FAIL_AT", point).run().exits(crate::support::Run::AT_FAIL_POINT);
         command().run().success();
         let counts =
             "SELECT (SELECT COUNT(*) FROM new), (SELECT COUNT(*) FROM plain), id, boss FROM dept";
@@ -96,7 +96,10 @@ fn a_resumed_run_needs_the_same_tables_and_its_stages() {
     let (sandbox, source, target) = (Sandbox::new(), Db::sqlite(), Db::sqlite());
     source.sql("CREATE TABLE a AS SELECT 1 AS n; CREATE TABLE b AS SELECT 2 AS n");
     let command = || copy_command(&sandbox, &source.url(), &target.url(), "--resume --channels 1");
-    command().env("DATAX_ARROW_FAIL_AT", "after-done").run().exits(137);
+    command()
+        .env("DATAX_ARROW_FAIL_AT", "after-done")
+        .run()
+        .exits(crate::support::Run::AT_FAIL_POINT);
     source.sql("CREATE TABLE c (n int)");
     command().run().failure().says("the table c is new");
     source.sql("DROP TABLE c");

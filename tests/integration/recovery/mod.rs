@@ -3,6 +3,7 @@
 mod crashes;
 mod journal;
 mod network;
+mod plans;
 
 use rusqlite::Connection;
 use serde_json::{Value, json};

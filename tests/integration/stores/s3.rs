@@ -100,7 +100,10 @@ mod needs_minio {
         let resume = |store: &Store| {
             sandbox.job_command(&load(store, "in.csv")).args(["--resume", "--job-key", "k"])
         };
-        resume(&store).env("DATAX_ARROW_FAIL_AT", "published").run().exits(137);
+        resume(&store)
+            .env("DATAX_ARROW_FAIL_AT", "published")
+            .run()
+            .exits(crate::support::Run::AT_FAIL_POINT);
         let gateway = Gateway::start(&store, |request, earlier| match &*request.method {
             "POST" => Some((400, "InvalidPart")),
             "HEAD" if earlier.len() < 3 => Some((404, "NoSuchKey")),

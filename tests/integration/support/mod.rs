@@ -13,6 +13,7 @@
 //! ```
 
 mod faulty_link;
+mod http;
 mod job;
 mod mysql;
 mod postgres;
@@ -22,11 +23,12 @@ mod sandbox;
 mod store;
 
 pub use faulty_link::{Fault, faulty_link};
+pub use http::{HttpServer, Response};
 pub use job::{Job, merged, plugin};
 pub use mysql::MySql;
 pub(crate) use mysql::on_both_servers;
 pub use postgres::Postgres;
-pub use process::{Program, Run, STATE};
+pub use process::{Program, Run, Running, STATE, free_port};
 pub use python::provided;
 pub use sandbox::{BINARY, REPOSITORY, Sandbox};
 pub use store::Store;

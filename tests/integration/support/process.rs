@@ -28,6 +28,11 @@ fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
     }
 }
 
+/// A loopback port that nothing listens on.
+pub fn free_port() -> u16 {
+    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
 /// These could send a test to a server that is not its own.
 fn is_cloud_setting(name: &str) -> bool {
     ["AWS_", "OSS_", "AZURE_", "GOOGLE_", "HADOOP_"].iter().any(|start| name.starts_with(start))
@@ -63,9 +68,24 @@ impl Program {
         self
     }
 
+    pub fn stdin(mut self, file: impl AsRef<Path>) -> Self {
+        self.0.stdin(fs::File::open(file).unwrap());
+        self
+    }
+
     #[track_caller]
     pub fn run(self) -> Run {
         self.spawn().wait()
+    }
+
+    /// Starts a worker that stops just before its first task, since its reject file is a pipe.
+    /// Opening `pipe` wakes it.
+    #[track_caller]
+    pub fn spawn_asleep(self, pipe: &Path) -> Running {
+        assert!(Command::new("mkfifo").arg(pipe).status().unwrap().success());
+        let mut worker = self.args(["--rejects".as_ref(), pipe.as_os_str()]).spawn();
+        worker.wait_until("it has its tasks", |worker| worker.stderr().contains("in 1 group"));
+        worker
     }
 
     #[track_caller]
@@ -114,6 +134,10 @@ impl Running {
         text(&self.stderr)
     }
 
+    pub fn stdout(&self) -> String {
+        text(&self.stdout)
+    }
+
     /// Sends a signal by its name: `INT`, `TERM` or `KILL`.
     #[track_caller]
     pub fn signal(&self, name: &str) {
@@ -155,6 +179,9 @@ pub struct Run {
 impl Run {
     /// The `code` of a program that a signal killed.
     pub const KILLED: i32 = -1;
+
+    /// The `code` of one that has ended at a fail point.
+    pub const AT_FAIL_POINT: i32 = 137;
 
     #[track_caller]
     pub fn success(self) -> Self {

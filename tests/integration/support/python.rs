@@ -55,6 +55,13 @@ impl Sandbox {
         printed(program.env("SPARK_LOCAL_IP", "127.0.0.1").env("SPARK_LOCAL_HOSTNAME", "localhost"))
     }
 
+    /// As [`Self::python`], where jsonschema, prometheus_client, kubernetes_validate and
+    /// dockerfile_parse can be imported.
+    #[track_caller]
+    pub fn validate(&self, script: &str) -> String {
+        printed(self.script("TEST_VALIDATORS_PYTHON", "import glob, json\n", script))
+    }
+
     #[track_caller]
     fn script(&self, interpreter: &str, prelude: &str, script: &str) -> Program {
         let start = format!("{prelude}{RUN_ARGUMENT}");

@@ -14,5 +14,5 @@ pub fn register(registry: &mut Registry) {
     hdfs::register(registry);
     buckets::register(registry);
     ftp::register(registry);
-    registry.remote_state(crate::journal::open, crate::watermarks::open);
+    registry.remote_state(crate::journal::open, crate::state::open);
 }

@@ -24,7 +24,7 @@ use datax_arrow_engine::Registry;
 use crate::dialect::Dialect;
 use crate::products::Product;
 
-static DIALECT: Dialect = Dialect {
+pub(crate) static DIALECT: Dialect = Dialect {
     schemes: &["mysql", "mariadb", "oceanbase"],
     password_variable: Some("MYSQL_PWD"),
     exports_snapshots: false,

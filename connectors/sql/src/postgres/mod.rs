@@ -31,7 +31,7 @@ const EPOCH_MICROS: i64 = EPOCH_DAYS as i64 * DAY_MICROS;
 const COPY_HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
 const COPY_TRAILER: &[u8] = b"\xff\xff";
 
-static DIALECT: Dialect = Dialect {
+pub(crate) static DIALECT: Dialect = Dialect {
     schemes: &["postgresql", "postgres", "greenplum", "kingbase8"],
     password_variable: Some("PGPASSWORD"),
     exports_snapshots: true,

@@ -82,7 +82,7 @@ impl SqlReader {
         if let Some(view) = &*view {
             return Ok(view.clone());
         }
-        // From here on, every connection in the pool has joined it.
+        // The idle connections have not joined it, and would only take up room.
         self.pool.close();
         let share = || {
             let mut connection = self.databases[0].database().connect(job)?;

@@ -140,15 +140,17 @@ impl SqlReader {
         work: impl FnOnce(&mut dyn Connection) -> Result<T>,
     ) -> Result<T> {
         let source = &self.databases[number];
+        // A connection that has not joined the snapshot must not serve a task that reads it.
+        let kind = if matches!(view, View::Own) { number } else { number + self.databases.len() };
         let mut connection = match view {
             View::Frozen => source.take_frozen()?,
-            _ => self.pool.take(number, || source.connect(view, job))?,
+            _ => self.pool.take(kind, || source.connect(view, job))?,
         };
         let outcome =
             work(connection.as_mut()).inspect_err(|error| self.pool.close_after(error))?;
         match view {
             View::Frozen => source.held().push(connection),
-            _ => self.pool.give_back(number, connection),
+            _ => self.pool.give_back(kind, connection),
         }
         Ok(outcome)
     }

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard};
 
-use datax_arrow_engine::{Error, JobContext, Result};
+use datax_arrow_engine::{Error, JobContext, Placement, Result};
 use serde::{Deserialize, Serialize};
 
 use super::params::Params;
@@ -65,6 +65,19 @@ impl SourceDatabase {
         tasks: usize,
         job: &JobContext,
     ) -> Result<View> {
+        match (job.placement(), self.has_exported_snapshots) {
+            (Placement::Here, _) | (Placement::Held, true) => {}
+            (_, true) => {
+                return Err(Error::new(
+                    "workers share a snapshot only while `plan --hold` keeps it open",
+                )
+                .help("add `--hold`, or set this to false"));
+            }
+            (_, false) => {
+                return Err(Error::new("this database cannot share a snapshot between processes")
+                    .help("set this to false, or use `run`"));
+            }
+        }
         if self.has_exported_snapshots {
             let token = first.share_snapshot(tables)?;
             self.held().push(first);

@@ -23,7 +23,7 @@ use crate::url::Url;
 /// How long to wait for another program's lock.
 const PATIENCE: Duration = Duration::from_secs(5);
 
-static DIALECT: Dialect = Dialect {
+pub(crate) static DIALECT: Dialect = Dialect {
     schemes: &["sqlite"],
     password_variable: None,
     exports_snapshots: false,

@@ -9,6 +9,7 @@ mod kept;
 mod landing;
 mod load;
 mod marks;
+mod outcome;
 mod pairing;
 mod params;
 mod route;
@@ -28,6 +29,7 @@ use datax_arrow_engine::{
 use landing::{Lander, Landing};
 use load::Load;
 use marks::Marks;
+pub(crate) use outcome::OutcomeTable;
 pub(crate) use params::{ConnectionParams, Destination, Params};
 use params::{MatchColumns, OnNewColumn};
 use route::{AskSource, Route};

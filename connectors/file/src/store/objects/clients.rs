@@ -29,9 +29,7 @@ pub(in crate::store) enum Cloud {
 type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 pub(super) fn build(cloud: Cloud, name: &str, storage: &Storage) -> Result<Box<dyn Bucket>> {
-    // It fails only if the program has chosen a provider already.
-    #[expect(deprecated, reason = "the other provider takes minutes to compile")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    datax_arrow_http::choose_cryptography();
     let environment = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
     let invalid = |error| Error::new(error).help("check `storage`");
     Ok(match cloud {

@@ -1,16 +1,19 @@
 //! `exec`: hands the report to a program. There is no shell, so arguments stay data.
 
 use std::io;
-use std::process::Stdio;
+use std::process::{ExitStatus, Stdio};
 
 use datax_arrow_engine::{Error, Handler, JobContext, Report, Result, Stage};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::io::AsyncWriteExt;
+use tokio::net::unix::pipe;
 use tokio::process::Command;
 
+use crate::transcript::Transcript;
+
 #[derive(Deserialize, JsonSchema)]
-pub(super) struct Params {
+pub(crate) struct Params {
     /// The program, then its arguments.
     #[serde(alias = "program")]
     command: Vec<String>,
@@ -19,7 +22,7 @@ pub(super) struct Params {
     args: Vec<String>,
 }
 
-pub(super) struct Exec {
+pub(crate) struct Exec {
     program: String,
     arguments: Vec<String>,
 }
@@ -42,28 +45,30 @@ impl Handler for Exec {
         report: &Report,
         context: &JobContext,
     ) -> Result<()> {
-        let mut document = serde_json::to_value(report).map_err(Error::new)?;
-        document["stage"] = if stage == Stage::Before { "before" } else { "after" }.into();
-        document["job"] = job.clone();
-
-        let status = context.block_on(self.run(format!("{document}\n")))?.map_err(|error| {
+        let document = stage.document(job, report);
+        let (status, said) = context.block_on(self.run(format!("{document}\n")))?.map_err(|error| {
             Error::new(format!("cannot run `{}`: {error}", self.program))
                 .key("command")
                 .help(r#"there is no shell: list the program and each argument, as in ["sh", "-c", "..."]"#)
         })?;
         match status.success() {
             true => Ok(()),
-            false => Err(Error::new(format!("`{}` failed with {status}", self.program))),
+            false => Err(Error::new(format!("`{}` failed with {status}{said}", self.program))),
         }
     }
 }
 
 impl Exec {
-    async fn run(&self, input: String) -> io::Result<std::process::ExitStatus> {
-        // Standard output is for the job's data.
-        let mut command = Command::new(&self.program);
-        command.args(&self.arguments).stdin(Stdio::piped()).stdout(io::stderr()).kill_on_drop(true);
-        let mut child = command.spawn()?;
+    async fn run(&self, input: String) -> io::Result<(ExitStatus, String)> {
+        let (output, its_end) = io::pipe()?;
+        let mut child = Command::new(&self.program)
+            .args(&self.arguments)
+            .stdin(Stdio::piped())
+            .stdout(its_end.try_clone()?)
+            .stderr(its_end)
+            .kill_on_drop(true)
+            .spawn()?;
+        let mut transcript = Transcript::of("exec", pipe::Receiver::from_owned_fd(output.into())?);
         if let Some(mut stdin) = child.stdin.take() {
             match stdin.write_all(input.as_bytes()).await {
                 // The program is free not to read it.
@@ -71,6 +76,6 @@ impl Exec {
                 written => written?,
             }
         }
-        child.wait().await
+        Ok((child.wait().await?, transcript.last_words().await))
     }
 }

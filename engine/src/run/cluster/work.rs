@@ -1,0 +1,153 @@
+//! `work`: the tasks of one group that no worker has finished yet.
+
+use std::num::NonZeroUsize;
+use std::sync::{Arc, OnceLock};
+
+use super::StoredPlan;
+use super::folder::Phase;
+use super::records::{Recorder, Work};
+use crate::journal::{Record, Relay};
+use crate::run::pipeline::Flow;
+use crate::run::transfer::Transfer;
+use crate::run::{Observer, Options, Plan, Run};
+use crate::{Error, Job, Registry, Report, Result, TaskGroup};
+
+impl StoredPlan {
+    /// Runs one group of the plan's `job`. It is safe to repeat, also while an earlier call still
+    /// runs. The report counts only that group.
+    pub fn work(
+        &self,
+        group: usize,
+        job: Job,
+        registry: &Registry,
+        mut options: Options,
+        observer: &dyn Observer,
+    ) -> Report {
+        let started = self.group(group).and_then(|own| {
+            options.channels = options.channels.or(NonZeroUsize::new(own.channels));
+            self.start(job, registry, options)
+        });
+        let mut run = match started {
+            Ok(run) => run,
+            Err(error) => return Report::invalid(error),
+        };
+        let mut report = run.new_report();
+        let outcome = match self.folder.is_open() {
+            Ok(true) => self
+                .run_group(group, &mut run, &mut report, observer)
+                .or_else(|error| self.after_failure(&run, error)),
+            Ok(false) => self.too_late(),
+            Err(error) => Err(error),
+        };
+        run.end(report.ended(outcome), observer)
+    }
+
+    fn group(&self, number: usize) -> Result<&TaskGroup> {
+        let groups = &self.manifest.groups;
+        groups.get(number).ok_or_else(|| {
+            Error::new(format!("the plan has no group {number}")).help(match groups.len() {
+                0 => "it has no tasks, so `commit` it".to_owned(),
+                count => format!("its groups are 0 to {}", count - 1),
+            })
+        })
+    }
+
+    fn run_group(
+        &self,
+        number: usize,
+        run: &mut Run,
+        report: &mut Report,
+        observer: &dyn Observer,
+    ) -> Result<()> {
+        let (group, earlier) = (self.group(number)?, Work::of(&self.folder, [number])?);
+        let recorder = Arc::new(Recorder::new(self.folder.clone(), number));
+        // A writer knows its guarantee only after `init`, which needs the journal.
+        let allows_repeats = Arc::new(OnceLock::<Vec<bool>>::new());
+        let relay: Relay = {
+            let (recorder, allows) = (recorder.clone(), allows_repeats.clone());
+            Box::new(move |step| {
+                recorder.record(step, |entry| allows.get().is_some_and(|all| all[entry]))
+            })
+        };
+        let whole = self.take_up(run, Some(relay))?;
+        run.journal.take_as_done(earlier.done_steps());
+        let plan = whole.only(group, run.budget.channels);
+        run.share = group.channels as f64 / whole.channels() as f64;
+        run.warn_of_few_channels();
+
+        let flows = run.init()?;
+        let guarantees = run.pipelines.iter().map(|pipeline| pipeline.writer.guarantee());
+        let allows_repeats =
+            allows_repeats.get_or_init(|| guarantees.map(|it| it.allows_repeats()).collect());
+        check_shapes(run, &flows)?;
+        check_none_in_doubt(&plan, &earlier, allows_repeats)?;
+
+        observer.planned(&plan);
+        let dirty = run.dirty_rows(run.settings.job.setting.error_limit)?;
+        let transfer = Transfer::new(run, &flows, &plan, &dirty, run.loading())?;
+        let known_to_all = run.context.warnings.list();
+        let moved = transfer.execute(report, observer);
+        transfer.count_committed(report);
+        moved.and(dirty.check_count())?;
+        recorder.leave_warnings(run.context.warnings.since(&known_to_all))
+    }
+
+    /// A plan that has ended meanwhile explains any failure, and nobody else will clear up.
+    fn after_failure(&self, run: &Run, error: Error) -> Result<()> {
+        if self.folder.is_open().unwrap_or(true) {
+            return Err(error);
+        }
+        let chosen = self.folder.chosen()?;
+        let is_chosen = |attempt: &str| {
+            chosen
+                .iter()
+                .any(|step| matches!(step, Record::Done { task, .. } if task.attempt == attempt))
+        };
+        let entries = run.journal.history().entries.clone();
+        for (index, (entry, pipeline)) in entries.iter().zip(&run.pipelines).enumerate() {
+            let spare = entry.done.values().filter(|task| !is_chosen(&task.attempt));
+            let receipts: Vec<_> = spare.map(|task| task.receipt.clone()).collect();
+            pipeline.writer.abort(&receipts, &run.context_of(index).uncancellable())?;
+        }
+        self.too_late()
+    }
+
+    fn too_late(&self) -> Result<()> {
+        match self.folder.phase()? {
+            Phase::Aborted => Err(Error::new("the plan was aborted").help("make another")),
+            _ => {
+                log::info!("every task is done, and the plan's commit has begun");
+                Ok(())
+            }
+        }
+    }
+}
+
+/// A table fixes its columns itself, but files would differ from worker to worker.
+fn check_shapes(run: &Run, flows: &[Flow]) -> Result<()> {
+    for (entry, flow) in flows.iter().enumerate().filter(|(entry, _)| run.stages_files(*entry)) {
+        let now = flow.shape(&run.context);
+        if let Some(tasks) = &run.journal.history().entries[entry].tasks
+            && tasks.shape != now
+        {
+            let cause = format!("the columns were {} for the plan, and are now {now}", tasks.shape);
+            return Err(Error::new(cause).help("`abort` the plan, and make another"));
+        }
+    }
+    Ok(())
+}
+
+fn check_none_in_doubt(plan: &Plan, earlier: &Work, allows_repeats: &[bool]) -> Result<()> {
+    let in_doubt = plan.tasks.iter().find(|task| {
+        let key = (task.content, task.slice);
+        !allows_repeats[task.content]
+            && earlier.announced.contains(&key)
+            && !earlier.done.contains_key(&key)
+    });
+    in_doubt.map_or(Ok(()), |task| {
+        let cause = format!("another worker has begun task {}, and a repeat would double its rows", task.id);
+        Err(Error::new(cause).help(
+            "if that worker still runs, wait for it; if not, `abort` the plan and take its rows out of the target",
+        ))
+    })
+}

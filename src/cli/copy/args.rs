@@ -1,0 +1,84 @@
+//! The grammar of `copy`.
+
+use clap::{Args, ValueEnum};
+
+#[derive(Args)]
+pub struct CopyArgs {
+    /// A file, folder or pattern, on disk or as s3://BUCKET/PATH, or postgres://HOST/DB[?table=NAME]
+    pub source: String,
+
+    /// A file, with a closing / a folder of Parquet files, or a postgres://, mysql:// or sqlite:// URL
+    pub target: String,
+
+    /// Of a whole database, copy only the tables that match one of these
+    #[arg(long, value_name = "GLOB,...", value_delimiter = ',')]
+    pub tables: Vec<String>,
+
+    /// Leave out the tables that match one of these
+    #[arg(long, value_name = "GLOB,...", value_delimiter = ',')]
+    pub exclude: Vec<String>,
+
+    /// Copy only what is new since the last run: rows by this column, or else files
+    #[arg(long, value_name = "COLUMN", num_args = 0..=1, default_missing_value = "")]
+    pub incremental: Option<String>,
+
+    /// Also copy this much before the watermark again, such as 5m, for rows that commit late
+    #[arg(long, value_name = "TIME", requires = "incremental")]
+    pub lookback: Option<String>,
+
+    /// The columns to copy, as SQL: "id, upper(city) AS city"
+    #[arg(long, value_name = "SQL")]
+    pub select: Option<String>,
+
+    /// The rows to copy, as an SQL condition. A database source applies it itself
+    #[arg(long = "where", value_name = "SQL")]
+    pub filter: Option<String>,
+
+    /// What to do if the target has data [default: refuse; with --incremental, upsert or append]
+    #[arg(long)]
+    pub mode: Option<Mode>,
+
+    /// Let this many rows be dirty
+    #[arg(long, default_value_t = 0, value_name = "N")]
+    pub max_errors: u64,
+
+    /// Let an empty source overwrite the target
+    #[arg(long)]
+    pub allow_empty: bool,
+
+    /// Set a parameter of the reader, such as 'fieldDelimiter=;'
+    #[arg(long, value_name = "KEY=VALUE", value_parser = parameter)]
+    pub read: Vec<(String, serde_json::Value)>,
+
+    /// Set a parameter of the writer, such as compress=zstd
+    #[arg(long, value_name = "KEY=VALUE", value_parser = parameter)]
+    pub write: Vec<(String, serde_json::Value)>,
+
+    /// Print the job instead of running it
+    #[arg(long)]
+    pub print_job: bool,
+
+    /// Show the job's tasks and what it would create or delete, instead of running it
+    #[arg(long, conflicts_with = "print_job")]
+    pub plan: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Mode {
+    /// Add to it
+    Append,
+    /// Replace it
+    Overwrite,
+    /// Replace the rows that have the same key
+    Upsert,
+}
+
+/// A list or an object is JSON. Anything else is text, which a job may give for any value.
+fn parameter(text: &str) -> Result<(String, serde_json::Value), String> {
+    let (key, value) = text.split_once('=').ok_or("there is no `=`")?;
+    let value = match value.starts_with(['[', '{']) {
+        true => serde_json::from_str(value).map_err(|error| error.to_string())?,
+        false => value.into(),
+    };
+    Ok((key.to_owned(), value))
+}

@@ -1,0 +1,104 @@
+//! Secrets that a job only points at, or holds encrypted.
+
+use serde_json::{Value, json};
+
+use crate::support::{Job, Postgres, Program, Sandbox, plugin};
+
+const AWKWARD: &str = "p@ss:/#%?&\"\\ ${x} '密";
+
+/// Writes `column` to `out`.
+fn writing(column: Value) -> Job {
+    let reader = plugin("streamreader", json!({"sliceRecordCount": 1, "column": [column]}));
+    Job::new(reader, plugin("txtfilewriter", json!({"path": "out", "writeMode": "truncate"})))
+        .channels(1)
+}
+
+#[test]
+fn a_reference_is_a_value_whatever_it_holds_and_is_never_shown() {
+    let sandbox = Sandbox::new();
+    sandbox.write("secret", format!("{AWKWARD}\n"));
+    let handler = json!({"pluginName": "exec", "parameter": {"command": ["tee", "handed.json"]}});
+    let job =
+        writing(json!({"value": "${env:ONE}|${file:secret}"})).set("job.postHandler", handler);
+    sandbox.job_command(&job).env("ONE", AWKWARD).run().success().never_says("p@ss");
+    assert_eq!(sandbox.lines("out"), [format!("{AWKWARD}|{AWKWARD}")]);
+    assert!(sandbox.text("handed.json").contains("${env:ONE}|${file:secret}"));
+
+    sandbox
+        .run_job(&job)
+        .failure()
+        .says("column[0].value: the environment variable `ONE` is not set");
+    sandbox
+        .run_job(&writing(json!({"value": "${file:nowhere}"})))
+        .failure()
+        .says("cannot read the secret in nowhere");
+    let misused = writing(json!({"type": "long", "value": "${file:secret}"}));
+    sandbox.run_job(&misused).failure().says("***").never_says("p@ss");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL; run tests/run"]
+fn a_password_logs_in_from_a_key_or_from_inside_a_url_needs_postgres() {
+    let (sandbox, database) = (Sandbox::new(), Postgres::new());
+    let role = database.role(AWKWARD, "SUPERUSER");
+    let place = format!("127.0.0.1:{}/{}", role.port, role.name);
+    for (url, password) in [
+        (role.url(), "${env:PW}"),
+        (format!("postgres://${{env:WHO}}:${{env:PW}}@{place}"), ""),
+        (format!("jdbc:postgresql://{place}?password=${{env:PW}}&ApplicationName=x"), ""),
+    ] {
+        let connection = json!([{"jdbcUrl": url, "querySql": "SELECT 1"}]);
+        let reader = plugin(
+            "postgresqlreader",
+            json!({"username": role.user, "password": password, "connection": connection}),
+        );
+        let program = sandbox.job_command(&Job::new(reader, plugin("streamwriter", json!({}))));
+        assert_eq!(program.env("PW", AWKWARD).env("WHO", &role.user).run().success().stdout, "1\n");
+    }
+}
+
+#[test]
+fn a_value_that_java_has_encrypted_with_triple_des_is_decrypted() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "conf/.secret.properties",
+        "#keys\nlast.service.username=v1\nlast.service.password = short key\n",
+    );
+    let job =
+        writing(json!({"*value": "ZoweTWWNvSDsBW/+ZC8pDH5qI0uC42d3"})).setting("keyVersion", "v1");
+    let run = |job: &Job| sandbox.job_command(job).env("DATAX_HOME", ".").run();
+    run(&job).success().never_says("warning");
+    assert_eq!(sandbox.lines("out"), ["密码 p@ss\"word"]);
+
+    run(&job.clone().setting("keyVersion", "v2")).failure().says("has no key of the version `v2`");
+    sandbox
+        .run_job(&job)
+        .failure()
+        .says("column[0].*value: it is encrypted, and `DATAX_HOME` is not set");
+    sandbox.write(
+        "conf/.secret.properties",
+        "current.service.username=v1\ncurrent.service.password=other",
+    );
+    run(&job).failure().says("not encrypted with the key `v1`");
+}
+
+#[test]
+#[ignore = "needs OpenSSL, as PostgreSQL's tests do; run tests/run"]
+fn a_value_that_openssl_has_encrypted_with_rsa_is_decrypted_by_each_worker_needs_postgres() {
+    let sandbox = Sandbox::new();
+    let script = "openssl genrsa -out key.pem 1024 && mkdir conf && printf hunter2 > plain &&
+        printf 'current.keyVersion=7\\ncurrent.privateKey=' > conf/.secret.properties &&
+        openssl pkcs8 -topk8 -nocrypt -in key.pem -outform DER | openssl base64 -A >> conf/.secret.properties &&
+        openssl pkeyutl -encrypt -inkey key.pem -in plain | openssl base64";
+    let encrypted = Program::new("sh", sandbox.root()).args(["-c", script]).run().success().stdout;
+    sandbox.write_job(&writing(json!({"*value": encrypted})).setting("keyVersion", 7));
+    let run = |args: &[&str]| {
+        sandbox.command(args).env("DATAX_HOME", ".").run().success().never_says("hunter2")
+    };
+    run(&["plan", "job.json", "--out", "plan"]);
+    let plan = sandbox.text("plan/plan.json");
+    assert!(!plan.contains("hunter2") && !plan.contains(&encrypted[..20]));
+    run(&["work", "plan", "--group", "0", "--job", "job.json"]);
+    run(&["commit", "plan", "--job", "job.json"]);
+    assert_eq!(sandbox.lines("out"), ["hunter2"]);
+}
