@@ -13,7 +13,7 @@ from pathlib import Path
 
 from tests.runner.install import Unavailable
 
-from . import build, growth, lineitem, migrations, report, shapes
+from . import build, growth, lineitem, migrations, plugins, report, shapes
 from .base import THREADS, WORK, Dataset, HarnessError
 from .bench import FLOOR, PEERS, PLAIN, PRODUCT, Bench
 from .measure import GNU_TIME, Result, measure
@@ -26,6 +26,7 @@ WORKLOADS = {
         *shapes.WORKLOADS,
         *growth.WORKLOADS,
         *migrations.WORKLOADS,
+        *plugins.WORKLOADS,
     )
 }
 MAIN_WORKLOAD = "csv-parquet"
