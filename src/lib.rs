@@ -15,6 +15,7 @@
 
 #![warn(missing_docs)]
 
+mod absent;
 mod http_handler;
 
 pub use arrow;
@@ -29,11 +30,13 @@ pub fn registry() -> Registry {
 /// The built-in plugins, with more `functions` for the `sql` transformer.
 pub fn registry_with_functions(functions: Vec<datafusion_expr::ScalarUDF>) -> Registry {
     let mut registry = Registry::default();
+    datax_arrow_documents::register(&mut registry);
     datax_arrow_file::register(&mut registry);
     datax_arrow_process::register(&mut registry);
     datax_arrow_sql::register(&mut registry);
     datax_arrow_stream::register(&mut registry);
     datax_arrow_transformers::register(&mut registry, functions);
     http_handler::register(&mut registry);
+    absent::register(&mut registry);
     registry
 }

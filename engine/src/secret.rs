@@ -17,10 +17,12 @@ pub(crate) const MASK: &str = "***";
 /// Longest first, so that no secret leaves the tail of a longer one behind.
 static KNOWN: RwLock<Vec<String>> = RwLock::new(Vec::new());
 
-/// `scheme://user:password@host` and `password=...` in a URL or a connection string.
+/// `scheme://user:password@host`, Oracle's `user/password@`, and `password=...` in a URL or a
+/// connection string.
 static IN_URL: LazyLock<Regex> = LazyLock::new(|| {
-    let user_info = r"://[^/:@\s]*:(\S+)@";
-    let property = r"(?i-u:[?&;][a-z_]*(?:password|pwd|secret|token))=([^&;\s]+)";
+    let user_info = r"(?:://[^/:@\s]*:|(?i-u::thin:|:oci:)[^/@\s]*/)(\S+)@";
+    let property =
+        r"(?i-u:(?:[?&;]|odbc:)[a-z_]*(?:password|pwd|secret|token))=(\{(?:[^}]|\}\})*\}|[^&;\s]+)";
     Regex::new(&format!("{user_info}|{property}")).expect("the pattern is valid")
 });
 
@@ -101,7 +103,7 @@ pub(crate) fn passwords_in_urls(text: &str) -> impl Iterator<Item = Range<usize>
 
 /// Hides the passwords that URLs in `text` carry.
 pub(crate) fn mask_urls(text: &str) -> Cow<'_, str> {
-    if !text.contains("://") && !text.contains('=') {
+    if !text.contains(['@', '=']) {
         return Cow::Borrowed(text);
     }
     IN_URL.replace_all(text, |found: &regex::Captures<'_>| {
@@ -170,6 +172,8 @@ mod tests {
                 "jdbc:mysql://db/x?user=me&Password=***&a=1",
             ),
             ("jdbc:sqlserver://db;pwd=abc;a=1", "jdbc:sqlserver://db;pwd=***;a=1"),
+            ("jdbc:odbc:PWD={a;b}}};a=1", "jdbc:odbc:PWD=***;a=1"),
+            ("jdbc:oracle:thin:me/a@b@//db:1/x", "jdbc:oracle:thin:me/***@//db:1/x"),
             ("http://db:8123/x", "http://db:8123/x"),
         ] {
             assert_eq!(mask_secrets(url), masked);

@@ -76,6 +76,15 @@ pub fn send(request: RequestBuilder, job: &JobContext) -> Result<Reply> {
     Ok(Reply { inner, chunk: Bytes::new(), job: job.clone() })
 }
 
+/// A body that waits for `pause`, in which a server can turn the request down unread. It stands in
+/// for waiting on `100 Continue`, which the client does not show.
+pub fn body_after(pause: Duration, bytes: Bytes) -> reqwest::Body {
+    reqwest::Body::wrap_stream(futures_util::stream::once(async move {
+        tokio::time::sleep(pause).await;
+        Ok::<_, io::Error>(bytes)
+    }))
+}
+
 /// A reply whose body is still to be read.
 pub struct Reply {
     inner: reqwest::Response,

@@ -3,6 +3,7 @@
 mod cluster;
 mod commands;
 mod conformance;
+mod contract;
 mod databases;
 mod embedding;
 mod examples;

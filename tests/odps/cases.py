@@ -1,7 +1,4 @@
-"""`BINARY=target/debug/datax-arrow python -B -m unittest tests.odps.cases`, with PyODPS installed.
-
-With `ODPS_FROM_SOURCE=1`, the plugins are those of the working tree, not those in the binary.
-"""
+"""`BINARY=target/debug/datax-arrow python -B -m unittest tests.odps.cases`, with PyODPS."""
 
 from .committing import Committing
 from .mistakes import Mistakes

@@ -18,7 +18,6 @@ from .service import PROJECT, Column, Table
 
 Json = dict[str, Any]
 
-SOURCES = Path(__file__).parents[2] / "connectors" / "process" / "odps"
 AT_FAIL_POINT = 137
 ID: Column = ("id", "bigint", pa.int64())
 
@@ -40,19 +39,9 @@ class Case(unittest.TestCase):
             "PYTHONDONTWRITEBYTECODE": "1",
             "DATAX_ARROW_PYTHON": sys.executable,
         }
-        if "ODPS_FROM_SOURCE" in os.environ:
-            self._link_plugins()
 
     def tearDown(self) -> None:
         self.assertEqual(self.double.surprises, [])
-
-    def _link_plugins(self) -> None:
-        self.environment["DATAX_HOME"] = str(self.folder / "home")
-        for role in ("reader", "writer"):
-            plugin = self.folder / "home" / "plugin" / role / f"odps{role}"
-            plugin.mkdir(parents=True)
-            (plugin / "plugin.json").symlink_to(SOURCES / f"{role}.json")
-            (plugin / f"odps_{role}.py").symlink_to(SOURCES / f"odps_{role}.py")
 
     def table(self, name: str, *columns: Column, **options: Any) -> Table:
         self.service.tables[name] = Table(list(columns or [ID]), **options)

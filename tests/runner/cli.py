@@ -10,7 +10,8 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from . import fixtures
-from .install import Unavailable
+from .fixtures import odbc
+from .install import NotBrought, Unavailable
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 CARGO_TEST = ("cargo", "test", "--workspace", "--no-fail-fast")
@@ -36,14 +37,15 @@ def _names(command: Sequence[str]) -> list[str]:
 
 def _run(binary: str, filters: Sequence[str]) -> int:
     targets = ["--test", binary] if binary else ["--tests"]
-    command = [*CARGO_TEST, *targets, "--", "--include-ignored", *filters]
+    cargo_test = [*CARGO_TEST, *(["--all-features"] if odbc.can_link() else [])]
+    command = [*cargo_test, *targets, "--", "--include-ignored", *filters]
     names = _names(command)
     if not names:
         print(f"tests/run: no test matches {' '.join(filters)}", file=sys.stderr)
         return 1
 
     environment = dict(os.environ)
-    left_out = []
+    left_out, lacks_a_package = [], False
     with ExitStack() as provided:
         for marker, provide in fixtures.by_marker().items():
             needy = [name for name in names if marker in name]
@@ -52,18 +54,22 @@ def _run(binary: str, filters: Sequence[str]) -> int:
             try:
                 environment |= provided.enter_context(provide())
             except Unavailable as reason:
+                lacks_a_package |= not isinstance(reason, NotBrought)
                 command += ["--skip", marker]
                 left_out.append("\n  ".join([f"tests/run: {reason}\nLeft out:", *needy]))
         failed = subprocess.call(command, env=environment) != 0
 
     # Apart from the rest, because --include-ignored would compile `ignore` examples.
     if not binary and not filters:
-        failed |= subprocess.call([*CARGO_TEST, "--doc"]) != 0
+        failed |= subprocess.call([*cargo_test, "--doc"]) != 0
 
     for notice in left_out:
         print(notice, file=sys.stderr)
-    if left_out and os.environ.get("CI", "").lower() in ("true", "1"):
-        print("tests/run: no test may be left out in CI", file=sys.stderr)
+    if lacks_a_package and os.environ.get("CI", "").lower() in ("true", "1"):
+        print(
+            "tests/run: in CI, only tests whose server has no package may be left out",
+            file=sys.stderr,
+        )
         return 1
     return int(failed)
 

@@ -15,6 +15,10 @@ class Unavailable(Exception):
     """Something cannot be had on this machine. The message says how to get it."""
 
 
+class NotBrought(Unavailable):
+    """Something that no package has, and that CI is therefore not expected to have."""
+
+
 @dataclass(frozen=True)
 class Venv:
     """A virtual environment that holds the pinned packages and nothing else."""

@@ -15,7 +15,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from .install import CACHE, Unavailable
+from .install import CACHE, NotBrought, Unavailable
 
 HOST = "127.0.0.1"
 PATIENCE_SECONDS = 180
@@ -61,6 +61,14 @@ def conda_programs(package: str) -> Path:
                 raise Unavailable(f"installing {package} needs conda-forge")
             (prefix / "finished").touch()
     return prefix / "bin"
+
+
+@contextmanager
+def brought(variable: str, example: str) -> Iterator[dict[str, str]]:
+    """A server that the user runs, and names in `variable`."""
+    if not os.environ.get(variable):
+        raise NotBrought(f"no server is named: set {variable}, as in {example}")
+    yield {}
 
 
 def free_port() -> int:

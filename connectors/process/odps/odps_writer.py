@@ -105,7 +105,7 @@ def prepare(request: Json, parameters: Parameters) -> None:
 
 def write(request: Json, parameters: Parameters) -> None:
     target, upload = Target(parameters), None
-    overwrites = target.truncates and request["task"] == 0
+    overwrites = target.truncates and request["slice"] == 0
     for batch in pa.ipc.open_stream(sys.stdin.buffer):
         upload = upload or Upload(target.table, target.partition, overwrites, target.block_bytes)
         most_bytes = int(upload.session.max_field_size or target.field_bytes)

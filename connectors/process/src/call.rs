@@ -92,17 +92,18 @@ impl Program {
             .for_each(|(key, value)| request[key] = value.clone());
         let mut call = job.block_on(async { self.spawn(step, job) })?.map_err(|error| {
             Error::new(format!("cannot run `{}`: {error}", self.manifest.command[0].display()))
-                .help("install it, or mend `command` in the plugin's plugin.json")
+                .help("install it, or mend `command` in the plugin's plugin.json, or `DATAX_ARROW_PYTHON`")
         })?;
         // A program that has no use for the request is free not to read it.
         call.write(format!("{request}\n").as_bytes()).map(|_| call)
     }
 
     fn spawn<'a>(&'a self, step: &'a str, job: &JobContext) -> io::Result<Call<'a>> {
-        let Manifest { name, command, .. } = &*self.manifest;
+        let Manifest { name, command, environment, .. } = &*self.manifest;
         // In a group of its own, Ctrl-C does not reach it, and its children can be ended with it.
         let mut child = Command::new(&command[0])
             .args(&command[1..])
+            .envs(environment.iter().cloned())
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())

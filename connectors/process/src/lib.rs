@@ -6,6 +6,8 @@ mod call;
 mod exec;
 mod handler;
 mod manifest;
+#[cfg(feature = "odps")]
+mod odps;
 mod reader;
 mod rows;
 mod transcript;
@@ -14,14 +16,16 @@ mod writer;
 use std::path::Path;
 use std::sync::Arc;
 
-use datax_arrow_engine::{JobContext, Registry, Role};
+use datax_arrow_engine::{JobContext, Registry, Result, Role};
 use serde_json::Value as Json;
 
 use self::call::Program;
 use self::manifest::Manifest;
 
-/// Adds the handler `exec`.
+/// Adds the handler `exec`, and the built-in plugins that are programs.
 pub fn register(registry: &mut Registry) {
+    #[cfg(feature = "odps")]
+    odps::register(registry);
     registry.handler(
         "exec",
         "Runs a program with the report on its standard input",
@@ -35,28 +39,28 @@ pub fn register(registry: &mut Registry) {
 pub fn register_folder(registry: &mut Registry, folder: &Path) {
     for role in [Role::Reader, Role::Writer, Role::Handler] {
         for (name, manifest) in Manifest::find_all(folder, role) {
-            let manifest = manifest.map(Arc::new);
-            let (summary, parameters) = match &manifest {
-                Ok(manifest) => (manifest.description.clone(), manifest.parameters.clone()),
-                Err(error) => (format!("Cannot be used: {}", error.message()), None),
-            };
-            let program = move |parameter: Json| Program::new(manifest.clone()?, parameter);
-            match role {
-                Role::Reader => {
-                    registry.reader(&name, &summary, move |parameter, _: &JobContext| {
-                        program(parameter).map(reader::ProgramReader::new)
-                    })
-                }
-                Role::Writer => {
-                    registry.writer(&name, &summary, move |parameter, _: &JobContext| {
-                        program(parameter).map(writer::ProgramWriter)
-                    })
-                }
-                _ => registry.handler(&name, &summary, move |parameter, _: &JobContext| {
-                    program(parameter).map(handler::ProgramHandler)
-                }),
-            }
-            parameters.into_iter().for_each(|schema| registry.describe(role, &name, schema));
+            add(registry, role, &name, manifest);
         }
     }
+}
+
+fn add(registry: &mut Registry, role: Role, name: &str, manifest: Result<Manifest>) {
+    let manifest = manifest.map(Arc::new);
+    let (summary, parameters) = match &manifest {
+        Ok(manifest) => (manifest.description.clone(), manifest.parameters.clone()),
+        Err(error) => (format!("Cannot be used: {}", error.message()), None),
+    };
+    let program = move |parameter: Json| Program::new(manifest.clone()?, parameter);
+    match role {
+        Role::Reader => registry.reader(name, &summary, move |parameter, _: &JobContext| {
+            program(parameter).map(reader::ProgramReader::new)
+        }),
+        Role::Writer => registry.writer(name, &summary, move |parameter, _: &JobContext| {
+            program(parameter).map(writer::ProgramWriter)
+        }),
+        _ => registry.handler(name, &summary, move |parameter, _: &JobContext| {
+            program(parameter).map(handler::ProgramHandler)
+        }),
+    }
+    parameters.into_iter().for_each(|schema| registry.describe(role, name, schema));
 }

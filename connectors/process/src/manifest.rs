@@ -18,9 +18,11 @@ pub(crate) struct Manifest {
     pub description: String,
     /// The program, then its arguments.
     pub command: Vec<PathBuf>,
+    #[serde(skip)]
+    pub environment: Vec<(&'static str, String)>,
     /// The optional steps that it takes.
     #[serde(default)]
-    steps: Vec<String>,
+    pub steps: Vec<String>,
     #[serde(default = "weakest")]
     pub guarantee: Guarantee,
     /// The seconds for which it may be silent.

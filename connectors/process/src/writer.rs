@@ -59,7 +59,8 @@ struct Committed {
 
 impl ProgramWriter {
     fn stream(&self, attempt: &str, input: &mut Input<'_>) -> Result<Json> {
-        let request = json!({"task": input.task().id(), "attempt": attempt});
+        let request =
+            json!({"task": input.task().id(), "slice": input.task().slice(), "attempt": attempt});
         let mut call = self.0.start("write", request, input.job())?;
         let (mut encoder, mut rows) = (StreamWriter::try_new(Vec::new(), input.schema())?, 0);
         let send =

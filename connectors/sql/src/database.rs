@@ -29,6 +29,13 @@ pub(crate) struct Login {
     timeout: Option<u32>,
 }
 
+#[cfg(feature = "stream-load")]
+impl Login {
+    pub fn credentials(&self) -> (String, Secret) {
+        (self.username.clone().unwrap_or_default(), self.password.clone().unwrap_or_default())
+    }
+}
+
 /// A query may sort for a long time before its first row.
 const USUAL_PATIENCE: Duration = Duration::from_secs(3600);
 
@@ -48,8 +55,8 @@ impl Database {
         options: ServerOptions,
         job: &JobContext,
     ) -> Result<Self> {
-        let mut url = Url::parse(text)?;
-        if !dialect.schemes.contains(&url.scheme.as_str()) {
+        let mut url = (dialect.parse_url)(text)?;
+        if !dialect.schemes.is_empty() && !dialect.schemes.contains(&url.scheme.as_str()) {
             let error = Error::new(format!("this plugin does not take `{}:` URLs", url.scheme));
             return Err(error.help(format!(
                 "give a `jdbc:{}:` URL, or use that database's plugin",
@@ -68,7 +75,7 @@ impl Database {
 
         let options = ServerOptions { keep_server_timeouts: login.keep_server_timeouts, ..options };
         let server = (dialect.server)(url.clone(), options)?;
-        if url.hosts.is_empty() {
+        if url.scheme == "sqlite" {
             job.uses_path(url.database.strip_prefix("file:").unwrap_or(&url.database));
         }
         let in_url =
@@ -93,7 +100,12 @@ impl Database {
         job: &JobContext,
     ) -> Result<Box<dyn Connection>> {
         let mut connection = self.connect(job)?;
-        dialect.ddl.rules().unchecked_session.iter().try_for_each(|sql| connection.execute(sql))?;
+        dialect
+            .ddl()?
+            .rules()
+            .unchecked_session
+            .iter()
+            .try_for_each(|sql| connection.execute(sql))?;
         Ok(connection)
     }
 

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::{DataType, Field, SchemaRef};
+use arrow::datatypes::{DataType, Field, SchemaRef, TimeUnit};
 use datax_arrow_engine::convert::Charset;
 use datax_arrow_engine::{Error, JobContext, Rejection, Result, Want, Wants};
 
@@ -21,12 +21,12 @@ use crate::write_mode::WriteMode;
 
 /// A family of databases that speak one protocol.
 pub(crate) struct Dialect {
-    /// The URL schemes that it takes, the usual one first.
+    /// The URL schemes that it takes, the usual one first. Empty for any.
     pub schemes: &'static [&'static str],
+    pub parse_url: fn(&str) -> Result<Url>,
     /// The environment variable that its own client takes a password from.
     pub password_variable: Option<&'static str>,
-    /// Whether a snapshot can be joined at any time and takes no lock. Only then is it the default.
-    pub exports_snapshots: bool,
+    pub snapshots: Snapshots,
     /// Whether an integer column rounds `1.5`, as the server would. If not, the row is dirty.
     pub rounds_to_integers: bool,
     /// Whether its dates and timestamps can be infinite: see [`Wants::infinities`].
@@ -38,16 +38,92 @@ pub(crate) struct Dialect {
     /// Where it compares instants by their wall clocks, which show one hour a year twice: the
     /// functions from an instant to seconds since 1970, and back.
     pub epoch_seconds: Option<(&'static str, &'static str)>,
-    pub catalog: &'static dyn Catalog,
-    pub ddl: &'static dyn Ddl,
-    /// What stands before the table and after the values, to insert a row unless its key is there.
-    pub insert_if_absent: (&'static str, &'static str),
-    /// What a `CREATE TABLE` ends with for the table to have transactions.
-    pub with_transactions: &'static str,
+    /// Without these, tables are read and written, but neither listed nor made.
+    pub schemas: Option<(&'static dyn Catalog, &'static dyn Ddl)>,
+    /// Without it, a commit that was cut short cannot be settled.
+    pub marks: Option<MarkSql>,
     /// What its JDBC driver counts `socketTimeout` in.
     pub timeout_unit: Duration,
     /// Checks a URL, without touching the network.
     pub server: fn(Url, ServerOptions) -> Result<Box<dyn Server>>,
+}
+
+impl Dialect {
+    /// One that has no more than standard SQL.
+    pub const fn basic(
+        schemes: &'static [&'static str],
+        server: fn(Url, ServerOptions) -> Result<Box<dyn Server>>,
+    ) -> Self {
+        Self {
+            schemes,
+            parse_url: Url::parse,
+            password_variable: None,
+            snapshots: Snapshots::Locking,
+            rounds_to_integers: false,
+            has_infinities: false,
+            quote: '"',
+            folds_names: false,
+            epoch_seconds: None,
+            schemas: None,
+            marks: None,
+            timeout_unit: Duration::from_millis(1),
+            server,
+        }
+    }
+
+    pub fn catalog(&self) -> Result<&'static dyn Catalog> {
+        self.known_schemas().map(|(catalog, _)| catalog)
+    }
+
+    pub fn ddl(&self) -> Result<&'static dyn Ddl> {
+        self.known_schemas().map(|(_, ddl)| ddl)
+    }
+
+    fn known_schemas(&self) -> Result<(&'static dyn Catalog, &'static dyn Ddl)> {
+        self.schemas.ok_or_else(|| {
+            Error::new("this plugin can neither list nor create tables")
+                .help("name each table in `connection`, and prepare a target with a `preSql`")
+        })
+    }
+
+    /// The start of `name` that the server keeps.
+    pub fn shorten<'a>(&self, name: &'a str) -> &'a str {
+        self.schemas.map_or(name, |(_, ddl)| ddl.shorten(name))
+    }
+}
+
+/// How several connections come to see one state of the database.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Snapshots {
+    /// They join while writers are held off, if at all.
+    Locking,
+    /// They join at any time, and no lock is taken. Only such a snapshot is the default.
+    Exported,
+    /// The same, but it takes a privilege that few users have.
+    #[cfg(feature = "oracle")]
+    Privileged,
+}
+
+/// The SQL that the table of commit marks needs.
+#[derive(Clone, Copy)]
+pub(crate) struct MarkSql {
+    /// A type for text of any length.
+    pub text_type: &'static str,
+    /// What a `CREATE TABLE` ends with for the table to have transactions.
+    pub with_transactions: &'static str,
+    /// What stands before the table and after the values, to insert a row unless its key is there.
+    pub insert_if_absent: (&'static str, &'static str),
+    /// ASCII of any length, without quotes or backslashes, as an expression.
+    pub text: fn(&str) -> String,
+}
+
+impl MarkSql {
+    pub const USUAL: Self = Self {
+        text_type: "TEXT NOT NULL",
+        with_transactions: "",
+        insert_if_absent: ("INSERT INTO", "ON CONFLICT DO NOTHING"),
+        text: |text| format!("'{text}'"),
+    };
 }
 
 #[derive(Clone, Copy, Default)]
@@ -92,6 +168,20 @@ pub(crate) trait Connection: Send {
     /// `text` as a string literal.
     fn literal(&self, text: &str) -> String;
 
+    /// A date or a time that `query` gave, as a literal.
+    fn time_literal(&self, text: &str) -> String {
+        self.literal(text)
+    }
+
+    /// Starts or ends a transaction that `execute` and `query` are part of.
+    fn transact(&mut self, step: Step) -> Result<()> {
+        step.statements().iter().try_for_each(|sql| self.execute(sql))
+    }
+
+    fn has_rows(&mut self, table: &str) -> Result<bool> {
+        Ok(!self.query(&format!("SELECT 1 FROM {table} LIMIT 1"))?.is_empty())
+    }
+
     /// The condition for the rows in which `column` is null, and for no others.
     fn is_null(&self, column: &str) -> String {
         format!("{column} IS NULL")
@@ -129,14 +219,23 @@ pub(crate) trait Connection: Send {
     /// Lets other connections see `tables` as they are now, until this one is dropped, and gives the
     /// token that they join by. A dialect that cannot export a snapshot holds off writers instead,
     /// and is dropped as soon as the others have joined. There are no tables for a `querySql`.
-    fn share_snapshot(&mut self, tables: &[&str]) -> Result<String>;
+    fn share_snapshot(&mut self, _tables: &[&str]) -> Result<String> {
+        Err(no_snapshots())
+    }
 
     /// Makes all later reads see the snapshot.
-    fn join_snapshot(&mut self, token: &str) -> Result<()>;
+    fn join_snapshot(&mut self, _token: &str) -> Result<()> {
+        Err(no_snapshots())
+    }
 
     /// Resolves the table and its columns, and checks that they can be written in that mode.
     /// Changes nothing.
     fn target(&mut self, spec: &TargetSpec<'_>) -> Result<Box<dyn Target + '_>>;
+}
+
+fn no_snapshots() -> Error {
+    Error::new("this database cannot share a snapshot between connections")
+        .help("set this to false, or read with one channel")
 }
 
 pub(crate) type TextRows = Vec<Vec<Option<String>>>;
@@ -166,6 +265,18 @@ impl SourceColumn {
     pub fn natural(field: &Field, _: &Want) -> Field {
         field.clone()
     }
+
+    /// For an instant: text and types without a zone get the server's wall clock.
+    pub fn on_server_clock(field: &Field, want: &Want) -> Field {
+        match (want, field.data_type()) {
+            (Want::Any | Want::Type(DataType::Timestamp(_, Some(_))), _) => field.clone(),
+            (Want::Type(epoch), _) if epoch.is_integer() => field.clone(),
+            (_, DataType::Timestamp(unit, _)) => {
+                field.clone().with_data_type(DataType::Timestamp(*unit, None))
+            }
+            _ => field.clone(),
+        }
+    }
 }
 
 /// Estimates, all of which may be missing or stale. They decide only how even the splits are.
@@ -176,6 +287,8 @@ pub(crate) struct TableFacts {
     /// The first column of the primary key, quoted.
     pub key: Option<String>,
     pub pages: Option<Pages>,
+    /// A pseudo-column for a row's place, whose ranges are like those of `pages`.
+    pub address: Option<&'static str>,
 }
 
 /// A table's storage, where ranges of it can be read cheaply. They hold only under a snapshot.
@@ -211,7 +324,10 @@ pub(crate) trait Target {
     fn has_key(&self) -> bool;
 
     /// The statement that writes the rows of `table`, which has its columns, in the same mode.
-    fn insert_from(&self, table: &str) -> String;
+    /// Only a dialect that can create tables is asked.
+    fn insert_from(&self, _table: &str) -> Option<String> {
+        None
+    }
 
     /// Starts or ends a transaction, or a savepoint inside one. A `Commit` may follow a `Rollback`.
     /// Once sent, a `Commit` is waited for even if the job is stopped.
@@ -273,7 +389,10 @@ pub(crate) enum Accepts {
     Literal,
     /// An instant if the source has instants or epoch numbers, and else a wall clock, which the
     /// server places in its own zone.
-    Moment,
+    Moment(TimeUnit),
+    /// `Binary` if the source has bytes, and else `Utf8`.
+    #[cfg_attr(not(feature = "clickhouse"), expect(dead_code))]
+    Octets,
     /// Whatever the source has.
     Anything,
 }

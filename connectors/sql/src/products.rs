@@ -1,15 +1,22 @@
 //! A name by which job files know a database, mapped onto a dialect.
 
+use datax_arrow_engine::Result;
+
 use crate::dialect::{Dialect, ServerOptions};
+use crate::write_mode::WriteMode;
 
 pub(crate) struct Product {
     /// The plugins' names, less `reader` and `writer`.
     pub name: &'static str,
-    title: &'static str,
+    pub title: &'static str,
     pub dialect: &'static Dialect,
     /// It speaks the dialect's protocol, and is another server.
     pub compatible_only: bool,
     pub default_mode: &'static str,
+    /// Fails for a mode that it lacks.
+    pub check_mode: fn(&WriteMode) -> Result<()>,
+    /// What it has been run against.
+    pub tested: &'static str,
 }
 
 impl Product {
@@ -18,7 +25,15 @@ impl Product {
         title: &'static str,
         dialect: &'static Dialect,
     ) -> Self {
-        Self { name, title, dialect, compatible_only: false, default_mode: "insert" }
+        Self {
+            name,
+            title,
+            dialect,
+            compatible_only: false,
+            default_mode: "insert",
+            check_mode: |_| Ok(()),
+            tested: "run against a real server",
+        }
     }
 
     pub const fn compatible(
@@ -26,11 +41,19 @@ impl Product {
         title: &'static str,
         dialect: &'static Dialect,
     ) -> Self {
-        Self { compatible_only: true, ..Self::native(name, title, dialect) }
+        Self {
+            compatible_only: true,
+            tested: "by its protocol; not run against that server",
+            ..Self::native(name, title, dialect)
+        }
     }
 
     pub const fn with_mode(self, default_mode: &'static str) -> Self {
         Self { default_mode, ..self }
+    }
+
+    pub fn has_catalog(&self) -> bool {
+        !self.compatible_only && self.dialect.schemas.is_some()
     }
 
     pub fn options(&self) -> ServerOptions {
@@ -38,11 +61,6 @@ impl Product {
     }
 
     pub fn summary(&self, verb: &str) -> String {
-        let caveat = if self.compatible_only {
-            ", by its protocol; not run against that server"
-        } else {
-            ""
-        };
-        format!("{verb} {}{caveat}", self.title)
+        format!("{verb} {}, {}", self.title, self.tested)
     }
 }

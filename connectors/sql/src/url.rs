@@ -20,7 +20,9 @@ static WITHOUT_USER: LazyLock<Regex> = LazyLock::new(|| {
 pub(crate) struct Url {
     /// In lower case, without `jdbc:`.
     pub scheme: String,
-    /// To be tried in order. Never empty.
+    /// A second word after it, as in `clickhouse:https://`.
+    pub variant: String,
+    /// To be tried in order.
     pub hosts: Vec<Host>,
     /// For SQLite, the file.
     pub database: String,
@@ -28,7 +30,7 @@ pub(crate) struct Url {
     pub password: Option<Secret>,
     /// OceanBase's `cluster:tenant`, which goes before the user's name.
     pub tenant: Option<String>,
-    properties: Vec<(String, String)>,
+    pub properties: Vec<(String, String)>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -44,16 +46,14 @@ impl Url {
             text.strip_prefix(OCEANBASE_MARK).and_then(|rest| rest.split_once(OCEANBASE_MARK));
         let (tenant, text) =
             marked.map_or((None, text), |(tenant, url)| (Some(tenant.to_owned()), url));
-        let text = text
-            .get(..5)
-            .filter(|start| start.eq_ignore_ascii_case("jdbc:"))
-            .map_or(text, |_| &text[5..]);
+        let text = without(text, "jdbc:").unwrap_or(text);
         let (scheme, rest) = text.split_once(':').ok_or_else(|| malformed("it has no scheme"))?;
         let mut url = Self { scheme: scheme.to_ascii_lowercase(), tenant, ..Self::default() };
 
         // `jdbc:mysql:loadbalance://` has a second word, and `jdbc:postgresql:shop` no host.
         let is_word = |text: &str| text.chars().all(|c| c.is_ascii_alphabetic() || c == ':');
-        let remote = rest.split_once("//").filter(|(mode, _)| is_word(mode)).map(|(_, rest)| rest);
+        let (variant, remote) = rest.split_once("//").filter(|(mode, _)| is_word(mode)).unzip();
+        url.variant = variant.unwrap_or_default().trim_end_matches(':').to_ascii_lowercase();
         let is_file = url.scheme == "sqlite";
         let rest = match remote {
             Some(rest) if !is_file => url.take_user(rest),
@@ -68,14 +68,37 @@ impl Url {
         url.database = if is_file { database.to_owned() } else { decoded(database) };
         for pair in query.split('&').filter(|pair| !pair.is_empty()) {
             let (key, value) = pair.split_once('=').unwrap_or((pair, "true"));
-            let (key, value) = (key.trim().trim_start_matches("amp;"), decoded(value));
-            match key.to_ascii_lowercase().as_str() {
-                "user" | "username" => url.user = Some(value),
-                "password" => url.password = Some(Secret::new(value)),
-                _ => url.properties.push((key.to_owned(), value)),
-            }
+            url.set(key.trim().trim_start_matches("amp;"), decoded(value));
         }
         Ok(url)
+    }
+
+    /// Adds a property, or a part of the login.
+    pub fn set(&mut self, key: &str, value: String) {
+        match key.to_ascii_lowercase().as_str() {
+            "user" | "username" | "uid" => self.user = Some(value),
+            "password" | "pwd" => self.password = Some(Secret::new(value)),
+            _ => self.properties.push((key.to_owned(), value)),
+        }
+    }
+
+    /// Adds those of `a=1;b={2;}}}`, in which braces quote a value and `}}` is a brace.
+    #[cfg(any(feature = "odbc", feature = "sqlserver"))]
+    pub fn set_all(&mut self, mut text: &str) -> Result<()> {
+        static PAIR: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"^([^=;]+)=\s*(?:\{((?:[^}]|\}\})*)\}\s*|([^;]*))(?:;|$)")
+                .expect("the pattern is valid")
+        });
+        loop {
+            text = text.trim_start_matches([';', ' ']);
+            if text.is_empty() {
+                return Ok(());
+            }
+            let pair = PAIR.captures(text).ok_or_else(|| malformed("a property has no `=`"))?;
+            let quoted = pair.get(2).map(|value| value.as_str().replace("}}", "}"));
+            self.set(pair[1].trim(), quoted.unwrap_or_else(|| pair[3].trim().to_owned()));
+            text = &text[pair[0].len()..];
+        }
     }
 
     /// The user ends at the first `@` after which the rest makes sense.
@@ -128,7 +151,7 @@ impl Url {
 }
 
 impl Host {
-    fn parse(text: &str) -> Result<Self> {
+    pub fn parse(text: &str) -> Result<Self> {
         let (name, port) = match text.rsplit_once(':') {
             Some((name, port)) if !port.ends_with(']') => (
                 name,
@@ -144,6 +167,12 @@ impl Host {
     }
 }
 
+/// What follows `prefix`, in any letter case.
+pub(crate) fn without<'a>(text: &'a str, prefix: &str) -> Option<&'a str> {
+    let (start, rest) = text.split_at_checked(prefix.len())?;
+    start.eq_ignore_ascii_case(prefix).then_some(rest)
+}
+
 /// A `%` that starts no escape stays as it is.
 fn decoded(text: &str) -> String {
     percent_decode_str(text).decode_utf8().map_or_else(|_| text.to_owned(), String::from)
@@ -152,7 +181,7 @@ fn decoded(text: &str) -> String {
 /// Never quotes the URL: in one that cannot be read, the password cannot be found either.
 fn malformed(why: &str) -> Error {
     Error::new(format!("the URL cannot be read: {why}"))
-        .help("write it as `jdbc:mysql://host:3306/shop`, `postgres://host:5432/shop` or `jdbc:sqlite:shop.db`")
+        .help("write it as DataX does, such as `jdbc:mysql://host:3306/shop`, or as in `postgres://host:5432/shop`")
 }
 
 #[cfg(test)]

@@ -35,6 +35,26 @@ pub(crate) fn parse(text: &str) -> Result<(WriteMode, OldRows)> {
 }
 
 impl WriteMode {
+    /// For a database that only appends.
+    #[cfg(any(feature = "clickhouse", feature = "odbc"))]
+    pub fn check_is_insert(&self) -> Result<()> {
+        match self {
+            Self::Insert => Ok(()),
+            _ => Err(Error::new("this plugin only inserts")
+                .help("use `insert`; to merge rows, load another table and add a `postSql`")),
+        }
+    }
+
+    /// For a database that has `MERGE`.
+    #[cfg(any(feature = "oracle", feature = "sqlserver"))]
+    pub fn check_is_mergeable(&self) -> Result<()> {
+        match self {
+            Self::Replace => Err(Error::new("this database has no `replace`")
+                .help("use `update`, or `update (key1, key2)`")),
+            _ => Ok(()),
+        }
+    }
+
     fn parse(text: &str) -> Result<Self> {
         let (verb, keys) = text
             .trim()

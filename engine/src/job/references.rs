@@ -49,6 +49,9 @@ pub(super) fn resolve(text: &str) -> Result<String> {
         let value = if kind == "env" { from_environment(name) } else { from_file(name) }?;
         let inserted = match is_encoded(place.start) {
             true => utf8_percent_encode(&value, NON_ALPHANUMERIC).to_string(),
+            false if is_attribute(&text[..place.start]) => {
+                format!("{{{}}}", value.replace('}', "}}"))
+            }
             false => value.clone(),
         };
         if value.len() >= SHORTEST_MASKED {
@@ -62,6 +65,13 @@ pub(super) fn resolve(text: &str) -> Result<String> {
         }
     }
     Ok(resolved + &text[copied..])
+}
+
+/// Whether a value after `before` is one of `key=value;` pairs, in which braces quote it.
+fn is_attribute(before: &str) -> bool {
+    let lower = before.to_ascii_lowercase();
+    let starts = |scheme| lower.trim_start_matches("jdbc:").starts_with(scheme);
+    before.ends_with('=') && (starts("sqlserver:") || starts("odbc:"))
 }
 
 /// The same length, with nothing in a reference that could be taken for a part of a URL.
@@ -114,6 +124,7 @@ mod tests {
             ("s3://lake/#", plain),
             ("jdbc:mysql://#:#@db/shop", encoded),
             ("postgres://db/shop?user=#&password=#", encoded),
+            ("jdbc:sqlserver://db;user=#;password=#", "{a@/\"${env:X}}}"),
         ] {
             let written = template.replace('#', &reference);
             assert_eq!(resolve(&written).unwrap(), template.replace('#', inserted));

@@ -259,8 +259,11 @@ mod tests {
 
     fn random_json(random: &mut Rng, depth: usize) -> serde_json::Value {
         let text = |random: &mut Rng| -> String {
-            let letters = ['a', '"', '\\', '\n', '/', '*', '\'', '\u{1}', '杭', '😀', ',', ']'];
-            (0..random.usize(..6)).filter_map(|_| random.choice(letters)).collect()
+            let letters = ['a', '"', '\\', '\n', '/', '\'', '\u{1}', '杭', '😀', ',', ']'];
+            let text: String =
+                (0..random.usize(..6)).filter_map(|_| random.choice(letters)).collect();
+            // A key that starts with one `*` is a secret.
+            text.replace('/', "/**/")
         };
         match random.usize(..if depth == 0 { 4 } else { 6 }) {
             0 => json!(null),

@@ -77,6 +77,12 @@ impl Registry {
         }
     }
 
+    /// Gives the `error` for a job that names this reader or writer, unless one is added by that name.
+    pub fn absent(&mut self, name: &str, error: Error) {
+        self.readers.absent.insert(name.to_owned(), error.clone());
+        self.writers.absent.insert(name.to_owned(), error);
+    }
+
     /// Sets how journals, and the watermarks and plans, are opened whose folder is a URL.
     pub fn remote_state(&mut self, journal: OpenJournal, state: OpenState) {
         (self.open_journal, self.open_state) = (Some(journal), Some(state));
@@ -92,7 +98,7 @@ impl Registry {
     pub fn find(&self, role: Role, name: &str) -> Result<&PluginInfo> {
         let of_role = || self.plugins().filter(|plugin| plugin.role == role);
         let found = of_role().find(|plugin| plugin.name == name);
-        found.ok_or_else(|| unknown(role, name, of_role()))
+        found.ok_or_else(|| unknown(role, name, of_role(), &self.readers.absent))
     }
 }
 
@@ -163,11 +169,14 @@ fn merge_parts(part: &serde_json::Value, merged: &mut serde_json::Value) {
 type Factory<T> = Box<dyn Fn(&str, Place, &JobContext) -> Result<Box<T>> + Send + Sync>;
 
 /// The plugins of one role.
-pub(crate) struct Shelf<T: ?Sized>(BTreeMap<String, (PluginInfo, Factory<T>)>);
+pub(crate) struct Shelf<T: ?Sized> {
+    present: BTreeMap<String, (PluginInfo, Factory<T>)>,
+    absent: BTreeMap<String, Error>,
+}
 
 impl<T: ?Sized> Default for Shelf<T> {
     fn default() -> Self {
-        Self(BTreeMap::new())
+        Self { present: BTreeMap::new(), absent: BTreeMap::new() }
     }
 }
 
@@ -199,31 +208,42 @@ impl<T: ?Sized + 'static> Shelf<T> {
             let remake = Arc::new(move |job: &JobContext| make(place.parse_again()?, job));
             Ok(erase(Placed::new(plugin, name, parameter, remake)))
         });
-        self.0.insert(name.to_owned(), (info, factory));
+        self.present.insert(name.to_owned(), (info, factory));
     }
 
     fn info(&mut self, name: &str) -> Option<&mut PluginInfo> {
-        self.0.get_mut(name).map(|(info, _)| info)
+        self.present.get_mut(name).map(|(info, _)| info)
     }
 
     fn infos(&self) -> impl Iterator<Item = &PluginInfo> {
-        self.0.values().map(|(info, _)| info)
+        self.present.values().map(|(info, _)| info)
     }
 
     /// Makes the plugin that the job describes at `entry`.
     pub fn make(&self, role: Role, name: &str, entry: &Place, job: &JobContext) -> Result<Box<T>> {
-        match self.0.get(name) {
+        match self.present.get(name) {
             Some((_, factory)) => factory(name, entry.join("parameter"), job),
-            None => Err(entry.blame(unknown(role, name, self.infos()).key("name"))),
+            None => Err(entry.blame(unknown(role, name, self.infos(), &self.absent).key("name"))),
         }
     }
 }
 
-fn unknown<'a>(role: Role, name: &str, known: impl Iterator<Item = &'a PluginInfo>) -> Error {
+fn unknown<'a>(
+    role: Role,
+    name: &str,
+    known: impl Iterator<Item = &'a PluginInfo>,
+    absent: &BTreeMap<String, Error>,
+) -> Error {
     // Without this, the shared ending would make any two readers look alike.
     let ending = role.to_string();
     let stem = |name: &str| name.to_lowercase().trim_end_matches(&ending).to_owned();
     let names: Vec<&str> = known.map(|plugin| plugin.name.as_str()).collect();
+    let lower = name.to_lowercase();
+    if let Some(error) =
+        absent.get(&lower).filter(|_| lower.ends_with(&ending) && !names.contains(&&*lower))
+    {
+        return error.clone();
+    }
     let alike = |other: &&str| {
         !name.ends_with(&ending) || nearest(&stem(name), [stem(other).as_str()]).is_some()
     };

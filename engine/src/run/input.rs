@@ -9,7 +9,7 @@ use crate::checksum::Checksum;
 use crate::convert::Converter;
 use crate::journal::{Counts, Record};
 use crate::tally::Side;
-use crate::{Batch, Error, Guarantee, JobContext, Rejection, Result};
+use crate::{Batch, DirtyRow, Error, Guarantee, JobContext, Rejection, Result};
 
 /// Where a [`crate::Writer`] gets the rows of its task.
 pub struct Input<'a> {
@@ -67,6 +67,11 @@ impl<'a> Input<'a> {
     pub fn reject(&self, batch: &Batch, rejections: Vec<Rejection>) -> Result<Batch> {
         self.task.reject_rows(Side::Writer, batch, &rejections)?;
         batch.without(&rejections)
+    }
+
+    /// Counts a row as dirty that is no longer in a batch. Fails once the error limit is passed.
+    pub fn reject_row(&self, row: &DirtyRow) -> Result<()> {
+        self.task.reject(Side::Writer, row)
     }
 
     /// Leaves a receipt for something that is about to be staged. If the process dies before the

@@ -76,3 +76,14 @@ impl Drop for HttpServer {
         self.server.unblock();
     }
 }
+
+/// Sends JSON or SQL to a test's server, and gives the body of its reply, which must be a success.
+#[track_caller]
+pub fn request(method: &str, url: &str, body: &str) -> String {
+    use datax_arrow_http::{Client, parse_url, send};
+    let client = Client::new(std::time::Duration::from_secs(120));
+    let request = client.request(method.parse().unwrap(), parse_url(url).unwrap()).unwrap();
+    let request = request.header("content-type", "application/json").body(body.to_owned());
+    let reply = send(request, &datax_arrow::JobContext::default()).unwrap();
+    String::from_utf8(reply.successful().unwrap().bytes().unwrap()).unwrap()
+}

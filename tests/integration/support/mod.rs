@@ -23,7 +23,7 @@ mod sandbox;
 mod store;
 
 pub use faulty_link::{Fault, faulty_link};
-pub use http::{HttpServer, Response};
+pub use http::{HttpServer, Request, Response, request};
 pub use job::{Job, merged, plugin};
 pub use mysql::MySql;
 pub(crate) use mysql::on_both_servers;

@@ -62,6 +62,17 @@ impl Sandbox {
         printed(self.script("TEST_VALIDATORS_PYTHON", "import glob, json\n", script))
     }
 
+    /// Runs a script in which `db` is this database of the MongoDB server, with all of `bson` imported.
+    #[track_caller]
+    pub fn pymongo(&self, database: &str, script: &str) -> String {
+        let (port, password) = (provided("TEST_MONGODB_PORT"), provided("TEST_MONGODB_PASSWORD"));
+        let prelude = format!(
+            "import datetime, json, pymongo; from bson import *\n\
+             db = pymongo.MongoClient('127.0.0.1', {port}, username='tester', password='{password}').{database}\n"
+        );
+        printed(self.script("TEST_MONGODB_PYTHON", &prelude, script))
+    }
+
     #[track_caller]
     fn script(&self, interpreter: &str, prelude: &str, script: &str) -> Program {
         let start = format!("{prelude}{RUN_ARGUMENT}");

@@ -101,7 +101,7 @@ pub(super) fn inspect(session: &mut Session, table: &str) -> Result<TableFacts> 
     let keys = unique_keys(session, table)?;
     let key = keys.get("PRIMARY").and_then(|key| key.first()).map(|name| quoted(name, '`'));
     let bytes = bytes.max(rows.map(|rows| rows.saturating_mul(LEAST_ROW_BYTES)));
-    Ok(TableFacts { bytes, rows, key, pages: None })
+    Ok(TableFacts { bytes, rows, key, ..TableFacts::default() })
 }
 
 /// Only a range of an index is estimated from the index itself, and not from old statistics.

@@ -21,24 +21,23 @@ mod zone;
 
 use datax_arrow_engine::Registry;
 
-use crate::dialect::Dialect;
+use crate::dialect::{Dialect, MarkSql};
 use crate::products::Product;
 
 pub(crate) static DIALECT: Dialect = Dialect {
-    schemes: &["mysql", "mariadb", "oceanbase"],
     password_variable: Some("MYSQL_PWD"),
-    exports_snapshots: false,
     rounds_to_integers: true,
-    has_infinities: false,
     quote: '`',
-    folds_names: false,
     epoch_seconds: Some(("UNIX_TIMESTAMP", "FROM_UNIXTIME")),
-    catalog: &definition::MySqlCatalog,
-    ddl: &ddl::MySqlDdl,
-    insert_if_absent: ("INSERT IGNORE INTO", ""),
-    with_transactions: "ENGINE = InnoDB",
-    timeout_unit: std::time::Duration::from_millis(1),
-    server: |url, options| Ok(Box::new(settings::Settings::new(url, options)?)),
+    schemas: Some((&definition::MySqlCatalog, &ddl::MySqlDdl)),
+    marks: Some(MarkSql {
+        insert_if_absent: ("INSERT IGNORE INTO", ""),
+        with_transactions: "ENGINE = InnoDB",
+        ..MarkSql::USUAL
+    }),
+    ..Dialect::basic(&["mysql", "mariadb", "oceanbase"], |url, options| {
+        Ok(Box::new(settings::Settings::new(url, options)?))
+    })
 };
 
 static READ_AND_WRITTEN: [Product; 4] = [

@@ -55,7 +55,7 @@ impl Slot {
 
     pub fn accepts(&self) -> Accepts {
         match self.kind {
-            Kind::Timestamp => Accepts::Moment,
+            Kind::Timestamp => Accepts::Moment(arrow::datatypes::TimeUnit::Microsecond),
             Kind::Decimal(DataType::Utf8) => Accepts::Number,
             Kind::Json | Kind::Null => Accepts::Literal,
             _ => Accepts::Type(self.kind.data_type()),

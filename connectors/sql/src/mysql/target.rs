@@ -211,7 +211,7 @@ impl Target for Table<'_> {
         self.has_key
     }
 
-    fn insert_from(&self, table: &str) -> String {
+    fn insert_from(&self, table: &str) -> Option<String> {
         let (head, tail) = self.insert_statement();
         // Under their own names, the columns would be ambiguous in the tail.
         let columns = self
@@ -219,10 +219,10 @@ impl Target for Table<'_> {
             .into_iter()
             .enumerate()
             .map(|(at, name)| format!("{name} AS datax_arrow_{at}"));
-        format!(
+        Some(format!(
             "{head} SELECT * FROM (SELECT {} FROM {table}) AS staged{tail}",
             columns.collect::<Vec<_>>().join(", ")
-        )
+        ))
     }
 
     fn transact(&mut self, step: Step) -> Result<()> {

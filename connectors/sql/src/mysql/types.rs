@@ -103,7 +103,7 @@ pub(super) fn source_column(column: &Column) -> SourceColumn {
         _ => false,
     };
     let (data_type, deliver): (_, fn(&Field, &Want) -> Field) = match kind {
-        Kind::Timestamp => (instant_type(), timestamp),
+        Kind::Timestamp => (instant_type(), SourceColumn::on_server_clock),
         Kind::Number(number) if number.is_floating() => (number, float),
         _ => (kind.data_type(), SourceColumn::natural),
     };
@@ -115,14 +115,5 @@ fn float(field: &Field, want: &Want) -> Field {
     match want {
         Want::Text => Tag::Number.mark(field.clone().with_data_type(DataType::Utf8)),
         _ => field.clone(),
-    }
-}
-
-/// Text and types without a zone get the server's wall clock.
-fn timestamp(field: &Field, want: &Want) -> Field {
-    match want {
-        Want::Any | Want::Type(DataType::Timestamp(_, Some(_))) => field.clone(),
-        Want::Type(epoch) if epoch.is_integer() => field.clone(),
-        _ => field.clone().with_data_type(WALL_CLOCK),
     }
 }

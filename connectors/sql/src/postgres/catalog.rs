@@ -53,6 +53,7 @@ pub(super) fn facts(wire: &Wire, table: &str) -> Reply<TableFacts> {
     // Earlier versions read the whole table for each range of pages.
     let pages = pages.parse().ok().filter(|_| is_alone && has_pages == "t" && wire.version >= 14);
     Ok(TableFacts {
+        address: None,
         bytes: bytes.parse().ok(),
         rows: rows.parse().ok(),
         // The key of a parent does not bind those who inherit from it, whose rows may lack one.

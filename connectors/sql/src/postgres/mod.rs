@@ -18,7 +18,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::database::Login;
-use crate::dialect::Dialect;
+use crate::dialect::{Dialect, MarkSql, Snapshots};
 use crate::products::Product;
 use crate::write::{ConnectionParams, Destination, Params, SqlWriter};
 
@@ -32,20 +32,16 @@ const COPY_HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
 const COPY_TRAILER: &[u8] = b"\xff\xff";
 
 pub(crate) static DIALECT: Dialect = Dialect {
-    schemes: &["postgresql", "postgres", "greenplum", "kingbase8"],
     password_variable: Some("PGPASSWORD"),
-    exports_snapshots: true,
-    rounds_to_integers: false,
+    snapshots: Snapshots::Exported,
     has_infinities: true,
-    quote: '"',
     folds_names: true,
-    epoch_seconds: None,
-    catalog: &definition::PostgresCatalog,
-    ddl: &ddl::PostgresDdl,
-    insert_if_absent: ("INSERT INTO", "ON CONFLICT DO NOTHING"),
-    with_transactions: "",
+    schemas: Some((&definition::PostgresCatalog, &ddl::PostgresDdl)),
+    marks: Some(MarkSql::USUAL),
     timeout_unit: std::time::Duration::from_secs(1),
-    server: |url, options| Ok(Box::new(connect::Cluster::new(&url, options)?)),
+    ..Dialect::basic(&["postgresql", "postgres", "greenplum", "kingbase8"], |url, options| {
+        Ok(Box::new(connect::Cluster::new(&url, options)?))
+    })
 };
 
 static PRODUCTS: [Product; 4] = [

@@ -92,6 +92,7 @@ pub(super) struct Cursor<'a> {
     expression: String,
     from_epoch: Option<&'static str>,
     is_number: bool,
+    is_time: bool,
     lookback: Lookback,
 }
 
@@ -139,6 +140,7 @@ impl<'a> Cursor<'a> {
                 .map_or(column.to_owned(), |(seconds, _)| format!("{seconds}({column})")),
             from_epoch: epoch.map(|(_, instant)| instant),
             is_number: is_number || epoch.is_some(),
+            is_time: matches!(data_type, DataType::Date32 | DataType::Timestamp(..)),
             lookback,
         })
     }
@@ -212,8 +214,9 @@ impl<'a> Cursor<'a> {
     ) -> Result<Position> {
         let Self { table, column, expression, .. } = &*self;
         let (table, column) = ((*table).to_owned(), (*column).to_owned());
+        // Of no rows, ClickHouse's `MAX` is zero and not null.
         let sql = format!(
-            "SELECT MAX({expression}), MAX({column}) FROM {table} WHERE {}",
+            "SELECT MAX({expression}), MAX({column}) FROM {table} WHERE {} HAVING COUNT(*) > 0",
             self.among(beyond)
         );
         let row = self.connection.query(&sql)?.pop().unwrap_or_default();
@@ -249,6 +252,8 @@ impl<'a> Cursor<'a> {
     fn literal(&self, value: &str) -> String {
         if self.is_number && Preset::is_number(value) {
             value.to_owned()
+        } else if self.is_time {
+            self.connection.time_literal(value)
         } else {
             self.connection.literal(value)
         }
@@ -260,7 +265,7 @@ impl<'a> Cursor<'a> {
         // An index on the column serves only a comparison with the column itself.
         let roughly = self
             .from_epoch
-            .map(|instant| format!(" AND {column} >= {instant}(GREATEST({value} - 86400, 1))"));
+            .map(|instant| format!(" AND {column} >= {instant}(greatest({value} - 86400, 1))"));
         format!("{} {operator} {value}{}", self.expression, roughly.unwrap_or_default())
     }
 

@@ -26,7 +26,7 @@ impl SqlReader {
         patterns: &TablePatterns,
         job: &JobContext,
     ) -> Result<Vec<(Table, Self)>> {
-        let (catalog, quote) = (self.dialect.catalog, self.dialect.quote);
+        let (catalog, quote) = (self.dialect.catalog()?, self.dialect.quote);
         let mut connection = self.databases[0].choose(&self.params, job)?;
         let home = catalog.home(connection.as_mut())?;
         let mut relations = catalog.relations(connection.as_mut(), None)?;

@@ -31,7 +31,7 @@ use split::all_of;
 use unify::{Widener, common_field};
 
 use crate::database::{Database, Login, Pool, lock};
-use crate::dialect::{Connection, Dialect, Scan, ServerOptions};
+use crate::dialect::{Connection, Dialect, Scan, ServerOptions, Snapshots};
 use crate::products::Product;
 use crate::schema::parse_name;
 
@@ -68,6 +68,9 @@ impl SqlReader {
         params.check(job)?;
         let options = ServerOptions { mandatory_encoding: params.encoding()?, ..product.options() };
         let dialect = product.dialect;
+        if !patterns.is_empty() {
+            dialect.catalog().map_err(|error| error.key("tables"))?;
+        }
         let (mut databases, mut selections, mut seen) = (Vec::new(), Vec::new(), Vec::new());
         for (index, entry) in params.connection.iter().enumerate() {
             let key = format!("connection[{index}]");
@@ -87,7 +90,8 @@ impl SqlReader {
                         false => Ok(all),
                     });
                 let candidates = candidates.map_err(|error| error.key(format!("{key}.jdbcUrl")))?;
-                databases.push(SourceDatabase::new(candidates, dialect.exports_snapshots));
+                databases
+                    .push(SourceDatabase::new(candidates, dialect.snapshots != Snapshots::Locking));
                 seen.push(&entry.jdbc_url);
             }
             if !patterns.is_empty() {
@@ -105,11 +109,11 @@ impl SqlReader {
                 }
             }));
         }
-        let by_default =
-            (dialect.exports_snapshots || !patterns.is_empty()) && !product.compatible_only;
+        let by_default = (dialect.snapshots == Snapshots::Exported || !patterns.is_empty())
+            && !product.compatible_only;
         Ok(Self {
             dialect,
-            has_catalog: !product.compatible_only,
+            has_catalog: product.has_catalog(),
             wants_snapshot: params.consistent_snapshot.unwrap_or(by_default),
             params,
             patterns,
@@ -266,6 +270,7 @@ impl SqlReader {
                 connection.as_mut(),
                 &self.params,
                 &source.database().url.database,
+                self.dialect.quote,
             )?;
         }
         for selection in self.selections.iter().filter(|each| each.database == number) {
@@ -349,7 +354,7 @@ impl Reader for SqlReader {
     /// Of several tables, the keys need not hold across them.
     fn definition(&self, job: &JobContext) -> Result<Option<Definition>> {
         let ([selection], true) = (&self.selections[..], self.has_catalog) else { return Ok(None) };
-        let (catalog, folds) = (self.dialect.catalog, self.dialect.folds_names);
+        let (catalog, folds) = (self.dialect.catalog()?, self.dialect.folds_names);
         let name =
             selection.listed.clone().or_else(|| parse_name(selection.table.as_deref()?, folds));
         let Some(name) = name else { return Ok(None) };

@@ -37,6 +37,11 @@ pub(crate) struct Params {
     pub check_slave: Option<bool>,
     /// MySQL: the encoding that text columns really hold, whatever they declare.
     pub mandatory_encoding: Option<String>,
+    /// Oracle: an optimiser hint, in which `@table` is the table. `pattern#hint` is for matching tables.
+    pub hint: Option<String>,
+    /// Accepted for DataX's sake: a sample is as large as the number of ranges needs.
+    #[serde(rename = "samplePercentage")]
+    _sample_percentage: Option<f64>,
     /// Accepted for DataX's sake: rows always stream.
     #[serde(rename = "fetchSize")]
     _fetch_size: Option<i64>,
@@ -89,6 +94,7 @@ impl Params {
             let error = Error::new("the list is empty").key("connection");
             return Err(error.help("add an entry with a `jdbcUrl` and a `table`"));
         }
+        self.hint_for("")?;
         let has_queries = self.connection.iter().any(|entry| !entry.queries().is_empty());
         if let Some(incremental) = &self.incremental {
             incremental.check()?;
@@ -126,6 +132,23 @@ impl Params {
         }
     }
 
+    /// What stands after `SELECT` for `table`.
+    pub(super) fn hint_for(&self, table: &str) -> Result<String> {
+        let Some(written) = self.hint.as_deref().and_then(statement_text) else {
+            return Ok(String::new());
+        };
+        let (pattern, hint) = written.split_once('#').unwrap_or((".*", written));
+        let pattern = regex::Regex::new(pattern).map_err(|error| {
+            Error::new(error).key("hint").help("write a regular expression before the `#`")
+        })?;
+        let hint = hint.trim().trim_start_matches("/*+").trim_end_matches("*/").trim();
+        let name = table.rsplit('.').next().unwrap_or(table);
+        Ok(match pattern.is_match(table) {
+            true => format!("/*+ {} */ ", hint.replace("@table", name)),
+            false => String::new(),
+        })
+    }
+
     pub(super) fn encoding(&self) -> Result<Option<Charset>> {
         let name = self.mandatory_encoding.as_deref().filter(|name| !name.trim().is_empty());
         name.map(str::parse).transpose().map_err(|error: Error| error.key("mandatoryEncoding"))
@@ -149,5 +172,20 @@ impl ConnectionParams {
             _ => Err(Error::new("it is not clear what to read")
                 .help("give one of `table` and `querySql`, or `tables` beside `connection`")),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_hint_is_for_the_tables_that_match_it() {
+        let hint = |hint: &str, table| {
+            Params { hint: Some(hint.to_owned()), ..Params::default() }.hint_for(table).unwrap()
+        };
+        assert_eq!(hint("/*+ FULL(@table) */", "hr.emp"), "/*+ FULL(emp) */ ");
+        assert_eq!(hint("^hr#parallel(@table, 4)", "hr.emp"), "/*+ parallel(emp, 4) */ ");
+        assert_eq!(hint("^hr#parallel(@table, 4)", "emp"), "");
     }
 }

@@ -44,10 +44,12 @@ impl Planner<'_> {
 
         // Ranges of a key outlast the snapshot, and with it the process.
         let prefers_key = self.advice.is_resumable && facts.key.is_some();
-        let key = match (&self.params.split_pk, facts.pages) {
+        let is_by_place = may_use_pages && !prefers_key && self.params.split_pk.is_none();
+        let address = facts.address.filter(|_| is_by_place);
+        let key = match (self.params.split_pk.as_deref().or(address), facts.pages) {
             _ if by_datax.max(by_size) == 1 => return Ok(whole()),
             (Some(key), _) => key,
-            (None, Some(pages)) if may_use_pages && !prefers_key => {
+            (None, Some(pages)) if is_by_place => {
                 let ranges = sized(by_pages(pages, by_size), facts).into_iter();
                 return Ok(ranges.map(|range| Range { is_by_pages: true, ..range }).collect());
             }
@@ -72,6 +74,7 @@ impl Planner<'_> {
             return Ok(whole());
         }
         let mut ranges = sized(conditions, facts);
+        ranges.iter_mut().for_each(|range| range.is_by_pages = address.is_some());
         if self.params.split_pk.is_some() {
             ranges.push(Range {
                 condition: Some(connection.is_null(key)),

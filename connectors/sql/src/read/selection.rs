@@ -5,7 +5,7 @@ use datax_arrow_engine::{Error, Result, Table, Wants};
 
 use super::params::Params;
 use super::split::{all_of, key_column};
-use crate::dialect::{Connection, SourceColumn, TableFacts};
+use crate::dialect::{Connection, SourceColumn, TableFacts, quoted};
 
 #[derive(Clone, Default)]
 pub(super) struct Selection {
@@ -39,16 +39,21 @@ impl Selection {
         connection: &mut dyn Connection,
         params: &Params,
         database: &str,
+        quote: char,
     ) -> Result<()> {
         if let Some(table) = &self.table {
             let shown = self.listed.as_ref().map_or(table.clone(), Table::to_string);
             let expressions = params.column.iter().map(|column| match column.trim() {
-                name @ "_source_table" => format!("{} AS {name}", connection.literal(&shown)),
-                name @ "_source_database" => format!("{} AS {name}", connection.literal(database)),
+                name @ "_source_table" => {
+                    format!("{} AS {}", connection.literal(&shown), quoted(name, quote))
+                }
+                name @ "_source_database" => {
+                    format!("{} AS {}", connection.literal(database), quoted(name, quote))
+                }
                 expression => expression.to_owned(),
             });
-            self.select =
-                format!("SELECT {} FROM {table}", expressions.collect::<Vec<_>>().join(", "));
+            let (hint, list) = (params.hint_for(table)?, expressions.collect::<Vec<_>>());
+            self.select = format!("SELECT {hint}{} FROM {table}", list.join(", "));
         }
         let blame = |error: Error| error.at(self.name()).key(&self.key);
         let columns =

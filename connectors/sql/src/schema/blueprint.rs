@@ -90,6 +90,7 @@ pub(crate) struct Source<'a> {
 /// Designs one table, or new columns for it, and collects all that stands in the way.
 pub(crate) struct Drafter<'a> {
     pub dialect: &'a Dialect,
+    pub ddl: &'static dyn Ddl,
     pub connection: &'a dyn Connection,
     pub survey: &'a mut Survey,
     pub table: &'a Table,
@@ -101,10 +102,6 @@ pub(crate) struct Drafter<'a> {
 }
 
 impl Drafter<'_> {
-    fn ddl(&self) -> &'static dyn Ddl {
-        self.dialect.ddl
-    }
-
     fn is_kin(&self) -> bool {
         self.source.is_some_and(|source| source.family == self.dialect.schemes[0])
     }
@@ -166,11 +163,11 @@ impl Drafter<'_> {
         }
         let has_comments = !table.comment.is_empty()
             || table.columns.iter().any(|column| !column.comment.is_empty());
-        if has_comments && !self.ddl().rules().has_comments {
+        if has_comments && !self.ddl.rules().has_comments {
             self.not_carried.push("the comments".to_owned());
         }
         table.not_carried = std::mem::take(&mut self.not_carried);
-        self.ddl().fit(&mut table, self.survey);
+        self.ddl.fit(&mut table, self.survey);
         table
     }
 
@@ -184,7 +181,7 @@ impl Drafter<'_> {
         };
         let from = source.column;
         let mut column = NewColumn {
-            name: self.ddl().shorten(name).to_owned(),
+            name: self.ddl.shorten(name).to_owned(),
             is_required: from.is_required,
             comment: from.comment.clone(),
             ..NewColumn::default()
@@ -192,7 +189,7 @@ impl Drafter<'_> {
         let chosen = self.types.get(name.as_str());
         if let Some(sql_type) = chosen {
             column.sql_type = (*sql_type).to_owned();
-        } else if !self.ddl().choose_type(&mut column, &source, self.table, self.survey) {
+        } else if !self.ddl.choose_type(&mut column, &source, self.table, self.survey) {
             let declared =
                 if known.is_some() { from.declared.clone() } else { type_name(field.data_type()) };
             self.problems
@@ -278,13 +275,13 @@ impl Drafter<'_> {
         let mut seen = HashMap::new();
         for (field, column) in offered.fields().iter().zip(columns) {
             let name = field.name();
-            if let Some(first) = seen.insert(self.ddl().fold(&column.name), name) {
+            if let Some(first) = seen.insert(self.ddl.fold(&column.name), name) {
                 self.problems.push(format!("the columns {first} and {name} would have one name"));
             }
             let fault = if name.is_empty() {
                 Some("it is empty")
             } else {
-                self.ddl().name_fault(&column.name)
+                self.ddl.name_fault(&column.name)
             };
             self.problems.extend(
                 fault.map(|fault| format!("no column can have the name {name:?}: {fault}")),
@@ -317,7 +314,7 @@ impl Drafter<'_> {
             };
             return self.not_carried.push(what);
         }
-        let ddl = self.ddl();
+        let ddl = self.ddl;
         let parts = index.parts.iter().map(|part| KeyPart {
             column: ddl.shorten(&part.column).to_owned(),
             is_descending: part.is_descending && !index.is_primary,
@@ -350,7 +347,7 @@ impl Drafter<'_> {
         parent: &Table,
         own_names: &mut HashSet<Table>,
     ) -> ForeignKey {
-        let ddl = self.ddl();
+        let ddl = self.ddl;
         let shortened =
             |names: &[String]| names.iter().map(|name| ddl.shorten(name).to_owned()).collect();
         // SQLite's have only numbers.
@@ -375,7 +372,7 @@ impl Drafter<'_> {
         scope: Scope,
         own_names: &mut HashSet<Table>,
     ) -> String {
-        let (ddl, Table { schema, name: table }) = (self.ddl(), self.table);
+        let (ddl, Table { schema, name: table }) = (self.ddl, self.table);
         let taken = if scope == Scope::Schema { &mut self.survey.taken } else { own_names };
         let mut name = ddl.shorten(wished).to_owned();
         for attempt in 1.. {

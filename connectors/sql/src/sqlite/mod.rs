@@ -14,8 +14,8 @@ use rusqlite::types::ValueRef;
 use rusqlite::{ErrorCode, OpenFlags};
 
 use crate::dialect::{
-    Connection, Dialect, Keys, Scan, Server, ServerOptions, Sink, SourceColumn, TableFacts, Target,
-    TargetSpec, quoted,
+    Connection, Dialect, Keys, MarkSql, Scan, Server, ServerOptions, Sink, SourceColumn,
+    TableFacts, Target, TargetSpec, quoted,
 };
 use crate::products::Product;
 use crate::url::Url;
@@ -24,23 +24,15 @@ use crate::url::Url;
 const PATIENCE: Duration = Duration::from_secs(5);
 
 pub(crate) static DIALECT: Dialect = Dialect {
-    schemes: &["sqlite"],
-    password_variable: None,
-    exports_snapshots: false,
-    rounds_to_integers: false,
-    has_infinities: false,
-    quote: '"',
-    folds_names: false,
-    epoch_seconds: None,
-    catalog: &definition::SqliteCatalog,
-    ddl: &ddl::SqliteDdl,
-    insert_if_absent: ("INSERT INTO", "ON CONFLICT DO NOTHING"),
-    with_transactions: "",
-    timeout_unit: std::time::Duration::from_millis(1),
-    server: |url, options| Ok(Box::new(File::new(&url, options)?)),
+    schemas: Some((&definition::SqliteCatalog, &ddl::SqliteDdl)),
+    marks: Some(MarkSql::USUAL),
+    ..Dialect::basic(&["sqlite"], |url, options| Ok(Box::new(File::new(&url, options)?)))
 };
 
-static SQLITE: Product = Product::native("sqlite", "SQLite", &DIALECT);
+static SQLITE: Product = Product {
+    tested: "run against the real library",
+    ..Product::native("sqlite", "SQLite", &DIALECT)
+};
 
 pub(crate) fn register(registry: &mut Registry) {
     SQLITE.register_reader(registry);
@@ -178,7 +170,7 @@ impl Connection for Session {
         ));
         // Ids may have gaps, and no row is smaller than a byte.
         let rows = Some(rows).filter(|rows| Some(*rows) < bytes);
-        Ok(TableFacts { bytes, rows, key: Some("_rowid_".to_owned()), pages: None })
+        Ok(TableFacts { bytes, rows, key: Some("_rowid_".to_owned()), ..TableFacts::default() })
     }
 
     fn sample_keys(

@@ -141,11 +141,11 @@ impl Target for Table<'_> {
         self.has_key
     }
 
-    fn insert_from(&self, table: &str) -> String {
+    fn insert_from(&self, table: &str) -> Option<String> {
         let (head, tail) = &self.frame;
         let names = list(self.columns.iter().map(|column| &column.name), '"');
         // Without a `WHERE`, the tail would be taken for the condition of a join.
-        format!("{head} SELECT {names} FROM {table} WHERE true{tail}")
+        Some(format!("{head} SELECT {names} FROM {table} WHERE true{tail}"))
     }
 
     fn transact(&mut self, step: Step) -> Result<()> {

@@ -11,9 +11,7 @@ use arrow::compute::kernels::cmp::eq;
 use arrow::compute::nullif;
 use arrow::datatypes::{DataType, Decimal128Type, Field, Schema, SchemaRef};
 use datax_arrow_engine::convert::{Conventions, Converter, TextParser, TextRenderer};
-use datax_arrow_engine::{
-    Batch, DeclaredType, Input, Rejection, Result, Tag, WALL_CLOCK, Want, instant_type,
-};
+use datax_arrow_engine::{Batch, DeclaredType, Input, Rejection, Result, Tag, Want};
 
 use crate::dialect::{Accepts, Screen, TargetColumn};
 
@@ -32,7 +30,7 @@ pub(super) fn want(offered: &Field, accepts: &Accepts) -> Want {
     let given = offered.data_type();
     match accepts {
         Accepts::Anything => Want::Any,
-        Accepts::Moment => want(offered, &Accepts::Type(moment_type(offered))),
+        Accepts::Moment(_) | Accepts::Octets => want(offered, &accepts.settled(offered)),
         Accepts::Type(to) if to.is_integer() && !given.is_integer() => Want::Text,
         Accepts::Type(to) if *given != DataType::Utf8 && *to != DataType::Utf8 => {
             Want::Type(to.clone())
@@ -41,10 +39,21 @@ pub(super) fn want(offered: &Field, accepts: &Accepts) -> Want {
     }
 }
 
-pub(super) fn moment_type(given: &Field) -> DataType {
-    let is_epoch = given.data_type().is_numeric() || Tag::of(given).is_some();
-    let has_zone = matches!(given.data_type(), DataType::Timestamp(_, Some(_)));
-    if is_epoch || has_zone { instant_type() } else { WALL_CLOCK }
+impl Accepts {
+    /// The one type that it stands for, where that depends on what is `given`.
+    pub(super) fn settled(&self, given: &Field) -> Self {
+        use DataType::*;
+        let is_epoch = given.data_type().is_numeric() || Tag::of(given).is_some();
+        Self::Type(match (self, given.data_type()) {
+            (Self::Moment(unit), given) if is_epoch || matches!(given, Timestamp(_, Some(_))) => {
+                Timestamp(*unit, Some("UTC".into()))
+            }
+            (Self::Moment(unit), _) => Timestamp(*unit, None),
+            (Self::Octets, Binary | LargeBinary | BinaryView | FixedSizeBinary(_)) => Binary,
+            (Self::Octets, _) => Utf8,
+            _ => return self.clone(),
+        })
+    }
 }
 
 pub(super) struct Adapter {
@@ -147,7 +156,9 @@ impl Route<'_> {
         match accepts {
             Accepts::Anything => Ok(()),
             Accepts::Literal => self.render(),
-            Accepts::Moment => self.convert(&moment_type(&self.field)),
+            Accepts::Moment(_) | Accepts::Octets => {
+                self.lead_to(&accepts.settled(&self.field), rules)
+            }
             Accepts::Type(DataType::Utf8) if rules.fractions => self.render(),
             Accepts::Type(DataType::Boolean) if is_text => {
                 self.steps.push(Step::BooleanWords);

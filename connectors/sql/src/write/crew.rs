@@ -9,7 +9,7 @@ use super::landing::Landing;
 use super::{Sink, SqlWriter};
 use crate::database::{Pool, lock};
 use crate::dialect::Connection;
-use crate::schema::{Survey, parse_name, sql_name};
+use crate::schema::{Ddl, Survey, parse_name, sql_name};
 
 /// A writer of one table is a crew by itself.
 #[derive(Default)]
@@ -52,7 +52,7 @@ impl SqlWriter {
         make: &dyn Fn() -> Result<Self>,
         job: &JobContext,
     ) -> Result<Vec<Self>> {
-        let dialect = self.product.dialect;
+        let (dialect, ddl) = (self.product.dialect, self.product.dialect.ddl()?);
         let template = match &self.tables[..] {
             [only] if only.name.contains(Table::PLACEHOLDER) => {
                 parse_name(&only.name, dialect.folds_names)
@@ -65,17 +65,17 @@ impl SqlWriter {
                 .help("write `@table`, or such as `ods_@table`")
         })?;
         let mut connection = self.databases[0].connect(job)?;
-        let survey = dialect.ddl.survey(connection.as_mut())?;
-        let home = dialect.catalog.home(connection.as_mut())?;
+        let survey = ddl.survey(connection.as_mut())?;
+        let home = dialect.catalog()?.home(connection.as_mut())?;
         let wished: Vec<Table> =
-            tables.iter().map(|table| self.name_for(table, &template, &home)).collect();
+            tables.iter().map(|table| Self::name_for(table, &template, &home, ddl)).collect();
         let exact: HashSet<&Table> = wished.iter().collect();
         let names =
             wished.iter().map(|name| self.as_spelt_there(name, &exact, connection.as_mut()));
         let names: Vec<Table> = names.collect::<Result<_>>()?;
 
         let fold = |table: &Table| match survey.folds_table_names {
-            true => Table { name: dialect.ddl.fold(&table.name), ..table.clone() },
+            true => Table { name: ddl.fold(&table.name), ..table.clone() },
             false => table.clone(),
         };
         let mut first_with = HashMap::new();
@@ -100,8 +100,7 @@ impl SqlWriter {
     }
 
     /// A table keeps its schema where it can, and else gets that at the start of its name.
-    fn name_for(&self, table: &Table, template: &Table, home: &str) -> Table {
-        let ddl = self.product.dialect.ddl;
+    fn name_for(table: &Table, template: &Table, home: &str, ddl: &dyn Ddl) -> Table {
         let (schema, own) = match &table.schema {
             Some(schema) if template.schema.is_some() || !ddl.rules().has_schemas => {
                 (template.schema.clone(), format!("{schema}_{}", table.name))
@@ -123,7 +122,7 @@ impl SqlWriter {
         connection: &mut dyn Connection,
     ) -> Result<Table> {
         let (catalog, lower) = (
-            self.product.dialect.catalog,
+            self.product.dialect.catalog()?,
             Table { name: name.name.to_lowercase(), ..name.clone() },
         );
         let found = match catalog.find(connection, name)? {
@@ -144,7 +143,7 @@ impl SqlWriter {
             let keys = self
                 .product
                 .dialect
-                .catalog
+                .catalog()?
                 .enforced_keys(connection, table.schema.as_deref())?
                 .into_iter();
             *linked = Some(

@@ -15,7 +15,7 @@ use super::marks::Marks;
 use super::stage::{as_one_step, marks_beside};
 use crate::database::{Database, lock};
 use crate::dialect::{Connection, Dialect, Step};
-use crate::schema::{Blueprint, Ddl, ForeignKey, Merge, sql_name};
+use crate::schema::{Blueprint, Catalog, Ddl, ForeignKey, Merge, sql_name};
 
 const MERGED: &str = "merge";
 
@@ -59,6 +59,8 @@ impl Creation {
 pub(super) struct Lander<'a> {
     database: &'a Database,
     dialect: &'static Dialect,
+    catalog: &'static dyn Catalog,
+    ddl: &'static dyn Ddl,
     job: &'a JobContext,
     landings: &'a [Landing],
     merges: Vec<Merge>,
@@ -72,7 +74,7 @@ impl<'a> Lander<'a> {
         database: &'a Database,
         dialect: &'static Dialect,
         job: &'a JobContext,
-    ) -> Self {
+    ) -> Result<Self> {
         let (mut merges, mut creations) = (Vec::new(), Vec::new());
         for landing in landings {
             match landing {
@@ -81,7 +83,8 @@ impl<'a> Lander<'a> {
                 Landing::Create(creation) => creations.push(creation),
             }
         }
-        Self { database, dialect, job, landings, merges, creations, failures: Mutex::default() }
+        let (catalog, ddl, failures) = (dialect.catalog()?, dialect.ddl()?, Mutex::default());
+        Ok(Self { database, dialect, catalog, ddl, job, landings, merges, creations, failures })
     }
 
     /// Gives what could not be built, in words.
@@ -98,7 +101,7 @@ impl<'a> Lander<'a> {
                     self.add_foreign_keys(creation, connection.as_mut())?
                 }
                 Landing::Direct(table) | Landing::Merge(Merge { table, .. }) => {
-                    self.dialect.ddl.advance_sequences(connection.as_mut(), table)?
+                    self.ddl.advance_sequences(connection.as_mut(), table)?
                 }
             }
         }
@@ -111,7 +114,7 @@ impl<'a> Lander<'a> {
             return Ok(false);
         }
         let mut connection = self.connect()?;
-        let (connection, catalog) = (connection.as_mut(), self.dialect.catalog);
+        let (connection, catalog) = (connection.as_mut(), self.catalog);
         if let Some(marks) = self.marks()
             && marks.exist(connection)?
             && marks.count(MERGED, connection)? > 0
@@ -166,7 +169,7 @@ impl<'a> Lander<'a> {
     }
 
     fn server_checks_keys(&self) -> bool {
-        self.dialect.ddl.rules().unchecked_session.is_empty()
+        self.ddl.rules().unchecked_session.is_empty()
     }
 
     fn merge(&self) -> Result<()> {
@@ -174,14 +177,13 @@ impl<'a> Lander<'a> {
         let keys = match self.server_checks_keys() {
             true => Vec::new(),
             false => self
-                .dialect
                 .catalog
                 .enforced_keys(self.connect()?.as_mut(), self.merges[0].table.schema.as_deref())?,
         };
         let mut connection = self.connect_unchecked()?;
         connection.execute("BEGIN")?;
         if marks.claim(MERGED, |sql| connection.query(sql))?.is_none() {
-            let merged = self.dialect.ddl.merge(connection.as_mut(), &self.merges);
+            let merged = self.ddl.merge(connection.as_mut(), &self.merges);
             merged
                 .and_then(|()| {
                     keys.iter().try_for_each(|key| self.check_merged(key, connection.as_mut()))
@@ -229,7 +231,7 @@ impl<'a> Lander<'a> {
     fn publish_all(&self) -> Result<()> {
         let mut waiting = self.creations.clone();
         waiting.sort_by_key(|creation| creation.indexes.len());
-        let most = if self.dialect.ddl.rules().has_one_writer { 1 } else { self.job.channels() };
+        let most = if self.ddl.rules().has_one_writer { 1 } else { self.job.channels() };
         let (workers, waiting) = (most.min(waiting.len()), Mutex::new(waiting));
         let work = || {
             let mut connection = self.connect()?;
@@ -249,8 +251,7 @@ impl<'a> Lander<'a> {
     }
 
     fn publish(&self, creation: &Creation, connection: &mut dyn Connection) -> Result<()> {
-        let (Dialect { catalog, ddl, .. }, Creation { table, stage, .. }) =
-            (self.dialect, creation);
+        let (Self { catalog, ddl, .. }, Creation { table, stage, .. }) = (self, creation);
         if catalog.find(connection, stage)?.is_none() {
             let gone = || {
                 Error::new(format!("{stage}, into which it was loaded, is gone"))
@@ -286,7 +287,7 @@ impl<'a> Lander<'a> {
     }
 
     fn under_savepoint(&self, sql: &str, connection: &mut dyn Connection) -> Result<()> {
-        if !self.dialect.ddl.rules().has_transactions {
+        if !self.ddl.rules().has_transactions {
             return connection.execute(sql);
         }
         connection.execute(&Step::Save.statements().join("; "))?;
@@ -296,7 +297,7 @@ impl<'a> Lander<'a> {
     }
 
     fn add_foreign_keys(&self, creation: &Creation, connection: &mut dyn Connection) -> Result<()> {
-        let Dialect { catalog, ddl, .. } = self.dialect;
+        let Self { catalog, ddl, .. } = self;
         let statements =
             creation.foreign_keys.iter().filter_map(|key| Some((key, ddl.add_foreign_key(key)?)));
         let statements: Vec<_> = statements.collect();

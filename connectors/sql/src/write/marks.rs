@@ -5,7 +5,7 @@
 
 use datax_arrow_engine::{ErrorKind, Result};
 
-use crate::dialect::{Connection, Dialect, TextRows};
+use crate::dialect::{Connection, MarkSql, TextRows};
 
 const NAME: &str = "datax_arrow_commits";
 
@@ -13,18 +13,18 @@ const NAME: &str = "datax_arrow_commits";
 pub(super) struct Marks<'a> {
     pub table: String,
     key: &'a str,
-    dialect: &'a Dialect,
+    sql: MarkSql,
 }
 
 impl<'a> Marks<'a> {
     /// Those of the run with this `key`, in the schema of `target`.
-    pub fn beside(target: &str, key: &'a str, dialect: &'a Dialect) -> Self {
-        Self { table: format!("{}{NAME}", schema_of(target)), key, dialect }
+    pub fn beside(target: &str, key: &'a str, sql: MarkSql) -> Self {
+        Self { table: format!("{}{NAME}", schema_of(target)), key, sql }
     }
 
     /// The same in a `table` of the run's own.
-    pub fn within(table: String, key: &'a str, dialect: &'a Dialect) -> Self {
-        Self { table, key, dialect }
+    pub fn within(table: String, key: &'a str, sql: MarkSql) -> Self {
+        Self { table, key, sql }
     }
 
     /// The number of steps that have landed, of those whose names begin with `start`.
@@ -49,9 +49,9 @@ impl<'a> Marks<'a> {
             return Ok(());
         }
         let created = connection.execute(&format!(
-            "CREATE TABLE {} (run VARCHAR(64) NOT NULL, step VARCHAR(64) NOT NULL, outcome TEXT NOT NULL, \
+            "CREATE TABLE {} (run VARCHAR(64) NOT NULL, step VARCHAR(64) NOT NULL, outcome {}, \
              PRIMARY KEY (run, step)) {}",
-            self.table, self.dialect.with_transactions
+            self.table, self.sql.text_type, self.sql.with_transactions
         ));
         // Another job may have been quicker.
         created.or_else(|error| if self.exist(connection)? { Ok(()) } else { Err(error) })
@@ -63,8 +63,8 @@ impl<'a> Marks<'a> {
         step: &str,
         mut query: impl FnMut(&str) -> Result<TextRows>,
     ) -> Result<Option<String>> {
-        let (Self { table, key, dialect }, row) = (self, self.row(step));
-        let (insert, unless_there) = dialect.insert_if_absent;
+        let (Self { table, key, sql }, row) = (self, self.row(step));
+        let (insert, unless_there) = sql.insert_if_absent;
         query(&format!(
             "{insert} {table} (run, step, outcome) VALUES ('{key}', '{step}', '') {unless_there}"
         ))?;
@@ -74,7 +74,12 @@ impl<'a> Marks<'a> {
 
     /// The statement that gives a claimed step its outcome.
     pub fn settle(&self, step: &str, outcome: &str) -> String {
-        format!("UPDATE {} SET outcome = '{outcome}' WHERE {}", self.table, self.row(step))
+        format!(
+            "UPDATE {} SET outcome = {} WHERE {}",
+            self.table,
+            (self.sql.text)(outcome),
+            self.row(step)
+        )
     }
 
     pub fn forget(&self, connection: &mut dyn Connection) -> Result<()> {

@@ -89,6 +89,7 @@ impl SqlWriter {
         let mode = params.write_mode.as_deref().filter(|mode| !mode.trim().is_empty());
         let (mode, old_rows) = write_mode::parse(mode.unwrap_or(product.default_mode))
             .map_err(|error| error.key("writeMode"))?;
+        (product.check_mode)(&mode).map_err(|error| error.key("writeMode"))?;
         let options = ServerOptions {
             writes: true,
             may_create: params.create_table,
@@ -130,7 +131,7 @@ impl SqlWriter {
             ("onNewColumn", params.on_new_column == OnNewColumn::Add),
         ];
         if let Some((key, _)) =
-            needs_ddl.iter().find(|(_, is_set)| *is_set && product.compatible_only)
+            needs_ddl.iter().find(|(_, is_set)| *is_set && !product.has_catalog())
         {
             return Err(Error::new("this server's DDL is not known")
                 .key(key)
@@ -232,8 +233,7 @@ impl SqlWriter {
 
     fn first_with_rows(&self, job: &JobContext) -> Result<Option<&str>> {
         for table in &self.tables {
-            let sql = format!("SELECT 1 FROM {} LIMIT 1", table.rows);
-            if !self.with_connection(table, job, |connection| connection.query(&sql))?.is_empty() {
+            if self.with_connection(table, job, |connection| connection.has_rows(&table.rows))? {
                 return Ok(Some(&table.name));
             }
         }
@@ -251,17 +251,20 @@ impl SqlWriter {
         })
     }
 
-    /// The marks for `table`, if the run is to keep them and the database lets it.
+    /// The marks for `table`, if the run is to keep them.
+    fn marks_for<'a>(&self, table: &Sink, job: &'a JobContext) -> Option<Marks<'a>> {
+        let sql = self.product.dialect.marks.filter(|_| !self.product.compatible_only)?;
+        Some(Marks::beside(&table.name, job.commit_key()?, sql))
+    }
+
+    /// The same, if the database lets them be kept.
     fn marks<'a>(
         &self,
         table: &Sink,
         connection: &mut dyn Connection,
         job: &'a JobContext,
     ) -> Result<Option<Marks<'a>>> {
-        let Some(key) = job.commit_key().filter(|_| !self.product.compatible_only) else {
-            return Ok(None);
-        };
-        let marks = Marks::beside(&table.name, key, self.product.dialect);
+        let Some(marks) = self.marks_for(table, job) else { return Ok(None) };
         let _alone = lock(&self.crew.creating);
         match marks.create(connection) {
             Err(error) if error.kind() == ErrorKind::Fatal => {
@@ -308,7 +311,7 @@ impl SqlWriter {
         load.run(input, &adapter).map(|()| stage.is_some())
     }
 
-    fn lander<'a>(&'a self, landings: &'a [Landing], job: &'a JobContext) -> Lander<'a> {
+    fn lander<'a>(&'a self, landings: &'a [Landing], job: &'a JobContext) -> Result<Lander<'a>> {
         Lander::new(landings, &self.databases[0], self.product.dialect, job)
     }
 }
@@ -482,7 +485,7 @@ impl Writer for SqlWriter {
     fn commit(&self, commit: Self::Commit, job: &JobContext) -> Result<Published> {
         if let Some(landings) = commit {
             self.crew.pool.close();
-            let failures = self.lander(&landings, job).land()?;
+            let failures = self.lander(&landings, job)?.land()?;
             *lock(&self.crew.landed) =
                 Some(Landed { run: stage::run_of(job).to_owned(), landings, failures });
         }
@@ -491,8 +494,9 @@ impl Writer for SqlWriter {
 
     /// The others of many writers are asked only once the first has withdrawn.
     fn withdraw(&self, commit: Self::Commit, job: &JobContext) -> Result<bool> {
-        commit
-            .map_or(Ok(!self.is_first()), |landings| self.lander(&landings, job).can_be_withdrawn())
+        commit.map_or(Ok(!self.is_first()), |landings| {
+            self.lander(&landings, job)?.can_be_withdrawn()
+        })
     }
 
     fn post(&self, job: &JobContext) -> Result<()> {
@@ -500,7 +504,7 @@ impl Writer for SqlWriter {
             .as_ref()
             .filter(|landed| self.is_first() && landed.run == stage::run_of(job))
         {
-            if let Err(error) = self.lander(&landed.landings, job).clear() {
+            if let Err(error) = self.lander(&landed.landings, job)?.clear() {
                 job.warn(format!(
                     "could not drop the tables that the rows were loaded into: {}",
                     error.message()
@@ -521,14 +525,14 @@ impl Writer for SqlWriter {
                 self.drop_stage(connection, job)
             })?;
         }
-        let Some(key) = job.commit_key() else { return Ok(()) };
-        let marks = |table: &Sink| Marks::beside(&table.name, key, self.product.dialect);
         let mut seen = std::collections::HashSet::new();
-        let mut tables =
-            self.tables.iter().filter(|table| seen.insert((table.database, marks(table).table)));
-        tables.try_for_each(|table| {
-            self.with_connection(table, job, |connection| marks(table).forget(connection))
-        })
+        let marked =
+            self.tables.iter().filter_map(|table| Some((table, self.marks_for(table, job)?)));
+        marked
+            .filter(|(table, marks)| seen.insert((table.database, marks.table.clone())))
+            .try_for_each(|(table, marks)| {
+                self.with_connection(table, job, |connection| marks.forget(connection))
+            })
     }
 
     fn verifier(&self) -> Option<&dyn Verifier> {

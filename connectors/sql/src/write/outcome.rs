@@ -102,12 +102,13 @@ impl OutcomeTable {
     }
 
     fn create_if_missing(&self, row: &RecordBatch, connection: &mut dyn Connection) -> Result<()> {
-        let Dialect { catalog, ddl, .. } = self.dialect;
+        let (catalog, ddl) = (self.dialect.catalog()?, self.dialect.ddl()?);
         if catalog.find(connection, &self.table)?.is_some() {
             return Ok(());
         }
         let mut drafter = Drafter {
             dialect: self.dialect,
+            ddl,
             survey: &mut ddl.survey(connection)?,
             connection,
             table: &self.table,

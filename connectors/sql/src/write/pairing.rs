@@ -3,7 +3,7 @@
 use arrow::datatypes::Schema;
 use datax_arrow_engine::{Error, Result, positional_name};
 
-use crate::schema::Ddl;
+use crate::dialect::Dialect;
 
 /// Whether the source knows its columns only by position.
 pub(super) fn is_nameless(offered: &Schema) -> bool {
@@ -16,8 +16,13 @@ pub(super) fn is_nameless(offered: &Schema) -> bool {
 
 /// For each column on offer, the index of the one among `names` that is spelt the same, or else of
 /// the only other that differs just in letter case.
-pub(super) fn pair(offered: &Schema, names: &[&str], ddl: &dyn Ddl) -> Result<Vec<Option<usize>>> {
-    let given: Vec<&str> = offered.fields().iter().map(|field| ddl.shorten(field.name())).collect();
+pub(super) fn pair(
+    offered: &Schema,
+    names: &[&str],
+    dialect: &Dialect,
+) -> Result<Vec<Option<usize>>> {
+    let given: Vec<&str> =
+        offered.fields().iter().map(|field| dialect.shorten(field.name())).collect();
     let lower: Vec<String> = names.iter().map(|name| name.to_lowercase()).collect();
     let partner = |own: &&str| {
         let own_lower = own.to_lowercase();

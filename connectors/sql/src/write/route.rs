@@ -10,7 +10,7 @@ use super::pairing::{is_nameless, pair};
 use super::params::{MatchColumns, OnNewColumn};
 use super::{SqlWriter, adapt};
 use crate::database::lock;
-use crate::dialect::{Atomicity, Connection, Dialect, TargetSpec, no_such_column, quoted};
+use crate::dialect::{Atomicity, Connection, TargetSpec, no_such_column, quoted};
 use crate::schema::{Blueprint, Definition, Drafter, Merge, Relation, parse_name};
 use crate::write_mode::{OldRows, WriteMode};
 
@@ -43,11 +43,14 @@ impl SqlWriter {
     ) -> Result<Vec<Want>> {
         let problems =
             self.member.iter().flat_map(|member| member.problems.clone()).collect::<Vec<_>>();
-        let Dialect { catalog, quote, .. } = self.product.dialect;
-        let found =
-            if self.may_stage() { catalog.find(connection, &self.own_name()?)? } else { None };
+        let dialect = self.product.dialect;
+        let found = if self.may_stage() {
+            dialect.catalog()?.find(connection, &self.own_name()?)?
+        } else {
+            None
+        };
         if let Some(found) = found.as_ref().filter(|_| self.member.is_some()) {
-            self.tables[0].rows = found.own_rows(*quote);
+            self.tables[0].rows = found.own_rows(dialect.quote);
         }
         if found.is_none() && self.params.create_table {
             return self.plan_creation(offered, source, problems, connection, job);
@@ -81,7 +84,7 @@ impl SqlWriter {
                 .key("connection[0].table")
                 .help("write `table` or `schema.table`")
         })?;
-        Ok(Table { name: dialect.ddl.shorten(&table.name).to_owned(), ..table })
+        Ok(Table { name: dialect.shorten(&table.name).to_owned(), ..table })
     }
 
     /// Lets `design` work with a drafter, and fails with all the `problems` that there then are.
@@ -100,7 +103,7 @@ impl SqlWriter {
             Some(survey) => survey,
             none => {
                 // No index may take the name of a table that is yet to come.
-                let mut survey = self.product.dialect.ddl.survey(connection)?;
+                let mut survey = self.product.dialect.ddl()?.survey(connection)?;
                 let coming = self.crew.targets.values().chain([&table]);
                 survey.taken.extend(coming.map(|Table { schema, name }| Table {
                     schema: schema.clone(),
@@ -121,6 +124,7 @@ impl SqlWriter {
             given().filter_map(|(name, sql)| Some((name.strip_prefix(&prefix)?, sql)));
         let mut drafter = Drafter {
             dialect: self.product.dialect,
+            ddl: self.product.dialect.ddl()?,
             connection,
             survey,
             table: &table,
@@ -180,7 +184,7 @@ impl SqlWriter {
             blueprint.columns.iter().map(|column| quoted(&column.name, dialect.quote)).collect(),
         );
         self.has_keys = blueprint.primary_key.is_some() && self.mode != WriteMode::Insert;
-        let creation = Creation::new(blueprint, self.stage_name(job)?, dialect.ddl);
+        let creation = Creation::new(blueprint, self.stage_name(job)?, dialect.ddl()?);
         lock(&self.crew.landings).insert(self.tables[0].name.clone(), Landing::Create(creation));
         self.route = Route::Create(Box::new(table));
         Ok(wants)
@@ -258,7 +262,7 @@ impl SqlWriter {
             by_position.clone().unwrap_or(error.at(&table).key("connection[0].table"))
         })?;
         let mut names: Vec<&str> = columns.iter().map(|column| column.name.as_str()).collect();
-        let (writable, partners) = (names.len(), pair(offered, &names, dialect.ddl)?);
+        let (writable, partners) = (names.len(), pair(offered, &names, dialect)?);
         if let Some(error) = &by_position
             && (partners.len() <= writable || partners.iter().flatten().count() < writable)
         {
@@ -267,7 +271,7 @@ impl SqlWriter {
         let computed =
             if partners.contains(&None) { self.generated_columns(connection)? } else { Vec::new() };
         names.extend(computed.iter().map(String::as_str));
-        let partners = pair(offered, &names, dialect.ddl)?;
+        let partners = pair(offered, &names, dialect)?;
         let new: Vec<usize> = (0..partners.len()).filter(|at| partners[*at].is_none()).collect();
         if let Some(error) = by_position.filter(|_| new.is_empty()) {
             return Err(error);
@@ -278,9 +282,8 @@ impl SqlWriter {
             .collect();
         let name_of = |at: &usize| {
             quoted(
-                partners[*at].map_or(dialect.ddl.shorten(offered.field(*at).name()), |partner| {
-                    names[partner]
-                }),
+                partners[*at]
+                    .map_or(dialect.shorten(offered.field(*at).name()), |partner| names[partner]),
                 dialect.quote,
             )
         };
@@ -306,12 +309,11 @@ impl SqlWriter {
     }
 
     fn generated_columns(&self, connection: &mut dyn Connection) -> Result<Vec<String>> {
-        let catalog = self.product.dialect.catalog;
-        let found = if self.product.compatible_only {
-            None
-        } else {
-            catalog.find(connection, &self.own_name()?)?
-        };
+        if !self.product.has_catalog() {
+            return Ok(Vec::new());
+        }
+        let catalog = self.product.dialect.catalog()?;
+        let found = catalog.find(connection, &self.own_name()?)?;
         let Some(found) = found.filter(Relation::is_table) else { return Ok(Vec::new()) };
         let columns = catalog.definition(connection, &found.table)?.columns.into_iter();
         Ok(columns.filter(|column| column.is_generated).map(|column| column.name).collect())
@@ -325,7 +327,7 @@ impl SqlWriter {
         source: AskSource<'_>,
         connection: &mut dyn Connection,
     ) -> Result<()> {
-        let (table, ddl) = (&self.tables[0].name, self.product.dialect.ddl);
+        let table = &self.tables[0].name;
         let names: Vec<&str> = new.iter().map(|at| offered.field(*at).name().as_str()).collect();
         let names = names.join(", ");
         if self.listed_columns().is_some() {
@@ -333,6 +335,8 @@ impl SqlWriter {
                 .key("column")
                 .help(r#"list the same on both sides, or write ["*"]"#));
         }
+        let lacks = || Error::new(format!("the source has columns that {table} lacks: {names}"));
+        let ddl = self.product.dialect.ddl().map_err(|_| lacks().help("add them to the table"))?;
         let statements = self.draft(source, Vec::new(), connection, |drafter| {
             let add = |at: &usize| {
                 wants[*at] = drafter.want(offered.field(*at));
@@ -344,7 +348,7 @@ impl SqlWriter {
             new.iter().flat_map(add).collect::<Vec<_>>()
         })?;
         if self.params.on_new_column == OnNewColumn::Fail {
-            return Err(Error::new(format!("the source has columns that {table} lacks: {names}")).help(format!(
+            return Err(lacks().help(format!(
                 "set `onNewColumn` to `add` (`--write onNewColumn=add` for `copy`), or `matchColumns` to `position` if they only \
                  have other names, or run: {};",
                 statements.join("; ")
@@ -380,7 +384,7 @@ impl SqlWriter {
                 .execute(&format!("EXPLAIN DELETE FROM {}", sink.rows))
                 .map_err(|error| error.at(&sink.name))?;
             dialect
-                .ddl
+                .ddl()?
                 .check_replaceable(connection, &found.table)
                 .map_err(|error| error.at(&sink.name))?;
         }
@@ -445,8 +449,10 @@ impl SqlWriter {
 
     /// The statements for `plan`, as they would be if a new table were loaded under its own name.
     pub(super) fn planned_statements(&self) -> Vec<String> {
-        let Route::Create(new) = &self.route else { return self.alterations.clone() };
-        let (ddl, table) = (self.product.dialect.ddl, &new.blueprint);
+        let (Route::Create(new), Ok(ddl)) = (&self.route, self.product.dialect.ddl()) else {
+            return self.alterations.clone();
+        };
+        let table = &new.blueprint;
         let mut statements = ddl.create(table, &table.name);
         statements.extend(ddl.build_key(table, &table.name));
         statements.extend(table.indexes.iter().map(|index| ddl.build_index(index, &table.name)));

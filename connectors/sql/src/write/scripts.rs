@@ -4,7 +4,7 @@ use datax_arrow_engine::{ErrorKind, JobContext, Result, fail_point};
 
 use super::{Sink, SqlWriter};
 use crate::database::statement_text;
-use crate::dialect::Connection;
+use crate::dialect::{Connection, Step};
 
 const ATTEMPTS: usize = 3;
 
@@ -64,13 +64,13 @@ impl SqlWriter {
         };
         if statements.iter().all(|(_, sql)| only_changes_rows(sql)) {
             let transact = |connection: &mut dyn Connection| {
-                connection.execute("BEGIN")?;
+                connection.transact(Step::Begin)?;
                 if marks.claim(&step, |sql| connection.query(sql))?.is_none() {
                     run(connection)?;
                     connection.execute(&marks.settle(&step, "done"))?;
                     fail_point("before-sql-commit");
                 }
-                connection.execute("COMMIT")
+                connection.transact(Step::Commit)
             };
             // The session of a killed run may still be waiting for the same mark.
             for _ in 1..ATTEMPTS {

@@ -10,7 +10,7 @@ use super::landing::Landing;
 use super::marks::Marks;
 use super::route::Route;
 use crate::database::lock;
-use crate::dialect::{Connection, Dialect};
+use crate::dialect::{Connection, Dialect, MarkSql};
 use crate::schema::{OWN_PREFIX, sql_name};
 use crate::write_mode::{OldRows, WriteMode};
 
@@ -20,14 +20,14 @@ pub(super) fn run_of(job: &JobContext) -> &str {
 }
 
 /// The marks of all the run's stages in the schema of `stage`.
-pub(super) fn marks_beside<'a>(
-    stage: &Table,
-    dialect: &'a Dialect,
-    job: &'a JobContext,
-) -> Marks<'a> {
+pub(super) fn marks_beside<'a>(stage: &Table, dialect: &Dialect, job: &'a JobContext) -> Marks<'a> {
     let table =
         Table { schema: stage.schema.clone(), name: format!("{OWN_PREFIX}{}_marks", run_of(job)) };
-    Marks::within(sql_name(&table, dialect.quote), job.run_key(), dialect)
+    Marks::within(
+        sql_name(&table, dialect.quote),
+        job.run_key(),
+        dialect.marks.unwrap_or(MarkSql::USUAL),
+    )
 }
 
 /// Runs `work` as one transaction, where DDL can be part of one.
@@ -36,7 +36,7 @@ pub(super) fn as_one_step(
     connection: &mut dyn Connection,
     work: impl FnOnce(&mut dyn Connection) -> Result<()>,
 ) -> Result<()> {
-    if !dialect.ddl.rules().has_transactions {
+    if !dialect.ddl()?.rules().has_transactions {
         return work(connection);
     }
     connection.execute("BEGIN")?;
@@ -56,7 +56,8 @@ impl SqlWriter {
     }
 
     pub(super) fn stage_has_foreign_keys(&self) -> bool {
-        let is_inline = |key| self.product.dialect.ddl.add_foreign_key(key).is_none();
+        let Ok(ddl) = self.product.dialect.ddl() else { return false };
+        let is_inline = |key| ddl.add_foreign_key(key).is_none();
         matches!(&self.route, Route::Create(table) if table.blueprint.foreign_keys.iter().any(is_inline))
     }
 
@@ -81,7 +82,7 @@ impl SqlWriter {
             (self.stage_name(job)?, self.product.dialect, lock(&self.has_stage));
         if !*is_ready {
             let (_alone, marks) = (lock(&self.crew.creating), marks_beside(&stage, dialect, job));
-            if dialect.catalog.find(connection, &stage)?.is_none() {
+            if dialect.catalog()?.find(connection, &stage)?.is_none() {
                 marks.forget(connection)?;
                 let statements = self.stage_statements(&stage, connection)?;
                 as_one_step(dialect, connection, |connection| {
@@ -102,7 +103,7 @@ impl SqlWriter {
         stage: &Table,
         connection: &mut dyn Connection,
     ) -> Result<Vec<String>> {
-        let Dialect { ddl, catalog, .. } = self.product.dialect;
+        let (ddl, catalog) = (self.product.dialect.ddl()?, self.product.dialect.catalog()?);
         Ok(match &self.route {
             Route::Direct => Vec::new(),
             Route::Create(table) => {
@@ -141,14 +142,16 @@ impl SqlWriter {
     ) -> Result<(Vec<String>, String)> {
         let target = connection.target(&self.spec(&self.tables[0].name))?;
         let names = target.columns().iter().map(|column| column.name.clone()).collect();
-        Ok((names, target.insert_from(&sql_name(stage, self.product.dialect.quote))))
+        let insert = target.insert_from(&sql_name(stage, self.product.dialect.quote));
+        Ok((names, insert.ok_or_else(|| Error::new("it cannot be filled from another table"))?))
     }
 
     /// Runs `preSql`, to which a table that is being created is there, and empty.
     pub(super) fn run_pre_sql(&self, job: &JobContext) -> Result<()> {
-        let (sink, Dialect { ddl, catalog, .. }) = (&self.tables[0], self.product.dialect);
+        let (sink, dialect) = (&self.tables[0], self.product.dialect);
         let run = || self.run_statements("preSql", &self.params.pre_sql, job);
         let (Route::Create(table), true) = (&self.route, self.has_pre_sql()) else { return run() };
+        let (ddl, catalog) = (dialect.ddl()?, dialect.catalog()?);
         let (own, stage) = (&table.blueprint.name, &self.stage_name(job)?);
         self.with_connection(sink, job, |connection| {
             self.stage(connection, job)?;
@@ -177,7 +180,7 @@ impl SqlWriter {
             }
             let Route::Create(table) = &self.route else { return Ok(()) };
             self.databases[0].be_patient(connection);
-            let key = dialect.ddl.build_key(&table.blueprint, &stage);
+            let key = dialect.ddl()?.build_key(&table.blueprint, &stage);
             key.map_or(Ok(()), |sql| connection.execute(&sql))
                 .map_err(|error| error.at(format!("cannot build the primary key of {}", sink.name)))
         })
@@ -192,12 +195,12 @@ impl SqlWriter {
         let (stage, dialect) = (self.stage_name(job)?, self.product.dialect);
         let marks = marks_beside(&stage, dialect, job);
         *lock(&self.has_stage) = false;
-        if dialect.catalog.find(connection, &stage)?.is_some() {
+        if dialect.catalog()?.find(connection, &stage)?.is_some() {
             connection.execute(&format!("DROP TABLE {}", sql_name(&stage, dialect.quote)))?;
         }
         if marks.exist(connection)? {
             marks.forget(connection)?;
-            if connection.query(&format!("SELECT 1 FROM {} LIMIT 1", marks.table))?.is_empty() {
+            if !connection.has_rows(&marks.table)? {
                 connection.execute(&format!("DROP TABLE {}", marks.table))?;
             }
         }

@@ -14,7 +14,7 @@ use super::SqlWriter;
 use super::adapt::{self, Adapter, Rules};
 use super::kept::kept;
 use super::route::Route;
-use crate::dialect::{Accepts, Screen, TargetColumn, quoted};
+use crate::dialect::{Screen, TargetColumn, quoted};
 use crate::read::{self, SqlReader};
 use crate::write_mode::OldRows;
 
@@ -41,9 +41,7 @@ impl Verifier for SqlWriter {
     fn read_back(&self, _: &[String], job: &JobContext) -> Result<ReadBack> {
         let (mut columns, screen) = self.first_target(job)?;
         for (column, offered) in columns.iter_mut().zip(self.offered.fields()) {
-            if column.accepts == Accepts::Moment {
-                column.accepts = Accepts::Type(adapt::moment_type(offered));
-            }
+            column.accepts = column.accepts.settled(offered);
         }
         let names = columns.iter().map(|column| quoted(&column.name, self.product.dialect.quote));
         let tables = self.tables.iter().map(|table| {

@@ -157,8 +157,8 @@ impl Target for Table<'_> {
         self.has_key
     }
 
-    fn insert_from(&self, table: &str) -> String {
-        self.insert.copy_of(table)
+    fn insert_from(&self, table: &str) -> Option<String> {
+        Some(self.insert.copy_of(table))
     }
 
     fn transact(&mut self, step: Step) -> Result<()> {
