@@ -13,7 +13,7 @@ from pathlib import Path
 
 from tests.runner.install import Unavailable
 
-from . import build, growth, lineitem, migrations, plugins, report, shapes
+from . import build, growth, lineitem, migrations, plugins, report, shapes, stores
 from .base import THREADS, WORK, Dataset, HarnessError
 from .bench import FLOOR, PEERS, PLAIN, PRODUCT, Bench
 from .measure import GNU_TIME, Result, measure
@@ -27,6 +27,7 @@ WORKLOADS = {
         *growth.WORKLOADS,
         *migrations.WORKLOADS,
         *plugins.WORKLOADS,
+        *stores.WORKLOADS,
     )
 }
 MAIN_WORKLOAD = "csv-parquet"

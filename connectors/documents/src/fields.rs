@@ -66,12 +66,12 @@ impl Value<'_> {
 }
 
 impl Kind {
-    /// The narrowest that holds both.
-    pub fn with(self, other: Self) -> Self {
-        match self.max(other) {
-            wider if self == other || wider <= Self::Decimal => wider,
-            _ => Self::Text,
-        }
+    /// Makes `seen` the narrowest kind that holds `value` too.
+    pub fn widen(seen: &mut Option<Self>, value: Result<Value<'_>, String>) {
+        let both = |a: Self, b: Self| {
+            if a == b || a.max(b) <= Self::Decimal { a.max(b) } else { Self::Text }
+        };
+        *seen = seen.iter().copied().chain(value.map(|value| value.kind())).reduce(both);
     }
 
     pub fn field(self, name: &str) -> Field {

@@ -178,6 +178,14 @@ mod needs_clickhouse {
             ))
             .failure()
             .says("Limit for result");
+        let urls = [
+            "jdbc:clickhouse://127.0.0.1:bad/".to_owned(),
+            format!("jdbc:ch:http://127.0.0.1:{}/{}", server.port, server.database),
+        ];
+        sandbox
+            .run_job(&counting(json!({"connection": [{"jdbcUrl": urls, "querySql": "SELECT 1"}]})))
+            .success()
+            .says("a URL is passed over");
         sandbox
             .run_job(&counting(json!({"password": "wrong"})))
             .failure()

@@ -107,7 +107,7 @@ fn loading(subject: &impl Subject, port: u16, sandbox: &Sandbox) -> Job {
 fn read(reader: Value, sandbox: &Sandbox) -> Vec<Row> {
     let writer = plugin(
         "jsonfilewriter",
-        json!({"path": "out", "writeMode": "truncate", "column": ["id", "note"]}),
+        json!({"path": "out", "writeMode": "truncate", "column": [{"name": "id"}, {"name": "note"}]}),
     );
     sandbox
         .run_job(&Job::new(reader, writer).channels(3).setting("errorLimit.record", 0))
@@ -131,7 +131,8 @@ fn row_of(object: &Value) -> Row {
 
 fn writes_each_value_exactly(subject: &impl Subject) {
     let sandbox = Sandbox::new();
-    sandbox.run_job(&Job::new(source(&sandbox, []), subject.writer(subject.port()))).success();
+    let nothing = text_source(&sandbox, "");
+    sandbox.run_job(&Job::new(nothing, subject.writer(subject.port()))).success();
     assert_eq!(subject.rows(), []);
     sandbox.run_job(&loading(subject, subject.port(), &sandbox)).success();
     assert!(sorted(subject.rows()) == many_rows());
@@ -182,7 +183,10 @@ fn reads_each_row_once(subject: &impl Subject) {
 fn a_cut_while_reading_costs_no_row(subject: &impl Subject) {
     let sandbox = Sandbox::new();
     sandbox.run_job(&loading(subject, subject.port(), &sandbox)).success();
-    let writer = plugin("jsonfilewriter", json!({"path": "out", "column": ["id", "note"]}));
+    let writer = plugin(
+        "jsonfilewriter",
+        json!({"path": "out", "column": [{"name": "id"}, {"name": "note"}]}),
+    );
     let mut reader = subject.reader(faulty_link(subject.port(), Fault::Cut));
     reader["parameter"].as_object_mut().unwrap().remove("splitPk");
     sandbox.run_job(&Job::new(reader, writer).channels(1)).success();

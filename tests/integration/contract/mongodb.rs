@@ -88,7 +88,7 @@ mod needs_mongodb {
             .run_job(&Job::new(source, mongo.plugin("writer", mongo.port(), column.clone())))
             .success()
             .says("duplicate key");
-        assert_eq!(dirty_columns(&sandbox), ["_id", "n", "money", "at", "flag", "doc", "list", ""]);
+        assert_eq!(dirty_columns(&sandbox), ["_id", "c1", "money", "c3", "c4", "doc", "list", ""]);
         assert_eq!(
             mongo.run("print(*map(repr, db.t.find_one().values()))"),
             "ObjectId('00000000000000000000abcd') -7 Decimal128('12345678901234567890.10') datetime.datetime(2031, 1, 1, 19, 4, 5, 678000) \

@@ -38,8 +38,16 @@ impl Subject for Odbc {
         self.plugin("writer", port, json!({}))
     }
 
+    /// With a cursor, the driver crashes if its link is cut in the middle of a result.
     fn reader(&self, port: u16) -> Value {
-        self.plugin("reader", port, json!({"splitPk": "id"}))
+        let mut reader = self.plugin("reader", port, json!({"splitPk": "id"}));
+        let url = &mut reader["parameter"]["connection"][0]["jdbcUrl"];
+        *url = json!(format!(
+            "{};UseDeclareFetch={}",
+            url.as_str().unwrap(),
+            u8::from(port == self.port())
+        ));
+        reader
     }
 
     fn rows(&self) -> Vec<Row> {

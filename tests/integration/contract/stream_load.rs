@@ -248,7 +248,7 @@ fn the_error_limit_decides_before_a_load_lands_unless_the_job_sets_a_ratio() {
 #[ignore = "needs MariaDB; run tests/run"]
 fn statements_and_the_list_of_columns_go_by_the_query_port_needs_mariadb() {
     let (sandbox, cluster, mysql) = (Sandbox::new(), Cluster::new("doriswriter"), MySql::mariadb());
-    mysql.sql("CREATE DATABASE shop; CREATE TABLE shop.t (id int, note text)");
+    mysql.sql("CREATE OR REPLACE DATABASE shop; CREATE TABLE shop.t (id int, note text)");
     let more = json!({
         "column": ["*"], "jdbcUrl": mysql.server_url(),
         "preSql": ["INSERT INTO @table VALUES (1, 'pre')"], "postSql": ["INSERT INTO @table VALUES (2, 'post')"],

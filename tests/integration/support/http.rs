@@ -56,7 +56,8 @@ impl HttpServer {
                     headers: incoming.headers().to_vec(),
                     body: Vec::new(),
                 };
-                if incoming.as_reader().read_to_end(&mut request.body).is_ok() {
+                let length = incoming.as_reader().read_to_end(&mut request.body).ok();
+                if length.is_some() && length >= incoming.body_length() {
                     let response = answer(&request, count);
                     seen.lock().unwrap().push(request);
                     let _ = incoming.respond(response.0);

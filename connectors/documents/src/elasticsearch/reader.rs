@@ -272,12 +272,7 @@ impl Reader for SearchReader {
                 .post(&self.cluster.path("_search"), &[], &self.request(search), job)
                 .map_err(|error| error.at(self.cluster.index()))?;
             for hit in whole_page(&reply)?.hits.hits {
-                self.decode(&hit, |index, value| {
-                    seen[index] = seen[index]
-                        .into_iter()
-                        .chain(value.map(|value| value.kind()))
-                        .reduce(Kind::with);
-                })?;
+                self.decode(&hit, |index, value| Kind::widen(&mut seen[index], value))?;
             }
         }
         self.layout = Layout::new(

@@ -77,6 +77,16 @@ impl MongoReader {
         Ok(())
     }
 
+    /// For each column, what holds its values in the first documents.
+    fn sample(&self, job: &JobContext) -> Result<Vec<Option<Kind>>> {
+        let (mut seen, mut scratch) = (vec![None; self.decoder.columns().len()], String::new());
+        self.find(self.query.clone(), SAMPLED, job, |document| {
+            self.decoder
+                .decode(document, &mut scratch, |index, value| Kind::widen(&mut seen[index], value))
+        })?;
+        Ok(seen)
+    }
+
     /// The size of the collection. A view has none.
     fn size(&self, job: &JobContext) -> Result<Option<u64>> {
         match wait(
@@ -140,16 +150,12 @@ impl Reader for MongoReader {
                 error.help(datax_arrow_engine::suggest(name, names.iter().map(String::as_str)))
             );
         }
-        let (columns, mut scratch) = (self.decoder.columns(), String::new());
-        let mut seen: Vec<Option<Kind>> = vec![None; columns.len()];
-        self.find(self.query.clone(), SAMPLED, job, |document| {
-            self.decoder.decode(document, &mut scratch, |index, value| {
-                seen[index] = seen[index]
-                    .into_iter()
-                    .chain(value.map(|value| value.kind()))
-                    .reduce(Kind::with);
-            })
-        })?;
+        // The engine repeats tasks, but not this step.
+        let seen = match self.sample(job) {
+            Err(error) if error.kind() == ErrorKind::Transient => self.sample(job),
+            outcome => outcome,
+        };
+        let (columns, seen) = (self.decoder.columns(), seen?);
         let field = |(column, seen): (&Column, Option<Kind>)| {
             let declared = match column.kind.as_str() {
                 "int" | "long" => Kind::Long,

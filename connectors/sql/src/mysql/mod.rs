@@ -35,7 +35,7 @@ pub(crate) static DIALECT: Dialect = Dialect {
         with_transactions: "ENGINE = InnoDB",
         ..MarkSql::USUAL
     }),
-    ..Dialect::basic(&["mysql", "mariadb", "oceanbase"], |url, options| {
+    ..Dialect::basic(&["mysql", "mariadb", "oceanbase", "doris", "starrocks"], |url, options| {
         Ok(Box::new(settings::Settings::new(url, options)?))
     })
 };

@@ -26,7 +26,8 @@ pub(super) fn field(name: &str, kind: SqlType) -> Field {
         // Each may be unsigned.
         SqlType::TinyInt | SqlType::SmallInt => DataType::Int32,
         SqlType::Integer | SqlType::BigInt => DataType::Int64,
-        SqlType::Real | SqlType::Float { precision: ..=7 } => DataType::Float32,
+        SqlType::Real => DataType::Float32,
+        // Drivers count the precision of a `FLOAT` in bits, in digits or not at all.
         SqlType::Double | SqlType::Float { .. } => DataType::Float64,
         SqlType::Numeric { precision, scale } | SqlType::Decimal { precision, scale } => {
             let size = u8::try_from(precision)

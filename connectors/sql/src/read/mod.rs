@@ -78,17 +78,8 @@ impl SqlReader {
             let database =
                 seen.iter().position(|urls| *urls == &entry.jdbc_url).unwrap_or(seen.len());
             if database == seen.len() {
-                let candidates = entry
-                    .jdbc_url
-                    .iter()
-                    .map(|url| Database::new(url, &login, dialect, options, job));
-                let candidates =
-                    candidates.collect::<Result<Vec<_>>>().and_then(|all| match all.is_empty() {
-                        true => {
-                            Err(Error::new("the list is empty").help("give the database's URL"))
-                        }
-                        false => Ok(all),
-                    });
+                let open = |url: &String| Database::new(url, &login, dialect, options, job);
+                let candidates = source::readable(&entry.jdbc_url, open, job);
                 let candidates = candidates.map_err(|error| error.key(format!("{key}.jdbcUrl")))?;
                 databases
                     .push(SourceDatabase::new(candidates, dialect.snapshots != Snapshots::Locking));

@@ -118,6 +118,25 @@ impl SourceDatabase {
     }
 }
 
+/// As in DataX, a URL that cannot be read is passed over like one that does not answer.
+pub(super) fn readable(
+    urls: &[String],
+    open: impl Fn(&String) -> Result<Database>,
+    job: &JobContext,
+) -> Result<Vec<Database>> {
+    let (mut databases, mut errors) = (Vec::new(), Vec::new());
+    urls.iter().map(open).for_each(|opened| match opened {
+        Ok(database) => databases.push(database),
+        Err(error) => errors.push(error),
+    });
+    if databases.is_empty() {
+        let empty = || Error::new("the list is empty").help("give the database's URL");
+        return Err(errors.into_iter().next().unwrap_or_else(empty));
+    }
+    errors.iter().for_each(|error| job.warn(format!("a URL is passed over: {}", error.message())));
+    Ok(databases)
+}
+
 fn connect_if_healthy(
     database: &Database,
     params: &Params,
