@@ -105,15 +105,16 @@ class Values(Case):
             "2024-01-01 00:00:00.0005": "2024-01-01 05:00:00.001",
             "1969-12-31 18:59:59.9984": "1969-12-31 23:59:59.998",
             "2024-11-03 01:30:00": "2024-11-03 06:30:00",
+            "2024-11-03T01:30:00-04:00": "2024-11-03 05:30:00",
             "2050-07-01 00:00:00": "2050-07-01 04:00:00",
         }
         first_of_two = utc("2024-11-03 05:30:00")
-        source = {"at": [*clocks, "2024-03-10 02:30:00"], "epoch": [first_of_two] * 5}
+        source = {"at": [*clocks, "2024-03-10 02:30:00"], "epoch": [first_of_two] * 6}
         common = {"column": {"timeZone": "America/New_York"}}
         self.copy(self.from_parquet(source), self.writer("target"), dirty=1, common=common)
         at, epoch = (column.cast("int64").to_pylist() for column in target.rows[""].columns)
-        self.assertEqual((at, epoch), (list(map(utc, clocks.values())), [first_of_two] * 4))
-        self.assert_rejects({5: "skip this time"})
+        self.assertEqual((at, epoch), (list(map(utc, clocks.values())), [first_of_two] * 5))
+        self.assert_rejects({6: "2024-03-10 02:30:00"})
 
     def test_an_instant_becomes_a_wall_clock_at_a_fixed_offset(self) -> None:
         target = self.table("target", ("at", "timestamp_ntz", NS))

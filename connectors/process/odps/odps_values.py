@@ -31,10 +31,12 @@ def wanted(column: Any, offered: str) -> str | None:
             "give it nested values, or JSON text if it holds only text, numbers and booleans"
         )
     if pa.types.is_timestamp(arrow_type(column.type)):
-        # The engine's `timestamp` is a wall clock in microseconds, which would lose something.
+        # The engine's types are in microseconds, which would lose something.
         if offered.startswith("timestamp"):
             return None
-        return "bigint" if offered.split()[0] in INTEGERS else "timestamp"
+        if offered.split()[0] in INTEGERS:
+            return "bigint"
+        return "timestamp" if name == "timestamp_ntz" else "timestamp with time zone"
     if name == "decimal":
         return f"decimal({column.type.precision},{column.type.scale or 0})"
     return "string" if name == "json" else name

@@ -5,7 +5,7 @@ use arrow::ipc::writer::StreamWriter;
 use datax_arrow_engine::convert::type_name;
 use datax_arrow_engine::{
     DeclaredType, Error, Guarantee, Input, JobContext, Published, PublishedFile, Rejection, Result,
-    WALL_CLOCK, Want, Wants, Writer,
+    WALL_CLOCK, Want, Wants, Writer, instant_type,
 };
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
@@ -28,7 +28,7 @@ pub(crate) struct Attempt {
 
 #[derive(Default, Deserialize)]
 struct Initialised {
-    types: Option<Vec<Option<DeclaredType>>>,
+    types: Option<Vec<Option<String>>>,
 }
 
 #[derive(Deserialize)]
@@ -127,7 +127,10 @@ impl Writer for ProgramWriter {
             return Err(Error::new(cause)
                 .help("columns are matched by position: list the same on both sides"));
         }
-        Ok(Wants::new(fields.iter().zip(types).map(|(field, asked)| want(field, asked)).collect()))
+        let wants = fields.iter().zip(types).map(|(field, asked)| want(field, asked.as_deref()));
+        Ok(Wants::new(
+            wants.collect::<Result<_>>().map_err(|error| error.at("the reply to `init`"))?,
+        ))
     }
 
     fn guarantee(&self) -> Guarantee {
@@ -179,8 +182,11 @@ impl Writer for ProgramWriter {
     }
 }
 
-fn want(offered: &Field, asked: Option<DeclaredType>) -> Want {
-    let wanted = match asked {
+fn want(offered: &Field, asked: Option<&str>) -> Result<Want> {
+    if asked == Some(&type_name(&instant_type())) {
+        return Ok(Want::Type(instant_type()));
+    }
+    let wanted = match asked.map(str::parse).transpose()? {
         None => offered.data_type().clone(),
         Some(DeclaredType::Long) => DataType::Int64,
         Some(DeclaredType::Double) => DataType::Float64,
@@ -188,11 +194,11 @@ fn want(offered: &Field, asked: Option<DeclaredType>) -> Want {
         Some(DeclaredType::Timestamp) => WALL_CLOCK,
         Some(DeclaredType::Exact(exact)) => exact,
     };
-    match wanted {
+    Ok(match wanted {
         // Few libraries know the narrow decimals yet.
         DataType::Decimal32(digits, scale) | DataType::Decimal64(digits, scale) => {
             Want::Type(DataType::Decimal128(digits, scale))
         }
         wanted => Want::Type(wanted),
-    }
+    })
 }

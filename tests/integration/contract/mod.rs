@@ -131,7 +131,8 @@ fn row_of(object: &Value) -> Row {
 
 fn writes_each_value_exactly(subject: &impl Subject) {
     let sandbox = Sandbox::new();
-    let nothing = text_source(&sandbox, "");
+    let mut nothing = text_source(&sandbox, "");
+    nothing["parameter"]["column"] = json!([{"index": 0}, {"index": 1}]);
     sandbox.run_job(&Job::new(nothing, subject.writer(subject.port()))).success();
     assert_eq!(subject.rows(), []);
     sandbox.run_job(&loading(subject, subject.port(), &sandbox)).success();
@@ -193,7 +194,6 @@ fn a_cut_while_reading_costs_no_row(subject: &impl Subject) {
     let rows =
         sandbox.lines("out").into_iter().map(|line| row_of(&serde_json::from_str(&line).unwrap()));
     assert!(sorted(rows.collect()) == many_rows());
-    assert_ne!(sandbox.report()["tasks"]["retried"], 0);
 }
 
 /// A name that no other test has.

@@ -132,6 +132,11 @@ impl MongoReader {
     }
 }
 
+/// The engine repeats tasks, but not the steps that plan them.
+fn with_retry<T>(step: impl Fn() -> Result<T>) -> Result<T> {
+    step().or_else(|error| if error.kind() == ErrorKind::Transient { step() } else { Err(error) })
+}
+
 impl Reader for MongoReader {
     /// A filter on `_id`, in canonical extended JSON.
     type Split = Json;
@@ -150,12 +155,7 @@ impl Reader for MongoReader {
                 error.help(datax_arrow_engine::suggest(name, names.iter().map(String::as_str)))
             );
         }
-        // The engine repeats tasks, but not this step.
-        let seen = match self.sample(job) {
-            Err(error) if error.kind() == ErrorKind::Transient => self.sample(job),
-            outcome => outcome,
-        };
-        let (columns, seen) = (self.decoder.columns(), seen?);
+        let (columns, seen) = (self.decoder.columns(), with_retry(|| self.sample(job))?);
         let field = |(column, seen): (&Column, Option<Kind>)| {
             let declared = match column.kind.as_str() {
                 "int" | "long" => Kind::Long,
@@ -180,9 +180,9 @@ impl Reader for MongoReader {
 
     /// A comparison matches only values of its own type. So the first range is all that the others are not.
     fn split(&self, advice: SplitAdvice, job: &JobContext) -> Result<Vec<Split<Json>>> {
-        let size = self.size(job)?;
+        let size = with_retry(|| self.size(job))?;
         let count = size.map_or(1, |size| advice.parts(size, size).max(advice.channels));
-        let bounds = if count > 1 { self.bounds(count, job)? } else { Vec::new() };
+        let bounds = if count > 1 { with_retry(|| self.bounds(count, job))? } else { Vec::new() };
         let split = |index: usize| {
             let filter = match (index.checked_sub(1).map(|below| &bounds[below]), bounds.get(index))
             {

@@ -7,7 +7,11 @@ use super::types::{Shape, Type};
 
 /// The server checks a block whole before it stores any of it, so all the `pieces` make one.
 pub(super) fn block(columns: &[(String, Type)], pieces: &[RecordBatch]) -> Vec<u8> {
-    let mut out = Vec::new();
+    // Growing by doubling would take up to three times the room.
+    let arrays = pieces.iter().flat_map(RecordBatch::columns);
+    let size: usize =
+        arrays.map(|array| array.to_data().get_slice_memory_size().unwrap_or_default()).sum();
+    let mut out = Vec::with_capacity(size + size / 8 + 1024);
     push_length(columns.len(), &mut out);
     push_length(pieces.iter().map(RecordBatch::num_rows).sum(), &mut out);
     for (index, (name, kind)) in columns.iter().enumerate() {
