@@ -1,5 +1,6 @@
 //! Writes columns as the elements of BSON documents.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray};
@@ -13,6 +14,8 @@ use bson::spec::ElementType;
 use bson::{Bson, Decimal128, RawDocumentBuf};
 use datax_arrow_engine::convert::{Conventions, TextRenderer};
 use datax_arrow_engine::{Error, Rejection, Result, Tag, Want};
+use serde_json::Value as Json;
+use serde_json::value::RawValue;
 
 use super::collection::Column;
 use crate::splitter::Splitter;
@@ -234,31 +237,35 @@ impl Form {
 
 /// A document with the one element.
 fn json_element(key: &str, text: &str) -> Result<RawDocumentBuf, Box<dyn std::error::Error>> {
-    /// Beyond `i64`, a whole number has been rounded to a float.
-    fn has_lost_digits(json: &serde_json::Value, text: &str) -> bool {
-        match json {
-            serde_json::Value::Number(number) => {
-                let is_plain = |word: &str| {
-                    word.len() >= 19
-                        && word.bytes().skip(1).all(|byte| byte.is_ascii_digit())
-                        && word.parse::<f64>().ok() == number.as_f64()
-                };
-                number.as_i64().is_none()
-                    && number.as_f64().is_some_and(|it| it.abs() > 9e18)
-                    && text.split(|c: char| ",:[]{} \n".contains(c)).any(is_plain)
-            }
-            serde_json::Value::Array(items) => items.iter().any(|item| has_lost_digits(item, text)),
-            serde_json::Value::Object(members) => {
-                members.values().any(|member| has_lost_digits(member, text))
-            }
-            _ => false,
-        }
-    }
-    let json: serde_json::Value = serde_json::from_str(text)?;
-    if has_lost_digits(&json, text) {
-        return Err("a whole number is larger than a long".into());
-    }
+    let mut json = serde_json::from_str(text)?;
+    mend_numbers(&mut json, text)?;
     Ok(RawDocumentBuf::try_from(&bson::doc! {key: Bson::try_from(json)?})?)
+}
+
+/// serde_json's floats may be off in the last place, and it makes one of a whole number beyond `i64`.
+fn mend_numbers(json: &mut Json, text: &str) -> Result<(), Box<dyn std::error::Error>> {
+    match json {
+        Json::Number(number) if number.is_i64() || number.as_f64() == Some(0.0) => {}
+        Json::Number(_) if text.contains(['.', 'e', 'E']) => {
+            *json = text.trim().parse::<f64>()?.into()
+        }
+        Json::Number(_) => return Err("a whole number is larger than a long".into()),
+        Json::Array(items) => {
+            let texts: Vec<&RawValue> = serde_json::from_str(text)?;
+            items
+                .iter_mut()
+                .zip(texts)
+                .try_for_each(|(item, text)| mend_numbers(item, text.get()))?;
+        }
+        Json::Object(members) => {
+            let texts: HashMap<String, &RawValue> = serde_json::from_str(text)?;
+            members
+                .iter_mut()
+                .try_for_each(|(key, member)| mend_numbers(member, texts[key].get()))?;
+        }
+        _ => {}
+    }
+    Ok(())
 }
 
 pub(super) fn start(kind: ElementType, key: &str, out: &mut Vec<u8>) {
@@ -327,5 +334,10 @@ mod tests {
         assert!(json_element("k", r#"{"a": [9223372036854775807, 1e30]}"#).is_ok());
         assert!(json_element("k", r#"{"a": [9223372036854775809]}"#).is_err());
         assert!(json_element("k", "-123456789012345678901234").is_err());
+        let mut random = fastrand::Rng::with_seed(14);
+        for real in (0..500).map(|_| random.f64() * 1e-20) {
+            let element = json_element("k", &format!("[{real:e}]")).unwrap();
+            assert_eq!(element.get_array("k").unwrap().get_f64(0).unwrap(), real);
+        }
     }
 }

@@ -200,7 +200,7 @@ fn charset(name: &str) -> Option<Charset> {
         _ => match (name.split_once("MSWIN"), name.split_once("ISO8859P")) {
             (Some((_, page)), _) => format!("windows-{page}"),
             (_, Some((_, part))) => format!("ISO-8859-{part}"),
-            _ => String::new(),
+            _ => "US-ASCII".to_owned(),
         },
     };
     standard.parse().or_else(|_| "US-ASCII".parse()).ok()
