@@ -2,7 +2,6 @@
 
 use std::fmt::Display;
 use std::io;
-use std::os::fd::AsRawFd;
 use std::process::{ExitStatus, Stdio};
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,8 +19,7 @@ use crate::transcript::Transcript;
 /// `EX_TEMPFAIL` of `sysexits.h`.
 const TRY_AGAIN: i32 = 75;
 const LONGEST_REPLY: u64 = 64 << 20;
-/// A whole batch, so that neither side waits for the other in the middle of one.
-const PIPE_BYTES: usize = 1 << 20;
+const PIPE_BYTES: usize = 64 << 10;
 /// A program that has closed its pipes is about to exit, and its status says the most.
 const TIME_TO_EXIT: Duration = Duration::from_secs(2);
 
@@ -113,8 +111,6 @@ impl Program {
             .spawn()?;
         let (output, log) =
             child.stdout.take().zip(child.stderr.take()).ok_or(io::ErrorKind::BrokenPipe)?;
-        child.stdin.iter().for_each(widen);
-        widen(&output);
         Ok(Call {
             step,
             patience: self.patience,
@@ -252,16 +248,6 @@ impl Drop for Call<'_> {
     fn drop(&mut self) {
         self.kill();
     }
-}
-
-/// Where the system refuses, the pipe is only slower.
-#[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
-fn widen(pipe: &impl AsRawFd) {
-    #[cfg(target_os = "linux")]
-    // SAFETY: it takes no pointer, and the descriptor is open while `pipe` is borrowed.
-    unsafe {
-        libc::fcntl(pipe.as_raw_fd(), libc::F_SETPIPE_SZ, PIPE_BYTES as libc::c_int)
-    };
 }
 
 /// `None` if `patience` has run out.
