@@ -5,8 +5,9 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import cache
 from pathlib import Path
 
 from . import fixtures
@@ -29,42 +30,54 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _names(command: Sequence[str]) -> list[str]:
-    """Build the tests, and name those that the command selects."""
-    listing = subprocess.check_output([*command, "--list"], text=True)
-    return [line.removesuffix(": test") for line in listing.splitlines() if line.endswith(": test")]
+@contextmanager
+def _building(command: Sequence[str]) -> Iterator[Callable[[], list[str]]]:
+    """Start to build the tests. The function waits, and names those that the command selects."""
+    with subprocess.Popen([*command, "--list"], stdout=subprocess.PIPE, text=True) as cargo:
+
+        @cache
+        def names() -> list[str]:
+            lines = cargo.communicate()[0].splitlines()
+            if cargo.returncode:
+                raise subprocess.CalledProcessError(cargo.returncode, command)
+            return [line.removesuffix(": test") for line in lines if line.endswith(": test")]
+
+        try:
+            yield names
+        finally:
+            cargo.terminate()
 
 
 def _run(binary: str, filters: Sequence[str]) -> int:
     targets = ["--test", binary] if binary else ["--tests"]
     cargo_test = [*CARGO_TEST, *(["--all-features"] if odbc.can_link() else [])]
     command = [*cargo_test, *targets, "--", "--include-ignored", *filters]
-    names = _names(command)
-    if not names:
-        print(f"tests/run: no test matches {' '.join(filters)}", file=sys.stderr)
-        return 1
-
+    is_whole = not binary and not filters
     environment = dict(os.environ)
-    left_out, lacks_a_package = [], False
-    with ExitStack() as provided:
+    missing: dict[str, Unavailable] = {}
+    with _building(command) as names, ExitStack() as provided:
         for marker, provide in fixtures.by_marker().items():
-            needy = [name for name in names if marker in name]
-            if not needy:
+            # All tests need all fixtures, which can then be installed during the build.
+            if not is_whole and not any(marker in name for name in names()):
                 continue
             try:
                 environment |= provided.enter_context(provide())
             except Unavailable as reason:
-                lacks_a_package |= not isinstance(reason, NotBrought)
-                command += ["--skip", marker]
-                left_out.append("\n  ".join([f"tests/run: {reason}\nLeft out:", *needy]))
-        failed = subprocess.call(command, env=environment) != 0
+                missing[marker] = reason
+        if not names():
+            print(f"tests/run: no test matches {' '.join(filters)}", file=sys.stderr)
+            return 1
+        skips = [word for marker in missing for word in ("--skip", marker)]
+        failed = subprocess.call([*command, *skips], env=environment) != 0
 
     # Apart from the rest, because --include-ignored would compile `ignore` examples.
-    if not binary and not filters:
+    if is_whole:
         failed |= subprocess.call([*cargo_test, "--doc"]) != 0
 
-    for notice in left_out:
-        print(notice, file=sys.stderr)
+    for marker, why in missing.items():
+        needy = [name for name in names() if marker in name]
+        print(f"tests/run: {why}\nLeft out:", *needy, sep="\n  ", file=sys.stderr)
+    lacks_a_package = not all(isinstance(why, NotBrought) for why in missing.values())
     if lacks_a_package and os.environ.get("CI", "").lower() in ("true", "1"):
         print(
             "tests/run: in CI, only tests whose server has no package may be left out",
