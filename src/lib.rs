@@ -12,6 +12,12 @@
 //! assert_eq!((report.status, report.records.written), (Status::Succeeded, 10));
 //! # Ok::<(), datax_arrow::Error>(())
 //! ```
+//!
+//! To add a plugin, implement [`Reader`], [`Writer`], [`Transformer`] or [`Handler`], and give it to
+//! the [`Registry`]. `examples/embed.rs` in the repository does so.
+//!
+//! What these pages show keeps working in later releases. The `datax-arrow-*` crates behind them,
+//! and the items that the pages hide, may change in any release.
 
 #![warn(missing_docs)]
 
@@ -19,7 +25,14 @@ mod absent;
 mod http_handler;
 
 pub use arrow;
-pub use datax_arrow_engine::*;
+#[doc(inline)]
+pub use datax_arrow_engine::{
+    BATCH_BYTES, Batch, Bottleneck, ByteSize, DirtyRow, Error, ErrorKind, Guarantee, Handler,
+    Input, Job, JobContext, Journaling, Location, Make, Observer, Options, Origin, Output, Params,
+    Published, PublishedFile, Reader, Records, Registry, Rejection, Report, Result, Run, Secret,
+    Source, Split, SplitAdvice, Stage, Status, Stop, TableReport, Task, Tasks, Transform,
+    Transformed, Transformer, Variables, Verification, Want, Wants, Warning, Writer,
+};
 pub use datax_arrow_transformers::datafusion_expr;
 
 /// The built-in plugins.

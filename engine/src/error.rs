@@ -165,7 +165,9 @@ impl From<Error> for std::io::Error {
 /// The candidate that `wrong` is most likely a misspelling of.
 pub fn nearest<'a>(wrong: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let wrong = wrong.to_lowercase();
-    let tolerance = wrong.chars().count().div_ceil(3);
+    let letters = wrong.chars().count();
+    // With half of its letters changed, a word is another word.
+    let tolerance = letters.div_ceil(3).min(letters.saturating_sub(1) / 2).max(1);
     candidates
         .into_iter()
         .filter(|candidate| candidate.len().abs_diff(wrong.len()) <= 4 * tolerance)

@@ -3,6 +3,10 @@
 //! A [`Job`] and a [`Registry`] of plugins make a [`Run`], which ends in a [`Report`]. Each task of
 //! the run sends [`Batch`]es from a [`Reader`], through the [`Transformer`]s and a channel, to a
 //! [`Writer`]. The engine knows no connector.
+//!
+//! Programs outside this workspace use the `datax-arrow` crate, which gives out the part that is
+//! promised to last. On those types, a `#[doc(hidden)]` item is for the built-in plugins and the
+//! command line alone.
 
 #![warn(missing_docs)]
 
@@ -13,6 +17,7 @@ mod error;
 mod fail_point;
 mod job;
 mod journal;
+mod panics;
 mod plugin;
 mod report;
 mod run;
@@ -28,6 +33,7 @@ pub use error::{Error, ErrorKind, Result, nearest, suggest};
 pub use fail_point::fail_point;
 pub use job::{ByteSize, Job, TextOr, Variables};
 pub use journal::{JournalStore, Journaling, OpenJournal};
+pub use panics::{is_panic_expected, unless_it_panics};
 pub use plugin::{
     Definition, Guarantee, Handler, Increment, JobContext, Make, Params, Placement, PluginInfo,
     Published, PublishedFile, ReadBack, Reader, Registry, Role, Split, SplitAdvice, Stage, Table,

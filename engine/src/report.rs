@@ -92,12 +92,14 @@ impl Report {
     }
 
     /// The report of a job that could not even be read.
+    #[doc(hidden)]
     pub fn invalid(error: Error) -> Self {
         Self::started_at(SystemTime::now()).ended(Err(error))
     }
 
     /// The same counts, for a run that was stopped and is not waited for.
     #[must_use]
+    #[doc(hidden)]
     pub fn abandoned(self) -> Self {
         self.ended(Err(Error::cancelled()))
     }

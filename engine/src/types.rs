@@ -42,6 +42,7 @@ pub fn positional_name(index: usize) -> String {
 
 /// What a writer wants to get for one column.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum Want {
     /// The reader's natural type.
     Any,
@@ -58,9 +59,11 @@ pub struct Wants {
     /// One entry for each column.
     pub columns: Vec<Want>,
     /// Whether rows may differ in width. They then arrive as one column marked [`Tag::Fields`].
+    #[doc(hidden)]
     pub ragged: bool,
     /// Whether it has infinite dates. A date or timestamp that is wanted in the reader's own type
     /// may then have the least or the greatest value of that type, to stand for one.
+    #[doc(hidden)]
     pub infinities: bool,
 }
 
@@ -77,6 +80,7 @@ impl Wants {
 
     /// Lets rows differ in width.
     #[must_use]
+    #[doc(hidden)]
     pub fn or_ragged(self) -> Self {
         Self { ragged: true, ..self }
     }

@@ -14,20 +14,33 @@ const MOST_WARNINGS: usize = 200;
 pub(crate) struct Warnings(Mutex<IndexMap<String, u64>>);
 
 impl Warnings {
-    pub fn add(&self, message: String, count: u64) {
+    /// Tells whether there was room to count it.
+    pub fn add(&self, message: &str, count: u64) -> bool {
         let mut counts = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(total) = counts.get_mut(&message) {
+        if let Some(total) = counts.get_mut(message) {
             *total += count;
         } else if count > 0 && counts.len() < MOST_WARNINGS {
-            log::warn!("{}", mask_secrets(&message));
-            counts.insert(message, count);
+            log::warn!("{}", mask_secrets(message));
+            counts.insert(message.to_owned(), count);
+        }
+        counts.contains_key(message)
+    }
+
+    /// Takes back occurrences that a task will meet again. The log keeps its line.
+    pub fn withdraw(&self, occurrences: impl IntoIterator<Item = (String, u64)>) {
+        let mut counts = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        for (message, count) in occurrences {
+            counts.get_mut(&message).into_iter().for_each(|total| *total -= count);
         }
     }
 
     /// Those that have come, or come again, since the list was `earlier`.
     pub fn since(&self, earlier: &[Warning]) -> Vec<Warning> {
         let mut all = self.list();
-        all.iter_mut().zip(earlier).for_each(|(now, then)| now.count -= then.count);
+        for now in &mut all {
+            let then = earlier.iter().find(|then| then.message == now.message);
+            now.count = now.count.saturating_sub(then.map_or(0, |then| then.count));
+        }
         all.retain(|warning| warning.count > 0);
         all
     }
@@ -36,6 +49,6 @@ impl Warnings {
         let counts = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let warning =
             |(text, count): (&String, &u64)| Warning { message: mask_secrets(text), count: *count };
-        counts.iter().map(warning).collect()
+        counts.iter().filter(|(_, count)| **count > 0).map(warning).collect()
     }
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use clap::builder::FalseyValueParser;
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use datax_arrow::{ByteSize, Job, Journaling, Options, Result, Variables};
+use datax_arrow_engine::{ByteSize, Job, Journaling, Options, Result, Variables};
 
 use super::copy::CopyArgs;
 use super::load;
@@ -77,6 +77,9 @@ pub enum Command {
         /// Check only the job file: touch no other file and no server
         #[arg(long)]
         offline: bool,
+        /// Check too that the target can be read back, for `run --verify`
+        #[arg(long, conflicts_with = "offline")]
+        verify: bool,
     },
     /// Show a job's columns and first rows, after the transformers
     Preview {

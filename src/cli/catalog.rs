@@ -1,6 +1,6 @@
 //! `plugins` and `template`, both made from the plugins' parameter types.
 
-use datax_arrow::{Error, PluginInfo, Registry, Result, Role, suggest};
+use datax_arrow_engine::{Error, PluginInfo, Registry, Result, Role, suggest};
 use serde_json::{Value, json};
 
 use super::table::table;

@@ -4,7 +4,9 @@ use std::cell::RefCell;
 use std::path::Path;
 use std::process::ExitCode;
 
-use datax_arrow::{Error, Job, Observer, Options, Plan, Registry, Report, Result, Run, StoredPlan};
+use datax_arrow_engine::{
+    Error, Job, Observer, Options, Plan, Registry, Report, Result, Run, StoredPlan,
+};
 
 use super::args::{JobArgs, PlanArgs, ReportArgs, StoredPlanArgs, TaskArgs};
 use super::home::{self, registry};

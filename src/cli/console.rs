@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::{LazyLock, OnceLock};
 
 use chrono::{SecondsFormat, Utc};
-use datax_arrow::{Error, Report, Result, mask_secrets};
+use datax_arrow_engine::{Error, Report, Result, is_panic_expected, mask_secrets};
 use indicatif::{ProgressBar, ProgressDrawTarget};
 use log::{Level, LevelFilter, Log, Metadata, Record};
 
@@ -24,9 +24,12 @@ pub fn start_logging(quiet: bool, format: LogFormat, file: Option<&Path>) -> Res
     log::set_max_level(if quiet { LevelFilter::Warn } else { LevelFilter::Info });
     // It fails only if there is a logger already, which will then do.
     let _ = log::set_logger(&Console);
-    if is_json() {
-        std::panic::set_hook(Box::new(|panic| log::error!("{panic}")));
-    }
+    let usual_hook = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| match is_json() {
+        _ if is_panic_expected() => {}
+        true => log::error!("{panic}"),
+        false => usual_hook(panic),
+    }));
     let Some(path) = file else { return Ok(()) };
     let file = File::options().append(true).create(true).open(path).map_err(|error| {
         Error::new(format!("cannot write the log {}: {error}", path.display()))

@@ -5,7 +5,7 @@
 use std::time::{Duration, SystemTime};
 
 use chrono::{DateTime, Local};
-use datax_arrow::{Plan, Report};
+use datax_arrow_engine::{Plan, Report};
 
 use super::console;
 

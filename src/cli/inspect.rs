@@ -1,7 +1,7 @@
 //! `check`, `preview` and `plan`: what a job would do. Each gives the text to print.
 
-use datax_arrow::convert::type_name;
-use datax_arrow::{ByteSize, Plan, Preview, Result, Run, mask_secrets};
+use datax_arrow_engine::convert::type_name;
+use datax_arrow_engine::{ByteSize, Plan, Preview, Result, Run, mask_secrets};
 
 use super::summary::count;
 use super::table::table;

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use datax_arrow::{Job, JobContext, Result, Variables, mask_secrets};
+use datax_arrow_engine::{Job, JobContext, Result, Variables, mask_secrets};
 use datax_arrow_http::{Client, Method};
 
 use super::home;

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::UNIX_EPOCH;
 use std::{fs, thread};
 
-use datax_arrow::{Error, Records, Report, Result, Status};
+use datax_arrow_engine::{Error, Records, Report, Result, Status};
 use tiny_http::{Header, Response, Server};
 
 /// What tells this process's series from those of others.

@@ -22,17 +22,28 @@ mod table;
 use std::process::ExitCode;
 
 use args::{Cli, Command, JobArgs, StateCommand};
+use clap::error::{ContextKind, ContextValue};
 use clap::{CommandFactory, Parser};
-use datax_arrow::{Job, Options, Result, Run};
+use datax_arrow_engine::{Job, Options, Result, Run};
 use home::registry;
 
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = Cli::try_parse().unwrap_or_else(|error| with_tip(error).exit());
     let logging = console::start_logging(cli.quiet, cli.log_format, cli.log_file.as_deref());
     logging.and_then(|()| perform(cli.command)).unwrap_or_else(|error| {
         log::error!("{error}");
         ExitCode::FAILURE
     })
+}
+
+/// DataX takes a job with no command before it, and its users will try that here.
+fn with_tip(mut error: clap::Error) -> clap::Error {
+    let word = error.get(ContextKind::InvalidSubcommand).map(ToString::to_string);
+    if let Some(job) = word.filter(|word| word.contains(['.', '/'])) {
+        let tip = format!("to run that job, use `datax-arrow run {job}`");
+        error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+    }
+    error
 }
 
 fn perform(command: Command) -> Result<ExitCode> {
@@ -47,8 +58,10 @@ fn perform(command: Command) -> Result<ExitCode> {
                 _ => return run::run("copy".to_owned(), load, &run),
             }
         }
-        Command::Check { job, offline } => {
-            inspect::check(prepare(&job, Options::default())?, offline)
+        Command::Check { job, offline, verify } => {
+            let mut options = Options::default();
+            options.verify = verify;
+            inspect::check(prepare(&job, options)?, offline)
         }
         Command::Preview { job, rows } => {
             inspect::preview(prepare(&job, Options::default())?, rows)

@@ -5,7 +5,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
-use datax_arrow::{Error, Report, Result, Status, mask_secrets};
+use datax_arrow_engine::{Error, Report, Result, Status, mask_secrets};
 
 use super::console::{self, BAR};
 use super::metrics::Metrics;

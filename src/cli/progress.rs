@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal};
 use std::time::Duration;
 
-use datax_arrow::{Observer, Plan, Report};
+use datax_arrow_engine::{Observer, Plan, Report};
 use indicatif::{HumanCount, HumanDuration, ProgressDrawTarget, ProgressStyle};
 
 use super::console::{self, BAR};
@@ -73,7 +73,7 @@ impl Observer for Progress<'_> {
 
 fn draw(report: &Report) {
     if BAR.is_hidden() {
-        let style = ProgressStyle::with_template("{bar:20} {percent:>3}% {wide_msg}");
+        let style = ProgressStyle::with_template("{bar:12} {percent:>3}% {wide_msg}");
         BAR.set_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
         BAR.set_length(STEPS);
         BAR.set_draw_target(ProgressDrawTarget::stderr());

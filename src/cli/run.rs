@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use datax_arrow::{Job, Options, Report, Result, Run, Status};
+use datax_arrow_engine::{Job, Options, Report, Result, Run, Status};
 
 use super::args::{JobArgs, ReportArgs, RunArgs, TaskArgs};
 use super::home::registry;

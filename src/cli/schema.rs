@@ -1,6 +1,6 @@
 //! `schema`: the JSON Schema of job files, which is `conf/job.schema.json` with every plugin in it.
 
-use datax_arrow::{Error, Registry, Result, Role};
+use datax_arrow_engine::{Error, Registry, Result, Role};
 use serde_json::{Value, json};
 
 const FRAME: &str = include_str!("../../conf/job.schema.json");

@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use datax_arrow::{Error, Result, Stop};
+use datax_arrow_engine::{Error, Result, Stop};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::outcome::Outcome;

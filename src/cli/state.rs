@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use datax_arrow::{Error, Result, Run, Watermarks};
+use datax_arrow_engine::{Error, Result, Run, Watermarks};
 
 use super::args::WatermarkArgs;
 use super::home::registry;
@@ -67,6 +67,6 @@ fn nothing(args: &WatermarkArgs) -> String {
     let whose = if args.job.is_some() { "The job has" } else { "There is" };
     format!(
         "{whose} no watermark in {}.\n",
-        datax_arrow::mask_secrets(&args.state.journaling().folder)
+        datax_arrow_engine::mask_secrets(&args.state.journaling().folder)
     )
 }

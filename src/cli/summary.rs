@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use datax_arrow::{Bottleneck, ByteSize, Report, TableReport};
+use datax_arrow_engine::{Bottleneck, ByteSize, Report, TableReport};
 use indicatif::HumanCount;
 
 pub fn log(report: &Report) {

@@ -11,7 +11,7 @@ use arrow::datatypes::{
 };
 use arrow::error::ArrowError;
 use arrow::ipc::reader::StreamDecoder;
-use datax_arrow_engine::{ByteSize, MAX_ROW_BYTES, decimal_type};
+use datax_arrow_engine::{ByteSize, MAX_ROW_BYTES, decimal_type, unless_it_panics};
 
 use crate::call::quoted;
 
@@ -40,9 +40,8 @@ impl Decoder {
         let mut batches = Vec::new();
         while !bytes.is_empty() {
             // The decoder asserts some of what a stream states.
-            let decode = std::panic::AssertUnwindSafe(|| self.inner.decode(&mut bytes));
-            let decoded =
-                std::panic::catch_unwind(decode).map_err(|_| "its Arrow stream is corrupt")?;
+            let decoded = unless_it_panics(|| self.inner.decode(&mut bytes))
+                .ok_or("its Arrow stream is corrupt")?;
             batches
                 .extend(decoded.map_err(|error| format!("its Arrow stream is corrupt: {error}"))?);
         }

@@ -88,7 +88,7 @@ impl ProgramWriter {
 
         let lands_now = self.guarantee() != Guarantee::Staged;
         if lands_now {
-            input.will_commit(false)?;
+            input.will_commit()?;
             call.see_through();
         }
         call.send(FINISH)?;

@@ -8,6 +8,7 @@ use crate::{Error, Result};
 impl Job {
     /// Replaces each encrypted value by what `decrypt` makes of `job.setting.keyVersion` and of its
     /// Base64. As in DataX, a job without that key has none.
+    #[doc(hidden)]
     pub fn decrypted(self, decrypt: impl Fn(&str, &str) -> Result<String>) -> Result<Self> {
         let version: Option<String> =
             self.place("job.setting").parse_again::<Setting>()?.key_version;

@@ -150,7 +150,7 @@ impl Job {
                      set it with `-D {unset}=...`",
                     node.line
                 );
-                self.0.warnings.add(warning, 1);
+                self.0.warnings.add(&warning, 1);
             }
         });
     }

@@ -25,7 +25,7 @@ impl Place {
     /// What stands here. Nothing counts as an empty object.
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
         self.parse_with(&|spot, warning| {
-            self.document.warnings.add(format!("{}: {warning}", self.describe(spot)), 1);
+            self.document.warnings.add(&format!("{}: {warning}", self.describe(spot)), 1);
         })
     }
 

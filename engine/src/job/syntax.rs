@@ -216,6 +216,9 @@ impl<'a> Parser<'a> {
                 "use plain ASCII quotes, commas and colons"
             }
             Some('#') => "a comment starts with `//`",
+            Some(_) if !self.text[..self.at].contains(['{', '[']) => {
+                "a job file is JSON, and starts with `{`; `datax-arrow copy` takes a file of data"
+            }
             Some(_) => "put text in double quotes, and write a quote inside it as `\\\"`",
         })
     }

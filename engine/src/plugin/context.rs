@@ -39,11 +39,13 @@ pub enum Placement {
 
 impl JobContext {
     /// Whether a split may count on something that its reader holds, such as a snapshot.
+    #[doc(hidden)]
     pub fn placement(&self) -> Placement {
         self.placement
     }
 
     /// How the job reads and writes dates and bytes as text, and its time zone.
+    #[doc(hidden)]
     pub fn conventions(&self) -> &Arc<Conventions> {
         &self.conventions
     }
@@ -59,18 +61,21 @@ impl JobContext {
     }
 
     /// Unique to one writer in a run and its resumptions: 32 letters and digits, a dot and a number.
+    #[doc(hidden)]
     pub fn run_key(&self) -> &str {
         &self.run_key
     }
 
     /// The same, if the user has asked to be able to resume. A writer whose target has transactions
     /// then stores it with each commit, to tell later whether that has landed.
+    #[doc(hidden)]
     pub fn commit_key(&self) -> Option<&str> {
         self.is_marking.then_some(&self.run_key)
     }
 
     /// Names a local path while a plugin is made. A job with a relative one is another job in
     /// another folder.
+    #[doc(hidden)]
     pub fn uses_path(&self, path: impl AsRef<std::path::Path>) {
         self.has_relative_path.fetch_or(path.as_ref().is_relative(), Ordering::Relaxed);
     }
@@ -81,7 +86,7 @@ impl JobContext {
 
     /// Tells the user, in the log and in the report, of something that fails nothing.
     pub fn warn(&self, message: impl Into<String>) {
-        self.warnings.add(message.into(), 1);
+        self.warnings.add(&message.into(), 1);
     }
 
     /// Fails once the job has been stopped. For long loops that move no batch.

@@ -161,6 +161,7 @@ pub(crate) trait AnyWriter: Send + Sync {
     fn statements(&self) -> Vec<String>;
     fn layout(&self) -> TaskLayout;
     fn removals(&self, job: &JobContext) -> Result<Vec<String>>;
+    fn scripted_removals(&self) -> Vec<String>;
     fn prepare(&self, job: &JobContext) -> Result<()>;
     fn write(&self, input: &mut Input<'_>) -> Result<Json>;
     fn seal(&self, receipts: &[Json], job: &JobContext) -> Result<Json>;
@@ -232,6 +233,10 @@ impl<W: Writer> AnyWriter for Placed<W> {
 
     fn removals(&self, job: &JobContext) -> Result<Vec<String>> {
         self.site.call(|| self.plugin.removals(job))
+    }
+
+    fn scripted_removals(&self) -> Vec<String> {
+        self.plugin.scripted_removals()
     }
 
     fn prepare(&self, job: &JobContext) -> Result<()> {

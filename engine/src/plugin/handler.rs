@@ -18,6 +18,7 @@ pub trait Handler: Send + Sync + 'static {
 
 /// When a [`Handler`] is called.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[non_exhaustive]
 pub enum Stage {
     /// As a `preHandler`, before the reader and the writer are checked.
     Before,
@@ -27,6 +28,7 @@ pub enum Stage {
 
 impl Stage {
     /// What the built-in handlers hand on: the report as JSON, with the keys `stage` and `job` too.
+    #[doc(hidden)]
     pub fn document(self, job: &serde_json::Value, report: &Report) -> serde_json::Value {
         let mut document = serde_json::json!(report);
         document["stage"] = if self == Self::Before { "before" } else { "after" }.into();

@@ -22,6 +22,7 @@ pub trait Reader: Send + Sync + 'static {
 
     /// If the job names many tables, a reader for each, which the engine uses in place of this
     /// one. `make` gives another reader from the same parameters. Changes nothing.
+    #[doc(hidden)]
     fn for_each_table(
         &mut self,
         _make: &dyn Fn() -> Result<Self>,
@@ -37,6 +38,7 @@ pub trait Reader: Send + Sync + 'static {
     fn init(&mut self, job: &JobContext) -> Result<SchemaRef>;
 
     /// What the catalogue says of the source, for a writer that is to make a table like it.
+    #[doc(hidden)]
     fn definition(&self, _job: &JobContext) -> Result<Option<Definition>> {
         Ok(None)
     }
@@ -51,12 +53,14 @@ pub trait Reader: Send + Sync + 'static {
     fn split(&self, advice: SplitAdvice, job: &JobContext) -> Result<Vec<Split<Self::Split>>>;
 
     /// Whether the job asks only for what is new since its last run.
+    #[doc(hidden)]
     fn is_incremental(&self) -> bool {
         false
     }
 
     /// In place of `split`, if so: cuts what lies beyond the `earlier` watermark, and gives the one
     /// that holds once those rows are committed.
+    #[doc(hidden)]
     fn split_since(
         &self,
         _earlier: Option<&Watermark>,

@@ -65,6 +65,7 @@ impl Registry {
     }
 
     /// Gives the JSON Schema of `parameter` for a plugin that takes it as plain JSON.
+    #[doc(hidden)]
     pub fn describe(&mut self, role: Role, name: &str, parameters: serde_json::Value) {
         let info = match role {
             Role::Reader => self.readers.info(name),
@@ -78,23 +79,27 @@ impl Registry {
     }
 
     /// Gives the `error` for a job that names this reader or writer, unless one is added by that name.
+    #[doc(hidden)]
     pub fn absent(&mut self, name: &str, error: Error) {
         self.readers.absent.insert(name.to_owned(), error.clone());
         self.writers.absent.insert(name.to_owned(), error);
     }
 
     /// Sets how journals, and the watermarks and plans, are opened whose folder is a URL.
+    #[doc(hidden)]
     pub fn remote_state(&mut self, journal: OpenJournal, state: OpenState) {
         (self.open_journal, self.open_state) = (Some(journal), Some(state));
     }
 
     /// Every plugin, by role and then by name.
+    #[doc(hidden)]
     pub fn plugins(&self) -> impl Iterator<Item = &PluginInfo> {
         let (readers, writers) = (self.readers.infos(), self.writers.infos());
         readers.chain(writers).chain(self.transformers.infos()).chain(self.handlers.infos())
     }
 
     /// The plugin of that role and name, or an error that names the nearest one.
+    #[doc(hidden)]
     pub fn find(&self, role: Role, name: &str) -> Result<&PluginInfo> {
         let of_role = || self.plugins().filter(|plugin| plugin.role == role);
         let found = of_role().find(|plugin| plugin.name == name);

@@ -23,6 +23,7 @@ pub trait Writer: Send + Sync + 'static {
 
     /// If the source is many `tables`, a writer for each, which the engine uses in place of this
     /// one. `make` gives another writer from the same parameters. Changes nothing.
+    #[doc(hidden)]
     fn for_each_table(
         &self,
         _tables: &[Table],
@@ -41,6 +42,7 @@ pub trait Writer: Send + Sync + 'static {
     fn init(&mut self, offered: &SchemaRef, job: &JobContext) -> Result<Wants>;
 
     /// In place of `init`, for a writer that may ask for the `source`'s definition.
+    #[doc(hidden)]
     fn init_from(
         &mut self,
         offered: &SchemaRef,
@@ -60,21 +62,31 @@ pub trait Writer: Send + Sync + 'static {
     fn guarantee(&self) -> Guarantee;
 
     /// Whether a row that an earlier run has written may come again, and is then there once.
+    #[doc(hidden)]
     fn merges_rows(&self) -> bool {
         self.guarantee() == Guarantee::Idempotent
     }
 
     /// What it asks of the way in which the source is cut into tasks.
+    #[doc(hidden)]
     fn layout(&self) -> TaskLayout {
         TaskLayout::Free
     }
 
-    /// What running the job would delete or replace, in words for `plan`.
+    /// What it would delete or replace, in words for `plan`. An incremental job that would lose
+    /// any is refused.
     fn removals(&self, _job: &JobContext) -> Result<Vec<String>> {
         Ok(Vec::new())
     }
 
+    /// The same for the user's own statements, such as `preSql`, which refuse no job.
+    #[doc(hidden)]
+    fn scripted_removals(&self) -> Vec<String> {
+        Vec::new()
+    }
+
     /// The statements by which it would create or alter tables, for `plan`.
+    #[doc(hidden)]
     fn statements(&self) -> Vec<String> {
         Vec::new()
     }
@@ -102,7 +114,7 @@ pub trait Writer: Send + Sync + 'static {
     }
 
     /// Removes what the tasks of a failed job have staged, as far as it is still there. A process
-    /// that clears up after another calls this, `withdraw`, `commit` and `forget` without `init`.
+    /// that clears up after another calls this, `withdraw` and `commit` without `init`.
     fn abort(&self, _receipts: Vec<Self::Receipt>, _job: &JobContext) -> Result<()> {
         Ok(())
     }
@@ -112,12 +124,14 @@ pub trait Writer: Send + Sync + 'static {
         Ok(())
     }
 
-    /// Removes all that it has stored under [`JobContext::run_key`].
+    /// Removes all that it has stored under [`JobContext::run_key`]. It too may come without `init`.
+    #[doc(hidden)]
     fn forget(&self, _job: &JobContext) -> Result<()> {
         Ok(())
     }
 
     /// Its way to verify the target, if it has one.
+    #[doc(hidden)]
     fn verifier(&self) -> Option<&dyn Verifier> {
         None
     }
@@ -141,6 +155,7 @@ pub enum TaskLayout {
 /// What a writer promises about a task that fails or runs twice.
 #[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
+#[non_exhaustive]
 pub enum Guarantee {
     /// Nothing is visible before the commit, and the old data stays until then.
     Staged,

@@ -1,5 +1,6 @@
 //! One attempt at a task, as the journal and the checksums see it.
 
+use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::checksum::Checksum;
@@ -21,6 +22,8 @@ pub(super) struct AttemptState {
     pub checksum: Option<Checksum>,
     /// The counts of an earlier attempt, whose commit has landed.
     pub adopted: Option<Counts>,
+    /// How often it has given each warning.
+    pub warnings: HashMap<String, u64>,
 }
 
 impl<'a> Attempt<'a> {

@@ -10,6 +10,7 @@ use crate::{Error, Result, Watermarks};
 impl Run {
     /// The keys under which the job's watermarks are stored: one for each incremental entry of
     /// `job.content`.
+    #[doc(hidden)]
     pub fn watermark_keys(&self) -> Vec<String> {
         let incremental = self.pipelines.iter().filter(|pipeline| pipeline.reader.is_incremental());
         let mut keys: Vec<String> =

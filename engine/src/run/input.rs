@@ -55,7 +55,7 @@ impl<'a> Input<'a> {
             let batch = Batch { records, origin: batch.origin }.without(&rejections)?;
             if batch.num_rows() > 0 {
                 if self.task.attempt.guarantee == Guarantee::AppendOnly {
-                    self.will_commit(false)?;
+                    self.will_commit()?;
                 }
                 return Ok(Some(batch));
             }
@@ -82,18 +82,27 @@ impl<'a> Input<'a> {
         attempt.record(|entry| Record::Staging { entry, attempt: attempt.id.clone(), receipt })
     }
 
-    /// Must come before a transaction is committed. It `is_marked` if that also stores
-    /// [`Self::counts`] under [`JobContext::commit_key`], where a later attempt will look.
-    pub fn will_commit(&self, is_marked: bool) -> Result<()> {
-        self.task.attempt.start_committing(self.task.slice, is_marked)
+    /// Must come before a transaction is committed. Should the outcome of that be lost, the task is
+    /// not run again.
+    pub fn will_commit(&self) -> Result<()> {
+        self.task.attempt.start_committing(self.task.slice, false)
+    }
+
+    /// The same for a transaction that also stores [`Self::counts`] under
+    /// [`JobContext::commit_key`], where a later attempt will look.
+    #[doc(hidden)]
+    pub fn will_commit_marked(&self) -> Result<()> {
+        self.task.attempt.start_committing(self.task.slice, true)
     }
 
     /// What the task has done, as JSON without a single quote or a backslash.
+    #[doc(hidden)]
     pub fn counts(&self) -> Result<String> {
         serde_json::to_string(&self.task.counts()).map_err(Error::new)
     }
 
     /// Ends the task as done by an earlier attempt, whose [`Self::counts`] these are.
+    #[doc(hidden)]
     pub fn adopt(&mut self, counts: &str) -> Result<()> {
         let mut counts: Counts = serde_json::from_str(counts)
             .map_err(|error| Error::new(error).at("an earlier commit's counts"))?;
@@ -103,11 +112,13 @@ impl<'a> Input<'a> {
     }
 
     /// Whether the target will be verified, so that [`Self::expect`] must see every row.
+    #[doc(hidden)]
     pub fn is_verified(&self) -> bool {
         self.task.attempt.state().checksum.is_some()
     }
 
     /// Says that the target should hold these rows, as its [`crate::ReadBack`] will give them.
+    #[doc(hidden)]
     pub fn expect(&self, columns: &[ArrayRef]) -> Result<()> {
         let more = Checksum::of(columns)?;
         self.task.attempt.state().checksum.iter_mut().for_each(|checksum| checksum.add(&more));

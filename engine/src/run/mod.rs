@@ -101,6 +101,7 @@ impl Stop {
 /// Watches a run, on the thread that started it.
 pub trait Observer {
     /// The tasks are known, and about to start.
+    #[doc(hidden)]
     fn planned(&self, _plan: &Plan) {}
 
     /// How often to call `counted`, if more often than at the job's `reportInterval`.
@@ -208,10 +209,12 @@ impl Run {
 
     fn dry_run(&mut self) -> Result<()> {
         self.find_tables()?;
-        self.init_for_loading().map(drop)
+        self.init_for_loading()?;
+        if self.options.verify { self.check_verifiable() } else { Ok(()) }
     }
 
     /// Checks the job, and works out its tasks and what it would delete. Changes nothing.
+    #[doc(hidden)]
     pub fn plan(mut self) -> Result<Plan> {
         self.warn_of_few_channels();
         self.find_tables()?;
@@ -228,6 +231,7 @@ impl Run {
         for pipeline in &self.pipelines {
             statements.extend(pipeline.writer.statements());
             removals.extend(pipeline.writer.removals(&self.context)?);
+            removals.extend(pipeline.writer.scripted_removals());
         }
         Ok((statements, removals))
     }

@@ -9,7 +9,9 @@ use crate::job::Place;
 use crate::job::settings::Content;
 use crate::plugin::erased::{AnyReader, AnyTransformer, AnyWriter};
 use crate::watermark::key;
-use crate::{JobContext, Registry, Result, Role, Transform, Want, Wants, Watermark};
+use crate::{
+    Error, JobContext, Registry, Result, Role, Transform, Want, Wants, Watermark, mask_secrets,
+};
 
 pub(super) const FOR_TABLE: &str = " for the table ";
 
@@ -121,6 +123,22 @@ impl Pipeline {
             })?;
         Flow::new(delivered, transforms, &wanted, job)
             .map_err(|error| place.join("writer").blame(error))
+    }
+
+    /// An incremental reader would never again give what the writer deletes.
+    pub fn check_earlier_rows_stay(&self, job: &JobContext) -> Result<()> {
+        if !self.reader.is_incremental() {
+            return Ok(());
+        }
+        let Some(removal) = self.writer.removals(job)?.into_iter().next() else { return Ok(()) };
+        let error = Error::new(format!(
+            "the reader is incremental and gives only new rows, but the writer would delete {}",
+            mask_secrets(&removal)
+        ));
+        Err(self
+            .place
+            .join("writer")
+            .blame(error.help("choose a `writeMode` that appends or upserts")))
     }
 
     /// Settles the types as if the writer took anything, and leaves it alone.

@@ -27,6 +27,7 @@ pub struct Preview {
 
 impl Run {
     /// Reads up to `count` rows for each entry of `job.content`. Dirty ones are logged.
+    #[doc(hidden)]
     pub fn preview(mut self, count: usize) -> Result<Vec<Preview>> {
         self.find_tables()?;
         let job = &self.context;

@@ -35,6 +35,7 @@ impl Run {
             let flow = run.pipelines[entry].init(&job)?;
             if run.is_staged(entry) || !run.journal.history().entries[entry].has_rows() {
                 run.pipelines[entry].writer.check_free(&job)?;
+                run.pipelines[entry].check_earlier_rows_stay(&job)?;
             }
             Ok(flow)
         })?;

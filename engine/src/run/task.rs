@@ -32,6 +32,7 @@ impl Task<'_> {
     }
 
     /// Its number among the tasks of its entry of `job.content`, in the order of the splits.
+    #[doc(hidden)]
     pub fn slice(&self) -> usize {
         self.slice
     }
@@ -43,7 +44,10 @@ impl Task<'_> {
 
     /// Counts `count` occurrences of a warning, which is logged once for the whole job.
     pub fn warn(&self, message: impl Into<String>, count: u64) {
-        self.job.warnings.add(message.into(), count);
+        let message = message.into();
+        if self.job.warnings.add(&message, count) {
+            *self.attempt.state().warnings.entry(message).or_default() += count;
+        }
     }
 
     pub(super) fn counts(&self) -> Counts {

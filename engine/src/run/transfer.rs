@@ -136,6 +136,10 @@ impl<'a> Transfer<'a> {
                 return task.dirty.keep().and(Err(error));
             };
             job.warn(format!("task {id} runs again: {}", error.message()));
+            // After a commit that may have landed, the rows may not be read again.
+            if !task.attempt.is_sure_rollback() {
+                job.warnings.withdraw(task.attempt.state().warnings.drain());
+            }
             task.dirty.withdraw(tally.records().dirty);
             *ledger.tally() = Tally { retried: 1, ..Tally::default() };
             ledger.messages().clear();

@@ -5,7 +5,7 @@ use std::io;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
 
-use datax_arrow::{Error, Result};
+use datax_arrow_engine::{Error, Result};
 
 use super::DEFAULTS;
 

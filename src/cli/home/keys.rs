@@ -5,7 +5,7 @@ use std::path::Path;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD_NO_PAD;
-use datax_arrow::{Error, Result};
+use datax_arrow_engine::{Error, Result};
 use ecb::cipher::block_padding::Pkcs7;
 use ecb::cipher::{BlockModeDecrypt, KeyInit};
 use rsa::pkcs8::DecodePrivateKey;

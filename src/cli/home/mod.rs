@@ -5,7 +5,7 @@ mod keys;
 
 use std::path::PathBuf;
 
-use datax_arrow::{Error, Job, Registry, Result};
+use datax_arrow_engine::{Error, Job, Registry, Result};
 pub use install::install;
 
 const DEFAULTS: &str = "conf/core.json";

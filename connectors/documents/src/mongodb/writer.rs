@@ -338,13 +338,13 @@ impl Writer for MongoWriter {
         if self.key.is_some() { TaskLayout::Keyed } else { TaskLayout::Free }
     }
 
-    fn removals(&self, _: &JobContext) -> Result<Vec<String>> {
+    fn scripted_removals(&self) -> Vec<String> {
         let label = self.collection.label();
         let words = |clearing: &Clearing| match clearing {
             Clearing::Drop => format!("the collection {label}, with its indexes"),
             Clearing::Remove(filter) => format!("the documents of {label} that match {filter}"),
         };
-        Ok(self.clearing.iter().map(words).collect())
+        self.clearing.iter().map(words).collect()
     }
 
     fn prepare(&self, job: &JobContext) -> Result<()> {

@@ -2,11 +2,9 @@
 
 use std::time::Duration;
 
-use datax_arrow_engine::{Error, ErrorKind, JobContext, Result, Secret};
+use datax_arrow_engine::{Error, JobContext, Result, Secret};
 use datax_arrow_http::{self as http, Method, Reply};
 
-use super::session::Session;
-use crate::dialect::{Connection, Server};
 use crate::url::{Host, Url};
 
 #[derive(Clone)]
@@ -37,24 +35,15 @@ impl Endpoint {
             password: url.password.clone().unwrap_or_default(),
         })
     }
-}
 
-impl Server for Endpoint {
-    fn connect(&self, job: &JobContext) -> Result<Box<dyn Connection>> {
-        let mut outcome = Err(Error::new("the URL names no host"));
-        for url in &self.urls {
-            let http = http::Client::new(Duration::from_secs(10));
-            outcome = Session::open(Client {
-                http,
-                url: url.clone(),
-                login: self.clone(),
-                job: job.clone(),
-            });
-            if !outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Transient) {
-                break;
-            }
-        }
-        Ok(Box::new(outcome?))
+    /// One for each of the alternatives, in their order.
+    pub fn clients(&self, job: &JobContext) -> impl Iterator<Item = Client> {
+        self.urls.iter().map(|url| Client {
+            http: http::Client::new(Duration::from_secs(10)),
+            url: url.clone(),
+            login: self.clone(),
+            job: job.clone(),
+        })
     }
 }
 

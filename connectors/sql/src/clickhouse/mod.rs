@@ -1,6 +1,7 @@
 //! ClickHouse, over HTTP and in its `Native` format, whose columns are nearly Arrow's.
 
 mod client;
+mod connection;
 mod decode;
 mod encode;
 mod screen;

@@ -4,6 +4,7 @@
 
 mod catalog;
 mod client;
+mod connection;
 mod ddl;
 mod decode;
 mod definition;

@@ -6,12 +6,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use datax_arrow_engine::convert::Zone;
-use datax_arrow_engine::{Error, JobContext, Result};
+use datax_arrow_engine::{Error, Result};
 use rustls::ClientConfig;
 
-use super::login;
-use super::session::Session;
-use crate::dialect::{Connection, Server, ServerOptions};
+use crate::dialect::ServerOptions;
 use crate::tls::{Tls, TlsMode};
 use crate::url::Url;
 
@@ -45,12 +43,6 @@ impl Settings {
             zone: forced_zone(&url)?,
             url,
         })
-    }
-}
-
-impl Server for Settings {
-    fn connect(&self, job: &JobContext) -> Result<Box<dyn Connection>> {
-        Ok(Box::new(Session::start(login::connect(self, job)?, self, job)?))
     }
 }
 

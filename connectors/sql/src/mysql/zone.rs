@@ -14,7 +14,7 @@ use regex::Regex;
 
 use super::catalog;
 use super::error::garbled;
-use super::session::{Session, literal};
+use super::session::{Pinned, Session, literal};
 use crate::dialect::quoted;
 
 /// Comments, quoted text, words and parentheses.
@@ -23,17 +23,6 @@ static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
     let pattern = format!(r"(?s)/\*.*?\*/|(?:#|--\s)[^\n]*|{quoted}|[\w$.@]+|[()]");
     Regex::new(&pattern).expect("the pattern is valid")
 });
-
-/// The session's zone, held at the offset that it has now.
-#[derive(Clone)]
-pub(super) struct Pinned {
-    /// The zone as it was, as a literal.
-    pub original: String,
-    /// The microseconds that it is ahead of UTC.
-    pub offset: i64,
-    /// Whether its clocks change in the course of this year.
-    pub has_seasons: bool,
-}
 
 /// The microseconds that the session's zone is ahead of UTC, if that has never changed.
 pub(super) fn fixed_offset(session: &mut Session) -> Result<Option<i64>> {

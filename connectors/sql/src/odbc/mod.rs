@@ -1,6 +1,7 @@
 //! Any database that has an ODBC driver: DataX's `rdbms` plugins.
 
 mod address;
+mod connection;
 mod scan;
 mod session;
 mod target;

@@ -1,13 +1,9 @@
-//! One connection. Nothing but standard SQL is assumed of the server.
+//! One connection, and the results that it gives as text.
 
 use arrow_odbc::odbc_api::{self, Cursor, DataType as SqlType, ResultSetMetadata};
 use datax_arrow_engine::{JobContext, Result};
 
-use super::target::Table;
-use super::{failed, scan};
-use crate::dialect::{
-    Connection, Keys, Scan, Sink, SourceColumn, TableFacts, Target, TargetSpec, TextRows, quoted,
-};
+use super::failed;
 
 pub(super) struct Session {
     pub connection: odbc_api::Connection<'static>,
@@ -26,7 +22,7 @@ impl Session {
     }
 
     /// Shows each row as text to `visit`, for as long as that says to go on.
-    fn each_row(
+    pub fn each_row(
         &self,
         sql: &str,
         mut visit: impl FnMut(Vec<Option<String>>) -> bool,
@@ -48,82 +44,5 @@ impl Session {
             }
         }
         Ok(())
-    }
-}
-
-impl Connection for Session {
-    fn execute(&mut self, sql: &str) -> Result<()> {
-        self.each_row(sql, |_| false)
-    }
-
-    fn query(&mut self, sql: &str) -> Result<TextRows> {
-        let mut rows = Vec::new();
-        let keep = |row| {
-            rows.push(row);
-            true
-        };
-        self.each_row(sql, keep).map(|()| rows)
-    }
-
-    fn literal(&self, text: &str) -> String {
-        quoted(text, '\'')
-    }
-
-    /// The driver turns these escapes into its server's SQL.
-    fn time_literal(&self, text: &str) -> String {
-        format!("{{{} {}}}", if text.contains(':') { "ts" } else { "d" }, self.literal(text))
-    }
-
-    fn has_rows(&mut self, table: &str) -> Result<bool> {
-        let mut has_rows = false;
-        self.each_row(&format!("SELECT 1 FROM {table}"), |_| std::mem::replace(&mut has_rows, true))
-            .map(|()| has_rows)
-    }
-
-    fn describe(&mut self, query: &str) -> Result<Vec<SourceColumn>> {
-        let source = |(name, kind): &(String, SqlType)| {
-            let field = scan::field(name, *kind);
-            // How a server orders and escapes text is not known.
-            let splittable = field.data_type().is_integer() || field.data_type().is_decimal();
-            SourceColumn { field, deliver: SourceColumn::natural, splittable }
-        };
-        Ok(self.columns_of(query)?.iter().map(source).collect())
-    }
-
-    fn scan(&mut self, scan: &Scan<'_>, sink: &mut Sink<'_>) -> Result<()> {
-        scan::run(self, scan, sink)
-    }
-
-    fn inspect(&mut self, _: &str) -> Result<TableFacts> {
-        Ok(TableFacts::default())
-    }
-
-    /// SQL has no standard way to sample, so every key is fetched and most are dropped.
-    fn sample_keys(
-        &mut self,
-        Keys { table, column, condition }: &Keys<'_>,
-        share: f64,
-    ) -> Result<Vec<String>> {
-        let (mut keys, mut due) = (Vec::new(), 0.0);
-        self.each_row(
-            &format!("SELECT {column} FROM {table} WHERE {condition} ORDER BY {column}"),
-            |row| {
-                due += share;
-                if due >= 1.0 {
-                    due -= 1.0;
-                    keys.extend(
-                        row.into_iter()
-                            .flatten()
-                            .filter(|key| crate::schema::Preset::is_number(key)),
-                    );
-                }
-                true
-            },
-        )?;
-        Ok(keys)
-    }
-
-    fn target(&mut self, spec: &TargetSpec<'_>) -> Result<Box<dyn Target + '_>> {
-        Ok(Box::new(Table::open(self, spec)?))
     }
 }

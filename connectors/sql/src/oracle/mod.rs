@@ -1,6 +1,7 @@
 //! Oracle Database 12.1 and later, through Oracle's own driver. No server was at hand to test with.
 
 mod address;
+mod connection;
 mod failure;
 mod number;
 mod session;

@@ -78,7 +78,8 @@ impl Wire {
         };
         let log_in = async {
             let (stream, socket) = dial(to.address).await.map_err(|error| {
-                Error::transient(error).help("check the host and the port in the URL")
+                Error::transient(error)
+                    .help("check the host and the port, and that the server runs")
             })?;
             Reply::Ok((socket, to.config.connect_raw(stream, tls()?).await?))
         };

@@ -1,6 +1,7 @@
 //! Microsoft SQL Server 2012 and later, over TDS. No server was at hand to test with.
 
 mod address;
+mod connection;
 mod encode;
 mod failure;
 mod session;

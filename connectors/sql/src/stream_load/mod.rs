@@ -165,10 +165,10 @@ impl Writer for StreamLoad {
         TaskLayout::Keyed
     }
 
-    fn removals(&self, _: &JobContext) -> Result<Vec<String>> {
+    fn scripted_removals(&self) -> Vec<String> {
         let all =
             self.statements(&self.params.pre_sql).chain(self.statements(&self.params.post_sql));
-        Ok(all.map(|sql| format!("whatever this removes: {sql}")).collect())
+        all.map(|sql| format!("whatever this removes: {sql}")).collect()
     }
 
     fn prepare(&self, job: &JobContext) -> Result<()> {

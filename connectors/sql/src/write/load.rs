@@ -178,7 +178,7 @@ impl Load<'_> {
         if let Some(marks) = &self.marks {
             self.target.query(&marks.settle(&step_of(input), &input.counts()?))?;
         }
-        input.will_commit(self.marks.is_some())?;
+        if self.marks.is_some() { input.will_commit_marked() } else { input.will_commit() }?;
         self.target.transact(Step::Commit).map_err(|error| match error.kind() {
             ErrorKind::Transient if !self.is_idempotent && self.marks.is_none() => {
                 let task = input.task().id();

@@ -14,6 +14,7 @@ mod pairing;
 mod params;
 mod route;
 mod scripts;
+mod setup;
 mod stage;
 mod verify;
 
@@ -31,15 +32,13 @@ use load::Load;
 use marks::Marks;
 pub(crate) use outcome::OutcomeTable;
 pub(crate) use params::{ConnectionParams, Destination, Params};
-use params::{MatchColumns, OnNewColumn};
 use route::{AskSource, Route};
 
 use crate::database::{Database, Login, lock};
-use crate::dialect::{Atomicity, Connection, Screen, ServerOptions, TargetColumn, TargetSpec};
+use crate::dialect::{Atomicity, Connection, Screen, TargetColumn, TargetSpec};
 use crate::products::Product;
 use crate::schema::sql_name;
-use crate::tables;
-use crate::write_mode::{self, OldRows, WriteMode};
+use crate::write_mode::{OldRows, WriteMode};
 
 /// Large enough that the pause between two statements does not show.
 const UNIT_BYTES: usize = 16 << 20;
@@ -81,98 +80,6 @@ struct Sink {
 }
 
 impl SqlWriter {
-    pub fn new(
-        product: &'static Product,
-        (login, destination, params): (Login, Destination, Params),
-        job: &JobContext,
-    ) -> Result<Self> {
-        let mode = params.write_mode.as_deref().filter(|mode| !mode.trim().is_empty());
-        let (mode, old_rows) = write_mode::parse(mode.unwrap_or(product.default_mode))
-            .map_err(|error| error.key("writeMode"))?;
-        (product.check_mode)(&mode).map_err(|error| error.key("writeMode"))?;
-        let options = ServerOptions {
-            writes: true,
-            may_create: params.create_table,
-            strip_nul: params.strip_nul == Some(true),
-            ..product.options()
-        };
-        let (mut databases, mut tables) = (Vec::new(), Vec::new());
-        for (database, ConnectionParams { jdbc_url, table }) in
-            destination.connection.iter().enumerate()
-        {
-            let key =
-                |name| move |error: Error| error.key(format!("connection[{database}].{name}"));
-            databases.push(
-                Database::new(jdbc_url, &login, product.dialect, options, job)
-                    .map_err(key("jdbcUrl"))?,
-            );
-            let names = tables::expand(table).map_err(key("table"))?;
-            tables.extend(names.into_iter().map(|name| Sink {
-                rows: name.clone(),
-                name,
-                database,
-            }));
-        }
-        if tables.is_empty() {
-            return Err(Error::new("there is no table to write")
-                .key("connection")
-                .help("name one in `table`"));
-        }
-        if params.column.is_empty()
-            || (params.column.len() > 1 && params.column.iter().any(|name| name.trim() == "*"))
-        {
-            return Err(Error::new("this is no list of columns")
-                .key("column")
-                .help(r#"name each, or write ["*"] alone"#));
-        }
-        let needs_ddl = [
-            ("createTable", params.create_table),
-            ("writeMode", old_rows == OldRows::Replaced),
-            ("onNewColumn", params.on_new_column == OnNewColumn::Add),
-        ];
-        if let Some((key, _)) =
-            needs_ddl.iter().find(|(_, is_set)| *is_set && !product.has_catalog())
-        {
-            return Err(Error::new("this server's DDL is not known")
-                .key(key)
-                .help("prepare the table with a `preSql`"));
-        }
-        let mut needs_one = needs_ddl
-            .into_iter()
-            .chain([("matchColumns", params.match_columns == MatchColumns::Name)]);
-        if let Some((key, _)) = needs_one.find(|(_, is_set)| *is_set && tables.len() > 1) {
-            return Err(Error::new("it is for one table, or for `@table`")
-                .key(key)
-                .help("give each table an entry of `job.content`"));
-        }
-        let rules = Rules {
-            empty_as_null: params.empty_as_null.unwrap_or(true),
-            rounds_to_integers: product.dialect.rounds_to_integers,
-            fractions: params.fractions.unwrap_or(params.create_table),
-        };
-        Ok(Self {
-            product,
-            login,
-            destination,
-            params,
-            mode,
-            old_rows,
-            rules,
-            databases,
-            tables,
-            crew: Arc::default(),
-            member: None,
-            has_stage: Mutex::default(),
-            route: Route::Direct,
-            atomicity: Atomicity::Savepoints,
-            has_keys: true,
-            columns: None,
-            picks: None,
-            offered: Schema::empty().into(),
-            alterations: Vec::new(),
-        })
-    }
-
     /// The job's `column`, unless that is `*`.
     fn listed_columns(&self) -> Option<&[String]> {
         Some(&self.params.column[..]).filter(|columns| columns[0].trim() != "*")
@@ -415,14 +322,17 @@ impl Writer for SqlWriter {
     fn removals(&self, _: &JobContext) -> Result<Vec<String>> {
         let is_emptied =
             self.old_rows == OldRows::Replaced && matches!(self.route, Route::Merge(_));
-        let mut removals =
-            Vec::from_iter(is_emptied.then(|| format!("all rows of {}", self.tables[0].name)));
+        Ok(Vec::from_iter(is_emptied.then(|| format!("all rows of {}", self.tables[0].name))))
+    }
+
+    fn scripted_removals(&self) -> Vec<String> {
+        let mut removals = Vec::new();
         for (key, list) in [("preSql", &self.params.pre_sql), ("postSql", &self.params.post_sql)] {
             removals.extend(
                 self.scripted(list).map(|(.., sql)| format!("whatever this {key} removes: {sql}")),
             );
         }
-        Ok(removals)
+        removals
     }
 
     fn statements(&self) -> Vec<String> {

@@ -132,7 +132,7 @@ impl StoredPlan {
         // Read again, for what a worker has staged between the choice and the closing.
         let work = Work::of(&self.folder, 0..plan.groups.len())?;
         for warning in &work.warnings {
-            run.context.warnings.add(warning.message.clone(), warning.count);
+            run.context.warnings.add(&warning.message, warning.count);
         }
         abort_spare(run, work, &self.folder.chosen()?)?;
 

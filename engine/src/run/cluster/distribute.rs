@@ -16,6 +16,7 @@ impl Run {
     ///
     /// With `hold`, the tasks share a snapshot of the source. To keep that open, the call goes on
     /// after [`Observer::ended`], until the plan is committed or aborted, or the run is stopped.
+    #[doc(hidden)]
     pub fn distribute(mut self, folder: &str, hold: bool, observer: &dyn Observer) -> Report {
         self.context.placement = if hold { Placement::Held } else { Placement::Detached };
         // This machine's memory says nothing of the workers'.

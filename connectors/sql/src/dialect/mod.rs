@@ -1,0 +1,146 @@
+//! What one kind of database has to do. All else is the shared core.
+//!
+//! Table names, column lists and filters are SQL from the job, and are passed on as written. A name
+//! that a dialect takes from the catalogue is quoted, and a value is never pasted in unescaped.
+//!
+//! Errors come classified: a lost connection is transient, a deadlock or a lock timeout is a
+//! conflict, and only what is wrong with a row itself is a [`Refusal`].
+
+mod connection;
+mod target;
+
+use std::time::Duration;
+
+use datax_arrow_engine::{Error, Result};
+
+pub(crate) use self::connection::{
+    Connection, Keys, Pages, Scan, Server, ServerOptions, Sink, SourceColumn, TableFacts,
+};
+pub(crate) use self::target::{
+    Accepts, Atomicity, Keeps, Refusal, Rows, Screen, Step, Target, TargetColumn, TargetSpec,
+    TextRows,
+};
+use crate::schema::{Catalog, Ddl};
+use crate::url::Url;
+
+/// A family of databases that speak one protocol.
+pub(crate) struct Dialect {
+    /// The URL schemes that it takes, the usual one first. Empty for any.
+    pub schemes: &'static [&'static str],
+    pub parse_url: fn(&str) -> Result<Url>,
+    /// The environment variable that its own client takes a password from.
+    pub password_variable: Option<&'static str>,
+    pub snapshots: Snapshots,
+    /// Whether an integer column rounds `1.5`, as the server would. If not, the row is dirty.
+    pub rounds_to_integers: bool,
+    /// Whether its dates and timestamps can be infinite: see [`Wants::infinities`].
+    pub has_infinities: bool,
+    /// What a name is quoted with.
+    pub quote: char,
+    /// Whether a name without quotes stands for its lower case.
+    pub folds_names: bool,
+    /// Where it compares instants by their wall clocks, which show one hour a year twice: the
+    /// functions from an instant to seconds since 1970, and back.
+    pub epoch_seconds: Option<(&'static str, &'static str)>,
+    /// Without these, tables are read and written, but neither listed nor made.
+    pub schemas: Option<(&'static dyn Catalog, &'static dyn Ddl)>,
+    /// Without it, a commit that was cut short cannot be settled.
+    pub marks: Option<MarkSql>,
+    /// What its JDBC driver counts `socketTimeout` in.
+    pub timeout_unit: Duration,
+    /// Checks a URL, without touching the network.
+    pub server: fn(Url, ServerOptions) -> Result<Box<dyn Server>>,
+}
+
+impl Dialect {
+    /// One that has no more than standard SQL.
+    pub const fn basic(
+        schemes: &'static [&'static str],
+        server: fn(Url, ServerOptions) -> Result<Box<dyn Server>>,
+    ) -> Self {
+        Self {
+            schemes,
+            parse_url: Url::parse,
+            password_variable: None,
+            snapshots: Snapshots::Locking,
+            rounds_to_integers: false,
+            has_infinities: false,
+            quote: '"',
+            folds_names: false,
+            epoch_seconds: None,
+            schemas: None,
+            marks: None,
+            timeout_unit: Duration::from_millis(1),
+            server,
+        }
+    }
+
+    pub fn catalog(&self) -> Result<&'static dyn Catalog> {
+        self.known_schemas().map(|(catalog, _)| catalog)
+    }
+
+    pub fn ddl(&self) -> Result<&'static dyn Ddl> {
+        self.known_schemas().map(|(_, ddl)| ddl)
+    }
+
+    fn known_schemas(&self) -> Result<(&'static dyn Catalog, &'static dyn Ddl)> {
+        self.schemas.ok_or_else(|| {
+            Error::new("this plugin can neither list nor create tables")
+                .help("name each table in `connection`, and prepare a target with a `preSql`")
+        })
+    }
+
+    /// The start of `name` that the server keeps.
+    pub fn shorten<'a>(&self, name: &'a str) -> &'a str {
+        self.schemas.map_or(name, |(_, ddl)| ddl.shorten(name))
+    }
+}
+
+/// How several connections come to see one state of the database.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Snapshots {
+    /// They join while writers are held off, if at all.
+    Locking,
+    /// They join at any time, and no lock is taken. Only such a snapshot is the default.
+    Exported,
+    /// The same, but it takes a privilege that few users have.
+    #[cfg(feature = "oracle")]
+    Privileged,
+}
+
+/// The SQL that the table of commit marks needs.
+#[derive(Clone, Copy)]
+pub(crate) struct MarkSql {
+    /// A type for text of any length.
+    pub text_type: &'static str,
+    /// What a `CREATE TABLE` ends with for the table to have transactions.
+    pub with_transactions: &'static str,
+    /// What stands before the table and after the values, to insert a row unless its key is there.
+    pub insert_if_absent: (&'static str, &'static str),
+    /// ASCII of any length, without quotes or backslashes, as an expression.
+    pub text: fn(&str) -> String,
+}
+
+impl MarkSql {
+    pub const USUAL: Self = Self {
+        text_type: "TEXT NOT NULL",
+        with_transactions: "",
+        insert_if_absent: ("INSERT INTO", "ON CONFLICT DO NOTHING"),
+        text: |text| format!("'{text}'"),
+    };
+}
+
+/// `name` between two `quote`s, with those inside it doubled.
+pub(crate) fn quoted(name: &str, quote: char) -> String {
+    format!("{quote}{}{quote}", name.replace(quote, &format!("{quote}{quote}")))
+}
+
+/// The error for a name that is not among a table's `columns`.
+pub(crate) fn no_such_column<'a>(
+    table: &str,
+    name: &str,
+    columns: impl IntoIterator<Item = &'a str>,
+) -> Error {
+    Error::new(format!("{table} has no column {name}"))
+        .help(datax_arrow_engine::suggest(name.trim_matches(['"', '`']), columns))
+}

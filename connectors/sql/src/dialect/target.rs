@@ -1,0 +1,145 @@
+//! A table that is being written: its columns, its transactions and its refusals.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::{DataType, TimeUnit};
+use datax_arrow_engine::{Rejection, Result};
+
+use crate::write_mode::WriteMode;
+
+pub(crate) type TextRows = Vec<Vec<Option<String>>>;
+
+pub(crate) struct TargetSpec<'a> {
+    pub table: &'a str,
+    /// `None` for all columns that are not generated, in the table's order.
+    pub columns: Option<&'a [String]>,
+    pub mode: &'a WriteMode,
+}
+
+/// A table that is being written, over one connection.
+pub(crate) trait Target {
+    fn columns(&self) -> &[TargetColumn];
+
+    fn atomicity(&self) -> Atomicity;
+
+    /// Whether it has a primary or unique key.
+    fn has_key(&self) -> bool;
+
+    /// The statement that writes the rows of `table`, which has its columns, in the same mode.
+    /// Only a dialect that can create tables is asked.
+    fn insert_from(&self, _table: &str) -> Option<String> {
+        None
+    }
+
+    /// Starts or ends a transaction, or a savepoint inside one. A `Commit` may follow a `Rollback`.
+    /// Once sent, a `Commit` is waited for even if the job is stopped.
+    fn transact(&mut self, step: Step) -> Result<()>;
+
+    /// As [`super::Connection::query`], inside the transaction.
+    fn query(&mut self, sql: &str) -> Result<TextRows>;
+
+    /// Makes the function that checks each batch before `load` gets it.
+    fn screen(&self) -> Screen {
+        Arc::new(|records| Ok((records, Vec::new())))
+    }
+
+    /// Sends the rows as one unit, in their order, as they come. It may stop taking them at a
+    /// refusal, after which the core rolls the unit back. A warning of lost data is a refusal.
+    fn load(&mut self, rows: &mut Rows<'_>) -> Result<Option<Refusal>>;
+}
+
+/// Rejects what the server cannot be sent, or would change without saying so, and may put the rows
+/// into another form. It gives as many rows as it got.
+pub(crate) type Screen =
+    Arc<dyn Fn(RecordBatch) -> Result<(RecordBatch, Vec<Rejection>)> + Send + Sync>;
+
+pub(crate) type Rows<'a> = dyn Iterator<Item = Result<RecordBatch>> + 'a;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct TargetColumn {
+    pub name: String,
+    pub accepts: Accepts,
+    pub keeps: Keeps,
+}
+
+/// What a column keeps of a value that has passed the [`Screen`].
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Keeps {
+    All,
+    /// Its text, whatever type it comes back in.
+    Text,
+    /// Not the spaces at its end.
+    Unpadded,
+    /// Its worth, rounded to this many places if the column has a scale.
+    Number(Option<i32>),
+    /// A time, rounded to a multiple of so many microseconds.
+    Time(i64),
+    /// Neither the layout nor the order of keys.
+    Json,
+    /// Its digits.
+    Uuid,
+}
+
+/// What the core turns a column into before the dialect sees it.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Accepts {
+    Type(DataType),
+    /// A number that the server will fit to the column: `Int64`, a decimal of any width, or `Utf8`
+    /// that is a valid number, `NaN` or an infinity.
+    Number,
+    /// `Utf8` for the server to parse, in which times keep their fractions.
+    Literal,
+    /// An instant if the source has instants or epoch numbers, and else a wall clock, which the
+    /// server places in its own zone.
+    Moment(TimeUnit),
+    /// `Binary` if the source has bytes, and else `Utf8`.
+    #[cfg_attr(not(feature = "clickhouse"), expect(dead_code))]
+    Octets,
+    /// Whatever the source has.
+    Anything,
+}
+
+/// What can be undone when the server refuses a row.
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
+pub(crate) enum Atomicity {
+    /// Nothing, as in MyISAM. Rows go one at a time.
+    None,
+    /// A whole transaction. Each unit is committed by itself.
+    Transactions,
+    /// A part of a transaction. A task is committed as a whole.
+    Savepoints,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Step {
+    Begin,
+    Commit,
+    Rollback,
+    Save,
+    Release,
+    /// Goes back to the savepoint, and releases it.
+    Undo,
+}
+
+impl Step {
+    /// The step in standard SQL.
+    pub fn statements(self) -> &'static [&'static str] {
+        match self {
+            Self::Begin => &["BEGIN"],
+            Self::Commit => &["COMMIT"],
+            Self::Rollback => &["ROLLBACK"],
+            Self::Save => &["SAVEPOINT datax_arrow"],
+            Self::Release => &["RELEASE SAVEPOINT datax_arrow"],
+            Self::Undo => &["ROLLBACK TO SAVEPOINT datax_arrow", "RELEASE SAVEPOINT datax_arrow"],
+        }
+    }
+}
+
+/// The server's objection to one or more of the rows.
+#[derive(Clone, Debug)]
+pub(crate) struct Refusal {
+    pub reason: String,
+    /// The index of the column that it names, if it names one.
+    pub column: Option<usize>,
+}

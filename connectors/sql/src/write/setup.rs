@@ -1,0 +1,110 @@
+//! Makes a writer from its parameters, and refuses those that do not go together.
+
+use std::sync::{Arc, Mutex};
+
+use arrow::datatypes::Schema;
+use datax_arrow_engine::{Error, JobContext, Result};
+
+use super::adapt::Rules;
+use super::params::{ConnectionParams, Destination, MatchColumns, OnNewColumn, Params};
+use super::route::Route;
+use super::{Sink, SqlWriter};
+use crate::database::{Database, Login};
+use crate::dialect::{Atomicity, ServerOptions};
+use crate::products::Product;
+use crate::tables;
+use crate::write_mode::{self, OldRows};
+
+impl SqlWriter {
+    pub fn new(
+        product: &'static Product,
+        (login, destination, params): (Login, Destination, Params),
+        job: &JobContext,
+    ) -> Result<Self> {
+        let mode = params.write_mode.as_deref().filter(|mode| !mode.trim().is_empty());
+        let (mode, old_rows) = write_mode::parse(mode.unwrap_or(product.default_mode))
+            .map_err(|error| error.key("writeMode"))?;
+        (product.check_mode)(&mode).map_err(|error| error.key("writeMode"))?;
+        let options = ServerOptions {
+            writes: true,
+            may_create: params.create_table,
+            strip_nul: params.strip_nul == Some(true),
+            ..product.options()
+        };
+        let (mut databases, mut tables) = (Vec::new(), Vec::new());
+        for (database, ConnectionParams { jdbc_url, table }) in
+            destination.connection.iter().enumerate()
+        {
+            let key =
+                |name| move |error: Error| error.key(format!("connection[{database}].{name}"));
+            databases.push(
+                Database::new(jdbc_url, &login, product.dialect, options, job)
+                    .map_err(key("jdbcUrl"))?,
+            );
+            let names = tables::expand(table).map_err(key("table"))?;
+            tables.extend(names.into_iter().map(|name| Sink {
+                rows: name.clone(),
+                name,
+                database,
+            }));
+        }
+        if tables.is_empty() {
+            return Err(Error::new("there is no table to write")
+                .key("connection")
+                .help("name one in `table`"));
+        }
+        if params.column.is_empty()
+            || (params.column.len() > 1 && params.column.iter().any(|name| name.trim() == "*"))
+        {
+            return Err(Error::new("this is no list of columns")
+                .key("column")
+                .help(r#"name each, or write ["*"] alone"#));
+        }
+        let needs_ddl = [
+            ("createTable", params.create_table),
+            ("writeMode", old_rows == OldRows::Replaced),
+            ("onNewColumn", params.on_new_column == OnNewColumn::Add),
+        ];
+        if let Some((key, _)) =
+            needs_ddl.iter().find(|(_, is_set)| *is_set && !product.has_catalog())
+        {
+            return Err(Error::new("this server's DDL is not known")
+                .key(key)
+                .help("prepare the table with a `preSql`"));
+        }
+        let mut needs_one = needs_ddl
+            .into_iter()
+            .chain([("matchColumns", params.match_columns == MatchColumns::Name)]);
+        if let Some((key, _)) = needs_one.find(|(_, is_set)| *is_set && tables.len() > 1) {
+            return Err(Error::new("it is for one table, or for `@table`")
+                .key(key)
+                .help("give each table an entry of `job.content`"));
+        }
+        let rules = Rules {
+            empty_as_null: params.empty_as_null.unwrap_or(true),
+            rounds_to_integers: product.dialect.rounds_to_integers,
+            fractions: params.fractions.unwrap_or(params.create_table),
+        };
+        Ok(Self {
+            product,
+            login,
+            destination,
+            params,
+            mode,
+            old_rows,
+            rules,
+            databases,
+            tables,
+            crew: Arc::default(),
+            member: None,
+            has_stage: Mutex::default(),
+            route: Route::Direct,
+            atomicity: Atomicity::Savepoints,
+            has_keys: true,
+            columns: None,
+            picks: None,
+            offered: Schema::empty().into(),
+            alterations: Vec::new(),
+        })
+    }
+}
