@@ -1,6 +1,6 @@
 //! An end of `copy` that is a database URL: one table with `?table=`, and else all.
 
-use datax_arrow::{Error, Result};
+use datax_arrow_engine::{Error, Result};
 use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 
@@ -29,6 +29,21 @@ const KINDS: [Kind; 3] = [
     Kind { schemes: &["sqlite"], reader: "sqlitereader", writer: "sqlitewriter", quote: "\"" },
 ];
 
+/// The schemes of the databases that only a job file reaches, each with its plugins' name.
+const ONLY_IN_JOBS: [(&str, &str); 11] = [
+    ("ch", "clickhouse"),
+    ("clickhouse", "clickhouse"),
+    ("doris", "doris"),
+    ("elasticsearch", "elasticsearch"),
+    ("mongodb", "mongodb"),
+    ("mongodb+srv", "mongodb"),
+    ("mssql", "sqlserver"),
+    ("odps", "odps"),
+    ("oracle", "oracle"),
+    ("sqlserver", "sqlserver"),
+    ("starrocks", "starrocks"),
+];
+
 pub struct Database {
     kind: &'static Kind,
     /// Without its `table`.
@@ -37,22 +52,31 @@ pub struct Database {
 }
 
 impl Database {
-    pub fn parse(text: &str) -> Option<Self> {
-        let scheme = text.strip_prefix("jdbc:").unwrap_or(text).split_once(':')?.0.to_lowercase();
-        let kind = KINDS.iter().find(|kind| kind.schemes.contains(&scheme.as_str()))?;
+    /// `None` if `text` names files.
+    pub fn parse(text: &str) -> Result<Option<Self>> {
+        let rest = text.strip_prefix("jdbc:").unwrap_or(text);
+        let scheme = rest.split_once(':').unwrap_or_default().0.to_lowercase();
+        if let Some(kind) = KINDS.iter().find(|kind| kind.schemes.contains(&scheme.as_str())) {
+            return Ok(Some(Self::of(kind, text)));
+        }
+        let plugin = ONLY_IN_JOBS.iter().find(|(known, _)| *known == scheme).map(|(_, name)| *name);
+        match plugin.or((rest != text).then_some("rdbms")) {
+            None => Ok(None),
+            Some(name) => Err(Error::new(format!("`copy` takes PostgreSQL, MySQL and SQLite, but not `{scheme}:`"))
+                .help(format!("write a job: `datax-arrow template` starts one, with `-r {name}reader` or `-w {name}writer`"))),
+        }
+    }
+
+    fn of(kind: &'static Kind, text: &str) -> Self {
         let Some(start) = text.rfind("?table=").max(text.rfind("&table=")) else {
-            return Some(Self { kind, url: text.to_owned(), table: None });
+            return Self { kind, url: text.to_owned(), table: None };
         };
         let value = &text[start + "?table=".len()..];
         let (table, url) = match value.split_once('&') {
             Some((table, rest)) => (table, format!("{}{rest}", &text[..=start])),
             None => (value, text[..start].to_owned()),
         };
-        Some(Self {
-            kind,
-            url,
-            table: Some(percent_decode_str(table).decode_utf8_lossy().into_owned()),
-        })
+        Self { kind, url, table: Some(percent_decode_str(table).decode_utf8_lossy().into_owned()) }
     }
 
     pub fn table(&self) -> Option<&str> {

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use datax_arrow::{Error, Result, Table};
+use datax_arrow_engine::{Error, Result, Table};
 use serde_json::{Value, json};
 
 use super::args::Mode;
@@ -37,7 +37,11 @@ impl Format {
 }
 
 fn unknown_format(path: &str) -> Error {
-    Error::new(format!("the ending of {path} does not tell its format")).help(
+    let error = Error::new(format!("the ending of {path} does not tell its format"));
+    if [".db", ".sqlite", ".sqlite3"].iter().any(|ending| path.to_lowercase().ends_with(ending)) {
+        return error.help(format!("if it is an SQLite database, write `sqlite://{path}`"));
+    }
+    error.help(
         "use .csv, .tsv, .jsonl (each also as .gz, .bz2, .zip or .zst), .parquet, .orc or .xlsx, \
          or end a folder of Parquet files with `/`; `datax-arrow template` starts any other job",
     )

@@ -7,7 +7,7 @@ mod files;
 pub use args::CopyArgs;
 use args::Mode;
 use database::Database;
-use datax_arrow::{Error, Job, Result, Table};
+use datax_arrow_engine::{Error, Job, Result, Table};
 use serde_json::{Value, json};
 
 pub fn print_job(args: &CopyArgs) -> Result<String> {
@@ -20,13 +20,17 @@ pub fn job(args: &CopyArgs) -> Result<Value> {
     if args.mode == Some(Mode::Overwrite) && !args.allow_empty {
         setting["minRecords"] = 1.into();
     }
-    let (source, target) = (Database::parse(&args.source), Database::parse(&args.target));
+    let (source, target) = (Database::parse(&args.source)?, Database::parse(&args.target)?);
     let has_many = has_many_tables(args, source.as_ref(), target.as_ref())?;
     let path = |path: &str| if has_many { files::with_tables(path) } else { Ok(path.to_owned()) };
     let mut reader = match &source {
         Some(database) => database.reader(args)?,
         None => files::reader(&path(&args.source)?)?,
     };
+    // A null is written as an empty field, so it is read as one unless it is spelt otherwise.
+    if reader.0 == "txtfilereader" && !args.read.iter().any(|(key, _)| key == "nullFormat") {
+        reader.1["emptyAsNull"] = true.into();
+    }
     if source.is_none() && args.incremental.is_some() {
         reader.1["incremental"] = true.into();
     }

@@ -7,7 +7,7 @@ use datax_arrow_engine::{JobContext, Result, Want, Wants};
 
 use super::output::OutputColumns;
 use super::text_writer::{TextOptions, TextWriter};
-use super::{Encoder, ReadFormat, WriteFormat};
+use super::{ColumnList, Encoder, ReadFormat, WriteFormat};
 
 pub(crate) struct HiveText {
     text: TextWriter,
@@ -24,12 +24,8 @@ impl HiveText {
 }
 
 impl WriteFormat for HiveText {
-    fn listed_names(&self) -> Vec<Option<&str>> {
-        self.columns.given_names()
-    }
-
-    fn leave_out(&mut self, index: usize) {
-        self.columns.column.remove(index);
+    fn column_list(&mut self) -> &mut dyn ColumnList {
+        &mut self.columns
     }
 
     fn wants(&mut self, offered: &SchemaRef) -> Result<Wants> {

@@ -112,11 +112,7 @@ pub(crate) trait WriteFormat: Send + Sync {
         false
     }
 
-    /// For each entry of the job's own list of columns, the name that it gives.
-    fn listed_names(&self) -> Vec<Option<&str>>;
-
-    /// Forgets what the job says of a column that names a folder, and so is not in the files.
-    fn leave_out(&mut self, index: usize);
+    fn column_list(&mut self) -> &mut dyn ColumnList;
 
     /// Checks the columns on offer, and says which types it can store them in.
     fn wants(&mut self, offered: &SchemaRef) -> Result<Wants>;
@@ -131,6 +127,26 @@ pub(crate) trait WriteFormat: Send + Sync {
 
     /// The format that reads its files' rows as [`Encoder::write`] gives them.
     fn read_back(&self, job: &JobContext) -> Result<Box<dyn ReadFormat>>;
+}
+
+/// What a job says of the columns that it writes, by position. It may say nothing.
+pub(crate) trait ColumnList {
+    /// For each entry, the name that it gives.
+    fn names(&self) -> Vec<Option<&str>>;
+
+    /// Forgets the entry of a column that names a folder, and so is not in the files.
+    fn leave_out(&mut self, index: usize);
+}
+
+/// A text file's header.
+impl ColumnList for Option<Vec<String>> {
+    fn names(&self) -> Vec<Option<&str>> {
+        self.iter().flatten().map(|name| Some(name.as_str())).collect()
+    }
+
+    fn leave_out(&mut self, index: usize) {
+        self.iter_mut().for_each(|names| drop(names.remove(index)));
+    }
 }
 
 /// Writes one file.

@@ -14,6 +14,8 @@ use datax_arrow_engine::{
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::ColumnList;
+
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(crate) struct OutputColumns {
@@ -31,11 +33,17 @@ pub(crate) struct OutputColumn {
     pub declared: Option<DeclaredType>,
 }
 
-impl OutputColumns {
-    pub fn given_names(&self) -> Vec<Option<&str>> {
+impl ColumnList for OutputColumns {
+    fn names(&self) -> Vec<Option<&str>> {
         self.column.iter().map(|column| column.name.as_deref().map(str::trim)).collect()
     }
 
+    fn leave_out(&mut self, index: usize) {
+        self.column.remove(index);
+    }
+}
+
+impl OutputColumns {
     pub(super) fn name<'a>(&'a self, index: usize, field: &'a Field) -> &'a str {
         self.column
             .get(index)

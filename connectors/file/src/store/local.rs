@@ -266,6 +266,9 @@ fn failed(action: &str, path: &str) -> impl Fn(io::Error) -> Error {
             ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::FileTooLarge => {
                 error.help("make room, or choose another `path`; the old files are untouched")
             }
+            ErrorKind::AlreadyExists | ErrorKind::NotADirectory if action == "create" => {
+                error.help("a file has the name of that folder; move it, or choose another `path`")
+            }
             _ => error,
         }
     }

@@ -105,7 +105,7 @@ impl Writer for FileWriter {
         self.folder = self.folder.for_job(job);
         let Address { store, path } = &self.folder;
         store.check_writable(path).map_err(|error| error.key(self.target.key))?;
-        let (fields, listed) = (offered.fields(), self.format.listed_names());
+        let (fields, listed) = (offered.fields(), self.format.column_list().names());
         // A list of another length describes only the columns of the files.
         let lists_all = listed.len() == fields.len();
         let name = |index: usize| {
@@ -243,7 +243,10 @@ impl FileWriter {
         let in_order = self.partitioning.stored.iter().copied().chain(self.partitioning.keys());
         self.names = in_order.map(|index| names[index].to_owned()).collect();
         let keys: BTreeSet<usize> = self.partitioning.keys().collect();
-        keys.iter().rev().filter(|_| lists_all).for_each(|key| self.format.leave_out(*key));
+        keys.iter()
+            .rev()
+            .filter(|_| lists_all)
+            .for_each(|key| self.format.column_list().leave_out(*key));
 
         let mut columns =
             self.format.wants(&Arc::new(offered.project(&self.partitioning.stored)?))?.columns;
@@ -261,6 +264,10 @@ impl FileWriter {
         let mut router = Router::new(&self.partitioning, input)?;
         while let Some(partition) = router.next_partition(input)? {
             let mut next = router.next_batch(input)?;
+            // An empty source may not know its columns, and a file without any would fit no others.
+            if next.is_none() && input.schema().fields().is_empty() {
+                continue;
+            }
             files.push(self.write_file(&partition, &mut next, &mut router, input)?);
             while next.is_some() {
                 files.push(self.write_file(&partition, &mut next, &mut router, input)?);

@@ -14,7 +14,7 @@ use serde::Deserialize;
 use crate::format::compression::{Compression, Compressor};
 use crate::format::output::{OutputColumns, Storing};
 use crate::format::text_reader::{TextOptions, TextReader};
-use crate::format::{Encoder, ReadFormat, WriteFormat};
+use crate::format::{ColumnList, Encoder, ReadFormat, WriteFormat};
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -35,12 +35,8 @@ impl JsonWrite {
 }
 
 impl WriteFormat for JsonWrite {
-    fn listed_names(&self) -> Vec<Option<&str>> {
-        self.columns.given_names()
-    }
-
-    fn leave_out(&mut self, index: usize) {
-        self.columns.column.remove(index);
+    fn column_list(&mut self) -> &mut dyn ColumnList {
+        &mut self.columns
     }
 
     fn wants(&mut self, offered: &SchemaRef) -> Result<Wants> {

@@ -52,8 +52,18 @@ impl Cells for Repeated<'_> {
 /// Cells of which some stand for null. Columns with no such cells are spared the test.
 pub(super) struct Nullable<'a, C> {
     pub cells: C,
+    /// Empty for none.
     pub null: &'a [u8],
-    pub empty: bool,
+    pub empty: Empty,
+}
+
+/// What an empty cell stands for.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Empty {
+    Text,
+    Null,
+    /// Text if this quote closes it.
+    NullIfBare(u8),
 }
 
 impl<C: Cells> Cells for Nullable<'_, C> {
@@ -69,7 +79,10 @@ impl<C: Cells> Cells for Nullable<'_, C> {
     fn span(&self, row: usize) -> Option<Range<usize>> {
         let span = self.cells.span(row)?;
         let is_null = match span.end - span.start {
-            0 => self.empty || self.null.is_empty(),
+            0 => match self.empty {
+                Empty::NullIfBare(quote) => self.bytes().get(span.end) != Some(&quote),
+                empty => empty == Empty::Null,
+            },
             length => length == self.null.len() && self.bytes()[span.clone()].iter().eq(self.null),
         };
         (!is_null).then_some(span)

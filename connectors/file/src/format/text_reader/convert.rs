@@ -10,7 +10,7 @@ use datax_arrow_engine::{
     BATCH_BYTES, Batch, DirtyRow, Origin, Rejection, Result, Source, positional_name,
 };
 
-use super::cells::{Nullable, Picked, Repeated};
+use super::cells::{Empty, Nullable, Picked, Repeated};
 use super::diagnose::{Hint, USUAL_NULLS};
 use super::layout::{Place, Reading, Width};
 use super::options::TextOptions;
@@ -51,6 +51,8 @@ pub(super) struct Converted {
     pub batches: Vec<Batch>,
     /// In the order of the file.
     pub dirty: Vec<Dirty>,
+    /// The rows of nothing but delimiters that were dropped.
+    pub void: u64,
 }
 
 pub(super) struct Dirty {
@@ -69,6 +71,7 @@ impl Converter<'_> {
         let mut sound = Vec::with_capacity(block.rows.len());
         for (index, row) in block.rows.iter().enumerate() {
             if self.skips_void_rows && block.is_void(row, &self.dialect) {
+                converted.void += u64::from(row.width > 1);
                 continue;
             }
             if self.width.admits(block, row) {
@@ -179,10 +182,15 @@ impl Converter<'_> {
     ) -> Result<ArrayRef> {
         let Reading { parser, guess, empty_is_null } = &self.readings[column];
         let null = self.options.null_format.as_deref().map(str::as_bytes);
-        if null.is_none() && !empty_is_null {
+        let empty = match self.options.empty_as_null {
+            _ if *empty_is_null || null == Some(b"") => Empty::Null,
+            true => self.dialect.quote.map_or(Empty::Null, Empty::NullIfBare),
+            false => Empty::Text,
+        };
+        if null.is_none() && empty == Empty::Text {
             return parser.parse(&cells, column, rejections);
         }
-        let cells = Nullable { cells, null: null.unwrap_or_default(), empty: *empty_is_null };
+        let cells = Nullable { cells, null: null.unwrap_or_default(), empty };
         if let Some(guess) = guess {
             let point = self.options.decimal_point();
             for row in 0..cells.len() {

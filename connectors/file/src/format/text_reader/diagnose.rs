@@ -2,12 +2,11 @@
 //!
 //! Nothing here changes how a file is read: a likely cause is named, never acted on.
 
-use std::collections::HashMap;
 use std::fmt;
 
 use datax_arrow_engine::{Error, JobContext, Result};
 
-use super::open::Sample;
+use super::sample::{Sample, usual_width};
 use super::tokens::{Block, Blocks, Dialect, Row};
 use crate::format::infer::{Guess, has_decimal_comma};
 
@@ -164,15 +163,6 @@ fn looks_like_date(value: &[u8]) -> bool {
         [None, Some(1 | 2), Some(4)] => a.len() == 3,
         _ => false,
     }
-}
-
-/// The commonest width of `rows`, and how many have it. Of two, the greater wins.
-pub(super) fn usual_width(rows: &[Row]) -> Option<(usize, usize)> {
-    let mut counts = HashMap::new();
-    for row in rows.iter().filter(|row| row.fault.is_none()) {
-        *counts.entry(row.width as usize).or_insert(0) += 1;
-    }
-    counts.into_iter().max_by_key(|&(width, count)| (count, width))
 }
 
 /// The error for a file of one column that another delimiter would split evenly.

@@ -8,8 +8,8 @@ use datax_arrow_engine::convert::{Conventions, DatePattern, TextParser};
 use datax_arrow_engine::{DeclaredType, Error, Result, Tag, Want, positional_name, suggest};
 
 use super::header::Header;
-use super::open::Sample;
 use super::options::TextOptions;
+use super::sample::Sample;
 use super::tokens::{Block, Row};
 use crate::format::column::ColumnSource;
 use crate::format::infer::Guess;
@@ -78,7 +78,11 @@ pub(super) struct Layout {
 impl Layout {
     /// The columns that `options` ask of a file like `sample`. Types are not inferred yet.
     pub fn new(options: &TextOptions, sample: Option<&Sample>) -> Result<Self> {
-        let width = sample.map_or(1, Sample::usual_width);
+        // Any guess at the width of no rows could be wrong for the target.
+        if sample.is_none() && options.column.iter().any(|entry| entry.from == ColumnSource::All) {
+            return Ok(Self { all_fields: Some(0), ..Self::default() });
+        }
+        let width = sample.map_or(0, Sample::usual_width);
         let by_position = |typing: fn() -> Typing| {
             (0..width).map(move |index| Column {
                 name: positional_name(index),

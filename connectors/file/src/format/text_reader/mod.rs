@@ -16,6 +16,7 @@ mod layout;
 mod open;
 mod options;
 mod parallel;
+mod sample;
 mod survey;
 mod tokens;
 
@@ -48,6 +49,9 @@ const BLOCK_BYTES_PER_COLUMN: usize = 4 << 10;
 const LARGEST_BLOCK_BYTES: usize = 8 << 20;
 /// One thread reads and tokenises, and cannot feed more than this many.
 const MOST_HELPERS: usize = 6;
+
+const VOID_ROW: &str = "a row of nothing but delimiters is dropped like a blank line; to keep such \
+    rows, set `csvReaderConfig.skipEmptyRecords` to false";
 
 pub(crate) struct TextReader {
     options: TextOptions,
@@ -192,10 +196,12 @@ impl TextReader {
         let parse = |block: &Block, is_first: bool| {
             let converted = converter.convert(block, edges.of(is_first, block))?;
             let dirty = converted.dirty.into_iter().map(|dirty| converter.dirty_row(block, dirty));
-            Ok((converted.batches, dirty.collect::<Vec<DirtyRow>>(), block.bytes.len() as u64))
+            let dirty: Vec<DirtyRow> = dirty.collect();
+            Ok((converted.batches, dirty, converted.void, block.bytes.len() as u64))
         };
-        parallel::parse_blocks(blocks, size, helpers, parse, |(batches, dirty, text)| {
+        parallel::parse_blocks(blocks, size, helpers, parse, |(batches, dirty, void, text)| {
             output.job().check_cancelled()?;
+            output.warn(VOID_ROW, void);
             dirty.into_iter().try_for_each(|row| output.reject(row))?;
             batches.into_iter().try_for_each(|batch| output.send(batch))?;
             output.advance(progress(text));

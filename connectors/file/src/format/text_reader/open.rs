@@ -3,7 +3,8 @@
 use datax_arrow_engine::{Error, Result};
 
 use super::header::{Header, Heading, read_header, skip_title};
-use super::tokens::{Block, Blocks, Dialect, WithoutFooter};
+use super::sample::Sample;
+use super::tokens::{Block, Blocks, WithoutFooter};
 use super::{TextReader, diagnose};
 use crate::format::compression::Compression;
 use crate::format::lines::{as_utf8, entry_name, is_utf8};
@@ -19,15 +20,6 @@ pub(super) struct Opened<'a, 'b> {
     pub blocks: &'a mut Blocks<'b>,
     /// The text from the header on, as it stands in the file.
     pub top: Vec<u8>,
-}
-
-/// The first rows of a file.
-pub(super) struct Sample {
-    pub name: String,
-    pub dialect: Dialect,
-    pub header: Option<Header>,
-    pub top: Vec<u8>,
-    pub block: Block,
 }
 
 impl TextReader {
@@ -106,13 +98,5 @@ impl TextReader {
             },
         )?;
         Ok(sample)
-    }
-}
-
-impl Sample {
-    /// The number of fields that most rows have, or else that of the header.
-    pub fn usual_width(&self) -> usize {
-        let header = self.header.as_ref().map_or(1, |header| header.cells.len().max(1));
-        diagnose::usual_width(&self.block.rows).map_or(header, |(width, _)| width)
     }
 }

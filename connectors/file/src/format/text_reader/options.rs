@@ -35,6 +35,8 @@ pub(crate) struct TextOptions {
     pub skip_footer: usize,
     /// The text that stands for null, such as `\N`.
     pub null_format: Option<String>,
+    /// Whether an empty field without quotes is null in every column. `""` stays empty text.
+    pub empty_as_null: bool,
     /// Whether numbers are written as `1,5`.
     pub decimal_comma: bool,
     /// The details of quoting and line ends.

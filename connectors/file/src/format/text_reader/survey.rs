@@ -8,7 +8,7 @@ use super::convert::{Dirty, Edges};
 use super::diagnose::{self, Hint};
 use super::header::Heading;
 use super::layout::{Column, Layout, Place, Typing, schema_of};
-use super::open::Sample;
+use super::sample::Sample;
 use crate::format::infer::Guess;
 use crate::store::SourceFile;
 

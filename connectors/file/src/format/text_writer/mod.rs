@@ -24,7 +24,7 @@ use self::options::Header;
 pub(crate) use self::options::{OnDelimiter, Syntax, TextOptions};
 use super::compression::Compression;
 use super::text_reader::{self, TextReader};
-use super::{Encoder, ReadFormat, WriteFormat};
+use super::{ColumnList, Encoder, ReadFormat, WriteFormat};
 use datax_arrow_engine::convert::Charset;
 
 /// [`TextOptions`], checked.
@@ -115,12 +115,8 @@ impl WriteFormat for TextWriter {
         true
     }
 
-    fn listed_names(&self) -> Vec<Option<&str>> {
-        self.header.iter().flatten().map(|name| Some(name.as_str())).collect()
-    }
-
-    fn leave_out(&mut self, index: usize) {
-        self.header.iter_mut().for_each(|names| drop(names.remove(index)));
+    fn column_list(&mut self) -> &mut dyn ColumnList {
+        &mut self.header
     }
 
     fn wants(&mut self, offered: &SchemaRef) -> Result<Wants> {

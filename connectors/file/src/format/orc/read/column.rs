@@ -3,7 +3,6 @@
 //! A stream has no entry for a null, nor for any part of one. So a column decodes the values that
 //! are there, and then spreads them over its rows.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, ListArray, MapArray, StructArray, UInt32Array};
@@ -12,44 +11,11 @@ use arrow::compute::take;
 use arrow::datatypes::{DataType, FieldRef, Fields};
 use datax_arrow_engine::Result;
 
-use super::clock::Clock;
 use super::corrupt;
-use super::stream::{Runs, Stream};
+use super::stream::Runs;
+use super::stripe::{Findings, StripeParts};
 use super::values::{Values, offsets, total};
-use crate::format::orc::proto::{ColumnEncoding, Type, encoding, stream};
-
-/// What the columns of one stripe are made from.
-pub(super) struct StripeParts<'a> {
-    pub types: &'a [Type],
-    pub encodings: &'a [ColumnEncoding],
-    /// By column and kind.
-    pub streams: HashMap<(u32, u32), Stream>,
-    pub clock: Clock,
-}
-
-impl StripeParts<'_> {
-    pub fn stream(&mut self, id: u32, kind: u32) -> Stream {
-        self.streams.remove(&(id, kind)).unwrap_or_default()
-    }
-
-    pub fn encoding(&self, id: u32) -> Result<&ColumnEncoding> {
-        self.encodings.get(id as usize).ok_or_else(|| corrupt("a column has no encoding"))
-    }
-
-    pub fn integers(&mut self, id: u32, kind: u32, is_signed: bool) -> Result<Runs<i64>> {
-        let is_v2 =
-            matches!(self.encoding(id)?.kind(), encoding::DIRECT_V2 | encoding::DICTIONARY_V2);
-        Ok(Runs::integers(self.stream(id, kind), is_v2, is_signed))
-    }
-}
-
-#[derive(Default)]
-pub(super) struct Findings {
-    /// The values that cannot go on, by their position, and why.
-    pub faults: Vec<(usize, &'static str)>,
-    /// The number of timestamps that had digits below a microsecond.
-    pub shortened: u64,
-}
+use crate::format::orc::proto::stream;
 
 pub(super) struct Column {
     data_type: DataType,

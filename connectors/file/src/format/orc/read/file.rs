@@ -8,9 +8,10 @@ use datax_arrow_engine::{Error, Result, WALL_CLOCK, decimal_type, instant_type};
 use prost::Message;
 
 use super::clock::Clock;
-use super::column::{Column, StripeParts};
+use super::column::Column;
 use super::corrupt;
 use super::stream::{Compression, Stream};
+use super::stripe::StripeParts;
 use crate::format::block_codec::BlockCodec;
 use crate::format::orc::MAGIC;
 use crate::format::orc::proto::{self, Footer, PostScript, Stripe, StripeFooter, codec, kind};

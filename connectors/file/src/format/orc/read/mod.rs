@@ -4,6 +4,7 @@ mod clock;
 mod column;
 mod file;
 mod stream;
+mod stripe;
 mod values;
 
 use std::fmt::Display;
@@ -16,8 +17,9 @@ use datax_arrow_engine::{
     Wants,
 };
 
-use self::column::{Column, Findings};
+use self::column::Column;
 use self::file::OrcFile;
+use self::stripe::Findings;
 use crate::format::column::ColumnEntry;
 use crate::format::select::{Selection, cut_groups};
 use crate::format::{Part, Progress, ReadFormat};

@@ -14,9 +14,9 @@ use arrow::datatypes::{
 use datax_arrow_engine::Result;
 
 use super::clock::{Clock, Timestamps};
-use super::column::{Findings, StripeParts};
 use super::corrupt;
 use super::stream::{Runs, Stream};
+use super::stripe::{Findings, StripeParts};
 use crate::format::orc::integers::decode_decimal;
 use crate::format::orc::proto::{encoding, kind, stream};
 

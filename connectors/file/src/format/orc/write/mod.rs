@@ -21,7 +21,7 @@ use crate::format::column::ColumnEntry;
 use crate::format::output::{OutputColumns, Storing, portable};
 use crate::format::select::Selection;
 use crate::format::select::map_leaves;
-use crate::format::{Encoder, ReadFormat, WriteFormat};
+use crate::format::{ColumnList, Encoder, ReadFormat, WriteFormat};
 
 /// A stripe's rows are held as they came, and take about three times what they will in the file.
 const STRIPE_BYTES: usize = 48 << 20;
@@ -64,12 +64,8 @@ impl OrcWrite {
 }
 
 impl WriteFormat for OrcWrite {
-    fn listed_names(&self) -> Vec<Option<&str>> {
-        self.columns.given_names()
-    }
-
-    fn leave_out(&mut self, index: usize) {
-        self.columns.column.remove(index);
+    fn column_list(&mut self) -> &mut dyn ColumnList {
+        &mut self.columns
     }
 
     fn wants(&mut self, offered: &SchemaRef) -> Result<Wants> {

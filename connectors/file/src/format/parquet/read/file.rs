@@ -1,7 +1,6 @@
 //! One Parquet file: its footer, and its row groups as batches that are bounded in bytes.
 
 use std::fmt::Display;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, BinaryArray, RecordBatch, StringArray};
@@ -9,7 +8,7 @@ use arrow::buffer::OffsetBuffer;
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Field, Fields, Schema};
 use bytes::Bytes;
-use datax_arrow_engine::{BATCH_BYTES, Error, Result};
+use datax_arrow_engine::{BATCH_BYTES, Error, Result, unless_it_panics};
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
@@ -180,12 +179,12 @@ fn corrupt(source: &SourceFile, cause: impl Display) -> Error {
 
 /// Runs a step of the `parquet` crate, which answers some corrupt input with a panic.
 fn decode<T, E: Display>(source: &SourceFile, step: impl FnOnce() -> Result<T, E>) -> Result<T> {
-    match catch_unwind(AssertUnwindSafe(step)) {
-        Ok(result) => result.map_err(|error| {
+    match unless_it_panics(step) {
+        Some(result) => result.map_err(|error| {
             let text = error.to_string();
             corrupt(source, text.rsplit("Parquet error: ").next().unwrap_or_default())
         }),
-        Err(_) => Err(corrupt(source, "its data cannot be decoded")),
+        None => Err(corrupt(source, "its data cannot be decoded")),
     }
 }
 

@@ -13,7 +13,7 @@ use parquet::file::statistics::Statistics;
 use parquet::schema::types::ColumnDescPtr;
 
 use super::codec::{Codec, Compressor, total_len};
-use super::file::RowGroup;
+use super::group::RowGroup;
 use super::rle::varint;
 use crate::format::parquet::{THRIFT_NEXT_I32, from_parquet};
 

@@ -13,7 +13,7 @@ use parquet::schema::types::ColumnDescPtr;
 
 use super::chunk::{Chunk, PageKind};
 use super::codec::Compressor;
-use super::file::{Column, Limits, RowGroup, SLICE_BYTES, Size};
+use super::group::{Column, Limits, RowGroup, SLICE_BYTES, Size};
 use super::rle;
 use crate::format::size::value_bytes;
 

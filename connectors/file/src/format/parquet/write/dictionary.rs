@@ -1,26 +1,8 @@
 //! Gives each distinct value of a column chunk a number, in the order in which they are met.
 
-use super::numbers::Number;
+use super::key::{Key, Number, mix};
 
 const EMPTY: u32 = u32::MAX;
-
-/// A value, or a digest of one, as whole words.
-pub(super) trait Key: Copy + Eq {
-    fn hash(self) -> u64;
-}
-
-impl<const WORDS: usize> Key for [u64; WORDS] {
-    #[inline]
-    fn hash(self) -> u64 {
-        mix(self.iter().fold(0, |sum: u64, word| sum.rotate_left(23).wrapping_add(*word)))
-    }
-}
-
-#[inline]
-fn mix(word: u64) -> u64 {
-    let product = u128::from(word) * 0x9E37_79B9_7F4A_7C15;
-    (product >> 64) as u64 ^ product as u64
-}
 
 /// A hash table that is at most a quarter full, so that the first probe nearly always settles it.
 struct Table<K> {

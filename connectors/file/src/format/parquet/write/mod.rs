@@ -9,6 +9,8 @@ mod codec;
 mod column;
 mod dictionary;
 mod file;
+mod group;
+mod key;
 mod nested;
 mod numbers;
 mod physical;
@@ -19,6 +21,7 @@ mod tests;
 
 use std::io::Write;
 
+use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, SchemaRef};
 use datax_arrow_engine::{
     Batch, DeclaredType, Error, Input, JobContext, Result, WALL_CLOCK, Want, Wants, decimal_type,
@@ -30,14 +33,13 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 pub(crate) use self::codec::Codec;
-use self::file::{FileEncoder, Limits};
-use super::ParquetRead;
-use super::from_parquet;
+use self::file::FileEncoder;
+use self::group::Limits;
+use super::{ParquetRead, from_parquet};
 use crate::format::column::ColumnEntry;
 use crate::format::output::{OutputColumn, OutputColumns, Storing};
 use crate::format::select::Selection;
-use crate::format::{Encoder, ReadFormat, WriteFormat};
-use arrow::array::ArrayRef;
+use crate::format::{ColumnList, Encoder, ReadFormat, WriteFormat};
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
@@ -75,12 +77,8 @@ impl ParquetWrite {
 }
 
 impl WriteFormat for ParquetWrite {
-    fn listed_names(&self) -> Vec<Option<&str>> {
-        self.columns.given_names()
-    }
-
-    fn leave_out(&mut self, index: usize) {
-        self.columns.column.remove(index);
+    fn column_list(&mut self) -> &mut dyn ColumnList {
+        &mut self.columns
     }
 
     fn wants(&mut self, offered: &SchemaRef) -> Result<Wants> {

@@ -13,7 +13,7 @@ use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::{Type, TypePtr};
 
 use super::codec::Compressor;
-use super::file::{Column, RowGroup, Size};
+use super::group::{Column, RowGroup, Size};
 use crate::format::parquet::from_parquet;
 use crate::format::select::map_leaves;
 

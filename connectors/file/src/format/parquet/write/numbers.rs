@@ -4,80 +4,17 @@ use std::cmp::Ordering;
 
 use arrow::array::Array;
 use arrow::buffer::ScalarBuffer;
-use arrow::datatypes::{ArrowNativeType, ArrowNativeTypeOp, ToByteSlice};
+use arrow::datatypes::ToByteSlice;
 use datax_arrow_engine::Result;
 use parquet::data_type::FixedLenByteArray;
 use parquet::file::statistics::{Statistics, ValueStatistics};
 
 use super::column::{DictionarySize, Plain, Values};
-use super::dictionary::{Key, NumberDictionary};
+use super::dictionary::NumberDictionary;
+use super::key::Number;
 
 const MICROS_PER_DAY: i64 = 86_400_000_000;
 const JULIAN_DAY_OF_EPOCH: i64 = 2_440_588;
-
-/// A number as it is held in memory. Floats are told apart by their bits.
-pub(super) trait Number: ArrowNativeType + ArrowNativeTypeOp {
-    type Key: Key;
-
-    fn key(self) -> Self::Key;
-
-    /// The value, if it is an integer of up to 64 bits.
-    fn integer(self) -> Option<i64>;
-
-    /// The value of an integer of any width.
-    fn wide(self) -> i128 {
-        self.integer().unwrap_or_default().into()
-    }
-
-    /// Statistics of the physical type that has the same layout, if there is one.
-    fn statistics(range: ValueStatistics<Self>) -> Option<Statistics>;
-}
-
-macro_rules! number {
-    ($type:ty, $variant:ident, |$value:ident| $bits:expr, $integer:expr) => {
-        impl Number for $type {
-            type Key = [u64; 1];
-
-            fn key(self) -> Self::Key {
-                let $value = self;
-                [$bits as u64]
-            }
-
-            fn integer(self) -> Option<i64> {
-                $integer(self)
-            }
-
-            fn statistics(range: ValueStatistics<Self>) -> Option<Statistics> {
-                Some(Statistics::$variant(range))
-            }
-        }
-    };
-}
-
-number!(i32, Int32, |value| value, |value| Some(i64::from(value)));
-number!(i64, Int64, |value| value, Some);
-number!(f32, Float, |value| value.to_bits(), |_| None);
-number!(f64, Double, |value| value.to_bits(), |_| None);
-
-impl Number for i128 {
-    type Key = [u64; 2];
-
-    fn key(self) -> Self::Key {
-        [self as u64, (self >> 64) as u64]
-    }
-
-    fn integer(self) -> Option<i64> {
-        self.try_into().ok()
-    }
-
-    fn wide(self) -> i128 {
-        self
-    }
-
-    fn statistics(_: ValueStatistics<Self>) -> Option<Statistics> {
-        None
-    }
-}
 
 /// How a number is laid out in the file.
 #[derive(Clone, Copy)]

@@ -17,8 +17,9 @@ use parquet::schema::types::{ColumnDescPtr, Type, TypePtr};
 use super::Compatibility;
 use super::booleans::Booleans;
 use super::column::{FlatColumn, Values};
-use super::file::{Column, Limits};
-use super::numbers::{Extract, Layout, Number, Numbers};
+use super::group::{Column, Limits};
+use super::key::Number;
+use super::numbers::{Extract, Layout, Numbers};
 use super::strings::Strings;
 use crate::format::parquet::from_parquet;
 

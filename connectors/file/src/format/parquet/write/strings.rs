@@ -8,7 +8,7 @@ use parquet::file::statistics::{Statistics, ValueStatistics};
 
 use super::column::{DictionarySize, Plain, Values};
 use super::dictionary::StringDictionary;
-use super::file::SLICE_BYTES;
+use super::group::SLICE_BYTES;
 
 /// Statistics keep this much of a value.
 const BOUND_BYTES: usize = 64;

@@ -14,7 +14,8 @@ use parquet::file::metadata::ParquetMetaData;
 
 use super::Compatibility;
 use super::codec::Codec;
-use super::file::{FileEncoder, Limits, SLICE_BYTES};
+use super::file::FileEncoder;
+use super::group::{Limits, SLICE_BYTES};
 
 const CODECS: [Codec; 5] = [Codec::Snappy, Codec::Zstd, Codec::Gzip, Codec::Lz4, Codec::None];
 

@@ -1,0 +1,32 @@
+//! The top of a file, from which its columns are found and its faults explained.
+
+use std::collections::HashMap;
+
+use super::header::Header;
+use super::tokens::{Block, Dialect, Row};
+
+/// The first rows of a file.
+pub(super) struct Sample {
+    pub name: String,
+    pub dialect: Dialect,
+    pub header: Option<Header>,
+    pub top: Vec<u8>,
+    pub block: Block,
+}
+
+impl Sample {
+    /// The number of fields that most rows have, or else that of the header.
+    pub fn usual_width(&self) -> usize {
+        let header = self.header.as_ref().map_or(1, |header| header.cells.len().max(1));
+        usual_width(&self.block.rows).map_or(header, |(width, _)| width)
+    }
+}
+
+/// The commonest width of `rows`, and how many have it. Of two, the greater wins.
+pub(super) fn usual_width(rows: &[Row]) -> Option<(usize, usize)> {
+    let mut counts = HashMap::new();
+    for row in rows.iter().filter(|row| row.fault.is_none()) {
+        *counts.entry(row.width as usize).or_insert(0) += 1;
+    }
+    counts.into_iter().max_by_key(|&(width, count)| (count, width))
+}
