@@ -27,6 +27,16 @@ fn check_looks_at_the_source_unless_it_is_offline() {
 }
 
 #[test]
+fn check_refuses_a_target_that_cannot_be_verified_only_if_asked() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in.csv", ORDERS);
+    let reader = plugin("txtfilereader", json!({"path": "in.csv"}));
+    sandbox.write_job(&Job::new(reader, plugin("streamwriter", json!({}))));
+    sandbox.run(["check", "job.json"]).success();
+    sandbox.run(["check", "job.json", "--verify"]).failure().says("verif");
+}
+
+#[test]
 fn preview_shows_names_types_and_first_rows() {
     let sandbox = Sandbox::new();
     orders_to_parquet(&sandbox);
@@ -62,6 +72,49 @@ fn copy_round_trips_through_a_file_and_a_folder() {
     sandbox.run(["copy", "lake", "back/orders.TSV.gz"]).success();
     sandbox.run(["copy", "back/", "back.csv"]).success();
     assert_eq!(sandbox.text("back.csv"), ORDERS);
+}
+
+#[test]
+fn copy_tells_a_null_from_empty_text() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in.csv", "id,name\n1,\n2,\"\"\n,\n3,x\n");
+    let names = |more: &[&str]| {
+        let copy = sandbox.command(["copy", "in.csv", "out.jsonl", "--mode", "overwrite"]);
+        copy.args(more).run().success().says("nothing but delimiters");
+        let name = |line| serde_json::from_str::<Value>(line).unwrap()["name"].clone();
+        Value::from_iter(sandbox.text("out.jsonl").lines().map(name))
+    };
+    assert_eq!(names(&[]), json!([null, "", "x"]));
+    assert_eq!(names(&["--read", "emptyAsNull=false"]), json!(["", "", "x"]));
+}
+
+#[test]
+fn an_ordinary_mistake_is_told_with_its_fix() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in.csv", ORDERS);
+    sandbox.run(["job.json"]).exits(2).says("use `datax-arrow run job.json`");
+    for (words, fix) in [
+        ("run in.csv", "`datax-arrow copy` takes a file of data"),
+        ("copy shop.db lake/", "write `sqlite://shop.db`"),
+        ("copy in.csv in.csv/a.parquet", "a file has the name of that folder"),
+        ("copy in.csv out.csv --where cute>1", "id, city, total"),
+    ] {
+        sandbox.run(words.split(' ')).failure().says(fix);
+    }
+}
+
+#[test]
+fn copy_points_to_a_job_for_a_database_that_it_lacks() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in.csv", ORDERS);
+    for (url, hint) in [
+        ("clickhouse://me:hunter2@127.0.0.1/shop", "-w clickhousewriter"),
+        ("jdbc:oracle:thin:me/hunter2@127.0.0.1:1521/shop", "-w oraclewriter"),
+        ("jdbc:db2://127.0.0.1/shop:password=hunter2;", "-w rdbmswriter"),
+        ("postgress://me:hunter2@127.0.0.1/shop", "postgress"),
+    ] {
+        sandbox.run(["copy", "in.csv", url]).failure().says(hint).never_says("hunter2");
+    }
 }
 
 #[test]

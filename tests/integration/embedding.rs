@@ -1,6 +1,8 @@
 //! The engine as a library, with plugins that misbehave in ways that the built-in ones cannot.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 
 use datax_arrow::arrow::array::{Int64Array, RecordBatch};
 use datax_arrow::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
@@ -12,10 +14,12 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
-/// Task 0 does as it is told. With a fault, the others never end by themselves.
+/// Task 0 does as it is told. With a lasting fault, the others never end by themselves.
 #[derive(Deserialize, JsonSchema)]
 struct Scripted {
     fault: Option<String>,
+    #[serde(skip)]
+    has_failed: AtomicBool,
 }
 
 impl Reader for Scripted {
@@ -36,10 +40,14 @@ impl Reader for Scripted {
         )?;
         let batch = Batch { records, origin: Origin::consecutive(&Source::rows("script"), 1) };
         output.task().leave_message("part", part.to_string());
+        output.task().warn("an odd value", 2);
+        if self.fault.as_deref() == Some("passing") && !self.has_failed.swap(true, SeqCst) {
+            return Err(Error::transient("the link broke"));
+        }
         loop {
             output.send(batch.clone())?;
             match (self.fault.as_deref(), part) {
-                (None, _) => return Ok(()),
+                (None | Some("passing"), _) => return Ok(()),
                 (Some("panic"), 0) => panic!("a bug in a plugin"),
                 (Some(fault), 0) => return Err(Error::new(fault)),
                 _ => {}
@@ -62,6 +70,14 @@ fn tasks_leave_messages() {
     let report = run(None);
     assert_eq!((report.status, report.records.written), (Status::Succeeded, 6));
     assert_eq!(report.messages["part"], ["0", "1", "2"]);
+}
+
+#[test]
+fn a_task_that_runs_again_counts_its_warnings_once() {
+    let report = run(Some("passing"));
+    assert_eq!((report.status, report.tasks.retried), (Status::Succeeded, 1));
+    let odd = report.warnings.iter().find(|warning| warning.message == "an odd value");
+    assert_eq!(odd.unwrap().count, 6);
 }
 
 #[test]

@@ -125,6 +125,26 @@ fn an_invalid_job_has_a_report_too() {
     assert_eq!(report["error"]["message"], "job.json:1:2: the `{` on line 1 is not closed");
 }
 
+/// Whether `new` has all that `old` has, in the same places.
+fn keeps(new: &Value, old: &Value) -> bool {
+    match old {
+        Value::Object(fields) => {
+            fields.iter().all(|(key, old)| new.get(key).is_some_and(|new| keeps(new, old)))
+        }
+        Value::Array(items) => items.iter().enumerate().all(|(at, old)| keeps(&new[at], old)),
+        _ => new == old,
+    }
+}
+
+#[test]
+fn reports_of_version_1_open_and_keep_every_field() {
+    let samples: [Value; 2] = serde_json::from_str(include_str!("version-1.reports.json")).unwrap();
+    for old in samples {
+        let report: datax_arrow::Report = serde_json::from_value(old.clone()).unwrap();
+        assert!(keeps(&json!(report), &old), "{:#}", json!(report));
+    }
+}
+
 /// Only a lower bound on the time: a throttle can be too lax, but a slow machine cannot fail this.
 #[test]
 fn a_rate_limit_holds_for_the_whole_job() {

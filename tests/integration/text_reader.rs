@@ -237,3 +237,16 @@ fn a_column_that_just_misses_a_type_says_why() {
     let run = sandbox.run_job(&to_parquet(json!({}))).success();
     run.says("`skipFooter`").says("`decimalComma`").says("`format`").says("`nullFormat`");
 }
+
+#[test]
+fn an_input_without_rows_suits_any_target() {
+    let (sandbox, all) = (with_file(""), json!({"column": ["*"]}));
+    sandbox.run_job(&to_parquet(all.clone())).success();
+    assert_eq!(sandbox.files("out"), [""; 0]);
+
+    let database = rusqlite::Connection::open(sandbox.path("shop.db")).unwrap();
+    database.execute_batch("CREATE TABLE t (a, b, c)").unwrap();
+    let table = json!({"column": ["*"], "connection": [{"jdbcUrl": "jdbc:sqlite:shop.db", "table": ["t"]}]});
+    sandbox.run_job(&Job::new(reader(all), plugin("sqlitewriter", table))).success();
+    assert_eq!(sandbox.report()["records"]["read"], 0);
+}

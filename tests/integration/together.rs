@@ -1,6 +1,8 @@
-//! Every kind of source into every kind of target, with one awkward table.
+//! Features at once: every kind of source into every kind of target, and a load that uses many.
 
-use crate::support::{MySql, Postgres, Sandbox};
+use serde_json::json;
+
+use crate::support::{Job, MySql, Postgres, Run, Sandbox, Store, plugin};
 
 const TABLE: &str = r#"
     SELECT id::BIGINT AS id, note AS "the 备注", money::DECIMAL(14, 2) AS money, day::DATE AS day, moment::TIMESTAMP AS "order"
@@ -38,17 +40,53 @@ fn every_source_reaches_every_target_needs_python_needs_postgres_needs_mariadb()
             results.push(result);
         }
     }
-    // Text has no types, so DuckDB casts each result to those of the table. CSV has no null text.
+    // Text has no types, so DuckDB casts each result to those of the table.
     let differing = sandbox.python(&format!(
         r#"
-        NOTE = '"the 备注"'
+        duckdb.sql("CREATE TABLE seed AS FROM 'seed.parquet'")
         for result in {results:?}:
-            note = "coalesce(" + NOTE + ", '')" if "0" in result else NOTE
-            duckdb.sql(f"""CREATE OR REPLACE TABLE seed AS SELECT * REPLACE ({{note}} AS {{NOTE}}) FROM 'seed.parquet'""")
             duckdb.sql(f"CREATE OR REPLACE TABLE got AS FROM seed LIMIT 0; INSERT INTO got BY NAME FROM '{{result}}'")
             if wrong := duckdb.sql("(FROM got EXCEPT ALL FROM seed) UNION ALL (FROM seed EXCEPT ALL FROM got)").fetchall():
                 print(result, wrong)
         "#
     ));
     assert_eq!(differing, "");
+}
+
+#[test]
+#[ignore = "needs MinIO and DuckDB; run tests/run"]
+fn transformed_partitions_on_s3_are_resumed_and_verified_needs_minio_needs_python() {
+    let (sandbox, lake) = (Sandbox::new(), Store::minio());
+    for file in 0..5 {
+        let row = |id: usize| format!("{id},{}\n", ["杭州", "a/b", "oslo"][id % 3]);
+        let rows: String = (file * 30..(file + 1) * 30).map(row).collect();
+        sandbox.write(format!("in/{file}.csv"), format!("id,city\n{rows}"));
+    }
+    let query = "SELECT id * 2 AS twice, upper(city) AS city FROM input WHERE id % 5 > 0";
+    let writer = json!({"writeMode": "overwritePartitions", "partitionBy": ["city"]});
+    let job = Job::new(
+        plugin("txtfilereader", json!({"path": "in"})),
+        lake.plugin("parquetwriter", writer),
+    )
+    .set("job.content.0.transformer", json!([plugin("sql", json!({"query": query}))]))
+    .setting("autoSplit", false)
+    .channels(1);
+    let load = || sandbox.job_command(&job).args(["--resume", "--verify"]);
+
+    load().env("DATAX_ARROW_FAIL_AT", "after-done:2").run().exits(Run::AT_FAIL_POINT);
+    load().run().success();
+    let report = sandbox.report();
+    assert_eq!(report["tasks"]["reused"], 2);
+    assert_eq!(report["records"]["filtered"], 30);
+    assert_eq!(report["verification"][0]["equal"], true);
+    sandbox.run(["verify", "job.json"]).success();
+
+    lake.download(&sandbox, "copy");
+    assert_eq!(sandbox.all_files("copy"), sandbox.files("copy"), "staged files are left");
+    let by_city = |rows: &str| {
+        sandbox
+            .duckdb(&format!("SELECT city, count(*), sum(twice) FROM {rows} GROUP BY 1 ORDER BY 1"))
+    };
+    let expected = query.replace("input", "'in/*.csv'");
+    assert_eq!(by_city("'copy/*/*.parquet'"), by_city(&format!("({expected})")));
 }

@@ -134,6 +134,27 @@ fn spark_makes_up_for_a_killed_worker_needs_spark_needs_postgres_needs_minio_nee
 }
 
 #[test]
+#[ignore = "needs Spark; run tests/run"]
+fn an_incremental_job_on_spark_loads_each_file_once_needs_spark() {
+    let sandbox = Sandbox::new();
+    let job = three_groups(&sandbox, 0).set("job.content.0.reader.parameter.incremental", true);
+    sandbox.write_job(&job.set("job.content.0.writer.parameter.writeMode", "append"));
+    let load = || {
+        spark(&sandbox, "spark-submit")
+            .args(["--master", "local[2]", "--conf", "spark.ui.enabled=false"])
+            .args([&format!("{REPOSITORY}/launchers/spark.py"), "job.json", "--plan", "plan"])
+            .args(["--binary", BINARY, "--state-dir", "state", "--report", "report.json"])
+            .run()
+            .success();
+        sandbox.report()["records"]["committed"].clone()
+    };
+    assert_eq!(load(), 3);
+    sandbox.write("in/3.csv", "3");
+    assert_eq!(load(), 1);
+    assert_eq!(sandbox.lines("out"), ["0", "1", "2", "3"]);
+}
+
+#[test]
 #[ignore = "needs Python; run tests/run"]
 fn the_kubernetes_manifest_is_valid_and_its_command_works_needs_validators() {
     let sandbox = Sandbox::new();

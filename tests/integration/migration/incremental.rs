@@ -86,6 +86,24 @@ fn files_get_each_row_once_from_day_to_day_and_across_a_kill() {
 }
 
 #[test]
+fn a_writer_that_would_delete_earlier_rows_is_refused() {
+    let (sandbox, source, target) = (Sandbox::new(), Db::sqlite(), Db::sqlite());
+    source.sql("CREATE TABLE t (n int); INSERT INTO t VALUES (1)");
+    let job = daily_job(&source).set("job.content.0.writer.parameter.writeMode", "truncate");
+    let on = |day: &str| sandbox.job_command(&job).args(["-D", day]).run();
+    on("day=20310101").success();
+    source.sql("INSERT INTO t VALUES (2)");
+    on("day=20310101").failure().says("would delete out/dt=20310101/");
+    on("day=20310102").success();
+    assert_eq!(sandbox.lines("out"), ["1", "2"]);
+
+    target.sql("CREATE TABLE t (n int)");
+    let table = json!({"connection": [{"jdbcUrl": target.url(), "table": ["t"]}], "writeMode": "overwrite"});
+    sandbox.write_job(&job.set("job.content.0.writer", plugin("sqlitewriter", table)));
+    sandbox.run(["check", "job.json"]).failure().says("would delete all rows of").says("upserts");
+}
+
+#[test]
 fn a_watermark_of_version_1_opens_and_a_damaged_one_is_refused() {
     let (sandbox, source) = (Sandbox::new(), Db::sqlite());
     source.sql("CREATE TABLE t (n int); INSERT INTO t VALUES (41), (42), (43)");

@@ -85,6 +85,6 @@ pub fn request(method: &str, url: &str, body: &str) -> String {
     let client = Client::new(std::time::Duration::from_secs(120));
     let request = client.request(method.parse().unwrap(), parse_url(url).unwrap()).unwrap();
     let request = request.header("content-type", "application/json").body(body.to_owned());
-    let reply = send(request, &datax_arrow::JobContext::default()).unwrap();
+    let reply = send(request, &datax_arrow_engine::JobContext::default()).unwrap();
     String::from_utf8(reply.successful().unwrap().bytes().unwrap()).unwrap()
 }
