@@ -65,12 +65,15 @@ pub struct Wants {
     /// may then have the least or the greatest value of that type, to stand for one.
     #[doc(hidden)]
     pub infinities: bool,
+    /// Whether it writes instants with their offset, so that [`Want::Text`] asks for no wall clock.
+    #[doc(hidden)]
+    pub offsets: bool,
 }
 
 impl Wants {
     /// Rows of one width, with finite dates.
     pub fn new(columns: Vec<Want>) -> Self {
-        Self { columns, ragged: false, infinities: false }
+        Self { columns, ragged: false, infinities: false, offsets: false }
     }
 
     /// The same wish for every column of `schema`.

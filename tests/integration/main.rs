@@ -32,6 +32,7 @@ mod support;
 mod text_reader;
 mod text_reader_large;
 mod text_writer;
+mod times;
 mod together;
 mod transformers;
 mod verify;

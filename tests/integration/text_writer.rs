@@ -101,10 +101,10 @@ fn sql_values_stay_data() {
 }
 
 #[test]
-fn header_fractions_and_base64_are_there_on_request() {
+fn header_and_base64_are_there_on_request() {
     let (sandbox, input) = (Sandbox::new(), "2024-01-02 03:04:05.678,raw\n");
     copy(&sandbox, input, typed(&["date", "bytes"]), json!({"dateFormat": ""})).success();
-    assert_eq!(output(&sandbox), b"2024-01-02 03:04:05,raw\n");
+    assert_eq!(output(&sandbox), b"2024-01-02 03:04:05.678,raw\n");
     let options = json!({"header": true, "fractions": true, "byteEncoding": "base64"});
     copy(&sandbox, input, typed(&["date", "bytes"]), options).success();
     assert_eq!(output(&sandbox), b"c0,c1\n2024-01-02 03:04:05.678,cmF3\n");

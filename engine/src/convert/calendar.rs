@@ -40,7 +40,7 @@ impl Moment {
 const MARCH_EPOCH: i64 = 719_468;
 const DAYS_IN_400_YEARS: i64 = 146_097;
 
-/// The days since 1970-01-01, if there is such a date. `year` is at most 9999.
+/// The days since 1970-01-01, if there is such a date.
 #[inline]
 pub(super) fn days_from_date(year: u32, month: u32, day: u32) -> Option<i64> {
     /// For each month, its usual length and the days since 1 March.
@@ -63,9 +63,9 @@ pub(super) fn days_from_date(year: u32, month: u32, day: u32) -> Option<i64> {
         return None;
     }
     // One cycle later, so that January of year 0 needs no sign.
-    let year = year + 400 - u32::from(month < 3);
-    let days = year * 365 + year / 4 - year / 100 + year / 400 + before + day - 1;
-    Some(i64::from(days) - DAYS_IN_400_YEARS - MARCH_EPOCH)
+    let year = u64::from(year) + 400 - u64::from(month < 3);
+    let days = year * 365 + year / 4 - year / 100 + year / 400 + u64::from(before + day - 1);
+    Some(days as i64 - DAYS_IN_400_YEARS - MARCH_EPOCH)
 }
 
 fn is_leap(year: u32) -> bool {

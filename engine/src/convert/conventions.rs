@@ -11,11 +11,11 @@ use crate::{Error, Result};
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ColumnSettings {
-    /// The pattern of a date and time as text.
+    /// The pattern of a date and time as text. Unless the job sets it, fractions are kept.
     pub datetime_format: String,
     /// The pattern of a calendar date as text.
     pub date_format: String,
-    /// The pattern of a time of day as text.
+    /// The pattern of a time of day as text. Unless the job sets it, fractions are kept.
     pub time_format: String,
     /// More patterns to try on text that is read as a date.
     pub extra_formats: Vec<String>,
@@ -47,6 +47,14 @@ pub struct Conventions {
     extra: Vec<DatePattern>,
     zone: Zone,
     pub(super) charset: Charset,
+    pub(super) declared: DeclaredFormats,
+}
+
+/// Which formats the user chose. Only those may drop a fraction of a second.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct DeclaredFormats {
+    pub datetime: bool,
+    pub time: bool,
 }
 
 impl Conventions {
@@ -57,7 +65,12 @@ impl Conventions {
             None | Some("") => Zone::of_machine(),
             Some(id) => id.parse(),
         };
+        let standard = ColumnSettings::default();
         Ok(Self {
+            declared: DeclaredFormats {
+                datetime: settings.datetime_format != standard.datetime_format,
+                time: settings.time_format != standard.time_format,
+            },
             datetime: pattern(&settings.datetime_format, "datetimeFormat")?,
             date: pattern(&settings.date_format, "dateFormat")?,
             time: pattern(&settings.time_format, "timeFormat")?,
@@ -67,6 +80,11 @@ impl Conventions {
             zone: zone.map_err(|error| error.key("timeZone"))?,
             charset: settings.encoding.parse().map_err(|error: Error| error.key("encoding"))?,
         })
+    }
+
+    /// A job that spells a format out has chosen it, even if it equals the default.
+    pub(crate) fn with_declared(self, declared: DeclaredFormats) -> Self {
+        Self { declared, ..self }
     }
 
     /// The zone that applies between wall clocks and instants, and to epoch numbers.

@@ -1,5 +1,5 @@
 //! Lists, structs and maps as JSON text. Numbers keep their digits, times keep their fractions,
-//! and bytes are base64.
+//! instants have their offsets, and bytes are base64.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -69,7 +69,7 @@ pub(super) fn render(array: &dyn Array, conventions: &Arc<Conventions>) -> Resul
         }),
         leaf => {
             let mut rejections = Vec::new();
-            let renderer = TextRenderer::standard(conventions).with_fractions();
+            let renderer = TextRenderer::standard(conventions).with_fractions().offsets(Some(true));
             let texts = renderer.render(array, 0, &mut rejections)?;
             if let Some(rejection) = rejections.pop() {
                 return Err(Error::new(rejection.reason).at("a nested value"));

@@ -24,6 +24,7 @@ mod zone;
 
 pub use cells::Cells;
 pub use charset::Charset;
+pub(crate) use conventions::DeclaredFormats;
 pub use conventions::{ColumnSettings, Conventions};
 pub use converter::Converter;
 pub use parser::TextParser;

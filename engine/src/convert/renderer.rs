@@ -13,6 +13,7 @@ use super::calendar::DAY;
 use super::cells::{as_text, into_text, rewrite_each, write_each};
 use super::clock::{Clock, Meaning, OUT_OF_RANGE, ticks_of};
 use super::digits::{push_elapsed, push_float, push_padded, push_scaled, push_wide};
+use super::pattern::push_iso_offset;
 use super::{Conventions, DatePattern, Rejects, json};
 use crate::{Error, Rejection, Result, Tag};
 
@@ -20,7 +21,8 @@ use crate::{Error, Rejection, Result, Tag};
 #[derive(Clone, Debug)]
 pub struct TextRenderer {
     date_format: Option<DatePattern>,
-    fractions: bool,
+    fractions: Option<bool>,
+    offsets: Option<bool>,
     conventions: Arc<Conventions>,
 }
 
@@ -40,13 +42,27 @@ impl TextRenderer {
     }
 
     pub(super) fn standard(conventions: &Arc<Conventions>) -> Self {
-        Self { date_format: None, fractions: false, conventions: conventions.clone() }
+        Self { date_format: None, fractions: None, offsets: None, conventions: conventions.clone() }
     }
 
-    /// Keeps fractions of a second, which the job's formats drop. A `date_format` is not affected.
+    /// Keeps fractions of a second, even where the job's own formats would drop them.
     #[must_use]
     pub fn with_fractions(self) -> Self {
-        Self { fractions: true, ..self }
+        self.fractions(Some(true))
+    }
+
+    /// Whether to keep fractions of a second. By default they are kept unless the job has set a
+    /// format. A `date_format` is not affected.
+    #[must_use]
+    pub fn fractions(self, fractions: Option<bool>) -> Self {
+        Self { fractions, ..self }
+    }
+
+    /// Whether instants end in their offset from UTC. By default only those do that would be
+    /// ambiguous without it, unless the job has set a format. A `date_format` is not affected.
+    #[must_use]
+    pub fn offsets(self, offsets: Option<bool>) -> Self {
+        Self { offsets, ..self }
     }
 
     /// The text of each value. Nulls stay null, and so does a value that is rejected.
@@ -117,13 +133,19 @@ impl TextRenderer {
         array: &dyn Array,
         to: &mut Rejects<'_>,
     ) -> Result<StringArray> {
-        let Conventions { datetime, date, time, .. } = &*self.conventions;
-        let pattern = self.date_format.as_ref().unwrap_or(match clock.meaning {
-            Meaning::Date => date,
-            Meaning::TimeOfDay | Meaning::Elapsed => time,
-            _ => datetime,
-        });
-        let fractions = self.fractions && self.date_format.is_none();
+        let Conventions { datetime, date, time, declared, .. } = &*self.conventions;
+        let (pattern, is_declared) = match clock.meaning {
+            Meaning::Date => (date, true),
+            Meaning::TimeOfDay | Meaning::Elapsed => (time, declared.time),
+            _ => (datetime, declared.datetime),
+        };
+        let pattern = self.date_format.as_ref().unwrap_or(pattern);
+        let keeps_fractions = self.fractions.unwrap_or(!is_declared);
+        let fractions = keeps_fractions && self.date_format.is_none();
+        let offsets = match self.date_format.is_some() || pattern.has_zone() {
+            true => Some(false),
+            false => self.offsets.or(is_declared.then_some(false)),
+        };
         let (ticks, zone, shows_zone) =
             (ticks_of(array), self.conventions.zone(), pattern.has_zone());
         let usual_size =
@@ -133,7 +155,7 @@ impl TextRenderer {
             if clock.meaning == Meaning::Elapsed
                 || (clock.meaning == Meaning::TimeOfDay && !(0..DAY).contains(&moment.seconds))
             {
-                push_elapsed(out, moment, self.fractions);
+                push_elapsed(out, moment, keeps_fractions);
                 return true;
             }
             let Some(mut moment) = zone.localise(moment) else {
@@ -146,6 +168,11 @@ impl TextRenderer {
                 moment.offset = zone.offset_for(moment.seconds).or_else(earlier);
             }
             pattern.print(moment, fractions, out);
+            if let Some(offset) = moment.offset
+                && offsets.unwrap_or_else(|| zone.repeats(moment.seconds))
+            {
+                push_iso_offset(out, offset);
+            }
             true
         })?)
     }

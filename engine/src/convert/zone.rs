@@ -3,10 +3,10 @@
 use std::fmt;
 use std::str::FromStr;
 
-use chrono::{DateTime, Offset, TimeZone};
+use chrono::{DateTime, MappedLocalTime, NaiveDateTime, Offset, TimeZone};
 use chrono_tz::{TZ_VARIANTS, Tz};
 
-use super::calendar::Moment;
+use super::calendar::{DAY, Moment, date_from_days, days_from_date, weekday};
 use crate::{Error, Result, nearest};
 
 /// A fixed offset such as `GMT+8`, or a region such as `Asia/Shanghai`. The default is UTC.
@@ -29,6 +29,9 @@ const SHORT_IDS: [(&str, Tz); 4] = [
 ];
 
 const MICROS: i64 = 1_000_000;
+
+/// 2099-01-01. The tables of `chrono_tz` list no change of clocks after that year.
+const END_OF_TABLES: i64 = 4_070_908_800;
 
 impl Zone {
     /// What this zone's clocks show at an instant. Both are microseconds since 1970. `None` is
@@ -56,7 +59,7 @@ impl Zone {
         match &self.0 {
             Rules::Fixed(offset) => Some(*offset),
             Rules::Region(region) => {
-                let utc = DateTime::from_timestamp(utc_seconds, 0)?.naive_utc();
+                let utc = within_tables(utc_seconds)?;
                 Some(region.offset_from_utc_datetime(&utc).fix().local_minus_utc())
             }
         }
@@ -66,10 +69,29 @@ impl Zone {
         match &self.0 {
             Rules::Fixed(offset) => Some(*offset),
             Rules::Region(region) => {
-                let wall = DateTime::from_timestamp(wall_seconds, 0)?.naive_utc();
+                let wall = within_tables(wall_seconds)?;
                 Some(region.offset_from_local_datetime(&wall).latest()?.fix().local_minus_utc())
             }
         }
+    }
+
+    /// Whether its clocks show this time twice, as they do when summer time ends.
+    pub(super) fn repeats(&self, wall_seconds: i64) -> bool {
+        let Rules::Region(region) = &self.0 else { return false };
+        within_tables(wall_seconds).is_some_and(|wall| {
+            matches!(region.offset_from_local_datetime(&wall), MappedLocalTime::Ambiguous(..))
+        })
+    }
+
+    /// Whether Arrow, which knows no summer time after 2099, has the wrong offset for the instant
+    /// at so many seconds since 1970.
+    #[doc(hidden)]
+    pub fn differs_from_arrow(&self, utc_seconds: i64) -> bool {
+        let (Rules::Region(region), END_OF_TABLES..) = (&self.0, utc_seconds) else { return false };
+        DateTime::from_timestamp(utc_seconds, 0).is_some_and(|utc| {
+            let theirs = region.offset_from_utc_datetime(&utc.naive_utc()).fix().local_minus_utc();
+            self.offset_at(utc_seconds) != Some(theirs)
+        })
     }
 
     pub(super) fn of_machine() -> Result<Self> {
@@ -92,6 +114,21 @@ impl Zone {
             behind.map(|behind| Self(Rules::Fixed(-behind))).ok_or(error)
         })
     }
+}
+
+/// A time that the tables cover, and that has the same offset as `seconds` in every zone.
+///
+/// The rules that have no end name weekdays from March on. So they fall on the same dates in all
+/// years whose March starts on the same weekday, and any eleven years in a row hold all seven.
+fn within_tables(seconds: i64) -> Option<NaiveDateTime> {
+    let mut shift = 0;
+    if seconds >= END_OF_TABLES {
+        let (year, month, _) = date_from_days(seconds / DAY);
+        let march = days_from_date(u32::try_from(year - i64::from(month < 3)).ok()?, 3, 1)?;
+        let mut covered = (2088..=2098).filter_map(|year| days_from_date(year, 3, 1));
+        shift = (march - covered.find(|day| weekday(*day) == weekday(march))?) * DAY;
+    }
+    Some(DateTime::from_timestamp(seconds - shift, 0)?.naive_utc())
 }
 
 /// Reads all of `Z`, `UTC`, `GMT+8`, `+08`, `+0800`, `-03:30` or `+08:05:43`.

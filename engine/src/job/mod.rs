@@ -25,6 +25,7 @@ pub(crate) use stored::StoredJob;
 pub use text_or::TextOr;
 pub use variables::Variables;
 
+use crate::convert::ColumnSettings;
 use crate::warnings::Warnings;
 use crate::{Error, Result, secret};
 
@@ -95,6 +96,7 @@ impl Job {
         }
         // Checked by itself, so that a fault is blamed on its own file.
         settings::check_defaults(&Self::new(Some(&name), defaults.clone(), false, Vec::new())?)?;
+        remove_stock_formats(&mut defaults);
         let mut document = Document::clone(&self.0);
         document.written.fill_from(&defaults);
         document.root.clone_from(&document.own);
@@ -173,6 +175,18 @@ impl Job {
     pub(crate) fn warnings(&self) -> &Arc<Warnings> {
         &self.0.warnings
     }
+}
+
+/// DataX ships its `core.json` with these formats, so there they are not the user's choice.
+fn remove_stock_formats(defaults: &mut Node) {
+    let column = defaults.at_mut(&["common".into(), "column".into()]);
+    let Some(Node { value: Value::Object(settings), .. }) = column else { return };
+    let stock = ColumnSettings::default();
+    settings.retain(|key, value| match key.as_str() {
+        "datetimeFormat" => value.scalar() != Some(&stock.datetime_format),
+        "timeFormat" => value.scalar() != Some(&stock.time_format),
+        _ => true,
+    });
 }
 
 fn read_text(name: &str, reader: impl Read) -> Result<String> {

@@ -41,6 +41,10 @@ impl Place {
             .map_err(|(spot, error)| error.at(self.describe(spot)))
     }
 
+    pub fn exists(&self) -> bool {
+        self.nearest_node().1
+    }
+
     pub fn to_masked_json(&self) -> serde_json::Value {
         self.nearest_node().0.to_masked_json()
     }

@@ -8,7 +8,7 @@ use serde::de::{Error as _, IgnoredAny};
 use serde::{Deserialize, Deserializer};
 
 use super::{ByteSize, Job};
-use crate::convert::{ColumnSettings, Conventions};
+use crate::convert::{ColumnSettings, Conventions, DeclaredFormats};
 use crate::{Error, Result};
 
 /// More threads than this would fail in the operating system, with a worse message.
@@ -18,6 +18,7 @@ pub(crate) const MAX_CHANNELS: usize = 4096;
 pub(crate) struct Settings {
     pub job: JobSection,
     pub columns: ColumnSettings,
+    pub declared_formats: DeclaredFormats,
     pub channel_rate: Rate,
     pub channel_capacity: ByteSize,
     pub channels_per_group: NonZeroUsize,
@@ -41,6 +42,10 @@ impl Settings {
         Ok(Self {
             job,
             columns,
+            declared_formats: DeclaredFormats {
+                datetime: file.place("common.column.datetimeFormat").exists(),
+                time: file.place("common.column.timeFormat").exists(),
+            },
             channel_rate: core("transport.channel.speed").parse::<Speed>()?.rate(),
             channel_capacity: core("transport.channel.byteCapacity").parse()?,
             channels_per_group: core("container.taskGroup.channel").parse()?,

@@ -151,7 +151,7 @@ impl Run {
         let conventions = Conventions::new(&settings.columns)
             .map_err(|error| file.place("common.column").blame(error))?;
         let mut context = JobContext {
-            conventions: Arc::new(conventions),
+            conventions: Arc::new(conventions.with_declared(settings.declared_formats)),
             cancel: options.stop.cancel.child_token(),
             warnings: file.warnings().clone(),
             ..JobContext::default()

@@ -116,7 +116,6 @@ impl Database {
             "writeMode": write_mode,
             "createTable": true,
             "matchColumns": "name",
-            "fractions": true,
         });
         Ok((self.kind.writer, parameter))
     }

@@ -17,8 +17,13 @@ pub(crate) struct HiveText {
 impl HiveText {
     pub fn new(options: TextOptions, columns: OutputColumns) -> Result<Self> {
         // Hive reads a fraction of a second, and takes the text of a BINARY for Base64.
-        let options =
-            TextOptions { fractions: true, byte_encoding: Some("base64".into()), ..options };
+        // Its TIMESTAMP has no zone, and it reads one with an offset as null.
+        let options = TextOptions {
+            fractions: options.fractions.or(Some(true)),
+            offsets: options.offsets.or(Some(false)),
+            byte_encoding: Some("base64".into()),
+            ..options
+        };
         Ok(Self { text: TextWriter::new(options)?, columns })
     }
 }

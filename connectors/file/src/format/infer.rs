@@ -89,7 +89,11 @@ impl Guess {
             Self::Date(separator) => after_date(value, separator).is_some_and(<[u8]>::is_empty),
             Self::WallClock => after_time(value).is_some_and(<[u8]>::is_empty),
             Self::Instant => after_time(value).is_some_and(|zone| match zone {
-                [b'+' | b'-', offset @ ..] => after_shape(offset, b"99:99") == Some(&[]),
+                [b'+' | b'-', offset @ ..] => {
+                    // Local mean times, which zones had before 1900 or so, have seconds.
+                    let rest = after_shape(offset, b"99:99:99").or(after_shape(offset, b"99:99"));
+                    rest.is_some_and(<[u8]>::is_empty)
+                }
                 _ => zone == b"Z",
             }),
         }

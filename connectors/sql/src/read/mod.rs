@@ -14,7 +14,7 @@ mod unify;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use arrow::datatypes::{Schema, SchemaRef};
+use arrow::datatypes::{DataType, Schema, SchemaRef};
 use datax_arrow_engine::{
     Batch, Definition, Error, Increment, JobContext, Origin, Output, Reader, Result, Source, Split,
     SplitAdvice, Table, TablePatterns, Want, Wants, Watermark,
@@ -366,8 +366,13 @@ impl Reader for SqlReader {
         }))
     }
 
-    fn negotiate(&mut self, _: SchemaRef, wants: &Wants) -> Result<SchemaRef> {
+    fn negotiate(&mut self, offered: SchemaRef, wants: &Wants) -> Result<SchemaRef> {
         self.wants.clone_from(wants);
+        for (want, field) in self.wants.columns.iter_mut().zip(offered.fields()) {
+            if wants.offsets && matches!(field.data_type(), DataType::Timestamp(_, Some(_))) {
+                *want = Want::Any;
+            }
+        }
         Ok(self.schema())
     }
 

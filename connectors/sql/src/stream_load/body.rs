@@ -139,8 +139,11 @@ pub(super) struct Load {
 
 impl<'a> Body<'a> {
     pub fn new(format: Format, names: &'a [String], input: &Input<'_>) -> Result<Self> {
-        let renderer =
-            |field| Ok(TextRenderer::new(field, None, input.job().conventions())?.with_fractions());
+        // A DATETIME has no zone, and an offset would make the server shift it or load a null.
+        let renderer = |field| {
+            let renderer = TextRenderer::new(field, None, input.job().conventions())?;
+            Ok(renderer.with_fractions().offsets(Some(false)))
+        };
         let renderers =
             input.schema().fields().iter().map(|field| renderer(field)).collect::<Result<_>>()?;
         let keys = names.iter().map(|name| format!("{}:", serde_json::json!(name))).collect();

@@ -22,7 +22,7 @@ const WITH_FRACTION: DataType = DataType::Decimal128(38, 18);
 pub(super) struct Rules {
     pub empty_as_null: bool,
     pub rounds_to_integers: bool,
-    pub fractions: bool,
+    pub fractions: Option<bool>,
 }
 
 /// What a reader should deliver for a column, so that little is left to do here.
@@ -155,11 +155,11 @@ impl Route<'_> {
         };
         match accepts {
             Accepts::Anything => Ok(()),
-            Accepts::Literal => self.render(),
+            Accepts::Literal => self.render(Some(true)),
             Accepts::Moment(_) | Accepts::Octets => {
                 self.lead_to(&accepts.settled(&self.field), rules)
             }
-            Accepts::Type(DataType::Utf8) if rules.fractions => self.render(),
+            Accepts::Type(DataType::Utf8) => self.render(rules.fractions),
             Accepts::Type(DataType::Boolean) if is_text => {
                 self.steps.push(Step::BooleanWords);
                 self.convert(&DataType::Boolean)
@@ -191,7 +191,7 @@ impl Route<'_> {
                 | DataType::Decimal128(..)
                 | DataType::Decimal256(..) => Ok(()),
                 DataType::UInt64 => self.convert(&DataType::Decimal128(20, 0)),
-                _ if may_have_fraction => self.render(),
+                _ if may_have_fraction => self.render(None),
                 _ => self.convert(&DataType::Int64),
             },
         }
@@ -207,9 +207,9 @@ impl Route<'_> {
         Ok(())
     }
 
-    fn render(&mut self) -> Result<()> {
+    fn render(&mut self, fractions: Option<bool>) -> Result<()> {
         self.steps.push(Step::Render(
-            TextRenderer::new(&self.field, None, self.conventions)?.with_fractions(),
+            TextRenderer::new(&self.field, None, self.conventions)?.fractions(fractions),
         ));
         self.field = Field::new(self.field.name(), DataType::Utf8, true);
         Ok(())

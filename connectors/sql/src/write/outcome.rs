@@ -144,7 +144,7 @@ impl OutcomeTable {
         }
         let row = row.project(&picks)?;
         let mut target = connection.target(&TargetSpec { columns: Some(&names), ..spec })?;
-        let rules = Rules { empty_as_null: true, rounds_to_integers: true, fractions: true };
+        let rules = Rules { empty_as_null: true, rounds_to_integers: true, fractions: Some(true) };
         let adapter = Adapter::new(
             row.schema_ref(),
             target.columns(),

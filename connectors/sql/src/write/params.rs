@@ -58,7 +58,7 @@ pub(crate) struct Params {
     pub empty_as_null: Option<bool>,
     /// PostgreSQL: removes NUL from text, instead of leaving its row out as dirty.
     pub strip_nul: Option<bool>,
-    /// Keeps the fraction of a second when a time goes into a text column.
+    /// Whether a time in a text column keeps its fraction. By default it does, unless the job has a format.
     pub fractions: Option<bool>,
     /// Accepted for DataX's sake: rows go in bulk, in units that are sized in bytes.
     #[serde(rename = "batchSize")]

@@ -83,7 +83,7 @@ impl SqlWriter {
         let rules = Rules {
             empty_as_null: params.empty_as_null.unwrap_or(true),
             rounds_to_integers: product.dialect.rounds_to_integers,
-            fractions: params.fractions.unwrap_or(params.create_table),
+            fractions: params.fractions,
         };
         Ok(Self {
             product,

@@ -9,6 +9,8 @@ mod print;
 use std::fmt;
 use std::str::FromStr;
 
+pub(super) use print::push_iso_offset;
+
 use crate::{Error, Result};
 
 /// A pattern such as `yyyy-MM-dd HH:mm:ss`, compiled for parsing and printing.

@@ -75,6 +75,14 @@ impl DatePattern {
     }
 }
 
+/// Appends `+02:00`, or `+00:53:28` for an offset that has seconds.
+pub(in crate::convert) fn push_iso_offset(out: &mut Vec<u8>, offset: i32) {
+    match offset {
+        0 => out.extend_from_slice(b"+00:00"),
+        _ => push_offset(out, offset, b'X', 3),
+    }
+}
+
 /// Minutes and seconds that are not zero are always shown, so that the instant stays the same.
 fn push_offset(out: &mut Vec<u8>, offset: i32, letter: u8, count: usize) {
     match (letter, offset) {

@@ -135,15 +135,37 @@ fn zones_have_javas_names() {
 }
 
 #[test]
-fn default_text_shows_whole_seconds_and_never_wraps() {
+fn default_text_keeps_fractions_and_never_wraps() {
     let clock = TimestampMicrosecondArray::from(vec![Some(-500_000), None]);
-    assert_eq!(rendered(&clock, None), ["1969-12-31 23:59:59", "∅"]);
-    assert_eq!(rendered(&clock.with_timezone("UTC"), None), ["1970-01-01 07:59:59", "∅"]);
+    assert_eq!(rendered(&clock, None), ["1969-12-31 23:59:59.5", "∅"]);
+    assert_eq!(rendered(&clock.with_timezone("UTC"), None), ["1970-01-01 07:59:59.5", "∅"]);
     assert_eq!(
         rendered(&Date32Array::from(vec![-716_909, 2_932_897]), None),
         ["0007-03-04", "10000-01-01"]
     );
     let elapsed = DurationMicrosecondArray::from(vec![-43_200_500_000, 2_520_062_000_000]);
-    assert_eq!(rendered(&elapsed, None), ["-12:00:00", "700:01:02"]);
+    assert_eq!(rendered(&elapsed, None), ["-12:00:00.5", "700:01:02"]);
     assert_parses(&exactly(elapsed.data_type()), &[("-12:00:00.5", "-12:00:00.5")]);
+}
+
+#[test]
+fn summer_time_goes_on_after_2099() {
+    let hours_ahead = |zone: &str, time: &str| {
+        let instant = DateTime::parse_from_rfc3339(&format!("{time}:00Z")).unwrap();
+        let (zone, instant) = (zone.parse::<Zone>().unwrap(), instant.timestamp_micros());
+        (zone.to_wall_clock(instant).unwrap() - instant) / 3_600_000_000
+    };
+    for year in 2095..2900 {
+        let last_sunday = |month| {
+            let days = (25..=31).map(|day| calendar::days_from_date(year, month, day).unwrap());
+            25 + days.into_iter().position(|day| calendar::weekday(day) == 6).unwrap()
+        };
+        let (spring, autumn) = (last_sunday(3), last_sunday(10));
+        assert_eq!(hours_ahead("Europe/Berlin", &format!("{year}-03-{spring}T00:59")), 1);
+        assert_eq!(hours_ahead("Europe/Berlin", &format!("{year}-03-{spring}T01:00")), 2);
+        assert_eq!(hours_ahead("Europe/Berlin", &format!("{year}-10-{autumn}T00:59")), 2);
+        assert_eq!(hours_ahead("Europe/Berlin", &format!("{year}-10-{autumn}T01:00")), 1);
+        assert_eq!(hours_ahead("Australia/Sydney", &format!("{year}-02-28T23:00")), 11);
+        assert_eq!(hours_ahead("Australia/Sydney", &format!("{year}-07-01T00:00")), 10);
+    }
 }

@@ -78,7 +78,7 @@ fn values_arrive_exactly_or_as_declared_or_not_at_all() {
         (&WALL_CLOCK, "1969-12-31 23:59:59.9996", &millis, "1970-01-01 00:00:00"),
         (&WALL_CLOCK, "9999-01-01", &Timestamp(Nanosecond, None), "!"),
         (&WALL_CLOCK, "1969-12-31 23:00:00.5", &Time64(Microsecond), "23:00:00.5"),
-        (&WALL_CLOCK, "2024-01-02 03:04:05.6", &Utf8, "2024-01-02 03:04:05"),
+        (&WALL_CLOCK, "2024-01-02 03:04:05.6", &Utf8, "2024-01-02 03:04:05.6"),
         (&instant, "2024-01-01T20:00:00Z", &Date32, "2024-01-02"),
         (&Duration(Microsecond), "700:01:02", &Time64(Microsecond), "!"),
     ] {

@@ -50,7 +50,7 @@ impl<'a> TextEncoder<'a> {
         let renderers = schema.fields().iter().map(|field| {
             let renderer =
                 TextRenderer::new(field, format.date_format.as_ref(), job.conventions())?;
-            Ok(if format.fractions { renderer.with_fractions() } else { renderer })
+            Ok(renderer.fractions(format.fractions).offsets(format.offsets))
         });
         let mut compressor = format.compression.encoder(sink)?;
         compressor.write_all(format.charset.byte_order_mark())?;

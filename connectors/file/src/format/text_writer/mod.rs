@@ -34,7 +34,8 @@ pub(crate) struct TextWriter {
     header: Option<Vec<String>>,
     sql: Option<Statements>,
     date_format: Option<DatePattern>,
-    fractions: bool,
+    fractions: Option<bool>,
+    offsets: Option<bool>,
     base64: bool,
     charset: Charset,
     compression: Compression,
@@ -68,6 +69,7 @@ impl TextWriter {
             sql: is_sql.then(|| Statements::new(&options)).transpose()?,
             date_format: date_format.transpose()?,
             fractions: options.fractions,
+            offsets: options.offsets,
             base64,
             charset: options.encoding,
             compression: options.compress,
@@ -144,6 +146,7 @@ impl WriteFormat for TextWriter {
         let columns = offered.fields().iter().map(|field| want(field.data_type())).collect();
         let mut wants = Wants::new(columns);
         wants.ragged = self.header.is_some() && self.sql.is_none();
+        wants.offsets = self.offsets == Some(true);
         Ok(wants)
     }
 

@@ -25,9 +25,10 @@ pub(crate) struct TextOptions {
     pub date_format: Option<String>,
     /// An older name for `dateFormat`.
     pub format: Option<String>,
-    /// Whether dates and times keep their fractions of a second when there is no `dateFormat`.
-    #[serde(default)]
-    pub fractions: bool,
+    /// Whether times keep their fractions of a second. By default they do, unless the job has a format.
+    pub fractions: Option<bool>,
+    /// Whether instants end in their offset from UTC. By default, only in an hour that clocks repeat.
+    pub offsets: Option<bool>,
     /// The first row of every file: a list of names, or `true` for those of the columns.
     pub header: Option<Header>,
     /// The encoding of the files. A row with a character that it lacks is dirty.
