@@ -17,7 +17,9 @@ mod error;
 mod fail_point;
 mod job;
 mod journal;
+mod local_files;
 mod panics;
+mod permissions;
 mod plugin;
 mod report;
 mod run;
@@ -33,18 +35,22 @@ pub use error::{Error, ErrorKind, Result, nearest, suggest};
 pub use fail_point::fail_point;
 pub use job::{ByteSize, Job, TextOr, Variables};
 pub use journal::{JournalStore, Journaling, OpenJournal};
+pub use local_files::{LocalFiles, resolve as resolve_path};
 pub use panics::{is_panic_expected, unless_it_panics};
+pub use permissions::copy_permissions;
 pub use plugin::{
     Definition, Guarantee, Handler, Increment, JobContext, Make, Params, Placement, PluginInfo,
     Published, PublishedFile, ReadBack, Reader, Registry, Role, Split, SplitAdvice, Stage, Table,
     TablePatterns, TaskLayout, Transform, Transformed, Transformer, Verifier, Writer,
 };
-pub use report::{Bottleneck, Records, Report, Status, TableReport, Tasks, Verification, Warning};
+pub use report::{
+    Bottleneck, Deleted, Records, Report, Status, TableReport, Tasks, Verification, Warning,
+};
 pub use run::{
     Input, Observer, Options, Output, Plan, PlannedTask, Preview, Run, Stop, StoredPlan, Task,
     TaskGroup,
 };
-pub use secret::{Secret, mask_secrets};
+pub use secret::{Secret, mask_secrets, remember_secrets_in_arguments};
 pub use state::{OpenState, StateStore};
 pub use types::{
     DeclaredType, Tag, WALL_CLOCK, Want, Wants, decimal_type, instant_type, positional_name,

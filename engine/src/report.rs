@@ -53,6 +53,9 @@ pub struct Report {
     pub files: Vec<PublishedFile>,
     /// The partitions that were committed.
     pub partitions: Vec<String>,
+    /// The old data that the commit has deleted or replaced.
+    #[serde(default)]
+    pub deleted: Deleted,
     /// What verifying found, for each entry of `job.content` or each of its tables.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub verification: Vec<Verification>,
@@ -84,6 +87,7 @@ impl Report {
             bottleneck: None,
             files: Vec::new(),
             partitions: Vec::new(),
+            deleted: Deleted::default(),
             verification: Vec::new(),
             warnings: Vec::new(),
             messages: BTreeMap::new(),
@@ -149,6 +153,26 @@ pub struct Records {
     pub filtered: u64,
     /// Written rows that are known to be in the target. After a success, all of them.
     pub committed: u64,
+}
+
+/// The old data that a commit has deleted or replaced. A job's own SQL is not counted.
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Deleted {
+    /// The number of files.
+    pub files: u64,
+    /// Their size.
+    pub bytes: u64,
+    /// The number of rows in tables.
+    pub rows: u64,
+}
+
+impl std::ops::AddAssign for Deleted {
+    fn add_assign(&mut self, more: Self) {
+        self.files += more.files;
+        self.bytes += more.bytes;
+        self.rows += more.rows;
+    }
 }
 
 /// Task counts.

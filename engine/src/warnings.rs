@@ -11,15 +11,23 @@ const MOST_WARNINGS: usize = 200;
 
 /// Each is logged when it first occurs, and counted for the report.
 #[derive(Debug, Default)]
-pub(crate) struct Warnings(Mutex<IndexMap<String, u64>>);
+pub(crate) struct Warnings {
+    counts: Mutex<IndexMap<String, u64>>,
+    is_muted: bool,
+}
 
 impl Warnings {
+    /// Warnings that are neither logged nor counted.
+    pub fn muted() -> Self {
+        Self { is_muted: true, ..Self::default() }
+    }
+
     /// Tells whether there was room to count it.
     pub fn add(&self, message: &str, count: u64) -> bool {
-        let mut counts = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut counts = self.counts.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(total) = counts.get_mut(message) {
             *total += count;
-        } else if count > 0 && counts.len() < MOST_WARNINGS {
+        } else if count > 0 && !self.is_muted && counts.len() < MOST_WARNINGS {
             log::warn!("{}", mask_secrets(message));
             counts.insert(message.to_owned(), count);
         }
@@ -28,7 +36,7 @@ impl Warnings {
 
     /// Takes back occurrences that a task will meet again. The log keeps its line.
     pub fn withdraw(&self, occurrences: impl IntoIterator<Item = (String, u64)>) {
-        let mut counts = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut counts = self.counts.lock().unwrap_or_else(PoisonError::into_inner);
         for (message, count) in occurrences {
             counts.get_mut(&message).into_iter().for_each(|total| *total -= count);
         }
@@ -46,7 +54,7 @@ impl Warnings {
     }
 
     pub fn list(&self) -> Vec<Warning> {
-        let counts = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let counts = self.counts.lock().unwrap_or_else(PoisonError::into_inner);
         let warning =
             |(text, count): (&String, &u64)| Warning { message: mask_secrets(text), count: *count };
         counts.iter().filter(|(_, count)| **count > 0).map(warning).collect()

@@ -36,8 +36,8 @@ pub fn work(args: &StoredPlanArgs, group: usize, tasks: &TaskArgs) -> Result<Exi
         labels,
         tasks.options(),
         || open(args),
-        |(plan, job, registry), options, progress| {
-            enter(&plan).map(|()| plan.work(group, job, &registry, options, progress))
+        |Opened { plan, job, registry }, options, progress| {
+            Ok(plan.work(group, job, &registry, options, progress))
         },
     )
 }
@@ -48,15 +48,14 @@ pub fn commit(args: &StoredPlanArgs, output: &ReportArgs) -> Result<ExitCode> {
         labels(args),
         Options::default(),
         || open(args),
-        |(plan, job, registry), options, progress| {
-            enter(&plan).map(|()| plan.commit(job, &registry, options, progress))
+        |Opened { plan, job, registry }, options, progress| {
+            Ok(plan.commit(job, &registry, options, progress))
         },
     )
 }
 
 pub fn abort(args: &StoredPlanArgs) -> Result<String> {
-    let (plan, job, registry) = open(args)?;
-    enter(&plan)?;
+    let Opened { plan, job, registry } = open(args)?;
     plan.abort(job, &registry, Options::default())?;
     Ok("The plan is aborted.\n".to_owned())
 }
@@ -65,13 +64,26 @@ fn labels(args: &StoredPlanArgs) -> Labels {
     Labels::of_job(load::short_name(Path::new(&args.folder)))
 }
 
-fn open(args: &StoredPlanArgs) -> Result<(StoredPlan, Job, Registry)> {
+struct Opened {
+    plan: StoredPlan,
+    job: Job,
+    registry: Registry,
+}
+
+impl AsRef<Job> for Opened {
+    fn as_ref(&self) -> &Job {
+        &self.job
+    }
+}
+
+fn open(args: &StoredPlanArgs) -> Result<Opened> {
     let (registry, variables) = (registry(), args.variables.parse());
     let plan = StoredPlan::open(&args.folder, &registry)?;
     let original = args.job.as_deref().map(|job| load::as_written(job, &variables)).transpose()?;
     // The plan has the defaults of the machine that made it.
     let job = home::decrypt(plan.job(original.as_ref())?)?;
-    Ok((plan, job, registry))
+    enter(&plan)?;
+    Ok(Opened { plan, job, registry })
 }
 
 /// Moves to where the job's relative paths start.

@@ -2,8 +2,8 @@
 
 use std::fs::File;
 use std::io::{self, Write};
-use std::path::Path;
-use std::sync::{LazyLock, OnceLock};
+use std::path::PathBuf;
+use std::sync::{LazyLock, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use chrono::{SecondsFormat, Utc};
 use datax_arrow_engine::{Error, Report, Result, is_panic_expected, mask_secrets};
@@ -17,9 +17,16 @@ pub static BAR: LazyLock<ProgressBar> =
     LazyLock::new(|| ProgressBar::with_draw_target(None, ProgressDrawTarget::hidden()));
 
 static FORMAT: OnceLock<LogFormat> = OnceLock::new();
-static FILE: OnceLock<File> = OnceLock::new();
+static FILE: Mutex<LogFile> = Mutex::new(LogFile::None);
 
-pub fn start_logging(quiet: bool, format: LogFormat, file: Option<&Path>) -> Result<()> {
+enum LogFile {
+    None,
+    /// Not opened until it is known to be no file of the job. Its lines wait.
+    Named(PathBuf, String),
+    Open(File),
+}
+
+pub fn start_logging(quiet: bool, format: LogFormat, file: Option<PathBuf>) {
     FORMAT.get_or_init(|| format);
     log::set_max_level(if quiet { LevelFilter::Warn } else { LevelFilter::Info });
     // It fails only if there is a logger already, which will then do.
@@ -30,12 +37,37 @@ pub fn start_logging(quiet: bool, format: LogFormat, file: Option<&Path>) -> Res
         true => log::error!("{panic}"),
         false => usual_hook(panic),
     }));
-    let Some(path) = file else { return Ok(()) };
-    let file = File::options().append(true).create(true).open(path).map_err(|error| {
+    if let Some(path) = file {
+        *log_file() = LogFile::Named(std::path::absolute(&path).unwrap_or(path), String::new());
+    }
+}
+
+fn log_file() -> MutexGuard<'static, LogFile> {
+    FILE.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The file of `--log-file`, until it is opened.
+pub fn log_path() -> Option<PathBuf> {
+    match &*log_file() {
+        LogFile::Named(path, _) => Some(path.clone()),
+        _ => None,
+    }
+}
+
+pub fn drop_log_file() {
+    *log_file() = LogFile::None;
+}
+
+/// Opens the file of `--log-file`, if that is still to do.
+pub fn open_log_file() -> Result<()> {
+    let mut log_file = log_file();
+    let LogFile::Named(path, waiting) = &*log_file else { return Ok(()) };
+    let mut file = File::options().append(true).create(true).open(path).map_err(|error| {
         Error::new(format!("cannot write the log {}: {error}", path.display()))
             .help("give `--log-file` a file in a folder that exists")
     })?;
-    FILE.get_or_init(|| file);
+    let _ = file.write_all(waiting.as_bytes());
+    *log_file = LogFile::Open(file);
     Ok(())
 }
 
@@ -55,7 +87,11 @@ pub fn print(text: &str) -> Result<()> {
 
 /// Adds to the file of `--log-file`. A job must not fail for want of a place to log to.
 pub fn keep(text: &str) {
-    let _ = FILE.get().map(|mut file| file.write_all(text.as_bytes()));
+    match &mut *log_file() {
+        LogFile::None => {}
+        LogFile::Named(_, waiting) => waiting.push_str(text),
+        LogFile::Open(file) => drop(file.write_all(text.as_bytes())),
+    }
 }
 
 /// Logs `message`, and in a JSON log the report with it.

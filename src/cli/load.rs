@@ -1,12 +1,15 @@
 //! Gets a job from a file, a URL or standard input.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use datax_arrow_engine::{Job, JobContext, Result, Variables, mask_secrets};
 use datax_arrow_http::{Client, Method};
 
 use super::home;
+
+static JOB_FILE: OnceLock<PathBuf> = OnceLock::new();
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -35,8 +38,16 @@ pub fn as_written(source: &Path, variables: &Variables) -> Result<Job> {
                 variables,
             )
         }
-        _ => Job::from_file(source, variables),
+        _ => {
+            JOB_FILE.get_or_init(|| std::path::absolute(source).unwrap_or_default());
+            Job::from_file(source, variables)
+        }
     }
+}
+
+/// The file that the job was read from.
+pub fn job_file() -> Option<&'static Path> {
+    JOB_FILE.get().map(PathBuf::as_path)
 }
 
 /// The last part of a path or URL, without its ending.

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::UNIX_EPOCH;
 use std::{fs, thread};
 
-use datax_arrow_engine::{Error, Records, Report, Result, Status};
+use datax_arrow_engine::{Error, Records, Report, Result, Status, copy_permissions};
 use tiny_http::{Header, Response, Server};
 
 /// What tells this process's series from those of others.
@@ -21,6 +21,13 @@ impl Labels {
     }
 }
 
+/// Where to serve the metrics, unless `place` names a file.
+pub fn address(place: &str) -> Option<String> {
+    let (host, port) = place.rsplit_once(':').unwrap_or(("127.0.0.1", place));
+    let is_address = !place.contains('/') && port.bytes().all(|byte| byte.is_ascii_digit());
+    is_address.then(|| format!("{}:{port}", if host.is_empty() { "0.0.0.0" } else { host }))
+}
+
 pub struct Metrics {
     labels: String,
     text: Arc<Mutex<String>>,
@@ -32,18 +39,14 @@ impl Metrics {
     pub fn start(place: &str, Labels { job, group }: Labels) -> Result<Self> {
         let group = group.map(|group| format!(",group=\"{group}\"")).unwrap_or_default();
         let labels = format!("datax_job={}{group}", quoted(&job));
-        let (host, port) = place.rsplit_once(':').unwrap_or(("127.0.0.1", place));
-        let is_address = !place.contains('/') && port.bytes().all(|byte| byte.is_ascii_digit());
-        let metrics = Self {
-            labels,
-            text: Arc::default(),
-            file: (!is_address).then(|| std::path::absolute(place)).transpose()?,
-        };
+        let address = address(place);
+        let metrics =
+            Self { labels, text: Arc::default(), file: address.is_none().then(|| place.into()) };
         let mut report = Report::invalid(Error::new(""));
         report.status = Status::Running;
         metrics.store(&report)?;
-        if is_address {
-            metrics.serve(&format!("{}:{port}", if host.is_empty() { "0.0.0.0" } else { host }))?;
+        if let Some(address) = address {
+            metrics.serve(&address)?;
         }
         Ok(metrics)
     }
@@ -61,7 +64,12 @@ impl Metrics {
         let Some(file) = &self.file else { return Ok(()) };
         // A collector must never see half of it.
         let new = file.with_added_extension(format!("{}.new", std::process::id()));
-        fs::write(&new, &*text).and_then(|()| fs::rename(&new, file)).map_err(|error| {
+        let replace = || {
+            fs::write(&new, &*text)?;
+            copy_permissions(file, &new)?;
+            fs::rename(&new, file)
+        };
+        replace().map_err(|error| {
             Error::new(format!("cannot write the metrics {}: {error}", file.display()))
                 .help("give `--metrics` a file in a folder that exists, or HOST:PORT")
         })

@@ -14,36 +14,28 @@ mod outcome;
 mod progress;
 mod run;
 mod schema;
+mod side_files;
 mod signals;
 mod state;
 mod summary;
 mod table;
+mod usage;
 
 use std::process::ExitCode;
 
 use args::{Cli, Command, JobArgs, StateCommand};
-use clap::error::{ContextKind, ContextValue};
-use clap::{CommandFactory, Parser};
-use datax_arrow_engine::{Job, Options, Result, Run};
+use clap::CommandFactory;
+use datax_arrow_engine::{Options, Result, Run};
 use home::registry;
 
 pub fn main() -> ExitCode {
-    let cli = Cli::try_parse().unwrap_or_else(|error| with_tip(error).exit());
-    let logging = console::start_logging(cli.quiet, cli.log_format, cli.log_file.as_deref());
-    logging.and_then(|()| perform(cli.command)).unwrap_or_else(|error| {
+    let cli = usage::parse();
+    console::start_logging(cli.quiet, cli.log_format, cli.log_file);
+    let outcome = perform(cli.command);
+    console::open_log_file().and(outcome).unwrap_or_else(|error| {
         log::error!("{error}");
         ExitCode::FAILURE
     })
-}
-
-/// DataX takes a job with no command before it, and its users will try that here.
-fn with_tip(mut error: clap::Error) -> clap::Error {
-    let word = error.get(ContextKind::InvalidSubcommand).map(ToString::to_string);
-    if let Some(job) = word.filter(|word| word.contains(['.', '/'])) {
-        let tip = format!("to run that job, use `datax-arrow run {job}`");
-        error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
-    }
-    error
 }
 
 fn perform(command: Command) -> Result<ExitCode> {
@@ -51,7 +43,7 @@ fn perform(command: Command) -> Result<ExitCode> {
         Command::Run { job, run } => return run::run(job.name(), || job.load(), &run),
         Command::Verify { job, tasks } => return run::verify(&job, &tasks),
         Command::Copy { copy, run } => {
-            let load = || home::apply(Job::from_json(&copy::job(&copy)?)?);
+            let load = || home::apply(copy::job(&copy)?);
             match (copy.print_job, copy.plan) {
                 (true, _) => copy::print_job(&copy),
                 (_, true) => inspect::plan(Run::new(load()?, &registry(), run.options())?),
@@ -61,7 +53,8 @@ fn perform(command: Command) -> Result<ExitCode> {
         Command::Check { job, offline, verify } => {
             let mut options = Options::default();
             options.verify = verify;
-            inspect::check(prepare(&job, options)?, offline)
+            let job = if offline { job.load()?.only_inspected() } else { job.load()? };
+            inspect::check(Run::new(job, &registry(), options)?, offline)
         }
         Command::Preview { job, rows } => {
             inspect::preview(prepare(&job, Options::default())?, rows)

@@ -6,10 +6,12 @@ use std::sync::Arc;
 use datax_arrow_engine::{Job, Options, Report, Result, Run, Status};
 
 use super::args::{JobArgs, ReportArgs, RunArgs, TaskArgs};
+use super::console;
 use super::home::registry;
 use super::metrics::{Labels, Metrics};
 use super::outcome::Outcome;
 use super::progress::Progress;
+use super::side_files::SideFiles;
 use super::signals::Signals;
 
 pub fn run(name: String, load: impl FnOnce() -> Result<Job>, args: &RunArgs) -> Result<ExitCode> {
@@ -30,7 +32,7 @@ pub fn verify(job: &JobArgs, args: &TaskArgs) -> Result<ExitCode> {
 }
 
 /// Has `act` work on what `load` gives. A failure of either still ends in a report.
-pub fn supervise<T>(
+pub fn supervise<T: AsRef<Job>>(
     output: &ReportArgs,
     labels: Labels,
     options: Options,
@@ -38,15 +40,19 @@ pub fn supervise<T>(
     act: impl FnOnce(T, Options, &Progress<'_>) -> Result<Report>,
 ) -> Result<ExitCode> {
     // Before the signals are ours, so that Ctrl-C ends a wait for standard input.
+    let mut files = SideFiles::new(output, options.rejects.as_deref());
     let loaded = load();
+    let checked = files.check(loaded.as_ref().ok().map(T::as_ref));
+    console::open_log_file()?;
     let outcome = Arc::new(Outcome::new(options.journal.is_some()));
     let signals = Signals::watch(options.stop.clone(), outcome.clone())?;
     // Opened first: a job must not commit and then fail over its report, nor leave an old one.
-    output.report.as_deref().map(|path| outcome.write_to(path)).transpose()?;
-    let metrics = output.metrics.as_deref().map(|place| Metrics::start(place, labels)).transpose();
+    files.report.as_deref().map(|path| outcome.write_to(path)).transpose()?;
+    let metrics = files.metrics.as_deref().map(|place| Metrics::start(place, labels)).transpose();
 
     let report = metrics.and_then(|metrics| {
         metrics.into_iter().for_each(|metrics| outcome.publish_to(metrics));
+        checked?;
         act(loaded?, options, &Progress::new(&outcome))
     });
     let report = report.unwrap_or_else(Report::invalid);

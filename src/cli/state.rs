@@ -52,7 +52,9 @@ fn find(args: &WatermarkArgs) -> Result<(Watermarks, Vec<String>)> {
         Some(key) if keys.contains(key) => keys = vec![key.clone()],
         Some(file) => {
             let job = load::job(Path::new(file), &args.variables.parse())?;
-            let own = Run::new(job, &registry, args.state.options())?.watermark_keys();
+            // A watermark is the same on every day, so the day need not be given.
+            let own =
+                Run::new(job.only_inspected(), &registry, args.state.options())?.watermark_keys();
             if own.is_empty() {
                 return Err(Error::new(format!("{file} is not an incremental job"))
                     .help("give its reader `incremental`"));

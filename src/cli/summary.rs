@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use datax_arrow_engine::{Bottleneck, ByteSize, Report, TableReport};
+use datax_arrow_engine::{Bottleneck, ByteSize, Deleted, Report, TableReport};
 use indicatif::HumanCount;
 
 pub fn log(report: &Report) {
@@ -40,7 +40,7 @@ pub fn log(report: &Report) {
         Some(error) => log::error!("{error}"),
         None if report.dry_run => log::info!("dry run: the job is valid, and nothing was changed"),
         None if records.dirty > 0 => log::warn!(
-            "{} DIRTY AND NOT WRITTEN; `--rejects FILE` keeps such rows, and `errorLimit` fails the job on them",
+            "{} DIRTY AND NOT WRITTEN, as the job's `errorLimit` allows; `--rejects FILE` keeps such rows",
             count(records.dirty, "row").to_uppercase(),
         ),
         None => {}
@@ -91,6 +91,13 @@ fn log_target(report: &Report) {
         [first, ..] => {
             log::info!("  files: {} ({size}), such as {}", report.files.len(), first.path)
         }
+    }
+    let Deleted { files, bytes, rows, .. } = report.deleted;
+    if files > 0 {
+        log::info!("  deleted: {} ({})", count(files, "old file"), ByteSize(bytes));
+    }
+    if rows > 0 {
+        log::info!("  deleted: {}", count(rows, "old row"));
     }
     if report.error.is_some() && report.verification.is_empty() {
         log::info!("  committed: {}", count(report.records.committed, "row"));

@@ -80,12 +80,12 @@ fn copy_tells_a_null_from_empty_text() {
     sandbox.write("in.csv", "id,name\n1,\n2,\"\"\n,\n3,x\n");
     let names = |more: &[&str]| {
         let copy = sandbox.command(["copy", "in.csv", "out.jsonl", "--mode", "overwrite"]);
-        copy.args(more).run().success().says("nothing but delimiters");
+        copy.args(more).run().success();
         let name = |line| serde_json::from_str::<Value>(line).unwrap()["name"].clone();
         Value::from_iter(sandbox.text("out.jsonl").lines().map(name))
     };
-    assert_eq!(names(&[]), json!([null, "", "x"]));
-    assert_eq!(names(&["--read", "emptyAsNull=false"]), json!(["", "", "x"]));
+    assert_eq!(names(&[]), json!([null, "", null, "x"]));
+    assert_eq!(names(&["--read", "emptyAsNull=false"]), json!(["", "", "", "x"]));
 }
 
 #[test]

@@ -19,8 +19,10 @@ fn job(sandbox: &Sandbox, handler: &str, parameter: Value) -> Job {
 
 #[test]
 fn http_posts_the_report_and_tries_again_while_the_server_is_busy() {
-    let (sandbox, server) =
-        (Sandbox::new(), HttpServer::start(|_, count| Response::new([503, 204][count], "")));
+    let (sandbox, server) = (
+        Sandbox::allowing_dirty_rows(),
+        HttpServer::start(|_, count| Response::new([503, 204][count], "")),
+    );
     let parameter = json!({"url": format!("{}/hook", server.url), "headers": {"Authorization": "Bearer hunter2"}});
     sandbox.run_job(&job(&sandbox, "http", parameter)).success().never_says("hunter2");
     let [_, request] = &server.requests()[..] else { panic!("not two requests") };
@@ -69,7 +71,7 @@ fn records_each_run(sandbox: &Sandbox, mut parameter: Value, sql: impl Fn(&str) 
 
 #[test]
 fn sql_records_each_run_in_sqlite() {
-    let sandbox = Sandbox::new();
+    let sandbox = Sandbox::allowing_dirty_rows();
     records_each_run(&sandbox, json!({"jdbcUrl": "jdbc:sqlite:log.db"}), |sql| {
         let database = rusqlite::Connection::open(sandbox.path("log.db")).unwrap();
         let mut query = database.prepare(sql).unwrap();

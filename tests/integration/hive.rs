@@ -23,7 +23,7 @@ fn write(sandbox: &Sandbox, input: &str, types: &[&str], more: Value) -> Run {
 
 #[test]
 fn text_has_hives_spelling_of_each_type() {
-    let sandbox = Sandbox::new();
+    let sandbox = Sandbox::allowing_dirty_rows();
     let types = [
         "TINYINT",
         "BIGINT",
@@ -40,14 +40,15 @@ fn text_has_hives_spelling_of_each_type() {
     write(&sandbox, input, &types, json!({})).success();
     assert_eq!(
         sandbox.lines("t"),
-        ["1|2|10000000000|true|2031-01-02|2031-01-02 03:04:05.25|1.50||YWI=".replace('|', "\u{1}")]
+        ["1|2|10000000000|true|2031-01-02|2031-01-02 03:04:05.25|1.50|\\N|YWI="
+            .replace('|', "\u{1}")]
     );
     assert_eq!(sandbox.report()["records"]["dirty"], 1);
 }
 
 #[test]
 fn a_line_break_or_delimiter_in_a_value_never_shifts_rows_in_silence() {
-    let sandbox = Sandbox::new();
+    let sandbox = Sandbox::allowing_dirty_rows();
     let run = |policy: &str| {
         write(
             &sandbox,

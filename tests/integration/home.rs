@@ -205,7 +205,9 @@ fn an_installed_datax_keeps_its_settings_and_its_launcher() {
     );
     (0..2).for_each(|_| drop(sandbox.run(["home", "datax"]).success()));
     assert_eq!(sandbox.text("datax/bin/datax.py.orig"), "# the original");
-    let run = || sandbox.job_command(&printing().channels(6)).env("DATAX_HOME", "datax").run();
+    let job = printing().channels(6);
+    let run =
+        || sandbox.job_command(&job).args(["-Da=1", "-Db=2"]).env("DATAX_HOME", "datax").run();
     run().success();
     assert_eq!(sandbox.report()["taskGroups"], 3);
 

@@ -45,21 +45,38 @@ fn an_error_gives_file_line_path_cause_and_remedy() {
 }
 
 #[test]
-fn a_misspelt_key_is_named_with_the_nearest_one() {
-    let sandbox = Sandbox::new();
+fn a_near_miss_of_a_key_that_changes_the_result_fails_the_job() {
+    let (reader, writer) = ("job.content.0.reader", "job.content.0.writer.parameter");
     let job = Job::new(
-        plugin(
-            "streamreader",
-            json!({"sliceRecordCount": 1, "column": [{"value": "a", "tpye": "long"}]}),
-        ),
-        plugin("txtfilewriter", json!({"path": "out", "writemode": "append"})),
+        plugin("streamreader", json!({"sliceRecordCount": 1, "column": [{"value": "a"}]})),
+        plugin("txtfilewriter", json!({"path": "out"})),
     );
+    for (key, message) in [
+        (
+            format!("{reader}.parameter.column.0.tpye"),
+            "column[0].tpye: unknown key\nhelp: did you mean `type`?",
+        ),
+        (format!("{writer}.writemode"), "did you mean `writeMode`?"),
+        (format!("{writer}.NULL_FORMAT"), "did you mean `nullFormat`?"),
+        (format!("{writer}.csvWriterConfig.header"), "did you mean to put it in `parameter`?"),
+        (format!("{reader}.transformer"), "did you mean to put it in `content[0]`?"),
+        ("job.content.0.transformers".to_owned(), "did you mean `transformer`?"),
+        ("job.setting.errorLimits".to_owned(), "did you mean `errorLimit`?"),
+        ("common.column.timezone".to_owned(), "did you mean `timeZone`?"),
+    ] {
+        let said = Sandbox::new().run_job(&job.clone().set(&key, "x")).failure().stderr;
+        assert!(said.starts_with("error: job.json:") && said.contains(message), "{said}");
+    }
+
+    let sandbox = Sandbox::new();
+    let harmless = job
+        .setting("speed.bytes", 5)
+        .set(&format!("{writer}._header"), true)
+        .set(&format!("{writer}.owner"), "me");
     sandbox
-        .run_job(&job.setting("speed.bytes", 5))
+        .run_job(&harmless)
         .success()
-        .says("job.setting.speed.bytes: unknown key, ignored; did you mean `byte`?")
-        .says("column[0].tpye: unknown key, ignored; did you mean `type`?")
-        .says("writer.parameter.writemode: unknown key, ignored; did you mean `writeMode`?");
+        .says("job.setting.speed.bytes: unknown key, ignored; did you mean `byte`?");
     assert_eq!(sandbox.report()["warnings"].as_array().unwrap().len(), 3);
 
     let required = printing("a").to_string().replace("sliceRecordCount", "slicerecordcount");
@@ -70,15 +87,105 @@ fn a_misspelt_key_is_named_with_the_nearest_one() {
 }
 
 #[test]
-fn a_variable_keeps_its_spaces_and_an_unset_one_is_warned_of() {
+fn a_key_with_two_values_is_refused() {
+    let job = printing("a").to_string();
+    let twice =
+        |value| job.replace(r#""value": "a""#, &format!(r#""value": "a", "value": "{value}""#));
+    assert!(check(&twice("b")).contains("`value` has another value on line"));
+    let sandbox = Sandbox::new();
+    sandbox.write("job.json", twice("a"));
+    assert_eq!(sandbox.run(["run", "job.json"]).success().stdout, "a\n");
+}
+
+#[test]
+fn copy_refuses_every_unknown_key() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in.csv", "id\n1\n");
+    for (flag, key, message) in [
+        ("--write", "compres=zstd", "did you mean `compress`?"),
+        ("--write", "colour=red", "colour: unknown key"),
+        ("--read", "csvReaderConfig.colour=red", "csvReaderConfig.colour: unknown key"),
+    ] {
+        let copy = ["copy", "in.csv", "out.parquet", flag, key];
+        sandbox.run(copy).failure().says(message);
+        sandbox.command(copy).args(["--print-job"]).run().failure().says(message);
+    }
+    assert_eq!(sandbox.files("."), ["in.csv"]);
+}
+
+#[test]
+fn a_variable_without_a_value_fails_the_job_before_it_changes_anything() {
+    let sandbox = Sandbox::new();
+    sandbox.write("out/part__old", "7\n");
+    let writing = |value: &str| {
+        let writer = plugin("txtfilewriter", json!({"path": "out", "writeMode": "truncate"}));
+        let touch = json!({"pluginName": "exec", "parameter": {"command": ["touch", "out/ran"]}});
+        printing(value).set("job.content.0.writer", writer).set("job.preHandler", touch)
+    };
+    for (value, given, name) in [
+        ("${day}", "-Dother=1", "day"),
+        ("${day}", "-Dday=", "day"),
+        ("$day", "-Dday= ", "day"),
+        ("${day}", "-Dday=${day}", "day"),
+        ("${biz.date}", "-Dother=1", "biz.date"),
+    ] {
+        sandbox.write_job(&writing(value));
+        let message = format!("the variable `{name}` has no value");
+        for command in ["run", "check", "plan", "preview"] {
+            sandbox.run([command, "job.json", given]).failure().says(&message);
+        }
+        sandbox.run(["check", "job.json", "--offline", given]).success().says(&message);
+        assert_eq!(sandbox.files("out"), ["part__old"]);
+    }
+}
+
+#[test]
+fn what_only_looks_like_a_variable_stays_text() {
+    let sandbox = Sandbox::new();
+    let job = printing("$body ${1} ${biz.date} ${v} ESCAPED").to_string();
+    sandbox.write("job.json", format!("// ${{note}}\n{}", job.replace("ESCAPED", r"\u0024{x}")));
+    let run = sandbox.run(["run", "job.json", "-Dbiz.date=7", "-Dv=a${w}"]).success();
+    assert_eq!(run.stdout, "$body ${1} 7 a${w} ${x}\n");
+
+    let script = |text: &str| {
+        let code =
+            format!("def n = 2; record.setColumn(0, new StringColumn(\"{text}\")); return record");
+        let groovy = json!([{"name": "dx_groovy", "parameter": {"code": code}}]);
+        printing("a").set("job.content.0.transformer", groovy)
+    };
+    assert_eq!(sandbox.run_job(&script("${n}${n + 1}")).success().stdout, "23\n");
+    sandbox.run_job(&script("${day}")).failure().says("the variable `day` has no value");
+}
+
+#[test]
+fn without_an_error_limit_the_first_dirty_row_fails_the_job() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in.txt", "1\nx\n");
+    sandbox.write("out/part__old", "7\n");
+    let job = Job::new(
+        plugin(
+            "txtfilereader",
+            json!({"path": "in.txt", "column": [{"index": 0, "type": "long"}]}),
+        ),
+        plugin("txtfilewriter", json!({"path": "out", "writeMode": "truncate"})),
+    );
+    for job in [job.clone(), job.clone().setting("errorLimit", json!({"record": ""}))] {
+        sandbox.run_job(&job).failure().says("line 2").says(r#""errorLimit": {"record": 100}"#);
+        assert_eq!(sandbox.lines("out"), ["7"]);
+    }
+    sandbox.run_job(&job.clone().setting("errorLimit.percentage", 0.5)).success();
+    assert_eq!(sandbox.lines("out"), ["1"]);
+    sandbox.write_job(&job);
+    sandbox.run(["verify", "job.json"]).failure().says("errorLimit");
+}
+
+#[test]
+fn a_variable_keeps_its_spaces() {
     let sandbox = Sandbox::new();
     sandbox.write_job(&printing("${t}|${dt}|$u"));
-    let run = sandbox
-        .run(["run", "job.json", "-p", "-Dt='2031-01-02 03:04:05' -Du=1", "-D", "u=a=b"])
-        .success()
-        .says("the variable `dt` has no value");
-    assert_eq!(run.stdout, "2031-01-02 03:04:05|${dt}|a=b\n");
-    assert!(run.stderr.starts_with("warning: job.json:"), "{}", run.stderr);
+    let given = ["-p", "-Dt='2031-01-02 03:04:05' -Du=1 -Ddt=2", "-D", "u=a=b"];
+    let run = sandbox.command(["run", "job.json"]).args(given).run().success();
+    assert_eq!(run.stdout, "2031-01-02 03:04:05|2|a=b\n");
     assert_eq!(
         sandbox.run(["run", "job.json", "-p-Dt=1 -Ddt=2", "-Du=3"]).success().stdout,
         "1|2|3\n"
@@ -154,7 +261,7 @@ fn a_huge_job_file_is_refused() {
 }
 
 #[test]
-fn only_the_first_content_entry_runs_unless_all_are_asked_for() {
+fn a_job_with_two_entries_must_say_whether_both_run() {
     let sandbox = Sandbox::new();
     let entry = |value| {
         let reader =
@@ -162,7 +269,10 @@ fn only_the_first_content_entry_runs_unless_all_are_asked_for() {
         json!({"reader": reader, "writer": plugin("txtfilewriter", json!({"path": "out", "writeMode": "truncate"}))})
     };
     let job = printing("").set("job.content", json!([entry("a"), entry("b")]));
-    sandbox.run_job(&job).success().says("only the first of the 2 entries");
+    sandbox.run_job(&job).failure().says("it has 2 entries").says("runAllContent");
+    assert!(sandbox.files("out").is_empty());
+
+    sandbox.run_job(&job.clone().setting("runAllContent", false)).success();
     assert_eq!(sandbox.lines("out"), ["a"]);
 
     sandbox.run_job(&job.setting("runAllContent", true)).success();

@@ -72,7 +72,7 @@ fn a_documents_arrays_are_read_side_by_side() {
 
 #[test]
 fn a_bad_line_costs_only_itself_however_the_file_is_cut() {
-    let sandbox = Sandbox::new();
+    let sandbox = Sandbox::allowing_dirty_rows();
     let line = |id: usize| match id {
         200_000 => "{\"id\": 1, \"note\": \n".to_owned(),
         300_000 => "{\"id\": 2.5}\n".to_owned(),

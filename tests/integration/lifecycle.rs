@@ -67,7 +67,7 @@ fn the_error_limit_is_exact_and_every_dirty_row_is_kept() {
 
 #[test]
 fn a_failed_truncate_leaves_the_old_files_and_nothing_else() {
-    let sandbox = Sandbox::new();
+    let sandbox = Sandbox::allowing_dirty_rows();
     sandbox.write("out/part__old", "old\n");
     sandbox.write("in/a.csv", "1,a\n");
     sandbox.write("in/b.csv", "2,b\nbad,b\n3,b\n");

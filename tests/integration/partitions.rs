@@ -97,7 +97,7 @@ fn each_write_mode_deletes_only_what_it_names() {
             &["_keep", "part=1/.hidden", "part=1/000000_0", "part=1/*", "part=2/000000_0"],
         ),
     ] {
-        let sandbox = Sandbox::new();
+        let sandbox = Sandbox::allowing_dirty_rows();
         old.iter().for_each(|file| sandbox.write(format!("out/{file}"), "old\n"));
         sandbox.write("in.csv", "part,v\n1,a\n4,b\n9\n1,c\n");
         let job = |mode: &str| {
@@ -118,7 +118,7 @@ fn each_write_mode_deletes_only_what_it_names() {
 
 #[test]
 fn thousands_of_unsorted_partitions_get_one_file_each_in_order() {
-    let sandbox = Sandbox::new();
+    let sandbox = Sandbox::allowing_dirty_rows();
     let mut random = fastrand::Rng::with_seed(12);
     let keys: Vec<usize> = (0..150_000).map(|_| random.usize(..2000)).collect();
     let padding = "x".repeat(100);
@@ -150,7 +150,7 @@ fn thousands_of_unsorted_partitions_get_one_file_each_in_order() {
 
 #[test]
 fn the_writers_own_names_count_and_what_cannot_be_a_folder_is_reported() {
-    let sandbox = Sandbox::new();
+    let sandbox = Sandbox::allowing_dirty_rows();
     sandbox.write(
         "in.csv",
         format!("2031-01-02,1,hz\n2031-01-02,2,\n2031-01-03,3,{}\n", "x".repeat(300)),
@@ -165,13 +165,10 @@ fn the_writers_own_names_count_and_what_cannot_be_a_folder_is_reported() {
     sandbox
         .run_job(&job(json!(["city", "day"])))
         .success()
-        .says("will read back as null")
+        .says("Hive reads that as null")
         .says("too long to name a folder");
-    assert_eq!(
-        tree(&sandbox),
-        ["city=__HIVE_DEFAULT_PARTITION__/day=2031-01-02/*", "city=hz/day=2031-01-02/*"]
-    );
-    assert_eq!(sandbox.lines("out"), ["1", "2", "id", "id"]);
+    assert_eq!(tree(&sandbox), ["city=hz/day=2031-01-02/*"]);
+    assert_eq!(sandbox.lines("out"), ["1", "id"]);
 }
 
 #[test]

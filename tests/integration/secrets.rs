@@ -102,3 +102,53 @@ fn a_value_that_openssl_has_encrypted_with_rsa_is_decrypted_by_each_worker_needs
     run(&["commit", "plan", "--job", "job.json"]);
     assert_eq!(sandbox.lines("out"), ["hunter2"]);
 }
+
+#[test]
+fn a_password_shows_nowhere_however_its_address_is_miswritten() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in.csv", "id\n1\n");
+    let shapes = [
+        "postgres://me:PW@127.0.0.1:1/db?table=t",
+        "postgres://me:PW@127.0.0.1:x/db?table=t",
+        "postgres:/me:PW@127.0.0.1:1/db",
+        "postgres//me:PW@127.0.0.1:1/db",
+        "postgress://me:PW@127.0.0.1:1/db",
+        "me:PW@127.0.0.1:1/db",
+        "mysql://127.0.0.1:1/db?table=t&password=PW",
+        "sftp://me:PW@127.0.0.1:1/in.csv",
+        "host=127.0.0.1 port=1 password=PW",
+    ];
+    for password in ["S3CRet", "my S3CRet", "a/S3CRet", "a@b#S3CRet", "a&b?S3CRet"] {
+        for shape in shapes {
+            let url = shape.replace("PW", password);
+            let commands: [&[&str]; 6] = [
+                &["copy", &url, "out/", "--print-job"],
+                &["copy", &url, "out/", "--report", "report.json"],
+                &["copy", "in.csv", "out.csv", &url],
+                &["copy", "in.csv", "out.csv", "--mode", &url],
+                &["check", &url],
+                &[&url],
+            ];
+            for command in commands {
+                sandbox.run(command).never_says("S3CRet");
+            }
+            assert!(!sandbox.text("report.json").contains("S3CRet"), "{url}");
+        }
+    }
+}
+
+#[test]
+fn a_usage_error_repeats_no_secret() {
+    let sandbox = Sandbox::new();
+    let commands: [&[&str]; 6] = [
+        &["copy", "postgres://me:my", "S3CRet@127.0.0.1:1/db", "out/"],
+        &["copy", "out/", "postgres://me:my", "S3CRet", "pw@127.0.0.1:1/db"],
+        &["copy", "a.csv", "b.csv", "password=S3CRet"],
+        &["copy", "a.csv", "b.csv", "--write", r#"storage={"accessKey": "S3CRet""#],
+        &["copy", "a.csv", "b.csv", r#"--write=storage={"accessKey": "S3CRet""#],
+        &["run", "job.json", "--channels", "postgres://me:S3CRet/db"],
+    ];
+    for command in commands {
+        sandbox.run(command).exits(2).never_says("S3CRet");
+    }
+}

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::support::{Job, Sandbox, plugin};
 
 fn with_database(sql: &str) -> Sandbox {
-    let sandbox = Sandbox::new();
+    let sandbox = Sandbox::allowing_dirty_rows();
     Connection::open(sandbox.path("shop.db")).unwrap().execute_batch(sql).unwrap();
     sandbox
 }

@@ -26,7 +26,7 @@ pub fn by_index(types: &[&str]) -> Value {
 }
 
 pub fn with_file(contents: impl AsRef<[u8]>) -> Sandbox {
-    let sandbox = Sandbox::new();
+    let sandbox = Sandbox::allowing_dirty_rows();
     sandbox.write("in/data.csv", contents);
     sandbox
 }

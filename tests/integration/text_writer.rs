@@ -39,7 +39,7 @@ fn null_and_empty_text_stay_apart() {
     let sandbox = Sandbox::new();
     let options = json!({"fileFormat": "csv", "nullFormat": "\\N"});
     assert_eq!(text_of(&sandbox, "1,\n2,\"\"\n3,\\N\n", options), "1,\n2,\n3,\\N\n");
-    let options = json!({"fileFormat": "csv", "nullFormat": "", "onDelimiter": "escape"});
+    let options = json!({"fileFormat": "csv", "nullFormat": ""});
     assert_eq!(text_of(&sandbox, ",\\N\n\\N,\n", options), "\"\",\n,\"\"\n");
 }
 
@@ -51,7 +51,7 @@ fn csv_quotes_what_our_reader_would_change() {
 
 #[test]
 fn a_delimiter_in_plain_text_is_never_written_in_silence() {
-    let sandbox = Sandbox::new();
+    let sandbox = Sandbox::allowing_dirty_rows();
     let with = |policy| {
         let options = json!({"fieldDelimiter": "\u{1}", "onDelimiter": policy});
         text_of(&sandbox, "1,\"a\nb\u{1}c\"\n2,d\\\n3,null\n", options).replace('\u{1}', "|")
@@ -70,7 +70,7 @@ fn a_delimiter_in_plain_text_is_never_written_in_silence() {
 
 #[test]
 fn a_character_that_the_encoding_lacks_costs_only_its_row() {
-    let sandbox = Sandbox::new();
+    let sandbox = Sandbox::allowing_dirty_rows();
     for (encoding, expected) in [
         ("GBK", &b"\xD6\xD0\n\xA8\xA6\n"[..]),
         ("ISO-8859-1", b"\xE9\n"),

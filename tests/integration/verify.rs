@@ -55,7 +55,7 @@ fn every_format_reads_back_and_a_changed_source_shows() {
         ("jsonfilewriter", json!({})),
     ];
     for (name, more) in writers {
-        let sandbox = Sandbox::new();
+        let sandbox = Sandbox::allowing_dirty_rows();
         let job = Job::new(awkward(&sandbox), plugin(name, merged(json!({"path": "out"}), more)));
         passes(&sandbox, &job, 3);
         sandbox.write("in.csv", AWKWARD.replace("杭州", "苏州"));
@@ -78,7 +78,8 @@ fn a_value_that_equals_the_null_format_is_no_difference() {
     sandbox.write("in.csv", "a,b\n1,null\n2,\n");
     sandbox.run(["copy", "in.csv", "copy.csv", "--verify"]).success().says("verified");
     let reader = plugin("txtfilereader", json!({"path": "in.csv", "column": ["*"]}));
-    passes(&sandbox, &Job::new(reader, plugin("txtfilewriter", json!({"path": "out"}))), 3);
+    let writer = plugin("txtfilewriter", json!({"path": "out", "onDelimiter": "warn"}));
+    passes(&sandbox, &Job::new(reader, writer), 3);
 }
 
 fn sqlite_writer(more: Value) -> Value {
@@ -136,7 +137,7 @@ fn a_target_that_is_shared_or_unreadable_is_refused_before_the_load() {
 
 #[test]
 fn sqlite_reads_back() {
-    let sandbox = Sandbox::new();
+    let sandbox = Sandbox::allowing_dirty_rows();
     let table = "CREATE TABLE t (id, amount numeric, ratio real, at datetime, note text, doc json, tag varchar(9))";
     Connection::open(sandbox.path("shop.db")).unwrap().execute_batch(table).unwrap();
     passes(&sandbox, &Job::new(awkward(&sandbox), sqlite_writer(json!({}))), 3);

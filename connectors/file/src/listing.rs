@@ -1,9 +1,9 @@
 //! Finds the files that a reader's `path` names. A folder is read with all that is below it.
 
-use datax_arrow_engine::{Error, JobContext, Result};
+use datax_arrow_engine::{Error, JobContext, Result, Table};
 use regex::Regex;
 
-use crate::store::{Address, Entry, Store, split_path};
+use crate::store::{Address, Entry, Store, join, split_path};
 
 /// Links can make a folder its own descendant.
 const MAX_DEPTH: usize = 32;
@@ -51,6 +51,17 @@ pub(crate) fn part_below<'a>(address: &Address, wildcards: Wildcards, found: &'a
         .path
         .strip_prefix(wildcards.literal_start(path).map_or(path, fixed_folders))
         .unwrap_or_default()
+}
+
+/// Tells the job which local files `path` stands for, whether or not they exist yet.
+pub(crate) fn declare_local(path: &str, wildcards: Wildcards, job: &JobContext) -> Result<()> {
+    let mut pattern = path.replace(Table::PLACEHOLDER, "*");
+    if path.ends_with(Table::PLACEHOLDER) || wildcards.literal_start(&pattern).is_none() {
+        pattern = join(&pattern, "*");
+    }
+    let folder = fixed_folders(wildcards.literal_start(&pattern).unwrap_or_default());
+    job.uses_files_in(folder, wildcards.regex(&pattern[folder.len()..])?);
+    Ok(())
 }
 
 fn fixed_folders(literal_start: &str) -> &str {

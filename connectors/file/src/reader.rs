@@ -29,7 +29,8 @@ pub(crate) struct Sources {
     pub wildcards: Wildcards,
     /// What is passed over, if not what the format says.
     pub skip: Option<Skip>,
-    pub absence: Absence,
+    /// Whether there may be no file.
+    pub may_be_empty: bool,
     pub choice: Choice,
 }
 
@@ -42,15 +43,6 @@ pub(crate) struct Incremental {
     incremental: Option<serde_json::Value>,
 }
 
-/// Which files may be missing.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Absence {
-    Fails,
-    /// Some, with a warning, as long as there is one.
-    Some,
-    All,
-}
-
 impl Sources {
     pub fn new(
         key: &'static str,
@@ -59,8 +51,7 @@ impl Sources {
         may_be_empty: bool,
         choice: Choice,
     ) -> Self {
-        let absence = if may_be_empty { Absence::All } else { Absence::Fails };
-        Self { paths, key, storage, wildcards: Wildcards::DataX, skip: None, absence, choice }
+        Self { paths, key, storage, wildcards: Wildcards::DataX, skip: None, may_be_empty, choice }
     }
 }
 
@@ -91,8 +82,13 @@ impl FileReader {
         let parse = |(index, text): (usize, &String)| {
             stores.address(text).map_err(|error| error.key(format!("{key}[{index}]")))
         };
+        let addresses: Vec<Address> = paths.iter().enumerate().map(parse).collect::<Result<_>>()?;
+        for address in addresses.iter().filter(|address| address.store.is_local()) {
+            // A path that is no valid pattern may still name a file.
+            let _ = listing::declare_local(&address.path, sources.wildcards, job);
+        }
         Ok(Self {
-            addresses: paths.iter().enumerate().map(parse).collect::<Result<_>>()?,
+            addresses,
             sources,
             format,
             folder_columns: FolderColumns::default(),
@@ -120,25 +116,26 @@ impl FileReader {
     }
 
     fn find_files(&mut self, job: &JobContext) -> Result<()> {
-        let Sources { key, wildcards, skip, absence, .. } = self.sources;
+        let Sources { key, wildcards, skip, may_be_empty, .. } = self.sources;
         let search = (wildcards, skip.unwrap_or(self.format.skips()));
         let mut seen = HashSet::new();
         for (index, address) in self.addresses.iter().enumerate() {
             let blame = |error: Error| error.key(format!("{key}[{index}]"));
             let found = listing::find(address, search, job).map_err(blame)?;
-            match (&found, absence) {
-                (None, Absence::Fails) => return Err(blame(listing::missing(address))),
-                (None, _) => job.warn(listing::missing(address).message()),
-                (Some(_), _) => {}
+            match found {
+                None if may_be_empty => job.warn(listing::missing(address).message()),
+                None => return Err(blame(listing::missing(address))),
+                Some(_) => {}
             }
             // Two entries of `path` may name one file, whose rows must not come twice.
             for entry in found.into_iter().flatten() {
                 if seen.insert(address.store.identity(&entry.path)) {
+                    job.add_source(&address.store.real_path(&entry.path));
                     self.files.push((index, SourceFile { store: address.store.clone(), entry }));
                 }
             }
         }
-        if self.files.is_empty() && absence != Absence::All {
+        if self.files.is_empty() && !may_be_empty {
             let paths: Vec<_> =
                 self.addresses.iter().map(|at| at.store.display(&at.path)).collect();
             let error = Error::new(format!("no file matches {}", paths.join(", "))).key(key);

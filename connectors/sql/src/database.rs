@@ -76,7 +76,9 @@ impl Database {
         let options = ServerOptions { keep_server_timeouts: login.keep_server_timeouts, ..options };
         let server = (dialect.server)(url.clone(), options)?;
         if url.scheme == "sqlite" {
-            job.uses_path(url.database.strip_prefix("file:").unwrap_or(&url.database));
+            let file = url.database.strip_prefix("file:").unwrap_or(&url.database);
+            job.uses_path(file);
+            job.add_source(&datax_arrow_engine::resolve_path(file.as_ref()).to_string_lossy());
         }
         let in_url =
             url.property("socketTimeout").map(str::parse::<u32>).transpose().map_err(|_| {

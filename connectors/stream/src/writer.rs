@@ -9,7 +9,7 @@ use arrow::datatypes::SchemaRef;
 use datax_arrow_engine::convert::{Charset, TextRenderer};
 use datax_arrow_engine::{
     Error, Guarantee, Input, JobContext, Published, PublishedFile, Rejection, Result, Tag,
-    TaskLayout, Want, Wants, Writer,
+    TaskLayout, Want, Wants, Writer, copy_permissions,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -120,6 +120,9 @@ impl Writer for StreamWriter {
             let replayed =
                 !hidden.exists() && fs::metadata(&file.path).is_ok_and(|it| it.len() == file.bytes);
             if !replayed {
+                if let Ok(old) = fs::metadata(&file.path) {
+                    (published.deleted.files, published.deleted.bytes) = (1, old.len());
+                }
                 fs::rename(hidden, &file.path).map_err(failed(&file.path))?;
             }
             published.files.push(file);
@@ -146,6 +149,7 @@ impl StreamWriter {
             .suffix(".staged")
             .make_in(folder, |name| fs::File::create_new(name));
         let mut hidden = hidden.map_err(failed(&path))?;
+        copy_permissions(target, hidden.path()).map_err(failed(&path))?;
         let file = PublishedFile { path: path.clone(), records: 0, bytes: 0 };
         input.will_stage(&Some(StagedFile { hidden: hidden.path().to_owned(), file }))?;
         let records = self.render(input, |lines| hidden.write_all(lines).map_err(failed(&path)))?;

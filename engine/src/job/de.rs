@@ -8,18 +8,16 @@ use serde::de::{self, DeserializeOwned, DeserializeSeed, Expected, Unexpected, V
 
 use super::node::{Members, Node, Value};
 use super::text_or::TEXT_OR;
+use super::unknown_keys::{Objects, Spot};
 use crate::{Error, nearest, suggest};
 
-/// A line of the job file, and the JSON path of the value there.
-pub(super) type Spot = (usize, String);
-
-/// Parses `node`, which stands at `path`. Unknown keys go to `warn`.
+/// Parses `node`, which stands at `path`. The keys that it meets go to `objects`.
 pub(super) fn from_node<T: DeserializeOwned>(
     node: &Node,
     path: &str,
-    warn: &dyn Fn(Spot, String),
+    objects: &Objects,
 ) -> Result<T, (Spot, Error)> {
-    let root = Lax { node, path: path.to_owned(), warn, shared_keys: None };
+    let root = Lax { node, path: path.to_owned(), objects, shared_keys: None };
     root.visit(std::marker::PhantomData::<T>)
         .map_err(|failure| (failure.spot.unwrap_or_default(), failure.error))
 }
@@ -78,7 +76,7 @@ impl de::Error for Failure {
 struct Lax<'a> {
     node: &'a Node,
     path: String,
-    warn: &'a dyn Fn(Spot, String),
+    objects: &'a Objects,
     /// The keys known so far, while the structs of a tuple read one object.
     shared_keys: Option<&'a RefCell<Vec<&'static str>>>,
 }
@@ -92,7 +90,7 @@ impl<'a> Lax<'a> {
 
     fn member(&self, key: &str, node: &'a Node) -> Self {
         let path = format!("{}{}{key}", self.path, if self.path.is_empty() { "" } else { "." });
-        Self { node, path, warn: self.warn, shared_keys: None }
+        Self { node, path, objects: self.objects, shared_keys: None }
     }
 
     fn mismatch(&self, expected: &str) -> Failure {
@@ -127,18 +125,6 @@ impl<'a> Lax<'a> {
             Value::Object(members) => Ok(members),
             _ => Err(self.mismatch("an object")),
         }
-    }
-
-    fn warn_of_unknown_keys(&self, known: &[&str]) -> Result<(), Failure> {
-        for (key, node) in self.members()?.iter().filter(|(key, _)| !known.contains(&key.as_str()))
-        {
-            let warning = match nearest(key, known.iter().copied()) {
-                Some(meant) => format!("unknown key, ignored; did you mean `{meant}`?"),
-                None => "unknown key, ignored".to_owned(),
-            };
-            (self.warn)((node.line, self.member(key, node).path), warning);
-        }
-        Ok(())
     }
 }
 
@@ -212,7 +198,7 @@ impl<'de> de::Deserializer<'de> for Lax<'_> {
         visitor.visit_seq(Items(self.node.items().iter().enumerate().map(|(index, node)| Lax {
             node,
             path: format!("{}[{index}]", self.path),
-            warn: self.warn,
+            objects: self.objects,
             shared_keys: None,
         })))
     }
@@ -226,7 +212,7 @@ impl<'de> de::Deserializer<'de> for Lax<'_> {
         let part = Lax { shared_keys: self.shared_keys.or(Some(&own_keys)), ..self.clone() };
         let value = visitor.visit_seq(Items(std::iter::repeat_n(part, len)))?;
         if self.shared_keys.is_none() {
-            self.warn_of_unknown_keys(&own_keys.borrow())?;
+            self.objects.add(&self.path, self.members()?, &own_keys.borrow());
         }
         Ok(value)
     }
@@ -243,7 +229,7 @@ impl<'de> de::Deserializer<'de> for Lax<'_> {
     ) -> Result<V::Value, Failure> {
         match self.shared_keys {
             Some(shared) => shared.borrow_mut().extend(keys),
-            None => self.warn_of_unknown_keys(keys)?,
+            None => self.objects.add(&self.path, self.members()?, keys),
         }
         let strangers =
             self.members()?.keys().map(String::as_str).filter(|key| !keys.contains(key));

@@ -10,6 +10,7 @@ mod size;
 mod stored;
 mod syntax;
 mod text_or;
+mod unknown_keys;
 mod variables;
 mod yaml;
 
@@ -23,6 +24,7 @@ pub(crate) use place::Place;
 pub use size::ByteSize;
 pub(crate) use stored::StoredJob;
 pub use text_or::TextOr;
+use variables::Unset;
 pub use variables::Variables;
 
 use crate::convert::ColumnSettings;
@@ -49,7 +51,12 @@ struct Document {
     /// With its references and its encrypted values as they were, and the user's own defaults.
     written: Node,
     has_references: bool,
+    /// Whether every unknown key of a plugin is an error.
+    has_strict_parameters: bool,
+    /// Whether it will not be run, and so may lack the values of its variables.
+    is_only_inspected: bool,
     secret_variables: Vec<String>,
+    unset_variables: Vec<Unset>,
     warnings: Arc<Warnings>,
 }
 
@@ -68,17 +75,32 @@ impl Job {
 
     /// Parses the text of a job. Errors call it `name`, whose ending also picks YAML or JSON.
     pub fn parse(name: &str, text: &str, variables: &Variables) -> Result<Self> {
-        let text = variables.substitute(text).map_err(|error| error.at(name))?;
+        let (text, left) = variables.substitute(text).map_err(|error| error.at(name))?;
         let is_yaml = [".yaml", ".yml"].iter().any(|end| name.to_lowercase().ends_with(end));
         let root = if is_yaml { yaml::parse(name, &text)? } else { syntax::parse(name, &text)? };
+        let unset_variables = variables.unset_in(&root, &left);
         let job = Self::new(Some(name), root, true, variables.secrets())?;
-        job.warn_of_unset(name, variables);
-        Ok(job)
+        Ok(Self(Document { unset_variables, ..Arc::unwrap_or_clone(job.0) }.into()))
     }
 
     /// A job that a program has built, in which `$` means nothing.
     pub fn from_json(json: &serde_json::Value) -> Result<Self> {
         Self::new(None, syntax::parse("job", &json.to_string())?, false, Vec::new())
+    }
+
+    /// Makes every unknown key of a plugin an error, for a job that was not written for DataX.
+    #[must_use]
+    #[doc(hidden)]
+    pub fn with_strict_parameters(self) -> Self {
+        Self(Document { has_strict_parameters: true, ..Arc::unwrap_or_clone(self.0) }.into())
+    }
+
+    /// For a job that will not be run. A variable without a value, or a key in the wrong object, is
+    /// then only a warning.
+    #[must_use]
+    #[doc(hidden)]
+    pub fn only_inspected(self) -> Self {
+        Self(Document { is_only_inspected: true, ..Arc::unwrap_or_clone(self.0) }.into())
     }
 
     /// Takes what the job does not set from the `common` and `core` of a `core.json`.
@@ -120,10 +142,9 @@ impl Job {
             }
             _ => Ok(()),
         })?;
-        own.walk(false, &mut |_, text, is_secret| {
-            if is_secret {
-                secret::remember(text);
-            }
+        own.walk("", &mut |_, key, text| match secret::is_secret_key(key) {
+            true => secret::remember(text),
+            false => secret::remember_passwords_in(text),
         });
         let mut root = own.clone();
         root.fill_from(&DEFAULTS);
@@ -133,28 +154,34 @@ impl Job {
             own,
             written,
             has_references,
+            has_strict_parameters: false,
+            is_only_inspected: false,
             secret_variables,
+            unset_variables: Vec::new(),
             warnings: Arc::default(),
         })))
     }
 
-    fn warn_of_unset(&self, name: &str, variables: &Variables) {
-        self.0.written.walk(false, &mut |node, text, is_secret| {
-            // What follows a `$` in a password is part of it, unless it is all there is.
-            let shown = match is_secret {
-                true if text.starts_with("${") && text.ends_with('}') => text.into(),
-                true => "".into(),
-                false => secret::mask_urls(text),
-            };
-            for unset in variables.unset_in(&shown) {
-                let warning = format!(
-                    "{name}:{}: the variable `{unset}` has no value and stays as written; \
-                     set it with `-D {unset}=...`",
-                    node.line
-                );
-                self.0.warnings.add(&warning, 1);
+    /// Fails if a variable has no value.
+    pub(crate) fn check_variables(&self) -> Result<()> {
+        let file = self.0.name.as_deref().unwrap_or_default();
+        for Unset { name, line, may_be_text } in &self.0.unset_variables {
+            let cause = format!("{file}:{line}: the variable `{name}` has no value");
+            if !self.0.is_only_inspected && !may_be_text {
+                return Err(Error::new(cause).help(format!(
+                    "set it with `-D {name}=...`; if it is no variable, write its `$` as `\\u0024`"
+                )));
             }
-        });
+            let warning = format!("{cause} and stays as written; set it with `-D {name}=...`");
+            self.0.warnings.add(&warning, 1);
+        }
+        Ok(())
+    }
+
+    /// The same job, whose warnings nobody hears.
+    pub(crate) fn muted(&self) -> Self {
+        let warnings = Arc::new(Warnings::muted());
+        Self(Document { warnings, has_strict_parameters: false, ..Document::clone(&self.0) }.into())
     }
 
     /// The job as strict JSON, with its defaults, and with its secrets masked.
@@ -187,6 +214,12 @@ fn remove_stock_formats(defaults: &mut Node) {
         "timeFormat" => value.scalar() != Some(&stock.time_format),
         _ => true,
     });
+}
+
+impl AsRef<Self> for Job {
+    fn as_ref(&self) -> &Self {
+        self
+    }
 }
 
 fn read_text(name: &str, reader: impl Read) -> Result<String> {

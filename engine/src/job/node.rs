@@ -1,7 +1,7 @@
 //! A parsed job file, in which every value remembers its line.
 
 use crate::Result;
-use crate::secret::{MASK, is_secret_key, mask_urls};
+use crate::secret::{MASK, is_secret_key, mask_value};
 
 /// Deeper than any job needs, and shallow enough for every recursive walk of the tree.
 pub(super) const MAX_DEPTH: usize = 64;
@@ -23,7 +23,7 @@ pub(super) enum Value {
     Object(Members),
 }
 
-/// In the order of the file. A repeated key has its last value.
+/// In the order of the file.
 pub(super) type Members = indexmap::IndexMap<String, Node>;
 
 impl Node {
@@ -98,14 +98,14 @@ impl Node {
         }
     }
 
-    /// Visits every scalar, telling whether it stands under the key of a secret.
-    pub fn walk(&self, secret: bool, visit: &mut impl FnMut(&Self, &str, bool)) {
+    /// Visits every scalar, with the key that it stands under.
+    pub fn walk(&self, key: &str, visit: &mut impl FnMut(&Self, &str, &str)) {
         match &self.value {
-            Value::List(items) => items.iter().for_each(|item| item.walk(secret, visit)),
+            Value::List(items) => items.iter().for_each(|item| item.walk(key, visit)),
             Value::Object(members) => {
-                members.iter().for_each(|(key, member)| member.walk(is_secret_key(key), visit));
+                members.iter().for_each(|(key, member)| member.walk(key, visit));
             }
-            Value::Text(text) | Value::Number(text) => visit(self, text, secret),
+            Value::Text(text) | Value::Number(text) => visit(self, key, text),
             Value::Null | Value::Bool(_) => {}
         }
     }
@@ -116,7 +116,7 @@ impl Node {
             Value::Null => serde_json::Value::Null,
             Value::Bool(value) => (*value).into(),
             Value::Number(text) => text.parse().unwrap_or_else(|_| text.as_str().into()),
-            Value::Text(text) => mask_urls(text).into(),
+            Value::Text(text) => mask_value(text).into(),
             Value::List(items) => items.iter().map(Self::to_masked_json).collect(),
             Value::Object(members) => members
                 .iter()

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde::de::DeserializeOwned;
 
 use super::node::{Members, Node, Value};
+use super::unknown_keys::{Kind, Objects, Spot};
 use super::{Document, de};
 use crate::{Error, Result};
 
@@ -24,20 +25,33 @@ impl Place {
 
     /// What stands here. Nothing counts as an empty object.
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
-        self.parse_with(&|spot, warning| {
-            self.document.warnings.add(&format!("{}: {warning}", self.describe(spot)), 1);
-        })
+        let objects = Objects::default();
+        let value = self.parse_into(&objects)?;
+        let is_strict = self.document.has_strict_parameters && self.path.ends_with(".parameter");
+        for key in objects.unknown_keys() {
+            let place = self.describe(key.spot.clone());
+            let is_refused = match key.kind {
+                Kind::Harmless => is_strict,
+                Kind::Misspelt => true,
+                Kind::Misplaced => !self.document.is_only_inspected,
+            };
+            if is_refused {
+                return Err(key.error().at(place));
+            }
+            self.document.warnings.add(&format!("{place}: {}", key.warning()), 1);
+        }
+        Ok(value)
     }
 
-    /// The same, without the warnings.
+    /// The same, without a look at its unknown keys.
     pub fn parse_again<T: DeserializeOwned>(&self) -> Result<T> {
-        self.parse_with(&|_, _| {})
+        self.parse_into(&Objects::default())
     }
 
-    fn parse_with<T: DeserializeOwned>(&self, warn: &dyn Fn(de::Spot, String)) -> Result<T> {
+    fn parse_into<T: DeserializeOwned>(&self, objects: &Objects) -> Result<T> {
         let (node, exists) = self.nearest_node();
         let nothing = Node { line: node.line, value: Value::Object(Members::new()) };
-        de::from_node(if exists { node } else { &nothing }, &self.path, warn)
+        de::from_node(if exists { node } else { &nothing }, &self.path, objects)
             .map_err(|(spot, error)| error.at(self.describe(spot)))
     }
 
@@ -55,7 +69,7 @@ impl Place {
         error.at(self.describe((place.nearest_node().0.line, place.path)))
     }
 
-    fn describe(&self, (line, path): de::Spot) -> String {
+    fn describe(&self, (line, path): Spot) -> String {
         match &self.document.name {
             Some(name) if path.is_empty() => format!("{name}:{line}"),
             Some(name) => format!("{name}:{line}: {path}"),

@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use regex::{Captures, Regex};
 
-use crate::secret::{passwords_in_urls, remember};
+use crate::secret::{passwords_in_value, remember};
 use crate::{ByteSize, Error, Result};
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -32,7 +32,7 @@ pub(super) fn has_reference(text: &str) -> bool {
 /// Whether a URL in `text` has a password that is written out.
 pub(super) fn has_literal_password(text: &str) -> bool {
     let blanked = blanked(text);
-    passwords_in_urls(&blanked).any(|place| !blanked[place].contains(BLANK))
+    passwords_in_value(&blanked).into_iter().any(|place| !blanked[place].contains(BLANK))
 }
 
 /// `text` with the values in place of its references.

@@ -111,6 +111,13 @@ impl JobSection {
             let error = Error::new("the job has nothing to do").key("content");
             return Err(error.help("add an entry with a `reader` and a `writer`"));
         }
+        if self.content.len() > 1 && self.setting.run_all_content.is_none() {
+            let cause =
+                format!("it has {} entries, and DataX runs only the first", self.content.len());
+            return Err(Error::new(cause).key("content").help(
+                "set `job.setting.runAllContent` to true to run them all, or remove the others",
+            ));
+        }
         let has_rate = speed.rate() != Rate::default();
         if speed.channel.is_some_and(|n| n > MAX_CHANNELS as i64 || (n < 1 && !has_rate)) {
             let error = Error::new(format!("the channel count is not from 1 to {MAX_CHANNELS}"));
@@ -132,7 +139,7 @@ pub(crate) struct Setting {
     pub dry_run: bool,
     pub auto_split: Option<bool>,
     pub min_records: u64,
-    pub run_all_content: bool,
+    pub run_all_content: Option<bool>,
     #[serde(rename = "keyVersion")]
     _key_version: IgnoredAny,
 }
@@ -178,6 +185,16 @@ pub(crate) struct ErrorLimit {
     pub record: Option<u64>,
     #[serde(deserialize_with = "number_or_blank")]
     pub percentage: Option<f64>,
+}
+
+impl ErrorLimit {
+    /// For commands that only show dirty rows.
+    pub const NONE: Self = Self { record: Some(u64::MAX), percentage: None };
+
+    /// The most rows that may be dirty. A job that sets no limit allows none.
+    pub fn most_rows(&self) -> Option<u64> {
+        self.record.or(self.percentage.is_none().then_some(0))
+    }
 }
 
 #[derive(Deserialize)]

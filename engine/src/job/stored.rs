@@ -6,7 +6,7 @@ use serde_json::Value as Json;
 use super::node::{Node, Value};
 use super::references::{has_literal_password, has_reference};
 use super::{Document, Job, syntax};
-use crate::secret::{MASK, is_secret_key, mask_each, mask_urls};
+use crate::secret::{MASK, is_secret_key, mask_each, mask_value};
 use crate::{Error, Result};
 
 #[derive(Deserialize, Serialize)]
@@ -100,7 +100,7 @@ impl StoredJob {
 }
 
 fn mask(text: &str, secrets: &[String]) -> String {
-    let text = if has_literal_password(text) { mask_urls(text) } else { text.into() };
+    let text = if has_literal_password(text) { mask_value(text) } else { text.into() };
     mask_each(&text, secrets)
 }
 
@@ -108,8 +108,8 @@ impl Job {
     /// Longest first, so that none leaves the tail of another behind.
     fn literal_secrets(&self) -> Vec<String> {
         let mut secrets = self.0.secret_variables.clone();
-        self.0.written.walk(false, &mut |_, text, is_secret| {
-            if is_secret && !text.trim().is_empty() && !has_reference(text) {
+        self.0.written.walk("", &mut |_, key, text| {
+            if is_secret_key(key) && !text.trim().is_empty() && !has_reference(text) {
                 secrets.push(text.to_owned());
             }
         });
@@ -144,7 +144,7 @@ mod tests {
 
         let values = |job: &Job| {
             let mut values = Vec::new();
-            job.0.own.walk(false, &mut |_, text, _| values.push(text.to_owned()));
+            job.0.own.walk("", &mut |_, text, _| values.push(text.to_owned()));
             values
         };
         let restored = stored.restore(Some(&job(text))).unwrap();

@@ -4,6 +4,7 @@
 //! breaks inside strings, and more escapes. An error never quotes the file, which holds passwords.
 
 use super::node::{MAX_DEPTH, Members, Node, Value};
+use super::unknown_keys::insert_once;
 use crate::{Error, Result};
 
 pub(super) fn parse(name: &str, text: &str) -> Result<Node> {
@@ -49,8 +50,10 @@ impl<'a> Parser<'a> {
             if !parser.eat(':') {
                 return Err(parser.unexpected("a `:` after the key"));
             }
-            members.insert(key, parser.value(depth + 1)?);
-            Ok(())
+            let value = parser.value(depth + 1)?;
+            let (name, line) = (parser.name, value.line);
+            insert_once(&mut members, key, value)
+                .map_err(|error| error.at(format!("{name}:{line}")))
         })?;
         Ok(Value::Object(members))
     }

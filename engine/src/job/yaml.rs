@@ -4,6 +4,7 @@ use yaml_rust2::parser::{Event, Parser};
 use yaml_rust2::scanner::TScalarStyle;
 
 use super::node::{MAX_DEPTH, Members, Node, Value};
+use super::unknown_keys::insert_once;
 use crate::{Error, Result};
 
 pub(super) fn parse(name: &str, text: &str) -> Result<Node> {
@@ -44,7 +45,10 @@ impl Events<'_> {
                 while let Some(key) = self.node(depth + 1)? {
                     let text =
                         key.scalar().ok_or_else(|| refuse(key.line, "a key must be text"))?;
-                    members.extend(self.node(depth + 1)?.map(|value| (text.to_owned(), value)));
+                    if let Some(value) = self.node(depth + 1)? {
+                        insert_once(&mut members, text.to_owned(), value)
+                            .map_err(|error| error.at(format!("{name}:{}", key.line)))?;
+                    }
                 }
                 Value::Object(members)
             }

@@ -84,8 +84,8 @@ impl History {
                     .zip(commits)
                     .for_each(|(entry, commit)| entry.sealed = Some(commit));
             }
-            Record::Committed { entry, files, partitions } => {
-                entries.get_mut(entry)?.published = Some(Published { files, partitions });
+            Record::Committed { entry, files, partitions, deleted } => {
+                entries.get_mut(entry)?.published = Some(Published { files, partitions, deleted });
             }
             Record::Posted { entry } => entries.get_mut(entry)?.is_posted = true,
         }

@@ -9,7 +9,7 @@ use twox_hash::XxHash64;
 
 use crate::checksum::Checksum;
 use crate::tally::Tally;
-use crate::{Error, PublishedFile, Result, Split, Watermark};
+use crate::{Deleted, Error, PublishedFile, Result, Split, Watermark};
 
 pub(super) const VERSION: u64 = 1;
 
@@ -63,6 +63,8 @@ pub(crate) enum Record {
         entry: usize,
         files: Vec<PublishedFile>,
         partitions: Vec<String>,
+        #[serde(default)]
+        deleted: Deleted,
     },
     Posted {
         entry: usize,

@@ -1,15 +1,18 @@
 //! What the engine lends to the plugins of one run.
 
+use std::collections::HashSet;
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
+use regex::Regex;
 use tokio::runtime::{Builder, Runtime};
 use tokio_util::sync::CancellationToken;
 
 use crate::convert::Conventions;
 use crate::warnings::Warnings;
-use crate::{Error, Result};
+use crate::{Error, LocalFiles, Result};
 
 /// The settings and services of one run of a job. Clones share them.
 #[derive(Clone, Debug)]
@@ -23,6 +26,8 @@ pub struct JobContext {
     pub(crate) is_marking: bool,
     pub(crate) placement: Placement,
     pub(crate) has_relative_path: Arc<AtomicBool>,
+    pub(crate) local_files: Arc<LocalFiles>,
+    pub(crate) sources: Arc<Mutex<HashSet<String>>>,
 }
 
 /// Where the tasks run of the splits that this process makes.
@@ -76,8 +81,34 @@ impl JobContext {
     /// Names a local path while a plugin is made. A job with a relative one is another job in
     /// another folder.
     #[doc(hidden)]
-    pub fn uses_path(&self, path: impl AsRef<std::path::Path>) {
+    pub fn uses_path(&self, path: impl AsRef<Path>) {
         self.has_relative_path.fetch_or(path.as_ref().is_relative(), Ordering::Relaxed);
+        self.local_files.add(path.as_ref(), None);
+    }
+
+    /// The same for the files of a local `folder` whose paths below it match `pattern`.
+    #[doc(hidden)]
+    pub fn uses_files_in(&self, folder: impl AsRef<Path>, pattern: Regex) {
+        self.local_files.add(folder.as_ref(), Some(pattern));
+    }
+
+    /// Names a file that the job reads, by its path without links or its URL, so that no writer
+    /// deletes it or a folder above it.
+    #[doc(hidden)]
+    pub fn add_source(&self, place: &str) {
+        let mut sources = self.sources.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut place = place;
+        while sources.insert(place.to_owned())
+            && let Some((folder, _)) = place.rsplit_once('/')
+        {
+            place = folder;
+        }
+    }
+
+    /// Whether a reader of this run has named `place`, or a file below it.
+    #[doc(hidden)]
+    pub fn is_source(&self, place: &str) -> bool {
+        self.sources.lock().unwrap_or_else(PoisonError::into_inner).contains(place)
     }
 
     pub(crate) fn has_relative_path(&self) -> bool {
@@ -127,6 +158,8 @@ impl Default for JobContext {
             is_marking: false,
             placement: Placement::Here,
             has_relative_path: Arc::default(),
+            local_files: Arc::default(),
+            sources: Arc::default(),
         }
     }
 }

@@ -182,6 +182,8 @@ pub struct Published {
     pub files: Vec<PublishedFile>,
     /// The partition folders that got files, such as `dt=2031-01-02`.
     pub partitions: Vec<String>,
+    /// The old data that is gone.
+    pub deleted: crate::Deleted,
 }
 
 /// A file that a job wrote.

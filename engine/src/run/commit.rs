@@ -6,7 +6,7 @@ use super::Run;
 use super::retry::Retry;
 use crate::journal::Record;
 use crate::tally::Tally;
-use crate::{Error, ErrorKind, Guarantee, JobContext, Report, Result};
+use crate::{Error, ErrorKind, Guarantee, JobContext, Published, Report, Result};
 
 impl Run {
     /// A signal waits for it: half a commit is worse than either end of one.
@@ -29,14 +29,15 @@ impl Run {
                     let (commit, job) =
                         (commit.unwrap_or_default(), self.context_of(index).uncancellable());
                     let published = self.patiently(|| pipeline.writer.commit(&commit, &job))?;
-                    let (files, partitions) =
-                        (published.files.clone(), published.partitions.clone());
-                    self.journal.record(Record::Committed { entry: index, files, partitions })?;
+                    let Published { files, partitions, deleted } = published.clone();
+                    let record = Record::Committed { entry: index, files, partitions, deleted };
+                    self.journal.record(record)?;
                     published
                 }
             };
             report.files.extend(published.files);
             report.partitions.extend(published.partitions);
+            report.deleted += published.deleted;
         }
         let entries = self.journal.history().entries.clone();
         self.move_watermarks(&entries)

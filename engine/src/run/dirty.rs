@@ -118,11 +118,15 @@ impl DirtyRows {
 
     /// Fails as soon as there are more dirty rows than `errorLimit.record`.
     pub fn check_count(&self) -> Result<()> {
-        match self.limit.record {
-            Some(limit) if self.count.load(Ordering::Relaxed) > limit => Err(self.passed(format!(
+        let count = self.count.load(Ordering::Relaxed);
+        match self.limit.most_rows().filter(|limit| count > *limit) {
+            None => Ok(()),
+            Some(0) => {
+                Err(self.passed("rows are dirty, and `errorLimit.record` allows none".into()))
+            }
+            Some(limit) => Err(self.passed(format!(
                 "more rows are dirty than the {limit} that `errorLimit.record` allows"
             ))),
-            _ => Ok(()),
         }
     }
 
@@ -141,7 +145,10 @@ impl DirtyRows {
     fn passed(&self, cause: String) -> Error {
         let first = self.first.get().map(|first| format!("; the first is {first}"));
         Error::new(cause + &first.unwrap_or_default())
-            .help("mend the rows, or raise the limit (`--max-errors` for `copy`); `--rejects FILE` keeps them")
+            .help(
+                "mend the rows, or allow some with `\"errorLimit\": {\"record\": 100}` in \
+                 `job.setting` (`--max-errors 100` for `copy`); `--rejects FILE` keeps them",
+            )
             .of_job()
     }
 }

@@ -47,7 +47,7 @@ use tokio_util::sync::CancellationToken;
 use transfer::{Purpose, Transfer};
 
 use crate::convert::Conventions;
-use crate::job::settings::{ErrorLimit, Rate, Settings};
+use crate::job::settings::{Rate, Settings};
 use crate::journal::{Journal, Record};
 use crate::{
     ByteSize, Job, JobContext, Journaling, OpenJournal, OpenState, Registry, Report, Result, Stage,
@@ -147,6 +147,7 @@ impl Run {
     /// Checks every parameter of `file`. Touches no other file and no server.
     pub fn new(file: Job, registry: &Registry, options: Options) -> Result<Self> {
         let started = Instant::now();
+        file.check_variables()?;
         let settings = Settings::read(&file)?;
         let conventions = Conventions::new(&settings.columns)
             .map_err(|error| file.place("common.column").blame(error))?;
@@ -158,14 +159,7 @@ impl Run {
         };
 
         let job = &settings.job;
-        let entries = if job.setting.run_all_content { job.content.len() } else { 1 };
-        if entries < job.content.len() {
-            context.warn(format!(
-                "only the first of the {} entries of `job.content` runs, as in DataX; \
-                 set `job.setting.runAllContent` to run them all",
-                job.content.len()
-            ));
-        }
+        let entries = if job.setting.run_all_content == Some(true) { job.content.len() } else { 1 };
         let pipelines = job.content[..entries].iter().enumerate().map(|(index, content)| {
             Pipeline::new(
                 (index, content),
@@ -175,6 +169,9 @@ impl Run {
             )
         });
         let pipelines = pipelines.collect::<Result<Vec<_>>>()?;
+        if let Some(rejects) = &options.rejects {
+            context.local_files.check_is_other("--rejects", rejects)?;
+        }
         let before = Handlers::new(Stage::Before, &job.pre_handler, (&file, registry), &context)?;
         let after = Handlers::new(Stage::After, &job.post_handler, (&file, registry), &context)?;
 
@@ -274,19 +271,20 @@ impl Run {
         let mut report = self.new_report();
         let outcome = self.find_tables().and_then(|()| self.init()).and_then(|flows| {
             self.check_verifiable()?;
-            let dirty = self.dirty_rows(ErrorLimit::default())?;
+            let dirty = self.dirty_rows()?;
             (0..flows.len()).try_for_each(|entry| self.split_whole(entry, &flows[entry]))?;
             let plan = self.recorded_plan();
             observer.planned(&plan);
             Transfer::new(&self, &flows, &plan, &dirty, Purpose::Verify)?
                 .execute(&mut report, observer)?;
+            dirty.check_share(report.records)?;
             self.compare(&flows, &mut report)
         });
         self.end(report.ended(outcome), observer)
     }
 
     fn move_rows(&mut self, report: &mut Report, observer: &dyn Observer) -> Result<()> {
-        let dirty = self.dirty_rows(self.settings.job.setting.error_limit)?;
+        let dirty = self.dirty_rows()?;
         if !self.journal.history().is_sealed() {
             let flows = self.init_for_loading()?;
             return self.load(&flows, &dirty, report, observer);
@@ -299,7 +297,7 @@ impl Run {
                 self.context.warn(format!("the rows are loaded again: {}", error.message()));
                 report.messages.clear();
                 let flows = if flows.is_empty() { self.init_for_loading()? } else { flows };
-                let dirty = self.dirty_rows(self.settings.job.setting.error_limit)?;
+                let dirty = self.dirty_rows()?;
                 self.load(&flows, &dirty, report, observer)
             }
             outcome => outcome,
@@ -381,9 +379,9 @@ impl Run {
         unsplit.into_iter().try_for_each(|entry| self.split(entry, &flows[entry]))
     }
 
-    fn dirty_rows(&self, limit: ErrorLimit) -> Result<DirtyRows> {
+    fn dirty_rows(&self) -> Result<DirtyRows> {
         let dirty = DirtyRows::new(
-            limit,
+            self.settings.job.setting.error_limit,
             self.settings.logged_dirty_rows,
             self.options.rejects.as_deref(),
         )?;

@@ -31,7 +31,7 @@ impl Run {
     pub fn preview(mut self, count: usize) -> Result<Vec<Preview>> {
         self.find_tables()?;
         let job = &self.context;
-        let dirty = DirtyRows::new(ErrorLimit::default(), self.settings.logged_dirty_rows, None)?;
+        let dirty = DirtyRows::new(ErrorLimit::NONE, self.settings.logged_dirty_rows, None)?;
         let mut previews = Vec::new();
         for pipeline in &mut self.pipelines {
             let flow = pipeline.init_without_writer(job)?;

@@ -99,8 +99,8 @@ impl Run {
             splits: vec![split],
         });
         let plan = Plan::new(tasks.collect(), job.channels(), job.channels());
-        // A row that cannot be read is logged, and then shows as missing.
-        let dirty = DirtyRows::new(ErrorLimit::default(), self.settings.logged_dirty_rows, None)?;
+        // A row that cannot be read is logged, and then shows as a difference.
+        let dirty = DirtyRows::new(ErrorLimit::NONE, self.settings.logged_dirty_rows, None)?;
         let add_up = |input: &mut Input<'_>| {
             let mut sum = Checksum::default();
             while let Some(batch) = input.next_batch()? {
@@ -128,6 +128,7 @@ impl Run {
         outcome.map_err(|error| error.before("cannot read the target back"))?;
         let mut found = Checksum::default();
         sums.iter().flatten().for_each(|sum| found.add(sum));
+        found.rows += dirty.count(0);
         let own: Vec<_> =
             flow.converter.schema().fields().iter().map(|field| field.name().clone()).collect();
         Ok((if own.len() == names.len() { names } else { own }, found))

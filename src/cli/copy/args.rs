@@ -46,7 +46,7 @@ pub struct CopyArgs {
     #[arg(long)]
     pub allow_empty: bool,
 
-    /// Set a parameter of the reader, such as 'fieldDelimiter=;'
+    /// Set a parameter of the reader, such as 'fieldDelimiter=;' or storage.region=eu-west-1
     #[arg(long, value_name = "KEY=VALUE", value_parser = parameter)]
     pub read: Vec<(String, serde_json::Value)>,
 
@@ -67,10 +67,20 @@ pub struct CopyArgs {
 pub enum Mode {
     /// Add to it
     Append,
-    /// Replace it
+    /// Replace it. Refused if a partition of a folder would lose its rows and get none
     Overwrite,
+    /// Replace the partitions of a folder that get rows, and keep the others
+    OverwritePartitions,
+    /// Replace it, and delete the partitions that get no rows
+    OverwriteAll,
     /// Replace the rows that have the same key
     Upsert,
+}
+
+impl Mode {
+    pub fn replaces_all(self) -> bool {
+        matches!(self, Self::Overwrite | Self::OverwriteAll)
+    }
 }
 
 /// A list or an object is JSON. Anything else is text, which a job may give for any value.

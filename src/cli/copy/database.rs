@@ -109,7 +109,11 @@ impl Database {
             None => "nonConflict",
             Some(Mode::Append) => "insert",
             Some(Mode::Upsert) => "update",
-            Some(Mode::Overwrite) => "overwrite",
+            Some(Mode::Overwrite | Mode::OverwriteAll) => "overwrite",
+            Some(Mode::OverwritePartitions) => {
+                return Err(Error::new("only a folder has partitions to overwrite")
+                    .help("use `--mode upsert`, or `--mode overwrite` to replace all rows"));
+            }
         };
         let parameter = json!({
             "connection": [{"jdbcUrl": self.url, "table": [table]}],

@@ -98,17 +98,21 @@ fn format_in(folder: &str) -> Format {
 }
 
 pub fn writer(target: &str, mode: Option<Mode>) -> Result<(&'static str, Value)> {
+    let is_folder = target.ends_with('/') || target.ends_with(Table::PLACEHOLDER);
     let write_mode = match mode {
         None => "nonConflict",
         Some(Mode::Append) => "append",
-        Some(Mode::Overwrite) => "truncate",
+        Some(Mode::OverwriteAll) if is_folder => "overwrite",
+        Some(Mode::Overwrite | Mode::OverwriteAll) => "truncate",
+        Some(Mode::OverwritePartitions) => "overwritePartitions",
         Some(Mode::Upsert) => {
             let error = Error::new("files have no key to upsert by");
             return Err(error.help("use `--mode append` or `--mode overwrite`"));
         }
     };
-    if target.ends_with('/') || target.ends_with(Table::PLACEHOLDER) {
-        return Ok(("parquetwriter", json!({"path": target, "writeMode": write_mode})));
+    if is_folder {
+        let parameter = json!({"path": target, "writeMode": write_mode, "matchFiles": "format"});
+        return Ok(("parquetwriter", parameter));
     }
     let (folder, name) =
         target.rfind('/').map_or((".", target), |slash| target.split_at(slash + 1));

@@ -4,20 +4,26 @@ mod args;
 mod database;
 mod files;
 
+use super::home::registry;
 pub use args::CopyArgs;
 use args::Mode;
 use database::Database;
-use datax_arrow_engine::{Error, Job, Result, Table};
+use datax_arrow_engine::{Error, Job, Options, Result, Run, Table};
 use serde_json::{Value, json};
 
 pub fn print_job(args: &CopyArgs) -> Result<String> {
-    let masked = Job::from_json(&job(args)?)?.to_masked_json();
-    Ok(format!("{:#}\n", json!({"job": masked["job"]})))
+    let job = job(args)?;
+    Run::new(job.clone(), &registry(), Options::default())?;
+    Ok(format!("{:#}\n", json!({"job": job.to_masked_json()["job"]})))
 }
 
-pub fn job(args: &CopyArgs) -> Result<Value> {
+pub fn job(args: &CopyArgs) -> Result<Job> {
+    Ok(Job::from_json(&job_json(args)?)?.with_strict_parameters())
+}
+
+fn job_json(args: &CopyArgs) -> Result<Value> {
     let mut setting = json!({"errorLimit": {"record": args.max_errors}});
-    if args.mode == Some(Mode::Overwrite) && !args.allow_empty {
+    if args.mode.is_some_and(Mode::replaces_all) && !args.allow_empty {
         setting["minRecords"] = 1.into();
     }
     let (source, target) = (Database::parse(&args.source)?, Database::parse(&args.target)?);
@@ -86,8 +92,13 @@ fn has_many_tables(
 
 /// An incremental copy expects to find its earlier rows.
 fn mode(args: &CopyArgs, is_between_databases: bool) -> Result<Option<Mode>> {
+    let is_partitioned = args.write.iter().any(|(key, _)| key == "partitionBy");
     match (args.mode, &args.incremental) {
-        (Some(Mode::Overwrite), Some(_)) => {
+        (Some(Mode::OverwritePartitions), None) if !is_partitioned => {
+            Err(Error::new("`--mode overwrite-partitions` needs a folder with partitions")
+                .help("name their columns, as in `--write partitionBy=day`"))
+        }
+        (Some(Mode::Overwrite | Mode::OverwriteAll | Mode::OverwritePartitions), Some(_)) => {
             Err(Error::new("an incremental copy would overwrite all with what is new")
                 .help("use `--mode upsert` or `--mode append`"))
         }
@@ -96,9 +107,20 @@ fn mode(args: &CopyArgs, is_between_databases: bool) -> Result<Option<Mode>> {
     }
 }
 
+/// A key such as `storage.region` sets a member of an object.
 fn plugin((name, mut parameter): (&str, Value), overrides: &[(String, Value)]) -> Value {
     for (key, value) in overrides {
-        parameter[key] = value.clone();
+        // The keys of Hadoop's properties have dots of their own.
+        let levels =
+            key.find("hadoopConfig.").map_or(usize::MAX, |at| key[..at].split('.').count() + 1);
+        let mut place = &mut parameter;
+        for step in key.splitn(levels, '.') {
+            if !place.is_object() {
+                *place = json!({});
+            }
+            place = &mut place[step];
+        }
+        *place = value.clone();
     }
     json!({"name": name, "parameter": parameter})
 }

@@ -59,7 +59,7 @@ fn statuses(sandbox: &Sandbox, file: &str) -> Vec<Value> {
 
 #[test]
 fn handlers_run_once_and_the_commit_reports_on_all_groups() {
-    let sandbox = Sandbox::new();
+    let sandbox = Sandbox::allowing_dirty_rows();
     let job = three_groups(&sandbox, 1).set("job.preHandler", note_in("before", false));
     let planned = sandbox.plan(&job.set("job.postHandler", note_in("after", true))).run().success();
     assert!(planned.stdout.starts_with("3 tasks in 3 groups"), "{}", planned.stdout);
@@ -84,7 +84,7 @@ fn handlers_run_once_and_the_commit_reports_on_all_groups() {
 
 #[test]
 fn a_group_fails_by_its_own_dirty_rows_and_the_commit_by_those_of_all() {
-    let sandbox = Sandbox::new();
+    let sandbox = Sandbox::allowing_dirty_rows();
     let job = three_groups(&sandbox, 2).set("job.postHandler", note_in("after", true));
     sandbox.plan(&job.clone().setting("errorLimit.record", 0)).run().success();
     assert_eq!([0, 1, 2].map(|group| sandbox.work(group).run().code), [1, 1, 0]);

@@ -162,8 +162,10 @@ fn only_busy_rows_are_sent_again_and_those_after_them_with_the_same_id() {
             }
         }
     });
-    let (sandbox, column) =
-        (Sandbox::new(), json!([{"name": "id", "type": "id"}, {"name": "n", "type": "long"}]));
+    let (sandbox, column) = (
+        Sandbox::allowing_dirty_rows(),
+        json!([{"name": "id", "type": "id"}, {"name": "n", "type": "long"}]),
+    );
     let writer = plugin(
         "elasticsearchwriter",
         json!({"endpoint": server.url, "index": "i", "type": "old", "column": column}),

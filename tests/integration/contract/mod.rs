@@ -141,7 +141,7 @@ fn writes_each_value_exactly(subject: &impl Subject) {
 }
 
 fn a_bad_row_costs_only_itself(subject: &impl Subject) {
-    let sandbox = Sandbox::new();
+    let sandbox = Sandbox::allowing_dirty_rows();
     let lines = ["1", "two", "3", "4"].map(|id| json!({"id": id, "note": "n"}));
     let job = Job::new(source(&sandbox, lines), subject.writer(subject.port()));
     sandbox.run_job(&job).success().says("two");

@@ -209,7 +209,7 @@ fn a_load_whose_reply_is_lost_lands_once() {
 
 #[test]
 fn a_value_that_csv_would_change_is_dirty_and_json_keeps_it() {
-    let (sandbox, rows) = (Sandbox::new(), "1|a,b\n2|\\N\n3|c\n");
+    let (sandbox, rows) = (Sandbox::allowing_dirty_rows(), "1|a,b\n2|\\N\n3|c\n");
     for (properties, ids) in [
         (json!({"column_separator": ",", "row_delimiter": r"\x02"}), &[3][..]),
         (json!({"format": "json"}), &[1, 2, 3]),
@@ -232,7 +232,7 @@ fn a_value_that_csv_would_change_is_dirty_and_json_keeps_it() {
 
 #[test]
 fn the_error_limit_decides_before_a_load_lands_unless_the_job_sets_a_ratio() {
-    let (sandbox, cluster) = (Sandbox::new(), Cluster::new("doriswriter"));
+    let (sandbox, cluster) = (Sandbox::allowing_dirty_rows(), Cluster::new("doriswriter"));
     let job = |more| Job::new(text_source(&sandbox, "1|a\nx|b\n"), cluster.with(more));
     sandbox.run_job(&job(json!({})).setting("errorLimit.record", 0)).failure().says("bad value");
     sandbox

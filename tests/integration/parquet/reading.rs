@@ -18,7 +18,7 @@ fn texts<const N: usize>(values: [&str; N]) -> ArrayRef {
 
 #[test]
 fn columns_are_chosen_by_name_or_index_with_constants_and_the_file() {
-    let sandbox = Sandbox::new();
+    let sandbox = Sandbox::allowing_dirty_rows();
     let columns =
         [("Id", longs([1, 2])), ("x", longs([0, 0])), ("day", texts(["02/01/2031", "?"]))];
     save(&sandbox, "in/a.parquet", columns);

@@ -145,7 +145,7 @@ fn spark_reads_each_codec_and_both_modes_needs_spark() {
 
 #[test]
 fn digits_below_a_microsecond_make_a_row_dirty() {
-    let sandbox = Sandbox::new();
+    let sandbox = Sandbox::allowing_dirty_rows();
     save(
         &sandbox,
         "in/a.parquet",
@@ -158,7 +158,7 @@ fn digits_below_a_microsecond_make_a_row_dirty() {
 
 #[test]
 fn the_column_list_names_and_types_the_output() {
-    let sandbox = Sandbox::new();
+    let sandbox = Sandbox::allowing_dirty_rows();
     let (amounts, ids) = (StringArray::from(vec!["1.5", "x"]), Int64Array::from(vec![1, 2]));
     save(&sandbox, "in/a.parquet", [("a", Arc::new(amounts)), ("b", Arc::new(ids))]);
     let run = |column| sandbox.run_job(&copy(json!({}), json!({"column": column})));

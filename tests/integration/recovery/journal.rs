@@ -111,7 +111,7 @@ fn sigterm_reports_and_leaves_the_job_resumable_and_a_second_run_is_refused() {
 
 #[test]
 fn dirty_rows_of_reused_tasks_count_and_are_kept_once() {
-    let case = Case::new(Target::Folder);
+    let case = Case::in_sandbox(Sandbox::allowing_dirty_rows(), Target::Folder);
     for index in 0..4 {
         case.sandbox.write(format!("in/{index}.csv"), format!("{index}|a\nx{index}|b\n"));
     }

@@ -36,7 +36,11 @@ fn source_rows() -> impl Iterator<Item = String> {
 
 impl Case {
     fn new(target: Target) -> Self {
-        let case = Self { sandbox: Sandbox::new(), target };
+        Self::in_sandbox(Sandbox::new(), target)
+    }
+
+    fn in_sandbox(sandbox: Sandbox, target: Target) -> Self {
+        let case = Self { sandbox, target };
         let rows: Vec<String> = source_rows().collect();
         for (index, rows) in rows.chunks(ROWS_PER_FILE).enumerate() {
             case.sandbox.write(format!("in/{index}.csv"), rows.join("\n"));

@@ -38,6 +38,14 @@ impl Job {
         self.set(&format!("job.setting.{path}"), value)
     }
 
+    /// Lets any number of rows be dirty, unless it has a limit.
+    pub fn allowing_dirty_rows(self) -> Self {
+        match self.0["job"]["setting"]["errorLimit"].is_null() {
+            true => self.setting("errorLimit.record", u32::MAX),
+            false => self,
+        }
+    }
+
     pub fn channels(self, count: usize) -> Self {
         self.setting("speed.channel", count)
     }

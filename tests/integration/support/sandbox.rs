@@ -16,16 +16,25 @@ pub const BINARY: &str = env!("CARGO_BIN_EXE_datax-arrow");
 pub const REPOSITORY: &str = env!("CARGO_MANIFEST_DIR");
 
 /// An empty folder, removed on drop. All paths are relative to it, those in jobs too.
-pub struct Sandbox(TempDir);
+pub struct Sandbox {
+    folder: TempDir,
+    allows_dirty_rows: bool,
+}
 
 impl Sandbox {
     pub fn new() -> Self {
         // The default prefix starts with a dot, and readers pass over hidden paths.
-        Self(TempDir::with_prefix("datax-arrow-test-").unwrap())
+        let folder = TempDir::with_prefix("datax-arrow-test-").unwrap();
+        Self { folder, allows_dirty_rows: false }
+    }
+
+    /// One whose jobs get a generous `errorLimit`, for a test of which rows are dirty.
+    pub fn allowing_dirty_rows() -> Self {
+        Self { allows_dirty_rows: true, ..Self::new() }
     }
 
     pub fn root(&self) -> &Path {
-        self.0.path()
+        self.folder.path()
     }
 
     pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
@@ -65,6 +74,7 @@ impl Sandbox {
 
     /// Saves `job` as `job.json`.
     pub fn write_job(&self, job: &Job) {
+        let job = if self.allows_dirty_rows { &job.clone().allowing_dirty_rows() } else { job };
         self.write("job.json", job.to_string());
     }
 

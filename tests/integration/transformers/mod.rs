@@ -27,7 +27,7 @@ fn job(columns: &str, transformers: Value) -> Job {
 /// The rows that come out, in order, and the lines of those that were dirty.
 #[track_caller]
 fn transformed(columns: &str, input: &str, transformers: Value) -> (Vec<String>, Vec<u64>) {
-    let sandbox = Sandbox::new();
+    let sandbox = Sandbox::allowing_dirty_rows();
     sandbox.write("in.csv", input);
     sandbox.run_job(&job(columns, transformers)).success();
     let text = sandbox.text(format!("out/{}", sandbox.files("out")[0]));

@@ -148,17 +148,22 @@ impl<'a> Router<'a> {
             return self.assign(input.reject(&batch, rejections)?, input);
         }
 
-        let (mut numbers, mut folder, mut lost) =
-            (Vec::with_capacity(batch.num_rows()), String::new(), 0);
+        let (mut numbers, mut folder) = (Vec::with_capacity(batch.num_rows()), String::new());
         for row in 0..batch.num_rows() {
             folder.clear();
             for ((column, start), values) in self.partitioning.keys.iter().zip(&values) {
                 folder.extend((!folder.is_empty()).then_some('/'));
                 let (length, value) = (folder.len(), values.value(row));
-                let is_default = values.is_null(row) || ["", DEFAULT_PARTITION].contains(&value);
-                lost += u64::from(is_default && values.is_valid(row));
+                let is_null = values.is_null(row);
+                if !is_null && ["", DEFAULT_PARTITION].contains(&value) {
+                    let reason = format!(
+                        "{value:?} cannot name a partition, since Hive reads that as null; to make \
+                         it a null, use `nullif(column, '')` in `--select` or an `sql` transformer"
+                    );
+                    rejections.push(Rejection { row, column: Some(*column), reason });
+                }
                 folder += start;
-                escape(if is_default { DEFAULT_PARTITION } else { value }, &mut folder);
+                escape(if is_null { DEFAULT_PARTITION } else { value }, &mut folder);
                 if folder.len() - length > LONGEST_FOLDER {
                     let reason = format!("`{value:.40}...` is too long to name a folder");
                     rejections.push(Rejection { row, column: Some(*column), reason });
@@ -172,10 +177,6 @@ impl<'a> Router<'a> {
                 );
             }
         }
-        input.task().warn(
-            "an empty partition value went to Hive's default partition, and will read back as null",
-            lost,
-        );
         Ok((input.reject(&batch, rejections)?, numbers))
     }
 }

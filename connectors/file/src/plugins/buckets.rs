@@ -10,7 +10,7 @@ use super::warehouse::{FileType, ParquetKeys, Table, WIDEST_DECIMAL};
 use crate::format::text_writer::{Syntax, TextWriter};
 use crate::format::{WriteFormat, text_reader, text_writer};
 use crate::listing::Wildcards;
-use crate::reader::{Absence, Choice, FileReader, Sources};
+use crate::reader::{Choice, FileReader, Sources};
 use crate::store::{Credentials, Storage};
 use crate::writer::{FileWriter, Layout, Names, Target};
 
@@ -27,8 +27,6 @@ pub(super) fn register(registry: &mut Registry) {
     registry.reader("s3reader", "Reads text, ORC or Parquet from S3", |(keys, format), job| {
         let (mut sources, file_type) = sources("s3", keys)?;
         sources.wildcards = Wildcards::Addax;
-        sources.absence =
-            if sources.absence == Absence::All { Absence::All } else { Absence::Some };
         let (text, parquet): Reading = format;
         FileReader::new(sources, file_type.reader(text, parquet, job)?, job)
     });

@@ -13,7 +13,7 @@ use crate::format::text_writer::TextWriter;
 use crate::format::{ReadFormat, WriteFormat};
 use crate::reader::{Choice, FileReader, Sources};
 use crate::store::Storage;
-use crate::writer::{FileWriter, Layout, Names, Target};
+use crate::writer::{FileWriter, Layout, MatchFiles, Names, Target};
 
 pub(super) fn register(registry: &mut Registry) {
     registry.reader("txtfilereader", "Reads CSV and other delimited text", |(paths, text), job| {
@@ -39,9 +39,18 @@ pub(super) fn register(registry: &mut Registry) {
         "Writes delimited text, CSV or INSERT statements",
         |(place, text, IgnoredSuffix { .. }), job| writer(place, TextWriter::new(text)?, "", job),
     );
-    registry.writer("parquetwriter", "Writes Parquet files", |(place, options, columns), job| {
-        writer(place, ParquetWrite::new(options, columns), ".parquet", job)
-    });
+    registry.writer(
+        "parquetwriter",
+        "Writes Parquet files",
+        |(place, options, columns, OldFiles { match_files }), job| {
+            let mut target = target(place, ".parquet")?;
+            target.names.matching = match_files;
+            if match_files == MatchFiles::Format && target.names.is_default {
+                target.names.old_start.clear();
+            }
+            FileWriter::new(target, Box::new(ParquetWrite::new(options, columns)), job)
+        },
+    );
     registry.writer("orcwriter", "Writes ORC files", |(place, options, columns), job| {
         writer(place, OrcWrite::new(options, columns), ".orc", job)
     });
@@ -87,30 +96,35 @@ fn reader(
 struct Folder {
     /// The folder that gets the files, as a local path or a URL. It is created if it is missing.
     path: String,
-    /// What the names of the files start with.
-    #[serde(default = "default_file_name")]
-    file_name: String,
+    /// What the names of the files start with. By default, `part`.
+    file_name: Option<String>,
     /// How to reach the store that a URL names.
     #[serde(default)]
     storage: Storage,
 }
 
-fn default_file_name() -> String {
-    "part".to_owned()
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct OldFiles {
+    /// Which of the files that are there count as the target's.
+    #[serde(default)]
+    match_files: MatchFiles,
+}
+
+fn target((folder, layout): (Folder, Layout), ending: &str) -> Result<Target> {
+    let Folder { path, file_name, storage } = folder;
+    let names = Names::new(file_name.as_deref().unwrap_or("part"), ending)?;
+    let names = Names { is_default: file_name.is_none(), ..names };
+    Ok(Target { folder: path, key: "path", storage, names, layout })
 }
 
 fn writer(
-    (Folder { path, file_name, storage }, layout): (Folder, Layout),
+    place: (Folder, Layout),
     format: impl WriteFormat + 'static,
     ending: &str,
     job: &JobContext,
 ) -> Result<FileWriter> {
-    let names = Names::new(&file_name, ending)?;
-    FileWriter::new(
-        Target { folder: path, key: "path", storage, names, layout },
-        Box::new(format),
-        job,
-    )
+    FileWriter::new(target(place, ending)?, Box::new(format), job)
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -111,7 +111,7 @@ struct Paths {
 }
 
 fn reader(
-    (hadoop, paths, text, parquet, choice): (
+    (hadoop, paths, mut text, parquet, choice): (
         Hadoop,
         Paths,
         text_reader::TextOptions,
@@ -120,6 +120,10 @@ fn reader(
     ),
     job: &JobContext,
 ) -> Result<FileReader> {
+    text.is_hive = hadoop.file_type.trim().eq_ignore_ascii_case("text");
+    if text.is_hive {
+        text.null_format.get_or_insert_with(|| r"\N".into());
+    }
     let format =
         FileType::parse(Some(&hadoop.file_type), "fileType")?.reader(text, parquet, job)?;
     let urls = paths.path.iter().map(|path| hadoop.url(path)).collect::<Result<_>>()?;
@@ -143,11 +147,11 @@ struct Files {
     compress: Compression,
     /// For text: what goes between two fields. By default, Hive's `\u0001`.
     field_delimiter: Option<String>,
-    /// For text: a null. By default it is an empty field, as in DataX; Hive's own is `\N`.
+    /// For text: a null. By default, Hive's `\N`.
     null_format: Option<String>,
-    /// For text: what becomes of a value that holds a delimiter or a line break.
-    #[serde(default)]
-    on_delimiter: OnDelimiter,
+    /// For text: what becomes of a value that holds a delimiter or a line break. By default, its
+    /// row is dirty.
+    on_delimiter: Option<OnDelimiter>,
     /// Has no effect, as in DataX: text is UTF-8.
     #[serde(rename = "encoding")]
     _encoding: Option<String>,
@@ -194,7 +198,7 @@ fn writer(
             layout.generate_empty_file.get_or_insert(false);
             let options = TextOptions {
                 field_delimiter: files.field_delimiter.or(Some("\u{1}".into())),
-                null_format: files.null_format.or(Some(String::new())),
+                null_format: files.null_format.or(Some(r"\N".into())),
                 on_delimiter: files.on_delimiter,
                 compress,
                 ..TextOptions::default()

@@ -6,11 +6,12 @@ use std::collections::BTreeSet;
 use std::fs::{self, File, Metadata};
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
-use datax_arrow_engine::{Error, JobContext, Result, fail_point};
+use datax_arrow_engine::{Error, JobContext, Result, copy_permissions, fail_point, resolve_path};
 
 use super::{Entry, Fetch, Staged, Staging, Store, became_shorter, hidden_path, join, split_path};
 
@@ -31,6 +32,10 @@ impl Store for LocalStore {
     fn identity(&self, path: &str) -> String {
         let absolute = std::path::absolute(path).unwrap_or_else(|_| path.into());
         absolute.display().to_string()
+    }
+
+    fn real_path(&self, path: &str) -> String {
+        resolve_path(path.as_ref()).display().to_string()
     }
 
     fn is_local(&self) -> bool {
@@ -95,6 +100,21 @@ impl Store for LocalStore {
     fn put(&self, path: &str, bytes: &[u8]) -> Result<()> {
         let written = fs::create_dir_all(split_path(path).0).and_then(|()| fs::write(path, bytes));
         written.map_err(failed("write", path))
+    }
+
+    fn keep_permissions(&self, old: &[Entry], new: &[Staged]) -> Result<()> {
+        let openness = |file: &&Entry| {
+            fs::metadata(&file.path).map_or(u32::MAX, |file| (file.mode() & 0o077).count_ones())
+        };
+        let Some(model) = old.iter().filter(|entry| !entry.is_folder).min_by_key(openness) else {
+            return Ok(());
+        };
+        for Staged { path, handle, .. } in new {
+            // `publish` tells of a staged file that is gone.
+            existing(copy_permissions(model.path.as_ref(), handle.as_ref()))
+                .map_err(failed("write", path))?;
+        }
+        Ok(())
     }
 
     fn publish(&self, files: &[Staged]) -> Result<()> {
@@ -176,7 +196,12 @@ impl HiddenFile {
         let Staged { handle, path, .. } = &self.staged;
         Ok(match &mut self.file {
             Some(file) => file,
-            none => none.insert(File::create_new(handle).map_err(failed("create", path))?),
+            none => {
+                let file = File::create_new(handle).map_err(failed("create", path))?;
+                // Before the first byte, which its namesake may have kept from others.
+                copy_permissions(path.as_ref(), handle.as_ref()).map_err(failed("create", path))?;
+                none.insert(file)
+            }
         })
     }
 }

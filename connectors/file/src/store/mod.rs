@@ -45,6 +45,12 @@ pub(crate) trait Store: Send + Sync {
         self.display(path)
     }
 
+    /// The same for every way that leads to one file: through a link, or by another scheme.
+    fn real_path(&self, path: &str) -> String {
+        let url = self.display(path);
+        url.split_once("://").map_or(url.as_str(), |(_, rest)| rest).to_owned()
+    }
+
     /// Whether reading a part twice is cheap.
     fn is_local(&self) -> bool;
 
@@ -74,6 +80,11 @@ pub(crate) trait Store: Send + Sync {
 
     /// Writes a small file where it belongs. A crash may leave only its start.
     fn put(&self, path: &str, bytes: &[u8]) -> Result<()>;
+
+    /// Makes staged files no more open than the `old` ones of other names that they replace.
+    fn keep_permissions(&self, _old: &[Entry], _new: &[Staged]) -> Result<()> {
+        Ok(())
+    }
 
     /// Makes staged files visible, durably. Those that are already published are skipped.
     fn publish(&self, files: &[Staged]) -> Result<()>;

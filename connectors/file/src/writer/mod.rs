@@ -4,6 +4,8 @@
 //! replacement. The commit publishes them all, and only then deletes the old ones. It is not atomic:
 //! for a moment a reader may see both. But a job that fails before it leaves the old files alone.
 
+mod data_files;
+mod old_files;
 mod target;
 mod verify;
 
@@ -12,12 +14,12 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, SchemaRef};
 use datax_arrow_engine::{
-    Batch, Error, Guarantee, Input, JobContext, Published, PublishedFile, Result, Table,
+    Batch, Deleted, Error, Guarantee, Input, JobContext, Published, PublishedFile, Result, Table,
     TaskLayout, Verifier, Want, Wants, Writer, fail_point,
 };
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::target::{Layout, Names, Target, WriteMode};
+pub(crate) use self::target::{Layout, MatchFiles, Names, Target, WriteMode};
 use crate::format::WriteFormat;
 use crate::partition::{Partitioning, Router};
 use crate::store::{Address, Entry, SUCCESS_FILE, Staged, Stores, join, split_path};
@@ -47,6 +49,9 @@ pub(crate) struct Commit {
     discard: Vec<StagedFile>,
     /// Fixed before the first publish, so that a replay cannot take new files for old ones.
     delete: Vec<Entry>,
+    /// Those, or the namesake of a single file.
+    #[serde(default)]
+    deleted: Deleted,
 }
 
 impl FileWriter {
@@ -54,6 +59,9 @@ impl FileWriter {
         target.check()?;
         let folder = Stores::new(&target.storage, job).address(&target.folder);
         let folder = folder.map_err(|error| error.key(target.key))?;
+        if folder.store.is_local() {
+            target.declare_local(&folder.path, job)?;
+        }
         Ok(Self {
             target,
             folder,
@@ -79,7 +87,7 @@ impl Writer for FileWriter {
         let empties_folder = matches!(
             self.target.layout.write_mode,
             WriteMode::Overwrite | WriteMode::OverwritePartitions
-        );
+        ) && self.target.names.matching == MatchFiles::Name;
         if !path.contains(Table::PLACEHOLDER) && (!is_in_name || empties_folder) {
             let error = Error::new("the reader has many tables, and they would share these files");
             return Err(error
@@ -118,12 +126,8 @@ impl Writer for FileWriter {
         }
     }
 
-    fn check_free(&self, _: &JobContext) -> Result<()> {
-        let layout = &self.target.layout;
-        if layout.write_mode == WriteMode::NonConflict || layout.single_file {
-            self.target.replaced_files(&self.folder, &BTreeSet::new())?;
-        }
-        Ok(())
+    fn check_free(&self, job: &JobContext) -> Result<()> {
+        self.target.replaced_files(&self.folder, &BTreeSet::new(), job).map(drop)
     }
 
     fn guarantee(&self) -> Guarantee {
@@ -134,7 +138,7 @@ impl Writer for FileWriter {
         if self.target.layout.single_file { TaskLayout::Single } else { TaskLayout::Free }
     }
 
-    fn removals(&self, _: &JobContext) -> Result<Vec<String>> {
+    fn removals(&self, job: &JobContext) -> Result<Vec<String>> {
         let Address { store, path } = &self.folder;
         if self.target.layout.write_mode == WriteMode::OverwritePartitions {
             let folder = store.display(path);
@@ -142,7 +146,7 @@ impl Writer for FileWriter {
                 "every data file in the partitions of {folder} that get rows"
             )]);
         }
-        let old = self.target.replaced_files(&self.folder, &BTreeSet::new())?;
+        let old = self.target.replaced_files(&self.folder, &BTreeSet::new(), job)?;
         Ok(old.iter().map(|entry| store.display(&entry.path)).collect())
     }
 
@@ -159,8 +163,17 @@ impl Writer for FileWriter {
         let layout = &self.target.layout;
         let (mut publish, mut empty): (Vec<_>, Vec<_>) =
             receipts.into_iter().flatten().partition(|file| file.records > 0);
-        let mut delete =
-            self.target.replaced_files(&self.folder.for_job(job), &partitions(&publish))?;
+        let (folder, written) = (self.folder.for_job(job), partitions(&publish));
+        let mut delete = self.target.replaced_files(&folder, &written, job)?;
+        if self.target.names.matching == MatchFiles::Format
+            && layout.write_mode == WriteMode::Truncate
+            && !layout.partition_by.is_empty()
+        {
+            data_files::check_partitions_stay(&folder, &delete, &written)?;
+        }
+        let mut deleted = Deleted::default();
+        deleted.files = delete.len() as u64;
+        deleted.bytes = delete.iter().filter(|old| !old.is_folder).map(|old| old.size).sum();
         if layout.generate_empty_file != Some(false) && layout.partition_by.is_empty() {
             let kept = match self.format.has_empty_file_per_task() {
                 true => empty.len(),
@@ -171,12 +184,13 @@ impl Writer for FileWriter {
         if let (true, [new]) = (layout.single_file, &mut publish[..]) {
             new.staged.replaces = delete.pop().map(|old| old.version);
         }
-        Ok(Commit { publish, discard: empty, delete })
+        folder.store.keep_permissions(&delete, &staged(&publish))?;
+        Ok(Commit { publish, discard: empty, delete, deleted })
     }
 
     fn commit(
         &self,
-        Commit { publish, discard, delete }: Commit,
+        Commit { publish, discard, delete, deleted }: Commit,
         job: &JobContext,
     ) -> Result<Published> {
         let folder = self.folder.for_job(job);
@@ -194,6 +208,7 @@ impl Writer for FileWriter {
         }
 
         let mut published = Published::default();
+        published.deleted = deleted;
         published
             .partitions
             .extend(partitions(&publish).into_iter().filter(|folder| !folder.is_empty()));

@@ -1,12 +1,10 @@
-//! A file writer's place, the names of its files, and which of those that are there it replaces.
-
-use std::collections::BTreeSet;
+//! A file writer's place, and the names of its files.
 
 use datax_arrow_engine::{ByteSize, Error, Result};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::store::{Address, Entry, Storage, join};
+use crate::store::{Entry, Storage};
 
 pub(crate) struct Target {
     /// The local path or the URL of the folder.
@@ -50,9 +48,9 @@ pub(crate) enum WriteMode {
     Truncate,
     /// Leaves them.
     Append,
-    /// Replaces every data file, whatever its name, in the partitions that get rows.
+    /// Replaces every file that is not hidden, in the partitions that get rows.
     OverwritePartitions,
-    /// Replaces every data file, whatever its name, in the folder and all its partitions.
+    /// Replaces every file that is not hidden, in the folder and all its partitions.
     Overwrite,
 }
 
@@ -68,6 +66,20 @@ pub(crate) struct Names {
     /// What the names of an earlier run's files start and end with.
     pub old_start: String,
     pub old_ending: String,
+    /// Whether the job has left `old_start` to our default, and so has named no other tool's files.
+    pub is_default: bool,
+    pub matching: MatchFiles,
+}
+
+#[derive(Clone, Copy, Default, Deserialize, JsonSchema, PartialEq)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum MatchFiles {
+    /// Those that `writeMode` names, whatever they hold.
+    #[default]
+    Name,
+    /// The Parquet files of the folder and its partitions, whoever wrote them, and no other file.
+    /// `truncate` then refuses to delete a partition that gets no rows.
+    Format,
 }
 
 impl Names {
@@ -99,9 +111,14 @@ impl Names {
         })
     }
 
-    fn is_old(&self, entry: &Entry) -> bool {
-        entry.name().starts_with(&self.old_start)
-            && entry.name().ends_with(&self.old_ending)
+    pub(super) fn is_old(&self, entry: &Entry) -> bool {
+        let Some(rest) = entry.name().strip_prefix(&self.old_start) else { return false };
+        // Ours, or such as Spark's `part-00000`, but not `parts.csv`.
+        let is_part = rest.starts_with("__")
+            || rest.trim_start_matches(['-', '_', '.']).starts_with(|c: char| c.is_ascii_digit());
+        entry.name().ends_with(&self.old_ending)
+            && (is_part || !self.is_default)
+            && !entry.is_folder
             && !entry.is_staged()
     }
 }
@@ -126,74 +143,4 @@ impl Target {
             uuid::Uuid::new_v4().to_string().replace('-', if *is_compact { "" } else { "_" });
         if self.layout.single_file { single.clone() } else { format!("{start}{unique}{ending}") }
     }
-
-    /// The files that count as the job's, once it has `written` these partitions.
-    pub(super) fn own_files(
-        &self,
-        folder: &Address,
-        written: &BTreeSet<String>,
-    ) -> Result<Vec<Entry>> {
-        let Address { store, path } = folder;
-        let Layout { write_mode, partition_by, single_file, .. } = &self.layout;
-        let is_data = |entry: &Entry| !entry.is_hidden();
-        let mut files = match write_mode {
-            WriteMode::OverwritePartitions => find(
-                folder,
-                written.iter().map(|partition| join(path, partition)).collect(),
-                0,
-                is_data,
-            )?,
-            WriteMode::Overwrite => find(folder, vec![path.clone()], partition_by.len(), is_data)?,
-            _ if *single_file => Vec::from_iter(store.stat(&join(path, &self.names.single))?),
-            _ => find(folder, vec![path.clone()], partition_by.len(), |entry| {
-                self.names.is_old(entry)
-            })?,
-        };
-        files.sort_by(|a, b| a.path.cmp(&b.path));
-        Ok(files)
-    }
-
-    /// Those of them that the job replaces. Fails if there are any and it may not.
-    pub(super) fn replaced_files(
-        &self,
-        folder: &Address,
-        written: &BTreeSet<String>,
-    ) -> Result<Vec<Entry>> {
-        let Layout { write_mode, single_file, .. } = &self.layout;
-        if *write_mode == WriteMode::Append {
-            return Ok(Vec::new());
-        }
-        let old = self.own_files(folder, written)?;
-        match old.first() {
-            Some(first)
-                if *write_mode == WriteMode::NonConflict || (*single_file && first.is_folder) =>
-            {
-                let cause = format!("{} is already there", folder.store.display(&first.path));
-                Err(Error::new(cause).key("writeMode").help(
-                    "set `writeMode` to `truncate` to replace the old files, or to `append` to keep \
-                     them (`--mode overwrite` or `--mode append` for `copy`)",
-                ))
-            }
-            _ => Ok(old),
-        }
-    }
-}
-
-/// What is `wanted` in `folders`, and in `levels` of partitions below them.
-fn find(
-    Address { store, .. }: &Address,
-    mut folders: Vec<String>,
-    levels: usize,
-    wanted: impl Fn(&Entry) -> bool,
-) -> Result<Vec<Entry>> {
-    let mut found = Vec::new();
-    for _ in 0..=levels {
-        let entries = store.list(&folders.iter().map(String::as_str).collect::<Vec<_>>())?;
-        // `part_id=1` starts with `part`, and is still no file of ours.
-        let (partitions, others): (Vec<_>, Vec<_>) =
-            entries.into_iter().partition(Entry::is_partition);
-        found.extend(others.into_iter().filter(&wanted));
-        folders = partitions.into_iter().map(|entry| entry.path).collect();
-    }
-    Ok(found)
 }

@@ -136,7 +136,7 @@ impl StoredPlan {
         }
         abort_spare(run, work, &self.folder.chosen()?)?;
 
-        let dirty = run.dirty_rows(run.settings.job.setting.error_limit)?;
+        let dirty = run.dirty_rows()?;
         let transfer = Transfer::new(run, &flows, plan, &dirty, run.loading())?;
         transfer.collect(report);
         let limits = transfer.check_totals(report);

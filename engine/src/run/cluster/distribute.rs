@@ -5,7 +5,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use super::folder::{Manifest, PlanFolder, RunFolder, VERSION, WatermarkPlace};
 use crate::job::StoredJob;
 use crate::run::{Observer, Plan, Run};
-use crate::secret::mask_urls;
+use crate::secret::mask_value;
 use crate::{Error, Journaling, Placement, Report, Result, state};
 
 const PAUSE_WHILE_HOLDING: Duration = Duration::from_millis(500);
@@ -108,7 +108,7 @@ impl Run {
     fn watermark_place(&self) -> Result<Option<WatermarkPlace>> {
         let journal = self.options.journal.as_ref().filter(|_| !self.watermark_keys().is_empty());
         let Some(Journaling { folder, key, .. }) = journal else { return Ok(None) };
-        if mask_urls(folder) != *folder {
+        if mask_value(folder) != *folder {
             return Err(Error::new("a plan cannot keep the password in the URL of `--state-dir`")
                 .help("use a store whose keys come from the environment"));
         }

@@ -83,7 +83,7 @@ impl StoredPlan {
         check_none_in_doubt(&plan, &earlier, allows_repeats)?;
 
         observer.planned(&plan);
-        let dirty = run.dirty_rows(run.settings.job.setting.error_limit)?;
+        let dirty = run.dirty_rows()?;
         let transfer = Transfer::new(run, &flows, &plan, &dirty, run.loading())?;
         let known_to_all = run.context.warnings.list();
         let moved = transfer.execute(report, observer);

@@ -7,6 +7,7 @@ use datax_arrow_engine::convert::Cells;
 use super::tokens::Span;
 
 /// Some fields of a block.
+#[derive(Clone, Copy)]
 pub(super) struct Picked<'a> {
     pub bytes: &'a [u8],
     pub fields: &'a [Span],

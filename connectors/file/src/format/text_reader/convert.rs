@@ -7,7 +7,7 @@ use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::{DataType, Field, SchemaRef};
 use datax_arrow_engine::convert::Cells;
 use datax_arrow_engine::{
-    BATCH_BYTES, Batch, DirtyRow, Origin, Rejection, Result, Source, positional_name,
+    BATCH_BYTES, Batch, DirtyRow, Origin, Rejection, Result, Source, Tag, positional_name,
 };
 
 use super::cells::{Empty, Nullable, Picked, Repeated};
@@ -24,10 +24,19 @@ pub(super) struct Converter<'a> {
     /// One for each reading, or None if rows go whole into one list column.
     pub places: Option<Vec<Place<'a>>>,
     pub width: Width,
-    pub skips_void_rows: bool,
+    pub void_rows: VoidRows,
     pub options: &'a TextOptions,
     pub dialect: Dialect,
     pub source: Arc<Source>,
+}
+
+/// What becomes of a row of nothing but delimiters. A database writes a row of nulls so, and a
+/// spreadsheet an empty row.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum VoidRows {
+    Kept,
+    Dropped,
+    Dirty,
 }
 
 /// Which ends of its file a run of rows touches.
@@ -51,8 +60,6 @@ pub(super) struct Converted {
     pub batches: Vec<Batch>,
     /// In the order of the file.
     pub dirty: Vec<Dirty>,
-    /// The rows of nothing but delimiters that were dropped.
-    pub void: u64,
 }
 
 pub(super) struct Dirty {
@@ -70,17 +77,24 @@ impl Converter<'_> {
         let mut converted = Converted::default();
         let mut sound = Vec::with_capacity(block.rows.len());
         for (index, row) in block.rows.iter().enumerate() {
-            if self.skips_void_rows && block.is_void(row, &self.dialect) {
-                converted.void += u64::from(row.width > 1);
-                continue;
-            }
-            if self.width.admits(block, row) {
+            if !self.width.admits(block, row) {
+                let is_dropped = row.width == 1 || self.void_rows == VoidRows::Dropped;
+                if !(is_dropped && self.dialect.skip_empty && block.is_void(row, &self.dialect)) {
+                    converted.dirty.push(self.malformed(block, index));
+                }
+            } else if self.void_rows == VoidRows::Kept || !block.is_void(row, &self.dialect) {
                 sound.push(index);
-            } else if row.width > 1
-                || !block.is_void(row, &self.dialect)
-                || !self.dialect.skip_empty
-            {
-                converted.dirty.push(self.malformed(block, index));
+            } else if self.void_rows == VoidRows::Dirty {
+                let reason =
+                    "the row is empty, which may be a row of nulls or no row at all".into();
+                let hint = Some(Hint::EmptyRows);
+                converted.dirty.push(Dirty {
+                    index,
+                    column: None,
+                    reason,
+                    hint,
+                    is_misshapen: false,
+                });
             }
         }
         for indices in sound.chunks(self.rows_per_batch()) {
@@ -124,7 +138,7 @@ impl Converter<'_> {
                     Place::Field(field) => {
                         let fields = &block.fields[field..];
                         let cells = Picked { bytes: &block.bytes, fields, picks: &firsts };
-                        self.parse(cells, column, &mut rejections)
+                        self.parse_padded(cells, column, &mut rejections)
                     }
                     Place::Constant(value) => {
                         let cells = Repeated { bytes: value.as_bytes(), count: firsts.len() };
@@ -172,6 +186,37 @@ impl Converter<'_> {
         }
         let item = Arc::new(Field::new_list_field(DataType::Utf8, true));
         Ok(Arc::new(ListArray::try_new(item, offsets, values, None)?))
+    }
+
+    /// Spaces are part of a text, but around a number or a date they mean nothing.
+    fn parse_padded(
+        &self,
+        cells: Picked<'_>,
+        column: usize,
+        rejections: &mut Vec<Rejection>,
+    ) -> Result<ArrayRef> {
+        let earlier = rejections.len();
+        let values = self.parse(cells, column, rejections)?;
+        if rejections.len() == earlier || self.dialect.trim || self.options.trims().is_some() {
+            return Ok(values);
+        }
+        let field = self.readings[column].parser.field();
+        if matches!(field.data_type(), DataType::Utf8 | DataType::Binary)
+            && Tag::of(field).is_none()
+        {
+            return Ok(values);
+        }
+        rejections.truncate(earlier);
+        let spans = cells
+            .picks
+            .iter()
+            .map(|pick| cells.fields[*pick as usize].unpadded(cells.bytes, &self.dialect));
+        let (fields, picks) = (Vec::from_iter(spans), Vec::from_iter(0..cells.len() as u32));
+        self.parse(
+            Picked { bytes: cells.bytes, fields: &fields, picks: &picks },
+            column,
+            rejections,
+        )
     }
 
     fn parse(

@@ -27,6 +27,7 @@ pub(super) enum Hint {
     DecimalComma,
     NullFormat(&'static str),
     Quotes,
+    EmptyRows,
     Top,
     Footer,
 }
@@ -75,6 +76,10 @@ impl fmt::Display for Hint {
             Self::Quotes => f.write_str(
                 "if quotes are data in this file, set `csvReaderConfig.useTextQualifier` to false; \
                  if a backslash escapes them, set `csvReaderConfig.escapeMode` to 2",
+            ),
+            Self::EmptyRows => f.write_str(
+                "set `csvReaderConfig.skipEmptyRecords` to true to drop such rows, as a spreadsheet \
+                 saves them, or to false to keep them",
             ),
             Self::Top => f.write_str(
                 "if this line is a header, set `skipHeader`; `skipRows` drops a title above it",

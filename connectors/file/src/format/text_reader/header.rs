@@ -26,6 +26,10 @@ pub(super) struct Header {
     pub is_utf8: bool,
     /// Whether its quotes are out of order.
     pub is_faulty: bool,
+    /// Whether a space follows each of its delimiters, as in `id, name`.
+    pub is_padded: bool,
+    /// Whether it ends as the lines of a spreadsheet do.
+    pub ends_with_crlf: bool,
 }
 
 impl Header {
@@ -86,7 +90,11 @@ pub(super) fn read_header(blocks: &mut Blocks<'_>, heading: Heading) -> Result<O
             let values = || row.into_iter().flat_map(|row| block.values(row));
             let is_line = count_lines(block.bytes.trim_ascii_end()) == 0;
             let is_faulty = row.is_some_and(|row| row.fault.is_some());
+            let padded_delimiter = [&blocks.dialect().delimiter[..], b" "].concat();
+            let gaps = memchr::memmem::find_iter(&block.bytes, &padded_delimiter).count();
             return Ok(Some(Header {
+                is_padded: gaps > 0 && gaps + 1 >= values().filter(|cell| !cell.is_empty()).count(),
+                ends_with_crlf: block.bytes.ends_with(b"\r\n"),
                 cells: values().map(|cell| String::from_utf8_lossy(cell).trim().into()).collect(),
                 line,
                 is_utf8: values().all(|cell| str::from_utf8(cell).is_ok()),
@@ -105,7 +113,14 @@ mod tests {
     #[test]
     fn empty_and_repeated_names_become_distinct() {
         let cells = ["a", "", "a", "a_2", "", "c4", "a"].map(String::from).to_vec();
-        let header = Header { cells, line: 1, is_utf8: true, is_faulty: false };
+        let header = Header {
+            is_padded: false,
+            ends_with_crlf: false,
+            cells,
+            line: 1,
+            is_utf8: true,
+            is_faulty: false,
+        };
         assert_eq!(header.names(), ["a", "c1", "a_3", "a_2", "c4_2", "c4", "a_4"]);
     }
 }

@@ -34,7 +34,7 @@ use crate::format::column::ColumnEntry;
 use crate::listing::Skip;
 use crate::partition::FileOutput;
 use crate::store::SourceFile;
-use convert::{Converter, Edges};
+use convert::{Converter, Edges, VoidRows};
 use cut::Cutter;
 use header::{Header, Heading};
 use layout::{Layout, Reading, Width};
@@ -49,9 +49,6 @@ const BLOCK_BYTES_PER_COLUMN: usize = 4 << 10;
 const LARGEST_BLOCK_BYTES: usize = 8 << 20;
 /// One thread reads and tokenises, and cannot feed more than this many.
 const MOST_HELPERS: usize = 6;
-
-const VOID_ROW: &str = "a row of nothing but delimiters is dropped like a blank line; to keep such \
-    rows, set `csvReaderConfig.skipEmptyRecords` to false";
 
 pub(crate) struct TextReader {
     options: TextOptions,
@@ -107,9 +104,14 @@ impl TextReader {
         self.heading == Heading::Names || self.options.column.is_empty()
     }
 
-    /// A spreadsheet saves an empty row as `,,,`. To DataX, and so by position, that is a row.
-    fn skips_void_rows(&self) -> bool {
-        self.dialect.skip_empty && self.goes_by_content()
+    /// To DataX, and so by position, `,,,` is a row like any other.
+    fn void_rows(&self, header: Option<&Header>) -> VoidRows {
+        match self.options.skips_empty_rows() {
+            _ if !self.goes_by_content() => VoidRows::Kept,
+            Some(true) => VoidRows::Dropped,
+            None if header.is_some_and(|header| header.ends_with_crlf) => VoidRows::Dirty,
+            _ => VoidRows::Kept,
+        }
     }
 
     fn converter<'a>(
@@ -125,7 +127,7 @@ impl TextReader {
             readings: &self.readings,
             places: (!self.is_ragged).then_some(places),
             width: if self.is_ragged { Width::AtLeast(0) } else { width },
-            skips_void_rows: self.skips_void_rows(),
+            void_rows: self.void_rows(header),
             options: &self.options,
             dialect: dialect.clone(),
             source,
@@ -197,11 +199,10 @@ impl TextReader {
             let converted = converter.convert(block, edges.of(is_first, block))?;
             let dirty = converted.dirty.into_iter().map(|dirty| converter.dirty_row(block, dirty));
             let dirty: Vec<DirtyRow> = dirty.collect();
-            Ok((converted.batches, dirty, converted.void, block.bytes.len() as u64))
+            Ok((converted.batches, dirty, block.bytes.len() as u64))
         };
-        parallel::parse_blocks(blocks, size, helpers, parse, |(batches, dirty, void, text)| {
+        parallel::parse_blocks(blocks, size, helpers, parse, |(batches, dirty, text)| {
             output.job().check_cancelled()?;
-            output.warn(VOID_ROW, void);
             dirty.into_iter().try_for_each(|row| output.reject(row))?;
             batches.into_iter().try_for_each(|batch| output.send(batch))?;
             output.advance(progress(text));

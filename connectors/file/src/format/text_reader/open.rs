@@ -4,7 +4,7 @@ use datax_arrow_engine::{Error, Result};
 
 use super::header::{Header, Heading, read_header, skip_title};
 use super::sample::Sample;
-use super::tokens::{Block, Blocks, WithoutFooter};
+use super::tokens::{Block, Blocks, Dialect, WithoutFooter};
 use super::{TextReader, diagnose};
 use crate::format::compression::Compression;
 use crate::format::lines::{as_utf8, entry_name, is_utf8};
@@ -69,12 +69,29 @@ impl TextReader {
             self.heading == Heading::Skipped
                 && first_header.get_or_insert_with(|| line.to_vec()) != line
         });
-        match read_header(blocks, if is_row { Heading::None } else { self.heading })? {
-            Some(header) if header.is_faulty => Err(Error::new("the header's quotes do not match")
+        let header = read_header(blocks, if is_row { Heading::None } else { self.heading })?;
+        if let Some(header) = header.as_ref().filter(|header| header.is_faulty) {
+            return Err(Error::new("the header's quotes do not match")
                 .at(format!("{name}, line {}", header.line))
-                .help(diagnose::FAULTY_HEADER)),
-            header => Ok((header, top)),
+                .help(diagnose::FAULTY_HEADER));
         }
+        if self.goes_by_content() {
+            blocks.set_dialect(self.dialect_below(header.as_ref(), blocks.dialect()));
+        }
+        Ok((header, top))
+    }
+
+    /// A job that DataX could not run need not drop what DataX drops.
+    fn dialect_below(&self, header: Option<&Header>, dialect: &Dialect) -> Dialect {
+        let mut dialect = dialect.clone();
+        if self.options.trims().is_none() {
+            dialect.trim &= header.is_some_and(|header| header.is_padded);
+        }
+        // In a file of one column, a blank line is how a null is written.
+        if self.options.skips_empty_rows().is_none() && self.options.empty_as_null {
+            dialect.skip_empty &= header.is_none_or(|header| header.cells.len() > 1);
+        }
+        dialect
     }
 
     /// The rows in the first `size` bytes of `file`, or None if it has no text at all.
@@ -87,8 +104,9 @@ impl TextReader {
                 let (mut block, dialect) = (Block::default(), blocks.dialect().clone());
                 while block.rows.is_empty() && !block.is_last {
                     blocks.next(&mut block, size)?;
+                    // They say nothing about the columns.
                     let mut rows = std::mem::take(&mut block.rows);
-                    rows.retain(|row| !(self.skips_void_rows() && block.is_void(row, &dialect)));
+                    rows.retain(|row| !(self.goes_by_content() && block.is_void(row, &dialect)));
                     block.rows = rows;
                 }
                 if header.is_some() || !block.rows.is_empty() {

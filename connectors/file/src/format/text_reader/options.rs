@@ -44,18 +44,23 @@ pub(crate) struct TextOptions {
     /// Accepted for DataX's sake, and ignored.
     #[serde(rename = "bufferSize")]
     _buffer_size: Option<u64>,
+    /// Whether the files are a Hive table's, in which quotes and spaces are data.
+    #[serde(skip)]
+    pub is_hive: bool,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 struct CsvConfig {
-    /// Whether fields may be quoted: true by default.
+    /// Whether fields may be quoted: true by default, except in Hive's text.
     use_text_qualifier: Option<bool>,
     /// The quote: `"` by default.
     text_qualifier: Option<String>,
-    /// Whether spaces and tabs around an unquoted field are dropped: true by default.
+    /// Whether spaces and tabs around an unquoted field are dropped. By default they are for columns
+    /// that go by `index`, as in DataX, except in Hive's text.
     trim_whitespace: Option<bool>,
-    /// Whether empty lines are dropped: true by default.
+    /// Whether empty lines are dropped: true by default. Set, it also decides about rows of nothing
+    /// but delimiters, where a header names the columns.
     skip_empty_records: Option<bool>,
     /// Whether lines that start with `comment` are dropped.
     use_comments: bool,
@@ -128,12 +133,14 @@ impl TextOptions {
         let quote =
             || mark(config.text_qualifier.as_deref(), b'"', "csvReaderConfig.textQualifier");
         let comment = || mark(config.comment.as_deref(), b'#', "csvReaderConfig.comment");
+        let is_quoted =
+            config.use_text_qualifier.unwrap_or(!self.is_hive || config.text_qualifier.is_some());
         let dialect = Dialect {
             delimiter: separator(delimiter, key)?,
             terminator: terminator
                 .map(|text| separator(text, "csvReaderConfig.recordDelimiter"))
                 .transpose()?,
-            quote: config.use_text_qualifier.unwrap_or(true).then(quote).transpose()?,
+            quote: is_quoted.then(quote).transpose()?,
             comment: config.use_comments.then(comment).transpose()?,
             backslash: match config.escape_mode {
                 None | Some(1) => false,
@@ -144,11 +151,21 @@ impl TextOptions {
                         .help("use 1 for doubled quotes, or 2 for backslashes"));
                 }
             },
-            trim: config.trim_whitespace.unwrap_or(true),
+            trim: config.trim_whitespace.unwrap_or(!self.is_hive),
             skip_empty: config.skip_empty_records.unwrap_or(true),
         };
         check_distinct(&dialect).map_err(|error| error.key(key))?;
         Ok(dialect)
+    }
+
+    /// What the job says about spaces around a field, if anything.
+    pub(super) fn trims(&self) -> Option<bool> {
+        self.csv_reader_config.trim_whitespace
+    }
+
+    /// What the job says about empty rows, if anything.
+    pub(super) fn skips_empty_rows(&self) -> Option<bool> {
+        self.csv_reader_config.skip_empty_records
     }
 
     pub(super) fn charset(&self) -> Result<Charset> {

@@ -6,7 +6,7 @@ use datax_arrow_engine::{Error, JobContext, Result, Source};
 use super::TextReader;
 use super::convert::{Dirty, Edges};
 use super::diagnose::{self, Hint};
-use super::header::Heading;
+use super::header::{Header, Heading};
 use super::layout::{Column, Layout, Place, Typing, schema_of};
 use super::sample::Sample;
 use crate::format::infer::Guess;
@@ -32,6 +32,10 @@ impl TextReader {
         let with_rows = samples.iter().find(|sample| !sample.block.rows.is_empty());
         let model = with_rows.filter(|_| self.heading != Heading::Names).or(samples.first());
         self.layout = Layout::new(&self.options, model)?;
+        // In a Hive table of one column, a blank line is a row of empty text.
+        if self.options.is_hive && model.is_none_or(|sample| sample.usual_width() == 1) {
+            self.dialect.skip_empty = self.options.skips_empty_rows().unwrap_or(false);
+        }
         let is_one_column = |sample: &&Sample| sample.usual_width() == 1;
         if let Some(doubt) = model.filter(is_one_column).and_then(diagnose::other_delimiter) {
             if self.reads_all_as_text() {
@@ -42,7 +46,9 @@ impl TextReader {
         }
         self.infer(&samples, job)?;
         if self.options.skip_header.is_none() && self.options.column.is_empty() {
-            self.check_has_header().map_err(|error| error.at(&samples[0].name))?;
+            if let Some(Sample { name, header: Some(header), .. }) = samples.first() {
+                self.check_has_header(header).map_err(|error| error.at(name))?;
+            }
         }
         self.readings = self.layout.readings(&[], &self.options, job.conventions())?;
         self.schema = schema_of(&self.readings);
@@ -71,13 +77,17 @@ impl TextReader {
     fn infer(&mut self, samples: &[Sample], job: &JobContext) -> Result<()> {
         let null = self.options.null_format.as_deref().unwrap_or_default().as_bytes();
         let mut values: Vec<Vec<&[u8]>> = vec![Vec::new(); self.layout.columns.len()];
-        for Sample { name, header, block, .. } in samples {
+        for Sample { name, header, block, dialect, .. } in samples {
             let (places, width) = self.layout.bind(name, header.as_ref())?;
             let sound: Vec<_> = block.rows.iter().filter(|row| width.admits(block, row)).collect();
             for ((column, place), values) in self.layout.columns.iter().zip(places).zip(&mut values)
             {
                 if let (Typing::Inferred(_), Place::Field(field)) = (&column.typing, place) {
-                    let all = sound.iter().filter_map(|row| block.value(row, field));
+                    let spans = sound.iter().filter_map(|row| block.spans(row).get(field));
+                    let all = spans.map(|span| match self.options.trims() {
+                        None => &block.bytes[span.unpadded(&block.bytes, dialect).range()],
+                        Some(_) => &block.bytes[span.range()],
+                    });
                     values.extend(all.filter(|value| !value.is_empty() && *value != null));
                 }
             }
@@ -95,14 +105,18 @@ impl TextReader {
     }
 
     /// Refuses to lose a first row as names: in every typed column, its name is such a value.
-    fn check_has_header(&self) -> Result<()> {
+    fn check_has_header(&self, header: &Header) -> Result<()> {
         let point = self.options.decimal_point();
-        let name_fits = |column: &Column| {
+        let name_fits = |(column, cell): (&Column, &String)| {
             let Typing::Inferred(Some(guess)) = column.typing else { return None };
-            let own = Guess::of_one(column.name.as_bytes(), point);
+            if cell.is_empty() {
+                return None;
+            }
+            let own = Guess::of_one(cell.as_bytes(), point);
             Some(own.is_some_and(|own| own == guess || (own.is_number() && guess.is_number())))
         };
-        match self.layout.columns.iter().filter_map(name_fits).reduce(|all, fits| all && fits) {
+        let typed = self.layout.columns.iter().zip(&header.cells).filter_map(name_fits);
+        match typed.reduce(|all, fits| all && fits) {
             Some(true) => Err(Error::new("the first line looks like a row, not like a header")
                 .help("set `skipHeader` to false if there is no header, or to true if this is it")),
             _ => Ok(()),

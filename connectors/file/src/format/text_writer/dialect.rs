@@ -51,7 +51,7 @@ impl Dialect {
             terminator: separator(&config.record_delimiter, &options.line_delimiter, "\n"),
             null: options.null_format.clone().unwrap_or_else(|| "null".into()),
             style: Style::Bare,
-            policy: options.on_delimiter,
+            policy: options.on_delimiter.unwrap_or(OnDelimiter::Reject),
         };
         let backslash = match config.escape_mode {
             None | Some(1) => false,
@@ -68,6 +68,10 @@ impl Dialect {
                 let quote = config.text_qualifier.unwrap_or('"');
                 let (always, comment) = (config.force_qualifier, config.comment.unwrap_or('#'));
                 dialect.style = Style::Quoted { quote, backslash, always, comment };
+                // Quotes tell empty text from a null, as in PostgreSQL's CSV.
+                if dialect.null.is_empty() && options.on_delimiter.is_none() {
+                    dialect.policy = OnDelimiter::Escape;
+                }
             }
             Syntax::Csv if backslash => dialect.policy = OnDelimiter::Escape,
             Syntax::Csv => {}

@@ -162,7 +162,10 @@ impl Encoder for TextEncoder<'_> {
             fields.push(Fields::new(values, starts, dialect)?);
             for &(index, hazard) in &fields[column].hazards {
                 match dialect.policy == OnDelimiter::Reject || hazard == Hazard::Nul {
-                    true => rejections.push(texts.rejection(column, index, describe(hazard))),
+                    true => {
+                        let why = format!("{}{}", describe(hazard), remedy(hazard));
+                        rejections.push(texts.rejection(column, index, &why));
+                    }
                     false => *warnings.entry((column, hazard)).or_insert(0) += 1,
                 }
             }
@@ -209,6 +212,18 @@ fn describe(hazard: Hazard) -> &'static str {
         Hazard::Separator => "holds a delimiter or a line break",
         Hazard::LooksNull => "equals `nullFormat`",
         Hazard::Nul => "holds a NUL character, which standard SQL cannot spell",
+    }
+}
+
+fn remedy(hazard: Hazard) -> &'static str {
+    match hazard {
+        Hazard::Separator => {
+            "; choose a format that quotes, such as `csv`, or set `onDelimiter` to `escape` or `replace`"
+        }
+        Hazard::LooksNull => {
+            "; choose another `nullFormat`, or set `onDelimiter` to `warn` to write it as a null"
+        }
+        Hazard::Nul => "",
     }
 }
 

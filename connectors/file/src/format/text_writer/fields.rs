@@ -62,14 +62,12 @@ impl<'a> Fields<'a> {
             if next < row {
                 copy(next..row, &mut spelt, &mut ends);
             }
-            // `""` has to stay the empty text, unless the row would be blank without it.
+            // `""` has to stay the empty text, even if the row is a blank line without it.
             let may_quote = texts.is_valid(row) || dialect.policy != OnDelimiter::Escape;
             let is_first = match starts {
                 Starts::None => false,
                 Starts::All => may_quote,
-                Starts::At(rows) => rows.binary_search(&row).is_ok_and(|at| {
-                    may_quote || rows.get(at + 1).map_or(texts.len(), |next| *next) == row + 1
-                }),
+                Starts::At(rows) => may_quote && rows.binary_search(&row).is_ok(),
             };
             field.clear();
             match texts.is_valid(row) {

@@ -1,8 +1,8 @@
 //! Writes rows as delimited text, CSV or INSERT statements.
 //!
-//! CSV reads back exactly, but for a value that equals `nullFormat`. Plain text has no quoting, so
-//! a value that holds a delimiter is written, escaped, changed or rejected as `onDelimiter` says,
-//! and never in silence.
+//! Plain text has no quoting, and even CSV cannot tell a null from a value that equals `nullFormat`.
+//! A value that would read back as something else makes its row dirty, unless `onDelimiter` says
+//! what to do with it.
 
 mod dialect;
 mod encoder;

@@ -39,9 +39,8 @@ pub(crate) struct TextOptions {
     pub compress: Compression,
     /// `base64` writes bytes in Base64. Otherwise they are decoded as text.
     pub byte_encoding: Option<String>,
-    /// What becomes of a value that would read back as something else.
-    #[serde(default)]
-    pub on_delimiter: OnDelimiter,
+    /// What becomes of a value that would read back as something else. By default, its row is dirty.
+    pub on_delimiter: Option<OnDelimiter>,
     /// The details of `csv`.
     #[serde(default)]
     pub csv_writer_config: CsvConfig,
@@ -82,11 +81,10 @@ pub(crate) enum Header {
 }
 
 /// For a value that holds a delimiter or a line break and cannot be quoted, or equals `nullFormat`.
-#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema, PartialEq)]
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema, PartialEq)]
 #[serde(rename_all = "camelCase")]
 pub(crate) enum OnDelimiter {
     /// Writes it as it is, as DataX does, and counts a warning.
-    #[default]
     Warn,
     /// Escapes it with backslashes. In `csv`, quotes a value that equals `nullFormat`.
     Escape,

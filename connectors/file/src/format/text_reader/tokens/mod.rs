@@ -36,6 +36,20 @@ impl Span {
     pub fn range(self) -> Range<usize> {
         self.start as usize..self.end as usize
     }
+
+    /// Without the blanks at its ends, unless they stand between quotes.
+    pub fn unpadded(self, bytes: &[u8], dialect: &Dialect) -> Self {
+        let is_quoted =
+            dialect.quote.is_some_and(|quote| bytes[..self.start as usize].ends_with(&[quote]));
+        if is_quoted { self } else { self.trimmed(bytes) }
+    }
+
+    fn trimmed(self, bytes: &[u8]) -> Self {
+        let value = &bytes[self.range()];
+        let leading = value.iter().take_while(|byte| is_blank(**byte)).count();
+        let trailing = value[leading..].iter().rev().take_while(|byte| is_blank(**byte)).count();
+        Self { start: self.start + leading as u32, end: self.end - trailing as u32 }
+    }
 }
 
 impl From<Range<usize>> for Span {
@@ -92,7 +106,12 @@ impl Block {
     #[inline]
     pub fn is_void(&self, row: &Row, dialect: &Dialect) -> bool {
         let is_quoted = |at| dialect.quote.is_some_and(|quote| self.bytes.get(at) == Some(&quote));
-        self.spans(row).iter().all(|span| span.start == span.end && !is_quoted(span.end as usize))
+        // In a file of one column that is not trimmed, blanks are a value.
+        let is_blank_line = row.width == 1 && dialect.skip_empty;
+        self.spans(row).iter().all(|span| {
+            let value = if is_blank_line { span.trimmed(&self.bytes) } else { *span };
+            value.start == value.end && !is_quoted(span.end as usize)
+        })
     }
 }
 
@@ -143,15 +162,12 @@ impl Tokeniser {
             field.start += u32::from(is_quoted);
             field.end -= u32::from(is_quoted);
             if mark.is_rough() {
-                let value = &mut bytes[field.range()];
                 if is_quoted {
+                    let value = &mut bytes[field.range()];
                     self.line += count_lines(value) as u64;
                     field.end = field.start + unescape(value, dialect) as u32;
                 } else {
-                    let leading = value.iter().take_while(|byte| is_blank(**byte)).count();
-                    let trailing = value[leading..].iter().rev().take_while(|b| is_blank(**b));
-                    field.end -= trailing.count() as u32;
-                    field.start += leading as u32;
+                    *field = field.trimmed(bytes);
                 }
             }
             if bytes[end] == delimiter {

@@ -3,6 +3,8 @@
 //! Drivers and servers quote what they were given, so masking by key name is not enough. Every
 //! secret is remembered by value, for the life of the process, and removed from all outgoing text.
 
+mod addresses;
+
 use std::borrow::Cow;
 use std::fmt;
 use std::ops::Range;
@@ -63,6 +65,7 @@ pub(crate) fn is_secret_key(key: &str) -> bool {
     let endings = [
         "password",
         "passwd",
+        "pwd",
         "passphrase",
         "keypass",
         "accesskey",
@@ -96,9 +99,61 @@ pub(crate) fn remember(secret: &str) {
     }
 }
 
-/// Where in `text` URLs carry a password.
-pub(crate) fn passwords_in_urls(text: &str) -> impl Iterator<Item = Range<usize>> {
-    IN_URL.captures_iter(text).filter_map(|found| Some(found.get(1).or(found.get(2))?.range()))
+/// Remembers the passwords of an address, for the messages that will quote it.
+pub(crate) fn remember_passwords_in(value: &str) {
+    for place in addresses::passwords(value) {
+        remember(&value[place]);
+    }
+}
+
+/// Remembers the secrets on a command line: those in addresses, and those after a key or a flag
+/// that is named like one.
+pub fn remember_secrets_in_arguments(arguments: &[String]) {
+    for (index, argument) in arguments.iter().enumerate() {
+        // Such as `--write=password=...` and `-Durl=postgres://...`.
+        let mut value = argument.as_str();
+        remember_passwords_in(value);
+        while let Some((key, rest)) = value.split_once('=')
+            && !key.contains([' ', '/', ':'])
+        {
+            if is_secret_key(key) {
+                remember(rest);
+            }
+            remember_passwords_in(rest);
+            value = rest;
+        }
+        let following = &arguments[index + 1..];
+        if argument.starts_with('-') && !argument.contains('=') && is_secret_key(argument) {
+            remember(following.first().map_or("", String::as_str));
+        }
+        // A shell cuts an address that is not quoted at each space of its password.
+        if !value.contains('@') && !addresses::passwords(value).is_empty() {
+            let rest = following.iter().take_while(|word| !word.contains("://"));
+            if let Some(last) = rest.clone().position(|word| word.contains('@')) {
+                for word in rest.take(last + 1).filter(|word| !word.starts_with("--")) {
+                    remember(word.rsplit_once('@').map_or(word, |(password, _)| password));
+                }
+            }
+        }
+    }
+}
+
+/// Where a value of a job carries passwords.
+pub(crate) fn passwords_in_value(value: &str) -> Vec<Range<usize>> {
+    let mut places = addresses::passwords(value);
+    for found in IN_URL.captures_iter(value) {
+        places.extend(found.get(1).or(found.get(2)).map(|password| password.range()));
+    }
+    places
+}
+
+/// Hides the passwords in a value of a job.
+pub(crate) fn mask_value(value: &str) -> String {
+    let mut masked = value.to_owned();
+    for place in addresses::passwords(value).into_iter().rev() {
+        masked.replace_range(place, MASK);
+    }
+    mask_urls(&masked).into_owned()
 }
 
 /// Hides the passwords that URLs in `text` carry.

@@ -1,0 +1,157 @@
+//! Keys that no plugin reads. DataX jobs carry many, but one that was meant to be read must not be
+//! passed over: a misspelt `where` would copy every row.
+
+use std::cell::RefCell;
+
+use super::node::{Members, Value};
+use crate::{Error, nearest};
+
+/// A line of the job file, and the JSON path of the value there.
+pub(super) type Spot = (usize, String);
+
+/// A key whose name holds one of these changes how fast a job runs, and not what it writes.
+const TUNING_WORDS: [&str; 9] = [
+    "speed",
+    "size",
+    "timeout",
+    "interval",
+    "retry",
+    "splitpk",
+    "splitfactor",
+    "splitmode",
+    "autosplit",
+];
+
+/// The objects that one parse has read.
+#[derive(Default)]
+pub(super) struct Objects(RefCell<Vec<Object>>);
+
+struct Object {
+    path: String,
+    known: Vec<&'static str>,
+    /// The known keys that it does not set.
+    unset: Vec<&'static str>,
+    /// Each with its line.
+    unknown: Vec<(String, usize)>,
+}
+
+pub(super) struct UnknownKey {
+    pub spot: Spot,
+    /// What was probably meant, as a question.
+    pub guess: Option<String>,
+    pub kind: Kind,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Kind {
+    Harmless,
+    /// A near miss of a key that changes the result.
+    Misspelt,
+    /// Such a key, inside an object that does not take it.
+    Misplaced,
+}
+
+impl Objects {
+    pub fn add(&self, path: &str, members: &Members, known: &[&'static str]) {
+        let is_unset = |key: &&str| members.get(*key).is_none_or(|node| node.value == Value::Null);
+        let unknown = members.iter().filter(|(key, _)| !known.contains(&key.as_str()));
+        self.0.borrow_mut().push(Object {
+            path: path.to_owned(),
+            known: known.to_vec(),
+            unset: known.iter().copied().filter(is_unset).collect(),
+            unknown: unknown.map(|(key, node)| (key.clone(), node.line)).collect(),
+        });
+    }
+
+    pub fn unknown_keys(self) -> Vec<UnknownKey> {
+        let objects = self.0.into_inner();
+        let mut found = Vec::new();
+        for object in &objects {
+            for (key, line) in &object.unknown {
+                let dot = if object.path.is_empty() { "" } else { "." };
+                let spot = (*line, format!("{}{dot}{key}", object.path));
+                let (guess, kind) = match objects.iter().find(|it| it.lacks(key, object)) {
+                    Some(parent) => {
+                        let parent = parent.path.rsplit('.').next().unwrap_or_default();
+                        let kind = if is_tuning(key) { Kind::Harmless } else { Kind::Misplaced };
+                        (Some(format!("did you mean to put it in `{parent}`?")), kind)
+                    }
+                    None => object.guess(key),
+                };
+                found.push(UnknownKey { spot, guess, kind });
+            }
+        }
+        found
+    }
+}
+
+impl Object {
+    /// Whether `key`, which stands in an object below this one, is missing here.
+    fn lacks(&self, key: &str, below: &Self) -> bool {
+        let rest = below.path.strip_prefix(&self.path);
+        rest.is_some_and(|rest| rest.starts_with('.')) && self.unset.contains(&key)
+    }
+
+    fn guess(&self, key: &str) -> (Option<String>, Kind) {
+        let Some(meant) = nearest(&letters(key), self.known.iter().copied()) else {
+            return (None, Kind::Harmless);
+        };
+        let distance = strsim::osa_distance(&letters(key), &letters(meant));
+        // Defaults fill `common`, so a key that is set there need not be the user's.
+        let is_missing = self.unset.contains(&meant) || self.path.starts_with("common");
+        let is_mistake = (distance == 0 || (distance <= 2 && is_missing))
+            && !is_comment(key)
+            && !is_tuning(meant)
+            && !self.path.ends_with("speed");
+        let kind = if is_mistake { Kind::Misspelt } else { Kind::Harmless };
+        (Some(format!("did you mean `{meant}`?")), kind)
+    }
+}
+
+impl UnknownKey {
+    pub fn warning(&self) -> String {
+        match &self.guess {
+            Some(guess) if self.kind == Kind::Misplaced => {
+                format!("unknown key, which a run refuses; {guess}")
+            }
+            Some(guess) => format!("unknown key, ignored; {guess}"),
+            None => "unknown key, ignored".to_owned(),
+        }
+    }
+
+    pub fn error(&self) -> Error {
+        let remedy = "remove it; `datax-arrow plugins NAME` lists the keys of a plugin";
+        Error::new("unknown key").help(self.guess.as_deref().unwrap_or(remedy))
+    }
+}
+
+/// Adds a member to an object. Fails if it takes the place of another value, as JSON would let it.
+pub(super) fn insert_once(
+    members: &mut Members,
+    key: String,
+    node: super::Node,
+) -> Result<(), Error> {
+    if let Some(earlier) = members.get(&key)
+        && !is_comment(&key)
+        && earlier.to_masked_json() != node.to_masked_json()
+    {
+        let cause = format!("`{key}` has another value on line {} already", earlier.line);
+        return Err(Error::new(cause).help("remove one of the two"));
+    }
+    members.insert(key, node);
+    Ok(())
+}
+
+/// JSON has no comments, so people write keys such as `//`, `_where` and `comment`.
+fn is_comment(key: &str) -> bool {
+    key.starts_with(['_', '#', '/']) || ["comment", "desc", "description", "note"].contains(&key)
+}
+
+fn is_tuning(key: &str) -> bool {
+    TUNING_WORDS.iter().any(|word| letters(key).contains(word))
+}
+
+/// The same for `write_mode` and `writeMode`.
+fn letters(key: &str) -> String {
+    key.to_lowercase().replace(['_', '-', ' '], "")
+}
