@@ -193,7 +193,7 @@ fn a_wrong_job_fails_before_pre_sql() {
         (json!({"column": ["id", "nmae"]}), "did you mean `name`?"),
         (json!({"column": ["id"]}), "the source has 2 columns, but dst takes 1"),
         (json!({"column": ["id", "id"]}), "id is listed twice"),
-        (json!({"writeMode": "update (name)"}), "ON CONFLICT clause does not match"),
+        (json!({"writeMode": "update (name)"}), "no unique index is on exactly (name)"),
     ] {
         parameter["preSql"] = json!(["DELETE FROM @table"]);
         sandbox.run_job(&from_text(&sandbox, "2,a\n", parameter)).failure().says(message);
@@ -254,14 +254,14 @@ fn skewed_keys_give_datax_task_count_and_even_splits() {
 }
 
 #[test]
-fn a_large_table_splits_itself_even_into_its_own_file() {
+fn a_large_table_splits_into_its_own_file_if_it_needs_no_snapshot() {
     let sandbox = with_database(&format!(
         "CREATE TABLE src (id INT, pad TEXT); CREATE TABLE dst (id INT, pad TEXT);
          {} INSERT INTO src SELECT i, printf('%01000d', i) FROM n",
         counting(40_000)
     ));
-    let job =
-        Job::new(table("sqlitereader", "src", json!({})), table("sqlitewriter", "dst", json!({})));
+    let reader = table("sqlitereader", "src", json!({"consistentSnapshot": false}));
+    let job = Job::new(reader, table("sqlitewriter", "dst", json!({})));
     sandbox.run_job(&job.channels(2)).success();
     assert_eq!(sandbox.report()["tasks"]["total"], 2);
     assert_eq!(

@@ -1,10 +1,12 @@
 //! Makes batches of the rows that a driver hands over one value at a time.
 
+use std::fmt::Write;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BinaryBuilder, Float64Builder, Int64Builder, RecordBatch};
 use arrow::compute::cast;
-use arrow::datatypes::{DataType, Field, SchemaRef};
+use arrow::datatypes::{DataType, Field, SchemaRef, TimeUnit};
+use chrono::DateTime;
 use datax_arrow_engine::convert::TextParser;
 use datax_arrow_engine::{BATCH_BYTES, DeclaredType, Error, JobContext, Rejection, Result, Want};
 
@@ -35,33 +37,46 @@ enum Column {
 pub(crate) struct Gatherer<'a, 'sink> {
     schema: &'a SchemaRef,
     sink: &'a mut Sink<'sink>,
-    job: &'a JobContext,
     columns: Vec<Column>,
     rejections: Vec<Rejection>,
     rows: usize,
     bytes: usize,
-    /// The first column whose times have lost digits.
-    cut_short: Option<usize>,
+    /// The columns whose times are instants, in case they are gathered as text.
+    instants: Vec<usize>,
+    scratch: String,
 }
 
 impl<'a, 'sink> Gatherer<'a, 'sink> {
-    pub fn new(
-        schema: &'a SchemaRef,
-        sink: &'a mut Sink<'sink>,
-        job: &'a JobContext,
-    ) -> Result<Self> {
+    pub fn new(schema: &'a SchemaRef, sink: &'a mut Sink<'sink>, job: &JobContext) -> Result<Self> {
         let columns = schema.fields().iter().map(|field| Column::new(field, job));
         let columns = columns.collect::<Result<_>>()?;
         Ok(Self {
             schema,
             sink,
-            job,
             columns,
             rejections: Vec::new(),
             rows: 0,
             bytes: 0,
-            cut_short: None,
+            instants: Vec::new(),
+            scratch: String::new(),
         })
+    }
+
+    /// Checks that the `described` types are still those of the schema, which may have finer times.
+    pub fn expecting(mut self, described: &[DataType]) -> Result<Self> {
+        use DataType::*;
+        let fits = |(own, field): (&DataType, &Arc<Field>)| match (own, field.data_type()) {
+            (Timestamp(_, own), Timestamp(_, zone)) => own == zone,
+            (Timestamp(..), Utf8) | (Time64(_), Time64(_)) | (Duration(_), Duration(_)) => true,
+            (own, gathered) => own == gathered,
+        };
+        let fields = self.schema.fields();
+        if described.len() != fields.len() || !described.iter().zip(fields).all(fits) {
+            return Err(columns_changed());
+        }
+        let is_instant = |at: &usize| matches!(described[*at], Timestamp(_, Some(_)));
+        self.instants = (0..described.len()).filter(is_instant).collect();
+        Ok(self)
     }
 
     /// Adds the row's value in the column at `index`.
@@ -70,13 +85,16 @@ impl<'a, 'sink> Gatherer<'a, 'sink> {
         match (self.columns.get_mut(index).ok_or_else(columns_changed)?, cell) {
             (Column::Whole(values), Cell::Whole(value)) => values.append_value(value),
             (Column::Whole(values), Cell::Nanos(nanos)) => {
-                self.cut_short = self.cut_short.or((nanos % 1000 != 0).then_some(index));
-                match i64::try_from(nanos.div_euclid(1000)) {
-                    Ok(micros) => values.append_value(micros),
-                    Err(_) => {
-                        return self.push(index, Cell::Unfit("the time is too far off".into()));
-                    }
+                match ticks(nanos, self.schema.field(index).data_type()) {
+                    Ok(ticks) => values.append_value(ticks),
+                    Err(reason) => return self.push(index, Cell::Unfit(reason.to_owned())),
                 }
+            }
+            (Column::Text(..), Cell::Nanos(nanos)) => {
+                let mut text = std::mem::take(&mut self.scratch);
+                let cell = spell_time(nanos, self.instants.contains(&index), &mut text);
+                self.push(index, cell)?;
+                self.scratch = text;
             }
             (Column::Real(values), Cell::Real(value)) => values.append_value(value),
             (Column::Text(values, _), Cell::Text(text)) => {
@@ -103,12 +121,6 @@ impl<'a, 'sink> Gatherer<'a, 'sink> {
     }
 
     pub fn finish(mut self) -> Result<()> {
-        if let Some(index) = self.cut_short {
-            let name = self.schema.field(index).name();
-            self.job.warn(format!(
-                "{name} has digits beyond the microsecond, which are left out; read it as text to keep them"
-            ));
-        }
         self.send()
     }
 
@@ -120,6 +132,28 @@ impl<'a, 'sink> Gatherer<'a, 'sink> {
         (self.rows, self.bytes) = (0, 0);
         (self.sink)(records, rejections)
     }
+}
+
+/// A time in the unit of `data_type`, or why it has none there.
+fn ticks(nanos: i128, data_type: &DataType) -> Result<i64, &'static str> {
+    use DataType::*;
+    let ticks = match data_type {
+        Timestamp(TimeUnit::Nanosecond, _)
+        | Time64(TimeUnit::Nanosecond)
+        | Duration(TimeUnit::Nanosecond) => nanos,
+        _ if nanos % 1000 == 0 => nanos / 1000,
+        _ => return Err("it has digits below the microsecond; cast it to text, or to six digits"),
+    };
+    ticks.try_into().map_err(|_| "the time is too far off; cast it to text")
+}
+
+fn spell_time(nanos: i128, is_instant: bool, text: &mut String) -> Cell<'_> {
+    let (seconds, nanos) = (nanos.div_euclid(1_000_000_000), nanos.rem_euclid(1_000_000_000));
+    let time = seconds.try_into().ok().and_then(|it| DateTime::from_timestamp(it, nanos as u32));
+    let Some(time) = time else { return Cell::Unfit("the time is too far off".to_owned()) };
+    text.clear();
+    let _ = write!(text, "{}{}", time.naive_utc(), if is_instant { "+00:00" } else { "" });
+    Cell::Text(text)
 }
 
 pub(crate) fn columns_changed() -> Error {
@@ -187,8 +221,12 @@ mod tests {
             Ok(())
         };
         let mut gatherer = Gatherer::new(&schema, &mut sink, &job).unwrap();
-        let row =
-            [Cell::Whole(-1), Cell::Nanos(-1), Cell::Text("-123456e-4"), Cell::Unfit("no".into())];
+        let row = [
+            Cell::Whole(-1),
+            Cell::Nanos(-1000),
+            Cell::Text("-123456e-4"),
+            Cell::Unfit("no".into()),
+        ];
         row.into_iter().enumerate().for_each(|(at, cell)| gatherer.push(at, cell).unwrap());
         gatherer.end_row().unwrap();
         assert!(gatherer.push(0, Cell::Text("x")).is_err());
@@ -196,5 +234,18 @@ mod tests {
         let texts =
             [Some("1969-12-31"), Some("1969-12-31 23:59:59.999999"), Some("-12.3456"), None];
         assert_eq!(seen, [(texts.map(|text| text.map(String::from)).to_vec(), 1)]);
+    }
+
+    #[test]
+    fn a_time_keeps_its_nanoseconds_or_is_rejected() {
+        const LAST: i128 = 253_402_300_799_999_999_900;
+        let nanos = DataType::Timestamp(TimeUnit::Nanosecond, None);
+        assert_eq!(ticks(-1, &nanos), Ok(-1));
+        assert!(ticks(-1, &WALL_CLOCK).is_err() && ticks(LAST, &nanos).is_err());
+        assert_eq!(ticks(LAST - 900, &WALL_CLOCK), Ok(253_402_300_799_999_999));
+        assert_eq!(
+            spell_time(LAST, true, &mut String::new()),
+            Cell::Text("9999-12-31 23:59:59.999999900+00:00")
+        );
     }
 }

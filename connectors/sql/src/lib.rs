@@ -32,6 +32,7 @@ mod sqlserver;
 mod stream_load;
 mod tables;
 mod tls;
+mod upsert;
 mod url;
 mod write;
 mod write_mode;

@@ -21,7 +21,7 @@ pub(crate) enum Use {
 }
 
 impl RowStatement {
-    /// `keys_of` gives the quoted names for those that the mode lists, or for none the primary key.
+    /// `keys_of` gives the quoted names for those that the mode lists, or for none the table's own key.
     pub fn new(
         names: Vec<String>,
         mode: &WriteMode,

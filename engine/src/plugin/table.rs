@@ -64,6 +64,11 @@ impl TablePatterns {
         })
     }
 
+    /// Whether the job lists its tables one by one, with no wildcard.
+    pub fn are_names(&self) -> bool {
+        !self.tables.is_empty() && !self.tables.iter().any(|pattern| pattern.contains(['*', '?']))
+    }
+
     /// Whether `table` is asked for by its very name.
     pub fn names(&self, table: &Table) -> bool {
         self.tables.contains(&table.to_string())

@@ -88,6 +88,9 @@ impl Database {
         if let Some(table) = self.table() {
             parameter["connection"][0]["table"] = json!([self.qualified(table)?]);
         }
+        if self.kind.reader == "mysqlreader" {
+            parameter["zeroDates"] = json!("dirty");
+        }
         if let Some(column) = &args.incremental {
             if column.is_empty() {
                 return Err(Error::new("`--incremental` names no column")

@@ -96,6 +96,16 @@ mod needs_clickhouse {
 
     #[test]
     #[ignore = "needs ClickHouse; run tests/run"]
+    fn a_star_reads_materialized_columns() {
+        let columns = "id UInt8, twice UInt16 MATERIALIZED id * 2, same UInt8 ALIAS id";
+        let (sandbox, server) = (Sandbox::new(), ClickHouse::new("CLICKHOUSE", columns));
+        server.sql("INSERT INTO t VALUES (4)");
+        assert_eq!(sandbox.rows_of(server.plugin("reader", server.port, json!({}))), ["4|8"]);
+        server.assert_copies_itself(&sandbox);
+    }
+
+    #[test]
+    #[ignore = "needs ClickHouse; run tests/run"]
     fn values_fit_their_types_or_are_dirty() {
         let columns = "id UInt8, money Decimal(9, 2), wide Decimal(38, 10), day Date, at DateTime, kind Enum8('a' = 1, 'b\\'' = -2), \
                        code FixedString(3), key Nullable(UUID), list Array(Nullable(Int16)), twice UInt16 MATERIALIZED id * 2";
@@ -149,7 +159,7 @@ mod needs_clickhouse {
         );
         assert_eq!(
             sandbox.rows_of(server.reader(server.port)),
-            [format!("1|-1.50|{wide}|2031-01-02|2031-01-02 03:04:05|b'|ab|{}|[1,null]", good[7])]
+            [format!("1|-1.50|{wide}|2031-01-02|2031-01-02 03:04:05|b'|ab|{}|[1,null]|2", good[7])]
         );
         server.assert_copies_itself(&sandbox);
     }

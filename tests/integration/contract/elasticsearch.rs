@@ -107,6 +107,20 @@ mod needs_opensearch {
     }
 
     #[test]
+    #[ignore = "needs OpenSearch and Python; run tests/run"]
+    fn a_time_keeps_its_nanoseconds_needs_python() {
+        let (sandbox, index) = (Sandbox::new(), Index(fresh_name()));
+        sandbox.duckdb(
+            "COPY (SELECT TIMESTAMP_NS '2031-01-02 03:04:05.123456789' AS t) TO 'in.parquet'",
+        );
+        let writer = index.writing(json!({"column": [{"name": "at", "type": "date"}]}));
+        sandbox
+            .run_job(&Job::new(plugin("parquetreader", json!({"path": "in.parquet"})), writer))
+            .success();
+        assert_eq!(index.find("*")[0].1, json!({"at": "2031-01-02T03:04:05.123456789+08:00"}));
+    }
+
+    #[test]
     #[ignore = "needs OpenSearch; run tests/run"]
     fn actions_truncation_and_aliases_do_as_datax_says() {
         let (sandbox, index, other, alias) =

@@ -130,6 +130,24 @@ db.t.insert_many({'_id': id, 'in': {'n': n if n != 2500 else 2.5}, 'skip': n == 
 
     #[test]
     #[ignore = "needs MongoDB; run tests/run"]
+    fn a_new_collection_gets_its_key_and_no_time_is_cut() {
+        let (sandbox, mongo) = (Sandbox::new(), Mongo(fresh_name()));
+        sandbox.write("in.csv", "1,2031-01-02 03:04:05.678\n2,2031-01-02 03:04:05.678901\n");
+        let column = json!([{"index": 0, "type": "long"}, {"index": 1, "type": "timestamp"}]);
+        let reader = plugin("txtfilereader", json!({"path": "in.csv", "column": column}));
+        let more = json!({"column": ["id", "at"], "writeMode": "update(id)"});
+        let job = Job::new(reader, mongo.plugin("writer", mongo.port(), more));
+        sandbox
+            .run_job(&job.setting("errorLimit.record", 1))
+            .success()
+            .says("below the millisecond");
+        let script =
+            "print(*(it['at'] for it in db.t.find()), db.t.index_information()['id_1']['unique'])";
+        assert_eq!(mongo.run(script), "2031-01-01 19:04:05.678000 True");
+    }
+
+    #[test]
+    #[ignore = "needs MongoDB; run tests/run"]
     fn replacing_can_be_repeated_and_clearing_happens_once() {
         let (sandbox, mongo) = (Sandbox::new(), Mongo(fresh_name()));
         mongo.run("db.t.insert_many([{'id': 1, 'old': 1}, {'id': 8}, {'id': 9}])");
@@ -141,6 +159,9 @@ db.t.insert_many({'_id': id, 'in': {'n': n if n != 2500 else 2.5}, 'skip': n == 
             text_source(&sandbox, "1|a\n2|b\n2|c\nNULL|d\n"),
             mongo.plugin("writer", mongo.port(), more),
         );
+        let job = job.setting("errorLimit.record", 1);
+        sandbox.run_job(&job).failure().says("no unique index on exactly `id`");
+        mongo.run("db.t.create_index('id', unique=True)");
         for _ in 0..2 {
             sandbox.run_job(&job).success();
             assert_eq!(

@@ -71,6 +71,20 @@ mod needs_odbc_needs_postgres {
         Odbc::new("id bigint, note varchar(200)")
     );
 
+    #[test]
+    #[ignore = "needs ODBC and PostgreSQL; run tests/run"]
+    fn a_timestamp_keeps_its_zone() {
+        let (sandbox, table) = (Sandbox::new(), Odbc::new("at timestamptz, plain timestamp"));
+        table.0.sql(&format!(
+            "ALTER DATABASE {} SET timezone = 'America/New_York'; CREATE TABLE u (LIKE t);
+             INSERT INTO t VALUES (NULL, NULL), ('2024-11-03 05:30:00.5Z', '2024-01-01'), ('2024-11-03 06:30:00.5Z', NULL)",
+            table.0.name
+        ));
+        let reader = table.plugin("reader", table.port(), json!({}));
+        sandbox.run_job(&Job::new(reader, table.0.writer("u", json!({})))).success();
+        assert_eq!(table.0.sql("TABLE u ORDER BY 1"), table.0.sql("TABLE t ORDER BY 1"));
+    }
+
     /// A `text` column makes the reader go value by value.
     #[test]
     #[ignore = "needs ODBC and PostgreSQL; run tests/run"]

@@ -208,6 +208,16 @@ fn a_load_whose_reply_is_lost_lands_once() {
 }
 
 #[test]
+fn a_lost_reply_fails_a_load_that_may_have_filtered_rows() {
+    let (sandbox, cluster) = (Sandbox::new(), Cluster::new("doriswriter"));
+    cluster.state.lock().unwrap().lost_replies = 1;
+    let writer = cluster.with(json!({"loadProps": {"max_filter_ratio": 0.5}}));
+    let job = Job::new(text_source(&sandbox, "1|NULL\n"), writer);
+    sandbox.run_job(&job).failure().says("rows that were filtered");
+    assert_eq!(cluster.rows(), [(1, None)]);
+}
+
+#[test]
 fn a_value_that_csv_would_change_is_dirty_and_json_keeps_it() {
     let (sandbox, rows) = (Sandbox::allowing_dirty_rows(), "1|a,b\n2|\\N\n3|c\n");
     for (properties, ids) in [

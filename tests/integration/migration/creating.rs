@@ -17,7 +17,7 @@ fn mysql_types_lose_nothing_on_the_way_there_and_back(source: &Db, middle: &Db, 
              '1000-01-01 00:00:00.000001', '-838:59:58.5', 2155, 1, 'x,y', '0000-00-00')"#,
     );
     let sandbox = Sandbox::new();
-    copy(&sandbox, &source.url(), &middle.url(), "--verify")
+    copy(&sandbox, &source.url(), &middle.url(), "--verify --read zeroDates=asNull")
         .success()
         .says("the list of labels of o");
     assert_eq!(

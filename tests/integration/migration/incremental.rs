@@ -70,7 +70,7 @@ fn files_get_each_row_once_from_day_to_day_and_across_a_kill() {
         sandbox.job_command(&daily_job(&source)).args([format!("-Dday=2031-01-{day:02}")])
     };
     on(1).run().success();
-    on(2).run().success().says("only the first run");
+    on(2).run().success();
     assert_eq!(sandbox.files("out").len(), 1);
     for (n, point) in [(3, "after-committed"), (4, "published"), (5, "after-done")] {
         source.sql(&format!("INSERT INTO t VALUES ({n})"));
@@ -78,11 +78,56 @@ fn files_get_each_row_once_from_day_to_day_and_across_a_kill() {
         on(n + 10).run().success();
     }
     assert_eq!(sandbox.lines("out"), ["1", "2", "3", "4", "5", "null"]);
-    source.sql("INSERT INTO t VALUES (5)");
-    on(20).run().success().says("NOT COPIED: 1 more rows now have n = 5");
+    for (value, cause) in [
+        ("5", "1 more rows now lie at or before n = 5"),
+        ("0", "1 more rows now lie at or before n = 5"),
+        ("NULL", "1 more rows now have NULL in n"),
+    ] {
+        source.sql(&format!("INSERT INTO t VALUES ({value})"));
+        on(20).run().failure().says(cause);
+        source.sql("DELETE FROM t WHERE rowid = (SELECT MAX(rowid) FROM t)");
+    }
+    on(21).run().success();
+    assert_eq!(sandbox.lines("out").len(), 6);
 
     sandbox.run(["state", "reset", "job.json", "-Dday=20310305"]).success();
     assert_eq!(sandbox.all_files(STATE), [""; 0]);
+}
+
+#[test]
+fn the_first_rows_without_a_value_are_appended_once() {
+    let (sandbox, source) = (Sandbox::new(), Db::sqlite());
+    source.sql("CREATE TABLE t (n int)");
+    for rows in ["(1)", "(NULL), (2)", "(3)"] {
+        source.sql(&format!("INSERT INTO t VALUES {rows}"));
+        sandbox.job_command(&daily_job(&source)).args(["-Dday=1"]).run().success();
+    }
+    assert_eq!(sandbox.lines("out"), ["1", "2", "3", "null"]);
+}
+
+#[test]
+fn a_lookback_needs_a_target_that_takes_a_row_again() {
+    let (sandbox, source) = (Sandbox::new(), Db::sqlite());
+    source.sql("CREATE TABLE t (n int); INSERT INTO t VALUES (1), (5)");
+    let key = "job.content.0.reader.parameter.incremental";
+    let run = |job: &Job| sandbox.job_command(job).args(["-Dday=1"]).run();
+    let job = daily_job(&source).set(&format!("{key}.lookback"), "2");
+    run(&job).failure().says("twice");
+    let job = job.set(&format!("{key}.allowRepeats"), true);
+    run(&job).success();
+    run(&job).success();
+    assert_eq!(sandbox.lines("out"), ["1", "5", "5"]);
+}
+
+#[test]
+fn an_upsert_takes_a_row_from_far_below_the_watermark() {
+    let (sandbox, source, target) = (Sandbox::new(), Db::sqlite(), Db::sqlite());
+    source.sql("CREATE TABLE t (id int PRIMARY KEY, at date)");
+    for row in ["1, '2999-01-01'", "2, '2031-01-01'"] {
+        source.sql(&format!("INSERT INTO t VALUES ({row})"));
+        copy(&sandbox, &source.url(), &target.url(), "--incremental at").success();
+    }
+    assert_eq!(target.sql("SELECT id FROM t ORDER BY id"), ["1", "2"]);
 }
 
 #[test]

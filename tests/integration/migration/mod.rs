@@ -3,10 +3,13 @@
 mod creating;
 mod drift;
 mod guide;
+mod hidden;
 mod incremental;
+mod moments;
 mod overwrite;
 mod schemas;
 mod tables;
+mod upserts;
 
 use rusqlite::Connection;
 use rusqlite::types::ValueRef;

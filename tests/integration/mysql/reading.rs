@@ -1,6 +1,12 @@
 use super::*;
 
 on_both_servers! {
+    fn a_float_keeps_its_digits_on_a_compatible_server(database) {
+        database.sql("CREATE TABLE src (f float); INSERT INTO src VALUES (16777215), (1.2345678)");
+        let reader = named(database.reader("src", json!({})), "oceanbasev10reader");
+        assert_eq!(read(reader), ["1.2345678", "16777215"]);
+    }
+
     fn awkward_numbers_and_times_as_text(database) {
         database.sql(
             "CREATE TABLE src (a tinyint(1), b time(6), c bit(1), d bit(12), e decimal(18,2), f double, g int(4) zerofill);

@@ -65,16 +65,16 @@ on_both_servers! {
         assert_eq!(database.sql("SELECT * FROM dst ORDER BY 1"), ["0|kept", "1|new"]);
     }
 
-    fn a_star_quotes_names_and_leaves_generated_and_invisible_columns_out(database) {
+    fn a_star_quotes_names_and_writes_no_generated_or_unnamed_invisible_column(database) {
         database.sql(
-            "CREATE TABLE dst (`desc` int, twice int AS (`desc` * 2) STORED, `Group` text, unseen int INVISIBLE,
+            "CREATE TABLE dst (`desc` int UNIQUE, twice int AS (`desc` * 2) STORED, `Group` text, unseen int INVISIBLE,
                                `单 价` datetime DEFAULT CURRENT_TIMESTAMP, `a``b` int)",
         );
         load("4,g,2024-01-01,5\n", database.writer("dst", json!({"writeMode": "update"})));
         load("1,g,2024-01-01,5\n", database.writer("dst", json!({})));
         assert_eq!(
             read(database.reader("dst", json!({}))),
-            ["1|2|g|2024-01-01 00:00:00|5", "4|8|g|2024-01-01 00:00:00|5"]
+            ["1|2|g|null|2024-01-01 00:00:00|5", "4|8|g|null|2024-01-01 00:00:00|5"]
         );
         let job = Job::new(
             query(database, "SELECT 1"),

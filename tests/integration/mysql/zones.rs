@@ -41,6 +41,14 @@ on_both_servers! {
         assert_eq!(epochs(database, "dst"), epochs(database, "src")[3..]);
     }
 
+    fn a_filter_on_a_view_is_not_moved_to_another_season(database) {
+        database.sql(INSTANTS);
+        database.sql("CREATE VIEW shown AS SELECT * FROM src");
+        let reader = database.reader("shown", json!({"where": "at IN ('2024-07-01', '2024-01-01')"}));
+        let job = Job::new(reader, database.writer("dst", json!({})));
+        Sandbox::new().run_job(&job).failure().says("SET time_zone");
+    }
+
     fn wall_clocks_and_defaults_hold_beside_instants(database) {
         database.sql(
             "CREATE TABLE src (a timestamp NULL, b datetime);

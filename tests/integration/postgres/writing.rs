@@ -31,11 +31,13 @@ fn each_mode_settles_a_key_that_is_already_there_needs_postgres() {
 
 #[test]
 #[ignore = "needs PostgreSQL; run tests/run"]
-fn an_upsert_takes_key_only_tables_and_keeps_null_keys_apart_needs_postgres() {
+fn an_upsert_takes_key_only_tables_and_no_null_key_needs_postgres() {
     let (sandbox, server) = database("CREATE TABLE dst (a int, b int, UNIQUE (a, b))");
     let writer = server.writer("dst", json!({"writeMode": "update"}));
-    sandbox.run_job(&load(&sandbox, "1|2\n1|2\n1|\\N\n1|\\N\n", writer)).success();
-    assert_eq!(server.sql("TABLE dst ORDER BY b"), ["1|2", "1|NULL", "1|NULL"]);
+    let job = load(&sandbox, "1|2\n1|2\n1|\\N\n", writer).setting("errorLimit.record", 1);
+    sandbox.run_job(&job).success();
+    assert_eq!(server.sql("TABLE dst ORDER BY b"), ["1|2"]);
+    assert_eq!(blamed(&sandbox), ["b"]);
 }
 
 #[test]

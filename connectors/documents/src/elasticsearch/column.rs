@@ -3,8 +3,9 @@
 use std::io::Write;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, StringArray};
+use arrow::array::{Array, ArrayRef, AsArray, Int64Array, StringArray};
 use arrow::compute::cast;
+use arrow::compute::kernels::numeric::{add, mul, sub};
 use arrow::datatypes::{DataType, Field, Int64Type, TimeUnit};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -241,6 +242,21 @@ impl Encoder {
                 column: Some(at),
                 reason: format!("the clocks of {zone} never show that time"),
             });
+        }
+        if let DataType::Timestamp(TimeUnit::Nanosecond, _) = times.data_type() {
+            let nanos = cast(&times, &DataType::Int64)?;
+            let nanos = nanos.as_primitive::<Int64Type>();
+            if nanos.iter().flatten().any(|nanos| nanos % 1000 != 0) {
+                // The zone moves a time by whole microseconds.
+                let shifts = mul(&sub(&instants, micros)?, &Int64Array::new_scalar(1000))?;
+                let in_nanos = DataType::Timestamp(TimeUnit::Nanosecond, Some("UTC".into()));
+                let pattern = "yyyy-MM-dd'T'HH:mm:ss.SSSSSSSSSXXX".parse()?;
+                return render(
+                    &cast(&add(nanos, &shifts)?, &in_nanos)?,
+                    Some(&pattern),
+                    rejections,
+                );
+            }
         }
         let has_micros = instants.iter().flatten().any(|micros| micros % 1000 != 0);
         let pattern = if has_micros {

@@ -31,6 +31,8 @@ pub(super) enum Form {
     Decimal,
     Boolean,
     Date,
+    /// A date that the job has not declared, and that may therefore cut no digit off.
+    ExactDate(TimeUnit),
     Bytes,
     Text,
     ObjectId,
@@ -86,6 +88,11 @@ impl Form {
             (Self::Natural, real, _) if real.is_floating() => Self::Double,
             (Self::Natural, exact, tag) if exact.is_decimal() || tag.is_some() => Self::Decimal,
             (Self::Natural, Boolean, _) => Self::Boolean,
+            (
+                Self::Natural,
+                Timestamp(unit @ (TimeUnit::Microsecond | TimeUnit::Nanosecond), _),
+                _,
+            ) => Self::ExactDate(*unit),
             (Self::Natural, Date32 | Date64 | Timestamp(..), _) => Self::Date,
             (Self::Natural, Binary | LargeBinary | BinaryView | FixedSizeBinary(_), _) => {
                 Self::Bytes
@@ -103,6 +110,7 @@ impl Form {
             Self::Double => DataType::Float64,
             Self::Boolean => DataType::Boolean,
             Self::Date => DataType::Timestamp(TimeUnit::Millisecond, Some("UTC".into())),
+            Self::ExactDate(unit) => DataType::Timestamp(*unit, Some("UTC".into())),
             Self::Bytes => DataType::Binary,
             _ => return Want::Text,
         })
@@ -122,6 +130,7 @@ impl Form {
                 Self::Decimal,
                 DataType::Decimal64(digits, scale) | DataType::Decimal128(digits @ ..=34, scale),
             ) => cast(array, &DataType::Decimal128(*digits, *scale))?,
+            (Self::ExactDate(unit), _) => whole_millis(array, *unit, column, rejections)?,
             _ if self.want() == Want::Text => Arc::new(
                 TextRenderer::new(field, None, conventions)?
                     .with_fractions()
@@ -224,7 +233,7 @@ impl Form {
                 push_bytes(key, text.as_bytes(), out);
                 Ok(())
             }
-            Self::Natural | Self::Text | Self::Date => {
+            Self::Natural | Self::Text | Self::Date | Self::ExactDate(_) => {
                 start(ElementType::String, key, out);
                 out.extend((text.len() as u32 + 1).to_le_bytes());
                 out.extend_from_slice(text.as_bytes());
@@ -233,6 +242,25 @@ impl Form {
             }
         }
     }
+}
+
+/// Rejects the `instants` that have digits below the millisecond, which BSON cannot hold.
+fn whole_millis(
+    instants: &ArrayRef,
+    unit: TimeUnit,
+    column: usize,
+    rejections: &mut Vec<Rejection>,
+) -> Result<ArrayRef> {
+    let per_milli = if unit == TimeUnit::Nanosecond { 1_000_000 } else { 1000 };
+    let ticks = cast(instants, &DataType::Int64)?;
+    let ticks = ticks.as_primitive::<Int64Type>();
+    for (row, tick) in ticks.iter().enumerate() {
+        if tick.is_some_and(|tick| tick % per_milli != 0) {
+            let reason = "it has digits below the millisecond; the type `string` keeps them, and `date` drops them";
+            rejections.push(Rejection { row, column: Some(column), reason: reason.to_owned() });
+        }
+    }
+    Ok(Arc::new(ticks.unary::<_, TimestampMillisecondType>(|tick| tick / per_milli)))
 }
 
 /// A document with the one element.

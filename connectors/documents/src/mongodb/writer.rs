@@ -10,6 +10,8 @@ use datax_arrow_engine::{
     Batch, Error, Guarantee, Input, JobContext, Published, Rejection, Result, TaskLayout, TextOr,
     Wants, Writer,
 };
+use futures_util::TryStreamExt;
+use mongodb::IndexModel;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
@@ -80,6 +82,40 @@ impl MongoWriter {
 
     fn key_index(&self) -> Option<usize> {
         self.fields.iter().position(|(name, _)| Some(name) == self.key.as_ref())
+    }
+
+    /// The key, unless it is `_id`, which always has a unique index.
+    fn key_to_index(&self) -> Option<&str> {
+        self.key.as_deref().filter(|key| *key != "_id")
+    }
+
+    /// Whether the rows will go to a collection that is not there yet.
+    fn is_new(&self, job: &JobContext) -> Result<bool> {
+        let database = self.collection.database(job)?;
+        let names = wait(job, database.list_collection_names().authorized_collections(true))?;
+        Ok(matches!(self.clearing, Some(Clearing::Drop)) || !names.contains(&self.collection.name))
+    }
+
+    /// Without a unique index, a key may match several documents, and two tasks may both insert it.
+    fn check_index(&self, key: &str, job: &JobContext) -> Result<()> {
+        let handle = self.collection.handle(job)?;
+        let indexes: Vec<IndexModel> =
+            wait(job, async { handle.list_indexes().await?.try_collect().await })?;
+        let is_exact = |index: &IndexModel| {
+            let options = index.options.clone().unwrap_or_default();
+            index.keys.keys().eq([key])
+                && options.unique == Some(true)
+                && options.partial_filter_expression.is_none()
+        };
+        if indexes.iter().any(is_exact) {
+            return Ok(());
+        }
+        Err(Error::new(format!(
+            "{} has no unique index on exactly `{key}`",
+            self.collection.label()
+        ))
+        .key("writeMode")
+        .help("add one that is not partial, or replace by `_id`"))
     }
 
     /// Appends the row as the element `number` of a command's list. An error names the column.
@@ -327,6 +363,11 @@ impl Writer for MongoWriter {
             .zip(offered.fields())
             .for_each(|((_, form), field)| *form = form.settled(field));
         wait(job, self.collection.database(job)?.run_command(doc! {"ping": 1}))?;
+        if let Some(key) = self.key_to_index()
+            && !self.is_new(job)?
+        {
+            self.check_index(key, job)?;
+        }
         Ok(Wants::new(self.fields.iter().take(given).map(|(_, form)| form.want()).collect()))
     }
 
@@ -350,12 +391,20 @@ impl Writer for MongoWriter {
     fn prepare(&self, job: &JobContext) -> Result<()> {
         let handle = self.collection.handle(job)?;
         match &self.clearing {
-            Some(Clearing::Drop) => wait(job, handle.drop()),
+            Some(Clearing::Drop) => wait(job, handle.drop())?,
             Some(Clearing::Remove(filter)) => {
-                wait(job, handle.delete_many(filter.clone())).map(drop)
+                wait(job, handle.delete_many(filter.clone()))?;
             }
-            None => Ok(()),
+            None => {}
         }
+        if let Some(key) = self.key_to_index()
+            && self.is_new(job)?
+        {
+            let index = doc! {"key": {key: 1}, "name": format!("{key}_1"), "unique": true};
+            let command = doc! {"createIndexes": &self.collection.name, "indexes": [index]};
+            wait(job, self.collection.database(job)?.run_command(command))?;
+        }
+        Ok(())
     }
 
     fn write(&self, input: &mut Input<'_>) -> Result<()> {

@@ -17,7 +17,8 @@ use super::types::{Shape, Type, arguments};
 use super::{escaped, unescaped};
 use crate::dialect::Server;
 use crate::dialect::{
-    Connection, Keys, Scan, Sink, SourceColumn, TableFacts, Target, TargetSpec, TextRows,
+    Connection, Keys, Scan, Sink, SourceColumn, TableColumn, TableFacts, Target, TargetSpec,
+    TextRows,
 };
 use crate::schema::{parse_name, rows};
 use crate::url::without;
@@ -96,6 +97,7 @@ impl Connection for Session {
                 field,
                 deliver,
                 splittable: is_ordered || matches!(kind.shape, Shape::String),
+                may_have_nanos: false,
             }
         };
         Ok(self.columns_of(&format!("({query}\n)"))?.into_iter().map(source).collect())
@@ -174,6 +176,39 @@ impl Connection for Session {
             key: key.map(|key| escaped(&key.name, '`')),
             ..TableFacts::default()
         })
+    }
+
+    /// A `MATERIALIZED` column is stored, and may hold what no other does, such as a time of arrival.
+    fn table_columns(&mut self, table: &str) -> Result<Vec<TableColumn>> {
+        let described = match rows::<3>(self, &format!("DESCRIBE TABLE {table}")) {
+            // The statement that needs the table says what is wrong with it.
+            Err(error) if error.kind() == ErrorKind::Fatal => Vec::new(),
+            described => described?,
+        };
+        let stored =
+            described.into_iter().filter(|[.., kind]| kind != "ALIAS" && kind != "EPHEMERAL");
+        let column = |[name, _, kind]: [String; 3]| {
+            let is_generated = kind == "MATERIALIZED";
+            TableColumn { name, is_hidden: is_generated, is_generated }
+        };
+        Ok(stored.map(column).collect())
+    }
+
+    fn row_policy(&mut self, table: &str) -> Result<Option<String>> {
+        let Some(name) = parse_name(table, false) else { return Ok(None) };
+        let database =
+            name.schema.map_or("currentDatabase()".to_owned(), |name| self.literal(&name));
+        let sql = format!(
+            "WITH arrayPushBack(enabledRoles(), currentUser()) AS own SELECT short_name FROM system.row_policies \
+             WHERE database = {database} AND table IN ({}, '') AND select_filter != '1' \
+             AND (hasAny(apply_to_list, own) OR apply_to_all AND NOT hasAny(apply_to_except, own))",
+            self.literal(&name.name)
+        );
+        match rows(self, &sql) {
+            // A user need not be allowed to see them.
+            Err(error) if error.kind() == ErrorKind::Fatal => Ok(None),
+            policies => Ok(policies?.pop().map(|[name]| name)),
+        }
     }
 
     fn sample_keys(

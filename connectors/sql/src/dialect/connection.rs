@@ -25,6 +25,10 @@ pub(crate) struct ServerOptions {
     pub mandatory_encoding: Option<Charset>,
     /// Removes NUL from text where the server cannot store it, instead of refusing the row.
     pub strip_nul: bool,
+    /// Lets row-level security hide rows from a reader, instead of failing its queries.
+    pub visible_rows_only: bool,
+    /// Makes a row with a zero date dirty, instead of giving null.
+    pub rejects_zero_dates: bool,
 }
 
 /// One database, not yet connected to.
@@ -86,6 +90,29 @@ pub(crate) trait Connection: Send {
     /// What the catalogue knows of a table. It may be anything that `FROM` takes.
     fn inspect(&mut self, table: &str) -> Result<TableFacts>;
 
+    /// The columns of the table with this name, in their order. A dialect whose `*` leaves none out
+    /// need not list them.
+    fn table_columns(&mut self, _table: &str) -> Result<Vec<TableColumn>> {
+        Ok(Vec::new())
+    }
+
+    /// The name of a policy that may hide rows of `table`, where the server would not say so itself.
+    fn row_policy(&mut self, _table: &str) -> Result<Option<String>> {
+        Ok(None)
+    }
+
+    /// The condition that `column` has digits below the microsecond, for a dialect that describes
+    /// columns with [`SourceColumn::may_have_nanos`].
+    fn has_nanos(&self, _column: &str) -> Option<String> {
+        None
+    }
+
+    /// Text that differs once a row of `table` has changed, as of the snapshot that has been joined.
+    /// It may take a scan.
+    fn fingerprint(&mut self, _table: &str) -> Result<Option<String>> {
+        Ok(None)
+    }
+
     /// About the `share` (up to 1) of the non-null keys, chosen at random, as SQL literals, in the
     /// order in which the server compares them. Whole numbers are plain digits. Long keys, which
     /// the server may sort by a prefix, are left out.
@@ -141,6 +168,16 @@ pub(crate) struct SourceColumn {
     /// Whether `ORDER BY` and a comparison with a literal agree on its order, so that ranges of it
     /// cannot overlap.
     pub splittable: bool,
+    /// Whether it holds times that can be finer than `field`'s microseconds.
+    pub may_have_nanos: bool,
+}
+
+/// A column of a table, as its catalogue lists it.
+pub(crate) struct TableColumn {
+    pub name: String,
+    /// Whether `SELECT *` leaves it out.
+    pub is_hidden: bool,
+    pub is_generated: bool,
 }
 
 impl SourceColumn {
@@ -171,6 +208,8 @@ pub(crate) struct TableFacts {
     pub pages: Option<Pages>,
     /// A pseudo-column for a row's place, whose ranges are like those of `pages`.
     pub address: Option<&'static str>,
+    /// Whether it cannot be read in a snapshot, though its database has them. This is no estimate.
+    pub lacks_snapshots: bool,
 }
 
 /// A table's storage, where ranges of it can be read cheaply. They hold only under a snapshot.

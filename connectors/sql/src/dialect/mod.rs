@@ -14,7 +14,8 @@ use std::time::Duration;
 use datax_arrow_engine::{Error, Result};
 
 pub(crate) use self::connection::{
-    Connection, Keys, Pages, Scan, Server, ServerOptions, Sink, SourceColumn, TableFacts,
+    Connection, Keys, Pages, Scan, Server, ServerOptions, Sink, SourceColumn, TableColumn,
+    TableFacts,
 };
 pub(crate) use self::target::{
     Accepts, Atomicity, Keeps, Refusal, Rows, Screen, Step, Target, TargetColumn, TargetSpec,
@@ -22,6 +23,9 @@ pub(crate) use self::target::{
 };
 use crate::schema::{Catalog, Ddl};
 use crate::url::Url;
+
+pub(crate) const ROW_SECURITY_REMEDY: &str = "log in as a user whom no policy binds, or set \
+    `visibleRowsOnly` to true to copy just the rows that this one sees (`--read visibleRowsOnly=true`)";
 
 /// A family of databases that speak one protocol.
 pub(crate) struct Dialect {
@@ -62,7 +66,7 @@ impl Dialect {
             schemes,
             parse_url: Url::parse,
             password_variable: None,
-            snapshots: Snapshots::Locking,
+            snapshots: Snapshots::None,
             rounds_to_integers: false,
             has_infinities: false,
             quote: '"',
@@ -99,9 +103,11 @@ impl Dialect {
 /// How several connections come to see one state of the database.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Snapshots {
-    /// They join while writers are held off, if at all.
+    /// They cannot.
+    None,
+    /// They join while writers are held off.
     Locking,
-    /// They join at any time, and no lock is taken. Only such a snapshot is the default.
+    /// They join at any time, and no lock is taken.
     Exported,
     /// The same, but it takes a privilege that few users have.
     #[cfg(feature = "oracle")]

@@ -32,6 +32,11 @@ pub(crate) trait Target {
         None
     }
 
+    /// The member of a `WITH` that the statement of [`Self::insert_from`] refers to, if any.
+    fn update_from(&self, _table: &str) -> Option<String> {
+        None
+    }
+
     /// Starts or ends a transaction, or a savepoint inside one. A `Commit` may follow a `Rollback`.
     /// Once sent, a `Commit` is waited for even if the job is stopped.
     fn transact(&mut self, step: Step) -> Result<()>;

@@ -1,14 +1,13 @@
 //! What the server can tell about a table.
 
-use std::collections::HashMap;
-
 use arrow::datatypes::DataType;
 use chrono::NaiveDate;
-use datax_arrow_engine::{Result, Table};
+use datax_arrow_engine::{Error, Result, Table};
 
+use super::error::TABLE_DENIED;
 use super::session::{Session, literal};
 use super::types::Kind;
-use crate::dialect::{Keys, TableFacts, quoted};
+use crate::dialect::{Keys, TableColumn, TableFacts, quoted};
 use crate::schema::parse_name;
 
 /// InnoDB counts rows as they come, but measures a table only some time after it has grown.
@@ -48,60 +47,97 @@ pub(super) fn storage(session: &mut Session, table: &str) -> Result<Option<Stora
     }))
 }
 
-/// The columns of each unique key that allows no null, by the key's name.
-pub(super) fn unique_keys(
-    session: &mut Session,
-    table: &str,
-) -> Result<HashMap<String, Vec<String>>> {
+pub(super) struct UniqueIndex {
+    name: String,
+    /// In lower case. An expression is empty.
+    pub columns: Vec<String>,
+    /// Whether it has a prefix or an expression, and so takes different values for the same.
+    pub is_inexact: bool,
+    pub allows_null: bool,
+}
+
+/// The primary key comes first, and then the keys that allow no null.
+pub(super) fn unique_indexes(session: &mut Session, table: &str) -> Result<Vec<UniqueIndex>> {
     let parts = session.client.try_list(&format!("SHOW INDEX FROM {table}"))?.unwrap_or_default();
-    let mut keys: HashMap<String, Option<Vec<String>>> = HashMap::new();
-    for row in (0..parts.rows.len()).filter(|row| parts.get(*row, "Non_unique") == Some("0")) {
-        let name = parts.get(row, "Key_name").unwrap_or_default().to_owned();
-        let column =
-            parts.get(row, "Column_name").filter(|_| parts.get(row, "Null") != Some("YES"));
-        match (keys.entry(name).or_insert(Some(Vec::new())), column) {
-            (Some(columns), Some(column)) => columns.push(column.to_owned()),
-            (key, _) => *key = None,
-        }
+    let unique = (0..parts.rows.len()).filter(|row| parts.get(*row, "Non_unique") == Some("0"));
+    let unique: Vec<usize> = unique.collect();
+    let mut indexes = Vec::new();
+    for rows in unique.chunk_by(|a, b| parts.get(*a, "Key_name") == parts.get(*b, "Key_name")) {
+        let all = |field| rows.iter().map(|row| parts.get(*row, field)).collect::<Vec<_>>();
+        let columns = all("Column_name");
+        indexes.push(UniqueIndex {
+            name: parts.get(rows[0], "Key_name").unwrap_or_default().to_owned(),
+            columns: columns.iter().map(|name| name.unwrap_or_default().to_lowercase()).collect(),
+            is_inexact: columns.contains(&None) || all("Sub_part").iter().any(Option::is_some),
+            allows_null: all("Null").contains(&Some("YES")),
+        });
     }
-    Ok(keys.into_iter().filter_map(|(name, columns)| Some((name, columns?))).collect())
+    indexes.sort_by_key(|index| (index.name != "PRIMARY", index.allows_null));
+    Ok(indexes)
 }
 
-/// The names of the columns that a row cannot have a value for, and of those that it must.
-#[derive(Default)]
-pub(super) struct Demands {
-    pub generated: Vec<String>,
-    pub required: Vec<String>,
+/// A column as `SHOW COLUMNS` gives it.
+pub(super) struct ShownColumn {
+    pub column: TableColumn,
+    /// Whether a new row must have a value for it.
+    pub is_required: bool,
+    pub is_auto_increment: bool,
 }
 
-pub(super) fn demands(session: &mut Session, table: &str) -> Result<Demands> {
-    let columns = session.client.try_list(&format!("SHOW COLUMNS FROM {table}"))?;
-    let (columns, mut demands) = (columns.unwrap_or_default(), Demands::default());
-    for row in 0..columns.rows.len() {
-        let name = columns.get(row, "Field").unwrap_or_default().to_owned();
+/// None, unless `table` is the name of a table or a view.
+pub(super) fn columns(session: &mut Session, table: &str) -> Result<Vec<ShownColumn>> {
+    let listing = session.client.try_list(&format!("SHOW COLUMNS FROM {table}"))?;
+    let (listing, mut columns) = (listing.unwrap_or_default(), Vec::new());
+    for row in 0..listing.rows.len() {
         // By whole words, since `DEFAULT_GENERATED` is only a default.
-        let extras = columns.get(row, "Extra").unwrap_or_default().split([' ', ',']);
+        let extras = listing.get(row, "Extra").unwrap_or_default().split([' ', ',']);
         let has = |words: &[&str]| extras.clone().any(|extra| words.contains(&extra));
-        let has_default = columns.get(row, "Default").is_some() || has(&["auto_increment"]);
-        if has(&["GENERATED", "VIRTUAL", "PERSISTENT"]) {
-            demands.generated.push(name);
-        } else if !has_default && columns.get(row, "Null") == Some("NO") {
-            demands.required.push(name);
-        }
+        let is_generated = has(&["GENERATED", "VIRTUAL", "PERSISTENT"]);
+        let is_auto_increment = has(&["auto_increment"]);
+        let has_default =
+            listing.get(row, "Default").is_some() || is_auto_increment || is_generated;
+        let name = listing.get(row, "Field").unwrap_or_default().to_owned();
+        columns.push(ShownColumn {
+            column: TableColumn { name, is_hidden: has(&["INVISIBLE"]), is_generated },
+            is_required: !has_default && listing.get(row, "Null") == Some("NO"),
+            is_auto_increment,
+        });
     }
-    Ok(demands)
+    Ok(columns)
+}
+
+/// A user with privileges on single columns is shown no others, and `*` passes over invisible ones.
+pub(super) fn check_sees_all_columns(session: &mut Session, table: &str) -> Result<()> {
+    let definition = session.client.try_list(&format!("SHOW CREATE TABLE {table}"))?;
+    if definition.is_err_and(|objection| objection.code == TABLE_DENIED)
+        && storage(session, table)?.is_some_and(|storage| !storage.is_view)
+    {
+        return Err(Error::new(
+            "this user is denied the table as a whole, so columns may be hidden",
+        )
+        .at(table)
+        .help("grant it SELECT on the table, or list the columns in `column`"));
+    }
+    Ok(())
 }
 
 pub(super) fn inspect(session: &mut Session, table: &str) -> Result<TableFacts> {
     // MySQL 8 would answer from a cache that is up to a day old.
     session.attempt("/*!80003 SET information_schema_stats_expiry = 0 */")?;
-    let Some(Storage { rows, bytes, is_view: false, .. }) = storage(session, table)? else {
+    let Some(Storage { rows, bytes, is_view: false, has_transactions, .. }) =
+        storage(session, table)?
+    else {
         return Ok(TableFacts::default());
     };
-    let keys = unique_keys(session, table)?;
-    let key = keys.get("PRIMARY").and_then(|key| key.first()).map(|name| quoted(name, '`'));
-    let bytes = bytes.max(rows.map(|rows| rows.saturating_mul(LEAST_ROW_BYTES)));
-    Ok(TableFacts { bytes, rows, key, ..TableFacts::default() })
+    let indexes = unique_indexes(session, table)?;
+    let primary = indexes.iter().find(|index| index.name == "PRIMARY");
+    Ok(TableFacts {
+        bytes: bytes.max(rows.map(|rows| rows.saturating_mul(LEAST_ROW_BYTES))),
+        rows,
+        key: primary.map(|index| quoted(&index.columns[0], '`')),
+        lacks_snapshots: has_transactions == Some(false),
+        ..TableFacts::default()
+    })
 }
 
 /// Only a range of an index is estimated from the index itself, and not from old statistics.

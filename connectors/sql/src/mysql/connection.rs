@@ -8,7 +8,7 @@ use super::session::{Session, literal};
 use super::settings::Settings;
 use super::{catalog, scan, target, types};
 use crate::dialect::{
-    Connection, Keys, Scan, Server, Sink, SourceColumn, TableFacts, Target, TargetSpec,
+    Connection, Keys, Scan, Server, Sink, SourceColumn, TableColumn, TableFacts, Target, TargetSpec,
 };
 use crate::schema::parse_name;
 
@@ -77,6 +77,19 @@ impl Connection for Session {
         catalog::inspect(self, table)
     }
 
+    fn table_columns(&mut self, table: &str) -> Result<Vec<TableColumn>> {
+        self.restore_names()?;
+        if !self.options.writes {
+            catalog::check_sees_all_columns(self, table)?;
+        }
+        Ok(catalog::columns(self, table)?.into_iter().map(|shown| shown.column).collect())
+    }
+
+    fn fingerprint(&mut self, table: &str) -> Result<Option<String>> {
+        let listing = self.client.try_list(&format!("CHECKSUM TABLE {table}"))?.unwrap_or_default();
+        Ok(listing.get(0, "Checksum").map(str::to_owned))
+    }
+
     fn sample_keys(&mut self, keys: &Keys<'_>, share: f64) -> Result<Vec<String>> {
         catalog::sample_keys(self, keys, share)
     }
@@ -92,7 +105,9 @@ impl Connection for Session {
         let mut locks = Vec::new();
         for table in tables {
             if catalog::storage(self, table)?.is_some_and(|it| it.has_transactions == Some(false)) {
-                self.job.warn(format!("{table} has no snapshots: its engine lacks transactions"));
+                self.job.warn(format!(
+                    "{table} is read whole at a moment of its own: its engine has no snapshots"
+                ));
             }
             locks.push(parse_name(table, false).map(|_| format!("{table} READ")));
         }
@@ -117,6 +132,7 @@ impl Connection for Session {
     }
 
     fn join_snapshot(&mut self, _: &str) -> Result<()> {
+        self.is_in_snapshot = true;
         self.client.run("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ")?;
         self.client.run("START TRANSACTION WITH CONSISTENT SNAPSHOT").map(drop)
     }

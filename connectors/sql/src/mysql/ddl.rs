@@ -139,7 +139,12 @@ impl Ddl for MySqlDdl {
         vec![format!("ALTER TABLE {table} ADD COLUMN {}", declaration(column))]
     }
 
-    fn create_like(&self, definition: &Definition, _: &[String], stage: &Table) -> Vec<String> {
+    fn create_like(
+        &self,
+        definition: &Definition,
+        columns: &[String],
+        stage: &Table,
+    ) -> Vec<String> {
         let counts =
             |name: &String| definition.column(name).is_some_and(|column| column.is_identity);
         let needless = definition
@@ -148,9 +153,28 @@ impl Ddl for MySqlDdl {
             .filter(|index| !index.is_unique && !index.columns().any(counts));
         let drops = needless
             .map(|index| format!("DROP INDEX {} ON {}", quoted(&index.name, QUOTE), name(stage)));
+        // An upsert may leave out a required column, which the old row has.
+        let in_primary_key = |name: &String| {
+            definition
+                .indexes
+                .iter()
+                .any(|key| key.is_primary && key.columns().any(|it| it == name))
+        };
+        let left_out = definition.columns.iter().filter(|column| {
+            let is_filled = column.default.is_some() || column.is_identity || column.is_generated;
+            column.is_required
+                && !is_filled
+                && !columns.contains(&column.name)
+                && !in_primary_key(&column.name)
+        });
+        let optional = left_out.map(|column| {
+            let own = quoted(&column.name, QUOTE);
+            format!("ALTER TABLE {} MODIFY {own} {} NULL", name(stage), column.declared)
+        });
         [format!("CREATE TABLE {} LIKE {}", name(stage), name(&definition.table))]
             .into_iter()
             .chain(drops)
+            .chain(optional)
             .collect()
     }
 }

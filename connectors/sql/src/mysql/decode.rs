@@ -37,6 +37,8 @@ pub(super) struct Decoder {
     transcoder: Option<TextRenderer>,
     cursors: Vec<Range<usize>>,
     spans: Vec<Span>,
+    /// If not, they are null.
+    pub rejects_zero_dates: bool,
 }
 
 impl Decoder {
@@ -59,7 +61,14 @@ impl Decoder {
             Ok((kind, parsed.map(parser).transpose()?))
         };
         let columns = kinds.into_iter().map(with_parser).collect::<Result<_>>()?;
-        Ok(Self { protocol, columns, transcoder, cursors: Vec::new(), spans: Vec::new() })
+        Ok(Self {
+            protocol,
+            columns,
+            transcoder,
+            cursors: Vec::new(),
+            spans: Vec::new(),
+            rejects_zero_dates: false,
+        })
     }
 
     /// The columns of the `rows` in `bytes`, each in its [`Kind::data_type`].
@@ -92,7 +101,17 @@ impl Decoder {
             });
             let (protocol, cursors, spans) =
                 (self.protocol, &mut self.cursors[..], &mut self.spans);
-            let mut column = Values { bytes, protocol, cursors, spans, nulls, index, rejections };
+            let rejects_zero_dates = self.rejects_zero_dates;
+            let mut column = Values {
+                bytes,
+                protocol,
+                cursors,
+                spans,
+                nulls,
+                index,
+                rejections,
+                rejects_zero_dates,
+            };
             arrays.push(column.decode(kind, parser.as_ref(), self.transcoder.as_ref())?);
         }
         match self.cursors.iter().all(|cursor| cursor.start == cursor.end) {
@@ -120,6 +139,7 @@ struct Values<'a> {
     nulls: Option<NullBuffer>,
     index: usize,
     rejections: &'a mut Vec<Rejection>,
+    rejects_zero_dates: bool,
 }
 
 /// The values that [`Values::find`] found.
@@ -169,8 +189,8 @@ impl Values<'_> {
             return self.numbers(&kind.data_type()).ok_or_else(garbled);
         }
         self.find().ok_or_else(garbled)?;
-        if let (Kind::Date | Kind::DateTime | Kind::Timestamp, Protocol::Text) =
-            (kind, self.protocol)
+        if matches!(kind, Kind::Date | Kind::DateTime | Kind::Timestamp)
+            && (self.protocol == Protocol::Text || self.rejects_zero_dates)
         {
             self.forget_zero_dates();
         }
@@ -247,10 +267,25 @@ impl Values<'_> {
     }
 
     fn forget_zero_dates(&mut self) {
-        for span in self.spans.iter_mut().filter(|span| **span != Span::NULL) {
-            let text = &self.bytes[span.0 as usize..span.1 as usize];
-            if !text.iter().any(|byte| matches!(byte, b'1'..=b'9')) {
+        for (row, span) in
+            self.spans.iter_mut().enumerate().filter(|(_, span)| **span != Span::NULL)
+        {
+            let value = &self.bytes[span.0 as usize..span.1 as usize];
+            let is_zero = match self.protocol {
+                Protocol::Text => !value.iter().any(|byte| matches!(byte, b'1'..=b'9')),
+                Protocol::Binary => value.iter().all(|byte| *byte == 0),
+            };
+            if is_zero {
                 *span = Span::NULL;
+                if self.rejects_zero_dates {
+                    let reason =
+                        "\"0000-00-00\" is not a date; `zeroDates=asNull` reads it as null";
+                    self.rejections.push(Rejection {
+                        row,
+                        column: Some(self.index),
+                        reason: reason.to_owned(),
+                    });
+                }
             }
         }
     }

@@ -1,14 +1,15 @@
 //! Reads the definitions of tables from `information_schema`.
 
-use datax_arrow_engine::{Result, Table};
+use datax_arrow_engine::{ErrorKind, Result, Table};
 
 use super::DIALECT;
 use super::catalog::schema_literal;
+use super::error::TABLE_DENIED;
 use super::session::literal;
 use crate::dialect::Connection;
 use crate::schema::{
-    Catalog, Column, Definition, ForeignKey, Index, KeyPart, Preset, Relation, Trait, group, rows,
-    table_in,
+    Catalog, Column, Definition, ForeignKey, Index, KeyPart, OWN_PREFIX, Preset, Relation, Trait,
+    group, rows, table_in,
 };
 
 const SPATIAL: [&str; 10] = [
@@ -106,6 +107,15 @@ impl Catalog for MySqlCatalog {
     ) -> Result<Vec<ForeignKey>> {
         foreign_keys(connection, schema, None)
     }
+
+    /// The server admits that a table is missing only to a user who may read all of the database.
+    fn lists_all_tables(&self, connection: &mut dyn Connection) -> Result<bool> {
+        match connection.query(&format!("SELECT 1 FROM {OWN_PREFIX}missing")) {
+            Err(error) if error.kind() != ErrorKind::Fatal => Err(error),
+            Err(error) => Ok(!error.message().contains(&format!("(error {TABLE_DENIED})"))),
+            Ok(_) => Ok(true),
+        }
+    }
 }
 
 fn columns(
@@ -157,7 +167,7 @@ fn columns(
             () if default.contains('\\') => Some(Preset::Expression(default)),
             () => Preset::parse(&default),
         };
-        extras.extend(extra.contains("invisible").then(|| format!("the invisible column {name}")));
+        extras.extend(extra.contains("invisible").then(|| format!("the invisibility of {name}")));
         let digits = declared.find('(').map_or("", |start| &declared[start..]);
         Column {
             clause: if extra.contains("on update") {

@@ -4,6 +4,7 @@ use datax_arrow_engine::Error;
 
 pub(super) const DUPLICATE_NAME: u16 = 1060;
 pub(super) const DUPLICATE_KEY: [u16; 3] = [1022, 1062, 1586];
+pub(super) const TABLE_DENIED: u16 = 1142;
 pub(super) const NO_DEFAULT: u16 = 1364;
 /// Also what servers and proxies without prepared statements, or with too many, answer.
 pub(super) const CANNOT_PREPARE: [u16; 4] = [1047, 1235, 1295, 1461];

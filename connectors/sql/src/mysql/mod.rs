@@ -22,11 +22,12 @@ mod zone;
 
 use datax_arrow_engine::Registry;
 
-use crate::dialect::{Dialect, MarkSql};
+use crate::dialect::{Dialect, MarkSql, Snapshots};
 use crate::products::Product;
 
 pub(crate) static DIALECT: Dialect = Dialect {
     password_variable: Some("MYSQL_PWD"),
+    snapshots: Snapshots::Locking,
     rounds_to_integers: true,
     quote: '`',
     epoch_seconds: Some(("UNIX_TIMESTAMP", "FROM_UNIXTIME")),

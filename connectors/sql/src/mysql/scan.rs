@@ -8,7 +8,7 @@ use arrow::datatypes::{
     ArrowPrimitiveType, DataType, Field, Float32Type, Float64Type, Schema, SchemaRef,
 };
 use datax_arrow_engine::convert::{Charset, ColumnSettings, Conventions, Converter, TextRenderer};
-use datax_arrow_engine::{BATCH_BYTES, Error, Result, WALL_CLOCK, Want, instant_type};
+use datax_arrow_engine::{BATCH_BYTES, Error, Result, Tag, WALL_CLOCK, Want, instant_type};
 use mysql_common::packets::Column;
 
 use super::client::{Done, Reply};
@@ -58,11 +58,11 @@ pub(super) fn run(session: &mut Session, scan: &Scan<'_>, sink: &mut Sink<'_>) -
         return Err(Error::new(cause).help(REMEDY));
     }
     let pinned = zone::pin(session)?;
-    if pinned.has_seasons {
-        session.job.warn(format!(
-            "to keep TIMESTAMP exact, a query runs at today's offset of the server's zone, which \
-             also holds for the times that it names or computes; {REMEDY}"
-        ));
+    if pinned.has_seasons && !zone::gives_same_rows(session, scan.query, &columns, &pinned)? {
+        return Err(Error::new(
+            "this query gives exact instants only at a fixed offset, which may change the times that it names or computes",
+        )
+        .help(REMEDY));
     }
     stream(session, scan.query, scan.schema, Instants::Shifted(pinned.offset), sink)?;
     session.client.run(&format!("SET time_zone = {}", pinned.original)).map(drop)
@@ -75,15 +75,27 @@ fn stream(
     instants: Instants,
     sink: &mut Sink<'_>,
 ) -> Result<()> {
+    let mut statement = None;
+    if !session.options.compatible_only || rounded_float(session, query, schema)?.is_some() {
+        match session.client.prepare(query)? {
+            Ok(prepared) => statement = Some(prepared),
+            Err(objection) if !CANNOT_PREPARE.contains(&objection.code) => {
+                return Err(objection.into());
+            }
+            Err(_) => {
+                if let Some(name) = rounded_float(session, query, schema)? {
+                    return Err(Error::new(format!(
+                        "the server would round the FLOAT `{name}` to six digits"
+                    ))
+                    .help(format!("in `column`, write `{name} + 0e0`")));
+                }
+            }
+        }
+    }
     let (client, encoding) = (&mut session.client, session.options.mandatory_encoding);
     if encoding.is_some() {
         client.run("SET character_set_results = NULL")?;
     }
-    let statement =
-        match (!session.options.compatible_only).then(|| client.prepare(query)).transpose()? {
-            Some(Err(objection)) if CANNOT_PREPARE.contains(&objection.code) => None,
-            prepared => prepared.transpose()?,
-        };
     let (reply, protocol) = match &statement {
         Some(statement) => (client.execute(statement)??, Protocol::Binary),
         None => (client.ask(query.as_bytes())??, Protocol::Text),
@@ -92,6 +104,7 @@ fn stream(
     let kinds: Vec<Kind> = columns.iter().map(Kind::of).collect();
     let shaper = Shaper::new(&kinds, schema, instants)?;
     let mut decoder = Decoder::new(kinds, protocol, encoding.map(transcoder).transpose()?)?;
+    decoder.rejects_zero_dates = session.options.rejects_zero_dates;
 
     // Nulls take no room on the wire, but do in a column.
     let most_rows = BATCH_BYTES / (4 * columns.len());
@@ -109,6 +122,24 @@ fn stream(
     client.finish(Ok(Reply::Done(Done::default())))??;
     statement.map_or(Ok(()), |statement| client.close(&statement))?;
     encoding.map_or(Ok(()), |_| client.run("SET character_set_results = utf8mb4").map(drop))
+}
+
+/// The name of a `FLOAT` column of `query`, unless the server shows that its text keeps all digits.
+fn rounded_float(session: &mut Session, query: &str, schema: &Schema) -> Result<Option<String>> {
+    let may_be_float = |field: &Arc<Field>| {
+        *field.data_type() == DataType::Float32 || Tag::of(field) == Some(Tag::Number)
+    };
+    if !schema.fields().iter().any(may_be_float) {
+        return Ok(None);
+    }
+    let columns = session.columns_of(query)?;
+    let Some(float) = columns.iter().find(|it| Kind::of(it) == Kind::Number(DataType::Float32))
+    else {
+        return Ok(None);
+    };
+    let shown = session.client.try_list("SELECT CAST(16777215 AS FLOAT) AS n")?.unwrap_or_default();
+    let is_exact = shown.get(0, "n").and_then(|text| text.parse().ok()) == Some(16_777_215_f64);
+    Ok((!is_exact).then(|| float.name_str().into_owned()))
 }
 
 fn transcoder(charset: Charset) -> Result<TextRenderer> {

@@ -33,6 +33,7 @@ pub(super) struct Session {
     pub may_load_data: bool,
     pub job_sets_sql_mode: bool,
     pub pinned: Option<Pinned>,
+    pub is_in_snapshot: bool,
     /// Whether a statement of the job's may have changed the character set.
     pub may_have_other_names: bool,
 }
@@ -57,6 +58,7 @@ impl Session {
             may_load_data: settings.may_load_data,
             job_sets_sql_mode: false,
             pinned: None,
+            is_in_snapshot: false,
             may_have_other_names: false,
         };
         // A server may ignore the handshake's character set, or have `init_connect` change it.
@@ -65,6 +67,10 @@ impl Session {
         let ServerOptions { keep_server_timeouts, compatible_only, .. } = settings.options;
         // Left as it is, it would silently cut results short.
         session.attempt("SET sql_select_limit = 18446744073709551615")?;
+        if !compatible_only {
+            session
+                .attempt("/*!80030 SET show_gipk_in_create_table_and_information_schema = ON */")?;
+        }
         if !keep_server_timeouts {
             let others = LIFT_OTHER_TIMEOUTS.iter().filter(|_| compatible_only);
             LIFT_TIMEOUTS.iter().chain(others).try_for_each(|sql| session.attempt(sql))?;

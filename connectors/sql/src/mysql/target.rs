@@ -1,12 +1,14 @@
 //! A table that is being written: its columns, its transactions, and the state of the session.
 
 mod send;
+mod upsert;
 
 use datax_arrow_engine::{Error, Result};
 use mysql_common::packets::Column;
 use send::Format;
+use upsert::{Described, Upsert};
 
-use super::catalog;
+use super::catalog::{self, ShownColumn};
 use super::encode::Quoting;
 use super::error::{CANNOT_PREPARE, garbled};
 use super::screen::{Slot, screen};
@@ -15,6 +17,7 @@ use crate::dialect::{
     Atomicity, Refusal, Rows, Screen, Step, Target, TargetColumn, TargetSpec, TextRows,
     no_such_column, quoted,
 };
+use crate::upsert::rejecting_null_keys;
 use crate::write_mode::WriteMode;
 
 const UNKNOWN_COLUMN: u16 = 1054;
@@ -22,7 +25,7 @@ const UNKNOWN_COLUMN: u16 = 1054;
 pub(super) struct Table<'a> {
     session: &'a mut Session,
     name: String,
-    mode: WriteMode,
+    upsert: Upsert,
     columns: Vec<TargetColumn>,
     slots: Vec<Slot>,
     atomicity: Atomicity,
@@ -48,8 +51,8 @@ impl<'a> Table<'a> {
     pub fn open(session: &'a mut Session, spec: &TargetSpec<'_>) -> Result<Self> {
         let is_native = !session.options.compatible_only;
         session.restore_names()?;
-        let demands = catalog::demands(session, spec.table)?;
-        let columns = resolve(session, spec, &demands.generated)?;
+        let shown = catalog::columns(session, spec.table)?;
+        let columns = resolve(session, spec, &shown)?;
         let names: Vec<String> = columns.iter().map(|column| column.name_str().into()).collect();
         let slots: Vec<Slot> = columns.iter().map(|column| Slot::new(column, is_native)).collect();
         let storage = catalog::storage(session, spec.table)?;
@@ -59,15 +62,28 @@ impl<'a> Table<'a> {
             _ if is_native => Atomicity::Savepoints,
             _ => Atomicity::Transactions,
         };
+        let written: Vec<String> = names.iter().map(|name| name.to_lowercase()).collect();
+        let is_written = |name: &String| written.contains(&name.to_lowercase());
+        let indexes = catalog::unique_indexes(session, spec.table)?;
+        let limits = Limits::impose(session, atomicity)?;
+        let described = Described {
+            columns: &shown,
+            indexes: &indexes,
+            is_native,
+            is_strict: limits.is_strict,
+        };
+        let upsert = Upsert::new(spec, &written, &described)?;
         // A key that the server fills in does not make a repeated row the same row.
-        let is_written = |part: &String| names.iter().any(|name| name.eq_ignore_ascii_case(part));
-        let has_key = catalog::unique_keys(session, spec.table)?
-            .values()
-            .any(|key| key.iter().all(is_written));
+        let has_key = match spec.mode {
+            WriteMode::Insert | WriteMode::Ignore => indexes
+                .iter()
+                .any(|index| !index.allows_null && index.columns.iter().all(is_written)),
+            _ => !upsert.key.is_empty(),
+        };
         let is_opaque = storage.is_none_or(|storage| storage.is_view);
         // MySQL's `LOAD DATA` makes up a value for a required column, and does not even warn.
-        let has_bulk_form = demands.required.iter().all(is_written)
-            && !matches!(spec.mode, WriteMode::Update { .. })
+        let has_bulk_form = shown.iter().all(|it| !it.is_required || is_written(&it.column.name))
+            && !matches!(upsert.mode, WriteMode::Update { .. })
             && !is_opaque
             && atomicity != Atomicity::None;
         let accepting = |(name, slot): (String, &Slot)| TargetColumn {
@@ -76,10 +92,10 @@ impl<'a> Table<'a> {
             keeps: slot.keeps,
         };
         let mut table = Self {
-            limits: Limits::impose(session, atomicity)?,
+            limits,
             session,
             name: spec.table.to_owned(),
-            mode: spec.mode.clone(),
+            upsert,
             columns: names.into_iter().zip(&slots).map(accepting).collect(),
             slots,
             atomicity,
@@ -96,7 +112,8 @@ impl<'a> Table<'a> {
 
     fn check_privileges(&mut self) -> Result<()> {
         let (head, tail) = self.insert_statement();
-        let sql = format!("{head} VALUES ({}){tail}", vec!["?"; self.columns.len()].join(", "));
+        let width = self.columns.len() + self.upsert.borrowed.len();
+        let sql = format!("{head} VALUES ({}){tail}", vec!["?"; width].join(", "));
         match self.session.client.examine(&sql)? {
             Err(objection) if !CANNOT_PREPARE.contains(&objection.code) => Err(objection.into()),
             _ => Ok(()),
@@ -110,19 +127,14 @@ impl<'a> Table<'a> {
     /// What goes before the rows, and what goes after them.
     fn insert_statement(&self) -> (String, String) {
         let names = self.quoted_names();
-        let verb = match self.mode {
+        let verb = match self.upsert.mode {
             WriteMode::Replace => "REPLACE",
             // `IGNORE` also stores what it has had to change, which must then be undone.
             WriteMode::Ignore if self.atomicity != Atomicity::None => "INSERT IGNORE",
             _ => "INSERT",
         };
-        let changes: Vec<String> =
-            names.iter().map(|name| format!("{name} = VALUES({name})")).collect();
-        let tail = match self.mode {
-            WriteMode::Update { .. } => format!(" ON DUPLICATE KEY UPDATE {}", changes.join(", ")),
-            _ => String::new(),
-        };
-        (format!("{verb} INTO {} ({})", self.name, names.join(", ")), tail)
+        let all = [&names[..], &self.upsert.borrowed].concat();
+        (format!("{verb} INTO {} ({})", self.name, all.join(", ")), self.upsert.tail(&names))
     }
 }
 
@@ -130,7 +142,7 @@ impl<'a> Table<'a> {
 fn resolve(
     session: &mut Session,
     spec: &TargetSpec<'_>,
-    generated: &[String],
+    shown: &[ShownColumn],
 ) -> Result<Vec<Column>> {
     let mut describe = |list: &str| {
         let listing =
@@ -153,7 +165,9 @@ fn resolve(
             columns => columns?,
         };
     let is_generated = |column: &Column| {
-        generated.iter().any(|name| name.eq_ignore_ascii_case(&column.name_str()))
+        shown.iter().any(|it| {
+            it.column.is_generated && it.column.name.eq_ignore_ascii_case(&column.name_str())
+        })
     };
     if let Some(column) = spec.columns.and(columns.iter().find(|column| is_generated(column))) {
         let cause = format!("the column {} is generated, and cannot be written", column.name_str());
@@ -214,14 +228,21 @@ impl Target for Table<'_> {
     fn insert_from(&self, table: &str) -> Option<String> {
         let (head, tail) = self.insert_statement();
         // Under their own names, the columns would be ambiguous in the tail.
-        let columns = self
-            .quoted_names()
-            .into_iter()
-            .enumerate()
-            .map(|(at, name)| format!("{name} AS datax_arrow_{at}"));
+        let names = self.quoted_names();
+        let columns = names.iter().enumerate();
+        let columns: Vec<String> =
+            columns.map(|(at, name)| format!("incoming.{name} AS datax_arrow_{at}")).collect();
+        let rows = format!("{table} AS incoming");
+        let source = if self.upsert.borrowed.is_empty() {
+            format!(" FROM {rows}")
+        } else {
+            let key = self.upsert.key.iter().map(|at| format!("incoming.{}", names[*at]));
+            let key = key.collect::<Vec<_>>().join(", ");
+            format!("{}({key})", self.upsert.join(&rows, &self.name, &names))
+        };
         Some(format!(
-            "{head} SELECT * FROM (SELECT {} FROM {table}) AS staged{tail}",
-            columns.collect::<Vec<_>>().join(", ")
+            "{head} SELECT * FROM (SELECT {}{source}) AS staged{tail}",
+            columns.join(", ")
         ))
     }
 
@@ -250,7 +271,8 @@ impl Target for Table<'_> {
 
     fn screen(&self) -> Screen {
         let slots = self.slots.clone();
-        std::sync::Arc::new(move |records| screen(&slots, &records))
+        let screen = std::sync::Arc::new(move |records| screen(&slots, &records));
+        rejecting_null_keys(screen, &self.upsert.key)
     }
 
     fn load(&mut self, rows: &mut Rows<'_>) -> Result<Option<Refusal>> {

@@ -107,7 +107,12 @@ pub(super) fn source_column(column: &Column) -> SourceColumn {
         Kind::Number(number) if number.is_floating() => (number, float),
         _ => (kind.data_type(), SourceColumn::natural),
     };
-    SourceColumn { field: Field::new(column.name_str(), data_type, true), deliver, splittable }
+    SourceColumn {
+        field: Field::new(column.name_str(), data_type, true),
+        deliver,
+        splittable,
+        may_have_nanos: false,
+    }
 }
 
 /// DataX passes the server's text on, which has `100` where Java has `100.0`.

@@ -15,6 +15,7 @@ use regex::Regex;
 use super::catalog;
 use super::error::garbled;
 use super::session::{Pinned, Session, literal};
+use super::types::Kind;
 use crate::dialect::quoted;
 
 /// Comments, quoted text, words and parentheses.
@@ -47,6 +48,38 @@ pub(super) fn pin(session: &mut Session) -> Result<Pinned> {
     session.client.run(&format!("SET time_zone = '{sign}{:02}:{:02}'", size / 60, size % 60))?;
     let offset = i64::from(minutes) * 60_000_000;
     Ok(Pinned { original: literal(&zone), offset, has_seasons: seasons != "0" })
+}
+
+/// Whether `query` gives the same rows at the `pinned` offset as in the session's own zone. It need
+/// not, if it or a view under it names or computes a time in another season.
+pub(super) fn gives_same_rows(
+    session: &mut Session,
+    query: &str,
+    columns: &[Column],
+    pinned: &Pinned,
+) -> Result<bool> {
+    let others = columns.iter().filter(|column| Kind::of(column) != Kind::Timestamp);
+    let checksums: String =
+        others.map(|column| format!(", SUM(CRC32({}))", quoted(&column.name_str(), '`'))).collect();
+    let summary = format!("SELECT COUNT(*){checksums} FROM ({query}\n) q");
+    let (is_in_snapshot, client) = (session.is_in_snapshot, &mut session.client);
+    let [offset] = client.row("SELECT @@time_zone")?;
+    // Both runs must see the same rows and the same clock.
+    client.run("SET timestamp = UNIX_TIMESTAMP()")?;
+    if !is_in_snapshot {
+        client.run("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")?;
+        client.run("START TRANSACTION")?;
+    }
+    let mut summaries = Vec::new();
+    for zone in [&pinned.original, &literal(&offset)] {
+        client.run(&format!("SET time_zone = {zone}"))?;
+        summaries.push(client.try_list(&summary)?.ok().map(|listing| listing.rows));
+    }
+    if !is_in_snapshot {
+        client.run("COMMIT")?;
+    }
+    client.run("SET timestamp = DEFAULT")?;
+    Ok(summaries[0].is_some() && summaries[0] == summaries[1])
 }
 
 /// `query` with one more column for each of `timestamps`: its microseconds since 1970.

@@ -3,11 +3,11 @@
 //! Nothing but standard SQL is assumed of the server.
 
 use arrow_odbc::odbc_api::DataType as SqlType;
-use datax_arrow_engine::Result;
+use datax_arrow_engine::{Result, WALL_CLOCK, instant_type};
 
-use super::scan;
 use super::session::Session;
 use super::target::Table;
+use super::{scan, zones};
 use crate::dialect::{
     Connection, Keys, Scan, Sink, SourceColumn, TableFacts, Target, TargetSpec, TextRows, quoted,
 };
@@ -43,12 +43,20 @@ impl Connection for Session {
 
     fn describe(&mut self, query: &str) -> Result<Vec<SourceColumn>> {
         let source = |(name, kind): &(String, SqlType)| {
-            let field = scan::field(name, *kind);
+            let mut field = scan::field(name, *kind);
+            if *field.data_type() == WALL_CLOCK && zones::has_zone(self, query, name)? {
+                field = field.with_data_type(instant_type());
+            }
             // How a server orders and escapes text is not known.
             let splittable = field.data_type().is_integer() || field.data_type().is_decimal();
-            SourceColumn { field, deliver: SourceColumn::natural, splittable }
+            Ok(SourceColumn {
+                field,
+                deliver: SourceColumn::natural,
+                splittable,
+                may_have_nanos: false,
+            })
         };
-        Ok(self.columns_of(query)?.iter().map(source).collect())
+        self.columns_of(query)?.iter().map(source).collect()
     }
 
     fn scan(&mut self, scan: &Scan<'_>, sink: &mut Sink<'_>) -> Result<()> {

@@ -5,6 +5,7 @@ mod connection;
 mod scan;
 mod session;
 mod target;
+mod zones;
 
 use arrow_odbc::odbc_api;
 use datax_arrow_engine::{Error, Registry};

@@ -15,7 +15,7 @@ use datax_arrow_engine::{
 };
 
 use super::session::{Session, columns_of};
-use super::{explained, failed};
+use super::{explained, failed, zones};
 use crate::dialect::{Scan, Sink};
 use crate::gather::{Cell, Gatherer, columns_changed};
 use crate::screening::reject_each;
@@ -39,6 +39,8 @@ pub(super) fn field(name: &str, kind: SqlType) -> Field {
             }
         }
         SqlType::Date => DataType::Date32,
+        // No type has both nanoseconds and the year 9999.
+        SqlType::Time { precision: 7.. } | SqlType::Timestamp { precision: 7.. } => DataType::Utf8,
         SqlType::Time { .. } => DataType::Time64(TimeUnit::Microsecond),
         SqlType::Timestamp { .. } => WALL_CLOCK,
         SqlType::Binary { .. } | SqlType::Varbinary { .. } | SqlType::LongVarbinary { .. } => {
@@ -52,7 +54,7 @@ pub(super) fn field(name: &str, kind: SqlType) -> Field {
 pub(super) fn run(session: &Session, scan: &Scan<'_>, sink: &mut Sink<'_>) -> Result<()> {
     let mut cursor = session
         .connection
-        .execute(scan.query, (), None)
+        .execute(&zones::with_offsets(scan.query, scan.schema), (), None)
         .map_err(failed)?
         .ok_or_else(columns_changed)?;
     let (columns, fields) = (columns_of(&mut cursor)?, scan.schema.fields());

@@ -11,10 +11,10 @@ use super::session::Session;
 use super::target::Table;
 use super::types::{Kind, source_column};
 use crate::dialect::{
-    Connection, Keys, Scan, Sink, SourceColumn, Step, TableFacts, Target, TargetSpec, TextRows,
-    quoted,
+    Connection, Keys, Scan, Sink, SourceColumn, Step, TableColumn, TableFacts, Target, TargetSpec,
+    TextRows, quoted,
 };
-use crate::gather::{Cell, Gatherer, columns_changed};
+use crate::gather::{Cell, Gatherer};
 use crate::schema::rows;
 
 impl Connection for Session {
@@ -81,16 +81,12 @@ impl Connection for Session {
 
     fn scan(&mut self, scan: &Scan<'_>, sink: &mut Sink<'_>) -> Result<()> {
         let columns = self.columns_of(scan.query)?;
-        let fields = columns
-            .iter()
-            .map(|column| Ok(source_column(column)?.field))
-            .collect::<Result<Vec<_>>>()?;
-        if !fields.iter().eq(scan.schema.fields().iter().map(AsRef::as_ref)) {
-            return Err(columns_changed());
-        }
+        let types =
+            columns.iter().map(|column| Ok(source_column(column)?.field.data_type().clone()));
+        let types = types.collect::<Result<Vec<_>>>()?;
         let (kinds, mut scratch) =
             (columns.iter().map(Kind::of).collect::<Vec<_>>(), String::new());
-        let mut gatherer = Gatherer::new(scan.schema, sink, &self.job)?;
+        let mut gatherer = Gatherer::new(scan.schema, sink, &self.job)?.expecting(&types)?;
         for row in self.prepare(scan.query, rows_at_once(&columns))?.query(&[]).map_err(failed)? {
             let row = row.map_err(failed)?;
             for (index, kind) in kinds.iter().enumerate() {
@@ -113,7 +109,37 @@ impl Connection for Session {
             key: self.primary_key(table)?.into_iter().next(),
             pages: None,
             address: organisation.is_empty().then_some("ROWID"),
+            lacks_snapshots: false,
         })
+    }
+
+    /// The hidden columns that the server has made for itself hold no data of the user's.
+    fn table_columns(&mut self, table: &str) -> Result<Vec<TableColumn>> {
+        let rest = "AND user_generated = 'YES' ORDER BY column_id, internal_column_id";
+        let listed = self.look_up(
+            "column_name, hidden_column, virtual_column",
+            "all_tab_cols",
+            table,
+            rest,
+        )?;
+        let column = |[name, hidden, generated]: [String; 3]| TableColumn {
+            name,
+            is_hidden: hidden == "YES",
+            is_generated: generated == "YES",
+        };
+        Ok(listed.into_iter().map(column).collect())
+    }
+
+    fn row_policy(&mut self, table: &str) -> Result<Option<String>> {
+        let view = "(SELECT object_owner AS owner, object_name AS table_name, policy_name \
+                    FROM all_policies WHERE sel = 'YES' AND enable = 'YES')";
+        let rest =
+            "AND NOT EXISTS (SELECT 1 FROM session_privs WHERE privilege = 'EXEMPT ACCESS POLICY')";
+        Ok(self.look_up("policy_name", view, table, rest)?.pop().map(|[name]| name))
+    }
+
+    fn has_nanos(&self, column: &str) -> Option<String> {
+        Some(format!("MOD(EXTRACT(SECOND FROM {column}) * 1000000, 1) <> 0"))
     }
 
     fn sample_keys(

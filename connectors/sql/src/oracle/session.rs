@@ -5,7 +5,7 @@ use oracledb::{Metadata, Statement};
 
 use super::failure::failed;
 use crate::dialect::quoted;
-use crate::schema::{parse_name, rows};
+use crate::schema::{group, parse_name, rows};
 
 pub(super) struct Session {
     pub connection: oracledb::Connection,
@@ -50,6 +50,24 @@ impl Session {
             }
             None => Ok(Vec::new()),
         }
+    }
+
+    /// The quoted columns of each unique constraint or index, the primary key's first.
+    pub fn unique_keys(&mut self, table: &str) -> Result<Vec<Vec<String>>> {
+        let view =
+            "all_constraints JOIN all_cons_columns USING (owner, table_name, constraint_name)";
+        let rest = "AND constraint_type IN ('P', 'U') AND status = 'ENABLED' AND validated = 'VALIDATED' \
+                    ORDER BY constraint_type, constraint_name, position";
+        let constraints = self.look_up::<2>("constraint_name, column_name", view, table, rest)?;
+        // An expression stands here as a hidden column, which no job writes.
+        let view = "(SELECT i.table_owner AS owner, i.table_name, i.index_name, c.column_name \
+                    FROM all_indexes i JOIN all_ind_columns c ON c.index_owner = i.owner \
+                    AND c.index_name = i.index_name WHERE i.uniqueness = 'UNIQUE')";
+        let indexes =
+            self.look_up::<2>("index_name, column_name", view, table, "ORDER BY index_name")?;
+        let columns =
+            |parts: &[[String; 2]]| parts.iter().map(|[_, name]| quoted(name, '"')).collect();
+        Ok(group(&constraints).chain(group(&indexes)).map(columns).collect())
     }
 
     /// Its columns, quoted.

@@ -26,6 +26,7 @@ use crate::screening::{
     FOUR_DIGIT_YEARS, encoded_length, reject_each, rounded_times, screen_by_column, step_of,
     to_nearest,
 };
+use crate::upsert::{choose_key, rejecting_null_keys};
 
 /// More rows in one call gain nothing, and the server sets room aside for each.
 const ROWS_AT_ONCE: usize = 4096;
@@ -34,6 +35,8 @@ pub(super) struct Table<'a> {
     session: &'a mut Session,
     statement: Statement,
     names: Vec<String>,
+    /// The columns by which rows are matched.
+    key: Vec<usize>,
     /// The column of each placeholder.
     bound: Vec<usize>,
     kinds: Vec<Kind>,
@@ -62,14 +65,16 @@ impl<'a> Table<'a> {
             )?;
             described.retain(|column| !generated.iter().any(|[name]| name == column.name()));
         }
-        let names = described.iter().map(|column| quoted(column.name(), '"')).collect();
-        let row = RowStatement::new(names, spec.mode, |listed| match listed {
-            [] => session.primary_key(spec.table),
-            _ => Ok(session
-                .columns_of(&select(Some(listed)))?
-                .iter()
-                .map(|key| quoted(key.name(), '"'))
-                .collect()),
+        let names: Vec<String> =
+            described.iter().map(|column| quoted(column.name(), '"')).collect();
+        let row = RowStatement::new(names.clone(), spec.mode, |listed| {
+            let named = if listed.is_empty() {
+                Vec::new()
+            } else {
+                session.columns_of(&select(Some(listed)))?
+            };
+            let named: Vec<String> = named.iter().map(|key| quoted(key.name(), '"')).collect();
+            choose_key(&named, &session.unique_keys(spec.table)?, &names)
         })?;
         let kinds: Vec<Kind> = described.iter().map(Kind::of).collect();
         let (sql, bound) = statement(spec.table, &row, &kinds);
@@ -85,6 +90,7 @@ impl<'a> Table<'a> {
                 .map(|(column, kind)| target_column(column.name(), *kind))
                 .collect(),
             names: row.names,
+            key: row.keys,
             session,
             bound,
             kinds,
@@ -129,9 +135,10 @@ impl Target for Table<'_> {
 
     fn screen(&self) -> Screen {
         let (kinds, charset) = (self.kinds.clone(), self.charset);
-        screen_by_column(move |array, at, rejections| {
+        let screen = screen_by_column(move |array, at, rejections| {
             screened(array, kinds[at], charset, at, rejections)
-        })
+        });
+        rejecting_null_keys(screen, &self.key)
     }
 
     fn load(&mut self, rows: &mut Rows<'_>) -> Result<Option<Refusal>> {

@@ -173,7 +173,9 @@ pub(super) fn source_column(column: &Metadata) -> Result<SourceColumn> {
             | Kind::Date
             | Kind::Timestamp(_)
     );
-    Ok(SourceColumn { field, deliver: SourceColumn::natural, splittable })
+    let may_have_nanos = matches!(kind, Kind::Timestamp(7..) | Kind::Instant(7..))
+        || (kind == Kind::Duration && column.scale() > 6);
+    Ok(SourceColumn { field, deliver: SourceColumn::natural, splittable, may_have_nanos })
 }
 
 fn spelt(value: impl Display, scratch: &mut String) -> &str {

@@ -54,12 +54,26 @@ pub(super) fn facts(wire: &Wire, table: &str) -> Reply<TableFacts> {
     let pages = pages.parse().ok().filter(|_| is_alone && has_pages == "t" && wire.version >= 14);
     Ok(TableFacts {
         address: None,
+        lacks_snapshots: false,
         bytes: bytes.parse().ok(),
         rows: rows.parse().ok(),
         // The key of a parent does not bind those who inherit from it, whose rows may lack one.
         key: (!key.is_empty() && (is_alone || kind == "p")).then(|| identifier(&key)),
         pages: pages.map(|count| Pages { count, condition: page_range }),
     })
+}
+
+/// Every insert or update gives a row a later `xmin`, and a delete lowers the count.
+pub(super) fn fingerprint(wire: &Wire, table: &str) -> Reply<Option<String>> {
+    let name = table.strip_prefix("ONLY ").unwrap_or(table);
+    let Some([oid, _]) = relation(wire, name)?.filter(|[_, kind]| is_stored(kind)) else {
+        return Ok(None);
+    };
+    if wire.rows(&format!("SELECT has_table_privilege({oid}, 'SELECT')"))? != [["t"]] {
+        return Ok(None);
+    }
+    let sql = format!("SELECT count(*) || ' ' || coalesce(sum(xmin::text::int8), 0) FROM {table}");
+    Ok(wire.rows(&sql)?.pop().map(|[fingerprint]| fingerprint))
 }
 
 fn is_stored(kind: &str) -> bool {

@@ -165,6 +165,13 @@ impl Cluster {
             "SET bytea_output = hex".to_owned(),
             "SET synchronize_seqscans = off".to_owned(),
         ];
+        // As for pg_dump, a query then fails if a policy would hide rows from it.
+        if !self.options.writes && !self.options.visible_rows_only {
+            wished.push(
+                "SELECT set_config(name, 'off', false) FROM pg_settings WHERE name = 'row_security'"
+                    .to_owned(),
+            );
+        }
         if !self.options.keep_server_timeouts {
             let known = TIMEOUTS.iter().filter(|(_, since)| wire.version >= *since);
             wished.extend(known.map(|(name, _)| format!("SET {name} = 0")));

@@ -235,8 +235,9 @@ impl Ddl for PostgresDdl {
                 .iter()
                 .enumerate()
                 .map(|(number, merge)| format!("datax_arrow_{number} AS ({})", merge.insert));
-            return connection
-                .execute(&format!("WITH {} SELECT 1", inserts.collect::<Vec<_>>().join(", ")));
+            let updates = merges.iter().filter_map(|merge| merge.update.clone());
+            let steps: Vec<String> = updates.chain(inserts).collect();
+            return connection.execute(&format!("WITH {} SELECT 1", steps.join(", ")));
         }
         connection.execute(&format!("LOCK TABLE {} IN EXCLUSIVE MODE", old_rows.join(", ")))?;
         let tables: Vec<String> = merges.iter().map(|merge| regclass(&merge.table)).collect();

@@ -93,6 +93,20 @@ impl Catalog for PostgresCatalog {
     ) -> Result<Vec<ForeignKey>> {
         foreign_keys(connection, "true")
     }
+
+    fn inheritance(&self, connection: &mut dyn Connection) -> Result<Vec<(Table, Table)>> {
+        let sql = format!(
+            "SELECT {}, p.relname, {}, c.relname
+             FROM pg_inherits JOIN pg_class p ON p.oid = inhparent JOIN pg_class c ON c.oid = inhrelid
+             WHERE p.relkind = 'r' AND c.relpersistence <> 't' ORDER BY 2, 4",
+            schema_name("p.relnamespace"),
+            schema_name("c.relnamespace")
+        );
+        let pair = |[parent_schema, parent, schema, child]: [String; 4]| {
+            (table_in(parent_schema, parent), table_in(schema, child))
+        };
+        Ok(rows(connection, &sql)?.into_iter().map(pair).collect())
+    }
 }
 
 /// A domain is described as its base type.

@@ -6,7 +6,7 @@ use std::io;
 use datax_arrow_engine::Error;
 use tokio_postgres::error::DbError;
 
-use crate::dialect::{Refusal, TargetColumn};
+use crate::dialect::{ROW_SECURITY_REMEDY, Refusal, TargetColumn};
 
 /// Why a request failed, with the server's answer kept for those who look into it.
 pub(super) enum Failure {
@@ -117,6 +117,7 @@ fn remedy(answer: &DbError) -> Option<&'static str> {
             "check its name; one with capitals needs double quotes"
         }
         "42P10" => "give the key in `writeMode` a unique index, or name one that has it",
+        "42501" if answer.routine() == Some("check_enable_rls") => ROW_SECURITY_REMEDY,
         "42501" => "grant the privilege, or log in as a user who has it",
         "53300" => "lower `speed.channel`, or raise the connection limit",
         "57014" | "25P03" | "25P04" | "57P05" => {

@@ -73,6 +73,10 @@ impl Connection for Session {
         Ok(catalog::sample_keys(&self.wire, keys, share, by_pages)?)
     }
 
+    fn fingerprint(&mut self, table: &str) -> Result<Option<String>> {
+        Ok(catalog::fingerprint(&self.wire, table)?)
+    }
+
     fn pin(&mut self, query: &str) {
         self.pinned.push(format!("EXPLAIN {query}"));
     }

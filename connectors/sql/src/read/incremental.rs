@@ -13,12 +13,17 @@ use crate::dialect::{Connection, Dialect};
 use crate::schema::{Preset, rows};
 
 #[derive(Clone, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub(crate) struct Incremental {
     /// A column of numbers or times that rises when a row is added or changed.
     pub column: String,
     /// How far before the watermark to start, for rows that commit late: `30s`, `5m`, `2h` or `1d`,
     /// or a plain number for a column of numbers.
     lookback: Option<String>,
+    /// Lets rows come again although the target does not upsert, as for a staging table that
+    /// `postSql` merges.
+    #[serde(default)]
+    allow_repeats: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -40,6 +45,12 @@ pub(super) struct Position {
     shown: String,
     /// The rows that had it.
     ties: u64,
+    /// The rows with a value that the next run will pass over. If it finds more, some came late.
+    #[serde(default)]
+    passed: Option<u64>,
+    /// The rows without a value, where each is read only once.
+    #[serde(default)]
+    nulls: Option<u64>,
 }
 
 impl Position {
@@ -94,6 +105,7 @@ pub(super) struct Cursor<'a> {
     is_number: bool,
     is_time: bool,
     lookback: Lookback,
+    allows_repeats: bool,
 }
 
 impl<'a> Cursor<'a> {
@@ -142,67 +154,138 @@ impl<'a> Cursor<'a> {
             is_number: is_number || epoch.is_some(),
             is_time: matches!(data_type, DataType::Date32 | DataType::Timestamp(..)),
             lookback,
+            allows_repeats: params.allow_repeats,
         })
     }
 
-    /// Where rows may come again, it starts at the watermark or before it. Elsewhere each value
-    /// belongs to exactly one run, unless the job asks for a lookback.
+    /// Where rows may come again, it starts at the watermark or before it. Elsewhere each row
+    /// belongs to exactly one run, and it fails if it finds one that belongs to none.
     pub fn advance(
         &mut self,
         database: usize,
         earlier: Option<&Position>,
-        may_repeat: bool,
+        upserts: bool,
         job: &JobContext,
     ) -> Result<Delta> {
-        let (table, column) = (self.table, self.column);
-        let is_null = self.connection.is_null(column);
-        let has_value = format!("NOT ({is_null})");
+        let (column, may_repeat) = (self.column, upserts || self.allows_repeats);
         if let Some(earlier) = earlier.filter(|earlier| earlier.column != column) {
             let cause = format!("the watermark is one of {}", earlier.column);
             return Err(Error::new(cause)
                 .key("incremental.column")
                 .help("`datax-arrow state reset` starts afresh"));
         }
-        let low = earlier.and_then(|earlier| earlier.value.as_deref());
-        let beyond = low.map_or(has_value.clone(), |low| self.compare(">", low));
-        let position = self.highest(database, &beyond, earlier, may_repeat)?;
-        let up_to = position
-            .value
-            .as_deref()
-            .map(|high| format!("{} <= {}", self.expression, self.literal(high)));
-        let Some(earlier) = earlier else {
-            let condition = up_to.map_or(is_null.clone(), |up_to| format!("{up_to} OR {is_null}"));
-            return Ok(Delta {
-                condition: (!may_repeat).then_some(condition),
-                rows: None,
-                position,
-            });
-        };
-
-        let nulls = self.count(&is_null)?;
-        if nulls > 0 {
-            let outcome = if may_repeat {
-                "every run reads them again"
-            } else {
-                "only the first run has read such rows"
-            };
-            job.warn(format!("{table}: {column} is NULL in {nulls} of its rows; {outcome}"));
+        if !may_repeat && self.lookback != Lookback::Nothing {
+            return Err(Error::new("the target does not upsert, so it would get these rows twice")
+                .key("incremental.lookback")
+                .help("upsert by a key, take `lookback` out, or set `incremental.allowRepeats`"));
         }
-        let from = match low {
-            Some(low) if may_repeat || self.lookback != Lookback::Nothing => {
-                self.compare(">=", &self.before(low)?)
-            }
-            _ => beyond,
+        let low = earlier.and_then(|earlier| earlier.value.as_deref());
+        let beyond = low.map_or(self.has_value(), |low| self.compare(">", low));
+        let mut position = self.highest(database, &beyond, earlier, may_repeat)?;
+        // Counted first, a row that comes in between shows as late in the next run.
+        position.passed = self.count_passed(&position, may_repeat)?;
+        let nulls = self.count(&self.connection.is_null(column))?;
+        position.nulls = Some(nulls).filter(|_| !may_repeat);
+        let condition = match (earlier, may_repeat) {
+            (None, true) => None,
+            (Some(earlier), true) => self.rows_to_repeat(earlier, nulls)?,
+            (_, false) => Some(self.rows_to_append(earlier, &position, &beyond, job)?),
         };
-        let condition = match (may_repeat, low) {
-            (true, _) if nulls > 0 => format!("{from} OR {is_null}"),
-            (true, _) => from,
-            (false, _) => {
-                self.warn_of_overlap(earlier, job)?;
-                format!("{from} AND {}", up_to.as_deref().unwrap_or("1 = 0"))
-            }
+        let counted = condition.as_deref().filter(|_| earlier.is_some());
+        let rows = counted.map(|condition| self.count(condition)).transpose()?;
+        Ok(Delta { condition, rows, position })
+    }
+
+    /// The condition for a target that takes a row again. `None` is all rows.
+    fn rows_to_repeat(&mut self, earlier: &Position, nulls: u64) -> Result<Option<String>> {
+        let (table, column) = (self.table, self.column);
+        let late = self.count_late(earlier, true)?;
+        if late > 0 {
+            log::info!(
+                "{table} is read whole: {late} more rows now lie before {}",
+                earlier.summary()
+            );
+            return Ok(None);
+        }
+        let from = match &earlier.value {
+            Some(low) => self.compare(">=", &self.before(low)?),
+            None => self.has_value(),
         };
-        Ok(Delta { rows: Some(self.count(&condition)?), condition: Some(condition), position })
+        if nulls == 0 {
+            return Ok(Some(from));
+        }
+        log::info!("{table}: {column} is NULL in {nulls} of its rows; every run reads them again");
+        Ok(Some(format!("{from} OR {}", self.connection.is_null(column))))
+    }
+
+    /// The condition for a target that must get each row once.
+    fn rows_to_append(
+        &mut self,
+        earlier: Option<&Position>,
+        position: &Position,
+        beyond: &str,
+        job: &JobContext,
+    ) -> Result<String> {
+        let (table, column) = (self.table, self.column);
+        let missed = |cause: String| {
+            Error::new(format!("{cause}, and cannot be told from those that were copied"))
+                .at(table)
+                .help(
+                    "upsert by a key, or empty the target and run `datax-arrow state reset`; \
+                 `incremental.allowRepeats` copies them, and the others again",
+                )
+        };
+        if let Some(earlier) = earlier {
+            let late = self.count_late(earlier, false)?;
+            if late > 0 {
+                return Err(missed(format!(
+                    "{late} more rows now lie at or before {}",
+                    earlier.summary()
+                )));
+            }
+        }
+        let new = match &position.value {
+            Some(high) => format!("{beyond} AND {} <= {}", self.expression, self.literal(high)),
+            None => "1 = 0".to_owned(),
+        };
+        let nulls = position.nulls.unwrap_or(0);
+        match earlier.map_or(Some(0), |earlier| earlier.nulls) {
+            _ if nulls == 0 => {}
+            Some(0) => return Ok(format!("{new} OR {}", self.connection.is_null(column))),
+            Some(copied) if nulls > copied => {
+                return Err(missed(format!("{} more rows now have NULL in {column}", nulls - copied)));
+            }
+            Some(_) => {}
+            None => job.warn(format!(
+                "{table}: the watermark has no count of the rows with NULL in {column}, so all {nulls} count as copied"
+            )),
+        }
+        Ok(new)
+    }
+
+    /// The rows with a value that a run from `position` does not read.
+    fn count_passed(&mut self, position: &Position, may_repeat: bool) -> Result<Option<u64>> {
+        let Some(value) = &position.value else { return Ok(None) };
+        let (operator, bound) =
+            if may_repeat { ("<", self.before(value)?) } else { ("<=", value.clone()) };
+        self.count(&format!("{} {operator} {}", self.expression, self.literal(&bound))).map(Some)
+    }
+
+    /// At least so many rows have come since the `earlier` run, where this one would not look.
+    fn count_late(&mut self, earlier: &Position, may_repeat: bool) -> Result<u64> {
+        let mut late = 0;
+        if let Some(passed) = earlier.passed {
+            late = self.count_passed(earlier, may_repeat)?.unwrap_or(0).saturating_sub(passed);
+        }
+        // Rows that were deleted or changed can hide late ones from that count.
+        if let Some(low) = earlier.value.as_deref().filter(|_| earlier.ties > 0 && !may_repeat) {
+            late = late.max(self.count(&self.compare("=", low))?.saturating_sub(earlier.ties));
+        }
+        Ok(late)
+    }
+
+    fn has_value(&self) -> String {
+        format!("NOT ({})", self.connection.is_null(self.column))
     }
 
     fn highest(
@@ -221,8 +304,16 @@ impl<'a> Cursor<'a> {
         );
         let row = self.connection.query(&sql)?.pop().unwrap_or_default();
         let [Some(value), Some(shown)] = &row[..] else {
-            let start =
-                Position { table, database, column, value: None, shown: String::new(), ties: 0 };
+            let start = Position {
+                table,
+                database,
+                column,
+                value: None,
+                shown: String::new(),
+                ties: 0,
+                passed: None,
+                nulls: None,
+            };
             return Ok(earlier.cloned().unwrap_or(start));
         };
         let ties = if may_repeat { 0 } else { self.count(&self.compare("=", value))? };
@@ -233,20 +324,9 @@ impl<'a> Cursor<'a> {
             value: Some(value.clone()),
             shown: shown.clone(),
             ties,
+            passed: None,
+            nulls: None,
         })
-    }
-
-    fn warn_of_overlap(&mut self, earlier: &Position, job: &JobContext) -> Result<()> {
-        let table = self.table;
-        if self.lookback != Lookback::Nothing {
-            job.warn(format!("{table}: the target has no key to upsert by, so it gets the rows of the `lookback` twice"));
-        } else if let Some(low) = earlier.value.as_deref().filter(|_| earlier.ties > 0) {
-            let late = self.count(&self.compare("=", low))?.saturating_sub(earlier.ties);
-            if late > 0 {
-                job.warn(format!("{table}: NOT COPIED: {late} more rows now have {}; only an upsert can take such rows", earlier.summary()));
-            }
-        }
-        Ok(())
     }
 
     fn literal(&self, value: &str) -> String {

@@ -1,14 +1,16 @@
 //! A reader's `tables`: finds them, and gives their readers one snapshot.
 
+use std::collections::HashSet;
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex};
 
-use datax_arrow_engine::{Error, ErrorKind, JobContext, Result, Table, TablePatterns};
+use datax_arrow_engine::{Error, ErrorKind, JobContext, Placement, Result, Table, TablePatterns};
 
 use super::SqlReader;
 use super::selection::Selection;
 use super::source::View;
 use crate::database::lock;
+use crate::dialect::Snapshots;
 use crate::schema::{OWN_PREFIX, Relation};
 
 /// What the readers of many tables share, beside their connections.
@@ -30,6 +32,14 @@ impl SqlReader {
         let mut connection = self.databases[0].choose(&self.params, job)?;
         let home = catalog.home(connection.as_mut())?;
         let mut relations = catalog.relations(connection.as_mut(), None)?;
+        let inheritance = catalog.inheritance(connection.as_mut())?;
+        if !patterns.are_names() && !catalog.lists_all_tables(connection.as_mut())? {
+            return Err(Error::new(
+                "this user may not read the whole database, so tables may be hidden",
+            )
+            .key("tables")
+            .help("grant it SELECT on the database, or name each table in `tables` (`--tables`)"));
+        }
         self.pool.give_back(0, connection);
         relations.retain(|relation| !relation.table.name.starts_with(OWN_PREFIX));
         relations.sort_by(|a, b| a.table.cmp(&b.table));
@@ -60,6 +70,9 @@ impl SqlReader {
 
         let tables: Vec<Relation> =
             tables.into_iter().filter(|relation| is_chosen(&relation.table)).collect();
+        if !self.params.own_rows_only {
+            check_inheritance(&tables, &inheritance)?;
+        }
         let group = Arc::new(Group {
             tables: tables.iter().map(|relation| relation.own_rows(quote)).collect(),
             bytes: AtomicU64::default(),
@@ -84,34 +97,54 @@ impl SqlReader {
         }
         // The idle connections have not joined it, and would only take up room.
         self.pool.close();
-        let share = || {
+        let share = |tasks: usize| {
             let mut connection = self.databases[0].database().connect(job)?;
             group.tables.iter().for_each(|table| connection.pin(&format!("SELECT 1 FROM {table}")));
             let tables: Vec<&str> = group.tables.iter().map(String::as_str).collect();
-            self.databases[0].share(connection, &tables, job.channels(), job)
+            self.databases[0].share(connection, &tables, tasks, job)
         };
-        let shared = if self.wants_snapshot { self.unless_refused(share(), job)? } else { None };
-        Ok(view.insert(shared.unwrap_or(View::Own)).clone())
+        if !self.wants_snapshot {
+            return Ok(view.insert(View::Own).clone());
+        }
+        let shared = match share(job.channels()) {
+            Err(error) if self.can_do_without(&error) => {
+                if self.dialect.snapshots == Snapshots::Locking
+                    && job.placement() == Placement::Here
+                {
+                    log::info!("the tables are read one at a time: {}", error.message());
+                    share(1)
+                } else if group.tables.len() == 1 {
+                    Ok(View::Own)
+                } else {
+                    Err(error)
+                }
+            }
+            shared => shared,
+        };
+        Ok(view.insert(shared.map_err(|error| error.key("consistentSnapshot"))?).clone())
     }
 
-    /// A snapshot that the job has not asked for by name can be done without.
-    pub(super) fn unless_refused(
-        &self,
-        shared: Result<View>,
-        job: &JobContext,
-    ) -> Result<Option<View>> {
-        match shared {
-            Err(error)
-                if self.params.consistent_snapshot.is_none()
-                    && error.kind() == ErrorKind::Fatal =>
-            {
-                job.warn(format!(
-                    "tasks read the source at different moments: {}",
-                    error.message()
-                ));
-                Ok(None)
-            }
-            view => view.map(Some).map_err(|error| error.key("consistentSnapshot")),
-        }
+    /// Whether the job may find another way, after `error` has denied it a shared snapshot.
+    pub(super) fn can_do_without(&self, error: &Error) -> bool {
+        self.params.consistent_snapshot.is_none() && error.kind() != ErrorKind::Transient
     }
+}
+
+/// A table shows the rows of those that inherit from it, but each of `tables` gives only its own.
+fn check_inheritance(tables: &[Relation], inheritance: &[(Table, Table)]) -> Result<()> {
+    let chosen: HashSet<&Table> = tables.iter().map(|relation| &relation.table).collect();
+    let left_out = inheritance
+        .iter()
+        .filter(|(parent, child)| chosen.contains(parent) && !chosen.contains(child));
+    let left_out: Vec<String> =
+        left_out.map(|(parent, child)| format!("{child} inherits from {parent}")).collect();
+    if left_out.is_empty() {
+        return Ok(());
+    }
+    Err(Error::new(format!(
+        "rows would be left out with the tables that hold them: {}",
+        left_out.join(", ")
+    ))
+    .key("tables")
+    .help("copy those tables too, or set `ownRowsOnly` to true (`--read ownRowsOnly=true`)"))
 }

@@ -4,36 +4,43 @@
 
 mod incremental;
 mod many;
+mod nanos;
 mod params;
 mod planner;
 mod selection;
+mod snapshot;
 mod source;
 mod split;
+mod tasks;
 mod unify;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
 
 use arrow::datatypes::{DataType, Schema, SchemaRef};
 use datax_arrow_engine::{
-    Batch, Definition, Error, Increment, JobContext, Origin, Output, Reader, Result, Source, Split,
-    SplitAdvice, Table, TablePatterns, Want, Wants, Watermark,
+    Batch, Definition, Error, ErrorKind, Increment, JobContext, Origin, Output, Reader, Result,
+    Source, Split, SplitAdvice, Table, TablePatterns, Want, Wants, Watermark,
 };
-use incremental::{Cursor, Delta, Position};
+use incremental::{Cursor, Position};
 use many::Group;
 pub(crate) use params::Params;
-use params::Subject;
-use planner::{Planner, Range};
+use params::{Subject, ZeroDates};
 use selection::Selection;
 use serde::{Deserialize, Serialize};
+use snapshot::Moment;
 use source::{SourceDatabase, View};
-use split::all_of;
 use unify::{Widener, common_field};
 
 use crate::database::{Database, Login, Pool, lock};
 use crate::dialect::{Connection, Dialect, Scan, ServerOptions, Snapshots};
 use crate::products::Product;
 use crate::schema::parse_name;
+
+/// No new connection can join a frozen snapshot. So when a task's writer fails, the rest of its rows
+/// are read and dropped for this long, to save the connection for another attempt.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
 pub(crate) struct SqlReader {
@@ -57,6 +64,9 @@ pub(crate) struct Part {
     /// Whether the condition names pages, which hold other rows in another snapshot.
     is_by_pages: bool,
     view: View,
+    /// Set if it is one of several parts of a table that must all show one moment.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    moment: Option<Moment>,
 }
 
 impl SqlReader {
@@ -66,7 +76,12 @@ impl SqlReader {
         job: &JobContext,
     ) -> Result<Self> {
         params.check(job)?;
-        let options = ServerOptions { mandatory_encoding: params.encoding()?, ..product.options() };
+        let options = ServerOptions {
+            mandatory_encoding: params.encoding()?,
+            visible_rows_only: params.visible_rows_only,
+            rejects_zero_dates: params.zero_dates == ZeroDates::Dirty,
+            ..product.options()
+        };
         let dialect = product.dialect;
         if !patterns.is_empty() {
             dialect.catalog().map_err(|error| error.key("tables"))?;
@@ -81,8 +96,8 @@ impl SqlReader {
                 let open = |url: &String| Database::new(url, &login, dialect, options, job);
                 let candidates = source::readable(&entry.jdbc_url, open, job);
                 let candidates = candidates.map_err(|error| error.key(format!("{key}.jdbcUrl")))?;
-                databases
-                    .push(SourceDatabase::new(candidates, dialect.snapshots != Snapshots::Locking));
+                let exports = !matches!(dialect.snapshots, Snapshots::None | Snapshots::Locking);
+                databases.push(SourceDatabase::new(candidates, exports));
                 seen.push(&entry.jdbc_url);
             }
             if !patterns.is_empty() {
@@ -135,107 +150,19 @@ impl SqlReader {
         work: impl FnOnce(&mut dyn Connection) -> Result<T>,
     ) -> Result<T> {
         let source = &self.databases[number];
+        if matches!(view, View::Frozen) {
+            let mut connection = source.take_frozen(job)?;
+            let outcome = work(connection.as_mut());
+            source.return_frozen(outcome.is_ok().then_some(connection));
+            return outcome;
+        }
         // A connection that has not joined the snapshot must not serve a task that reads it.
         let kind = if matches!(view, View::Own) { number } else { number + self.databases.len() };
-        let mut connection = match view {
-            View::Frozen => source.take_frozen()?,
-            _ => self.pool.take(kind, || source.connect(view, job))?,
-        };
+        let mut connection = self.pool.take(kind, || source.connect(view, job))?;
         let outcome =
             work(connection.as_mut()).inspect_err(|error| self.pool.close_after(error))?;
-        match view {
-            View::Frozen => source.held().push(connection),
-            _ => self.pool.give_back(kind, connection),
-        }
+        self.pool.give_back(kind, connection);
         Ok(outcome)
-    }
-
-    /// What there is to plan tasks in: the snapshot of many tables, and else none yet.
-    fn early_view(&self, job: &JobContext) -> Result<View> {
-        self.group.as_ref().map_or(Ok(View::Own), |group| self.view_of(group, job))
-    }
-
-    /// `deltas` has one for each selection, or none.
-    fn split_all(
-        &self,
-        deltas: &[Delta],
-        advice: SplitAdvice,
-        job: &JobContext,
-    ) -> Result<Vec<Split<Part>>> {
-        let own_bytes = || self.selections.iter().filter_map(|each| each.facts.bytes).sum();
-        let total_bytes =
-            self.group.as_ref().map_or_else(own_bytes, |group| group.bytes.load(Ordering::Relaxed));
-        let planner = Planner {
-            params: &self.params,
-            advice,
-            selections: self.selections.len(),
-            total_bytes,
-            job,
-        };
-        let mut splits = Vec::new();
-        for number in 0..self.databases.len() {
-            splits.extend(self.split_database(number, deltas, &planner, self.wants_snapshot)?);
-        }
-        splits.sort_by_key(|split| split.part.selection);
-        Ok(splits)
-    }
-
-    fn split_database(
-        &self,
-        number: usize,
-        deltas: &[Delta],
-        planner: &Planner<'_>,
-        with_snapshot: bool,
-    ) -> Result<Vec<Split<Part>>> {
-        let (job, mut view) = (planner.job, self.early_view(planner.job)?);
-        let is_to_share = with_snapshot && self.group.is_none();
-        let may_use_pages = is_to_share || !matches!(view, View::Own);
-        let mut ranges = Vec::new();
-        for (index, selection) in
-            self.selections.iter().enumerate().filter(|(_, each)| each.database == number)
-        {
-            let Some(selection) =
-                selection.narrowed(deltas.get(index).and_then(|delta| delta.rows))
-            else {
-                continue;
-            };
-            let found = self.with_connection(number, &view, job, |connection| {
-                planner.ranges(&selection, connection, may_use_pages)
-            });
-            let found =
-                found.map_err(|error| error.at(format!("cannot split {}", selection.name())))?;
-            ranges.extend(found.into_iter().map(|range| (index, range)));
-        }
-        if is_to_share && ranges.len() > 1 {
-            match self.unless_refused(self.share_snapshot(number, ranges.len(), job), job)? {
-                Some(shared) => view = shared,
-                None => return self.split_database(number, deltas, planner, false),
-            }
-        }
-        let splits =
-            ranges.into_iter().map(|(selection, Range { condition, is_by_pages, bytes })| {
-                let name = self.selections[selection].label(condition.as_deref());
-                let condition =
-                    match deltas.get(selection).and_then(|delta| delta.condition.as_deref()) {
-                        Some(is_new) => all_of([Some(is_new), condition.as_deref()]),
-                        None => condition,
-                    };
-                let part = Part { selection, condition, is_by_pages, view: view.clone() };
-                let mut split = Split::new(part, name)
-                    .with_resource(self.databases[number].database().url.address());
-                split.size = bytes;
-                split
-            });
-        Ok(splits.collect())
-    }
-
-    fn share_snapshot(&self, number: usize, tasks: usize, job: &JobContext) -> Result<View> {
-        let source = &self.databases[number];
-        let mut connection = self.pool.take(number, || source.database().connect(job))?;
-        let selections = || self.selections.iter().filter(|each| each.database == number);
-        let tables: Vec<&str> = selections().filter_map(|each| each.table.as_deref()).collect();
-        selections().for_each(|each| connection.pin(&each.select));
-        source.share(connection, &tables, tasks.min(job.channels()), job)
     }
 
     fn cursor<'a>(
@@ -282,12 +209,13 @@ impl SqlReader {
             .ok_or_else(|| Error::new("the split belongs to another job"))
     }
 
+    /// The inner error is that of a writer which has stopped, where the connection is still of use.
     fn scan(
         &self,
         part: &Part,
         connection: &mut dyn Connection,
         output: &mut Output<'_>,
-    ) -> Result<()> {
+    ) -> Result<Result<()>> {
         let selection = &self.selections[part.selection];
         let own_schema = Arc::new(Schema::new(selection.fields(&self.wants)));
         let widener = Widener::new(&own_schema, output.schema(), output.job().conventions())?;
@@ -295,7 +223,12 @@ impl SqlReader {
         let mut next_row = 1;
         let query = selection.query(self.params.filter.as_deref(), part.condition.as_deref());
         let scan = Scan { query: &query, schema: &own_schema, wants: &self.wants };
+        let mut stopped: Option<(Instant, Error)> = None;
         connection.scan(&scan, &mut |records, mut rejections| {
+            if let Some((since, error)) = &stopped {
+                output.job().check_cancelled()?;
+                return if since.elapsed() < DRAIN_TIMEOUT { Ok(()) } else { Err(error.clone()) };
+            }
             if records.schema_ref().fields() != own_schema.fields() {
                 return Err(
                     Error::new("its columns changed while the job ran").help("run the job again")
@@ -305,8 +238,18 @@ impl SqlReader {
             let batch = Batch { records, origin: Origin::consecutive(&source, next_row) };
             next_row += batch.num_rows() as u64;
             output.advance(batch.num_bytes() as u64);
-            output.send_except(batch, rejections)
-        })
+            match output.send_except(batch, rejections) {
+                Err(error)
+                    if error.kind() == ErrorKind::Cancelled
+                        && matches!(part.view, View::Frozen) =>
+                {
+                    stopped = Some((Instant::now(), error));
+                    Ok(())
+                }
+                sent => sent,
+            }
+        })?;
+        Ok(stopped.map_or(Ok(()), |(_, error)| Err(error)))
     }
 }
 
@@ -415,23 +358,8 @@ impl Reader for SqlReader {
         Ok((self.split_all(&deltas, advice, job)?, Some(Watermark::new(summary, positions)?)))
     }
 
-    fn resume(&self, mut parts: Vec<Part>, job: &JobContext) -> Result<Option<Vec<Part>>> {
-        if parts.iter().any(|part| part.is_by_pages) {
-            return Ok(None);
-        }
-        job.warn("a snapshot does not outlive its process: the remaining tasks read the source as it is now");
-        let (tasks, mut views) = (parts.len(), vec![None; self.databases.len()]);
-        for part in
-            parts.iter_mut().filter(|part| self.group.is_some() || !matches!(part.view, View::Own))
-        {
-            let number = self.selection(part)?.database;
-            part.view = match &mut views[number] {
-                Some(view) => View::clone(view),
-                _ if self.group.is_some() => self.early_view(job)?,
-                none => none.insert(self.share_snapshot(number, tasks, job)?).clone(),
-            };
-        }
-        Ok(Some(parts))
+    fn resume(&self, parts: Vec<Part>, job: &JobContext) -> Result<Option<Vec<Part>>> {
+        self.renew_snapshots(parts, job)
     }
 
     fn read(&self, part: Part, output: &mut Output<'_>) -> Result<()> {
@@ -439,7 +367,7 @@ impl Reader for SqlReader {
         let job = output.job();
         self.with_connection(selection.database, &part.view, job, |connection| {
             self.scan(&part, connection, output).map_err(|error| error.at(selection.name()))
-        })
+        })?
     }
 
     fn close(&self) {

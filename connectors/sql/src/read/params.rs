@@ -28,8 +28,18 @@ pub(crate) struct Params {
     pub split_factor: Option<NonZeroUsize>,
     /// Reads only the rows that are new since the last run.
     pub incremental: Option<Incremental>,
-    /// Whether all tasks read one snapshot. On for PostgreSQL and with `tables`. Elsewhere it takes a brief lock.
+    /// Whether all tasks read one snapshot. By default they do in PostgreSQL, with `tables`, and
+    /// where a table is split without `splitPk`. With `false`, it is split without one.
     pub consistent_snapshot: Option<bool>,
+    /// Copies just the rows that row-level security shows this user, instead of failing.
+    #[serde(default)]
+    pub visible_rows_only: bool,
+    /// PostgreSQL: lets `tables` leave out a table that inherits from one of them, and its rows.
+    #[serde(default)]
+    pub own_rows_only: bool,
+    /// MySQL: what becomes of `0000-00-00`.
+    #[serde(default)]
+    pub zero_dates: ZeroDates,
     /// Health checks: a URL is used only if each of these gives one row that holds 0.
     #[serde(default)]
     pub pre_sql: Vec<String>,
@@ -45,6 +55,16 @@ pub(crate) struct Params {
     /// Accepted for DataX's sake: rows always stream.
     #[serde(rename = "fetchSize")]
     _fetch_size: Option<i64>,
+}
+
+#[derive(Clone, Copy, Default, Deserialize, JsonSchema, PartialEq)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum ZeroDates {
+    /// It is null, as in DataX.
+    #[default]
+    AsNull,
+    /// Its row is dirty.
+    Dirty,
 }
 
 #[derive(Clone, Deserialize, JsonSchema)]
@@ -72,7 +92,7 @@ pub(super) enum Subject {
 }
 
 impl Params {
-    /// Every row of the tables at each URL.
+    /// Reads back a target: the rows that its user sees of the tables at each URL.
     pub fn of_tables(
         tables: impl Iterator<Item = (String, Vec<String>)>,
         column: Vec<String>,
@@ -83,7 +103,12 @@ impl Params {
             query_sql: Vec::new(),
             is_expanded: true,
         };
-        Self { connection: tables.map(entry).collect(), column, ..Self::default() }
+        Self {
+            connection: tables.map(entry).collect(),
+            column,
+            visible_rows_only: true,
+            ..Self::default()
+        }
     }
 
     pub(super) fn check(&mut self, job: &JobContext) -> Result<()> {

@@ -18,6 +18,15 @@ pub(super) struct Planner<'a> {
     pub job: &'a JobContext,
 }
 
+/// What the tasks of one table will see.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Moments {
+    /// One snapshot.
+    Shared,
+    /// Each the moment at which it starts, so a row whose key changes may come twice or never.
+    Separate,
+}
+
 /// The rows of a selection that one task reads.
 #[derive(Default)]
 pub(super) struct Range {
@@ -31,7 +40,7 @@ impl Planner<'_> {
         &self,
         selection: &Selection,
         connection: &mut dyn Connection,
-        may_use_pages: bool,
+        moments: Moments,
     ) -> Result<Vec<Range>> {
         let Selection { facts, .. } = selection;
         let whole = || vec![Range { bytes: facts.bytes, ..Range::default() }];
@@ -41,6 +50,14 @@ impl Planner<'_> {
             by_size = 1;
         }
         let by_datax = self.datax_ranges(selection);
+        let may_use_pages = moments == Moments::Shared;
+        // Without a snapshot, a table is split only if the job says so.
+        let is_asked_for = self.params.consistent_snapshot == Some(false) || by_datax > 1;
+        match moments {
+            Moments::Shared if facts.lacks_snapshots => return Ok(whole()),
+            Moments::Separate if !is_asked_for => return Ok(whole()),
+            _ => {}
+        }
 
         // Ranges of a key outlast the snapshot, and with it the process.
         let prefers_key = self.advice.is_resumable && facts.key.is_some();

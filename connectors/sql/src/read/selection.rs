@@ -3,9 +3,11 @@
 use arrow::datatypes::Field;
 use datax_arrow_engine::{Error, Result, Table, Wants};
 
+use super::nanos;
 use super::params::Params;
 use super::split::{all_of, key_column};
-use crate::dialect::{Connection, SourceColumn, TableFacts, quoted};
+use crate::dialect::{Connection, ROW_SECURITY_REMEDY, SourceColumn, TableFacts, quoted};
+use crate::schema::parse_name;
 
 #[derive(Clone, Default)]
 pub(super) struct Selection {
@@ -43,6 +45,16 @@ impl Selection {
     ) -> Result<()> {
         if let Some(table) = &self.table {
             let shown = self.listed.as_ref().map_or(table.clone(), Table::to_string);
+            if !params.visible_rows_only
+                && let Some(policy) = connection.row_policy(table)?
+            {
+                let error =
+                    Error::new(format!("the row-level security policy {policy} may hide rows"));
+                return Err(error.at(table).key(&self.key).help(ROW_SECURITY_REMEDY));
+            }
+            let has_star = params.column.iter().any(|column| column.trim() == "*");
+            let star =
+                if has_star { all_columns(connection, table, quote)? } else { String::new() };
             let expressions = params.column.iter().map(|column| match column.trim() {
                 name @ "_source_table" => {
                     format!("{} AS {}", connection.literal(&shown), quoted(name, quote))
@@ -50,17 +62,19 @@ impl Selection {
                 name @ "_source_database" => {
                     format!("{} AS {}", connection.literal(database), quoted(name, quote))
                 }
+                "*" => star.clone(),
                 expression => expression.to_owned(),
             });
             let (hint, list) = (params.hint_for(table)?, expressions.collect::<Vec<_>>());
             self.select = format!("SELECT {hint}{} FROM {table}", list.join(", "));
         }
         let blame = |error: Error| error.at(self.name()).key(&self.key);
-        let columns =
-            connection.describe(&self.query(params.filter.as_deref(), None)).map_err(blame)?;
+        let query = self.query(params.filter.as_deref(), None);
+        let mut columns = connection.describe(&query).map_err(blame)?;
         if columns.is_empty() {
             return Err(blame(Error::new("it gives no columns").help("write a SELECT")));
         }
+        nanos::choose_types(&mut columns, &query, connection, quote).map_err(blame)?;
         if let Some(table) = &self.table {
             if let Some(key) = &params.split_pk {
                 key_column(connection, table, key)
@@ -109,4 +123,14 @@ impl Selection {
     pub fn label(&self, range: Option<&str>) -> String {
         range.map_or_else(|| self.name(), |range| format!("{} where {range}", self.name()))
     }
+}
+
+/// What stands for all columns of `table`: `*`, unless that leaves some out.
+fn all_columns(connection: &mut dyn Connection, table: &str, quote: char) -> Result<String> {
+    let is_name = parse_name(table, false).is_some();
+    let columns = if is_name { connection.table_columns(table)? } else { Vec::new() };
+    if !columns.iter().any(|column| column.is_hidden) {
+        return Ok("*".to_owned());
+    }
+    Ok(columns.iter().map(|column| quoted(&column.name, quote)).collect::<Vec<_>>().join(", "))
 }

@@ -1,7 +1,8 @@
 //! One database that a job reads: choosing its URL, and giving tasks connections that share a snapshot.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use datax_arrow_engine::{Error, JobContext, Placement, Result};
 use serde::{Deserialize, Serialize};
@@ -10,6 +11,8 @@ use super::params::Params;
 use crate::database::{Database, lock, statement_text};
 use crate::dialect::Connection;
 
+const CANCEL_POLL_INTERVAL: Duration = Duration::from_millis(200);
+
 pub(super) struct SourceDatabase {
     /// Alternatives, of which the `chosen` one is in use.
     candidates: Vec<Database>,
@@ -17,6 +20,9 @@ pub(super) struct SourceDatabase {
     has_exported_snapshots: bool,
     /// The connection that keeps an exported snapshot alive, or those that joined a frozen one.
     held: Mutex<Vec<Box<dyn Connection>>>,
+    /// How many of the latter the tasks have. It changes only under the lock of `held`.
+    lent: AtomicUsize,
+    returned: Condvar,
 }
 
 /// Which snapshot a task reads, as its split records it.
@@ -36,6 +42,8 @@ impl SourceDatabase {
             chosen: AtomicUsize::new(0),
             has_exported_snapshots,
             held: Mutex::default(),
+            lent: AtomicUsize::new(0),
+            returned: Condvar::new(),
         }
     }
 
@@ -106,11 +114,30 @@ impl SourceDatabase {
         Ok(connection)
     }
 
-    pub fn take_frozen(&self) -> Result<Box<dyn Connection>> {
-        self.held().pop().ok_or_else(|| {
-            Error::new("the snapshot was lost with a connection that held it")
-                .help("run the job again")
-        })
+    /// Takes a connection that has joined the frozen snapshot, and waits if tasks have them all.
+    pub fn take_frozen(&self, job: &JobContext) -> Result<Box<dyn Connection>> {
+        let mut held = self.held();
+        loop {
+            if let Some(connection) = held.pop() {
+                self.lent.fetch_add(1, Ordering::Relaxed);
+                return Ok(connection);
+            }
+            if self.lent.load(Ordering::Relaxed) == 0 {
+                return Err(Error::new("the snapshot was lost with the connections that held it")
+                    .help("run the job again"));
+            }
+            job.check_cancelled()?;
+            let waited = self.returned.wait_timeout(held, CANCEL_POLL_INTERVAL);
+            held = waited.unwrap_or_else(PoisonError::into_inner).0;
+        }
+    }
+
+    /// Ends the loan of [`Self::take_frozen`], with the connection unless that is lost.
+    pub fn return_frozen(&self, connection: Option<Box<dyn Connection>>) {
+        let mut held = self.held();
+        held.extend(connection);
+        self.lent.fetch_sub(1, Ordering::Relaxed);
+        self.returned.notify_all();
     }
 
     pub fn held(&self) -> MutexGuard<'_, Vec<Box<dyn Connection>>> {

@@ -60,6 +60,16 @@ pub(crate) trait Catalog: Sync {
         schema: Option<&str>,
     ) -> Result<Vec<ForeignKey>>;
 
+    /// Each table that others inherit from, paired with each of those. Partitions do not count.
+    fn inheritance(&self, _connection: &mut dyn Connection) -> Result<Vec<(Table, Table)>> {
+        Ok(Vec::new())
+    }
+
+    /// Whether [`Self::relations`] lists every table, whatever the user's privileges on it.
+    fn lists_all_tables(&self, _connection: &mut dyn Connection) -> Result<bool> {
+        Ok(true)
+    }
+
     fn find(&self, connection: &mut dyn Connection, table: &Table) -> Result<Option<Relation>> {
         Ok(self.relations(connection, Some(table))?.pop())
     }
@@ -132,6 +142,9 @@ pub(crate) struct Merge {
     pub stage: Table,
     pub columns: Vec<String>,
     pub insert: String,
+    /// The member of a `WITH` that `insert` refers to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub update: Option<String>,
     /// What `DELETE FROM` takes, if they replace the old rows.
     pub old_rows: Option<String>,
 }

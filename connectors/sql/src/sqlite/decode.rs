@@ -52,7 +52,7 @@ pub(super) fn describe(
             field.data_type(),
             DataType::Int64 | DataType::Utf8 | DataType::Date32 | DataType::Timestamp(..)
         );
-        SourceColumn { field, deliver: SourceColumn::natural, splittable }
+        SourceColumn { field, deliver: SourceColumn::natural, splittable, may_have_nanos: false }
     };
     Ok(columns.into_iter().zip(widest).map(column).collect())
 }

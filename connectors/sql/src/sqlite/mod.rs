@@ -3,9 +3,12 @@
 mod ddl;
 mod decode;
 mod definition;
+mod statements;
 mod target;
 mod types;
 
+use std::path::PathBuf;
+use std::sync::Mutex;
 use std::time::Duration;
 
 use datax_arrow_engine::{Error, JobContext, Registry, Result};
@@ -13,8 +16,9 @@ use rusqlite::config::DbConfig;
 use rusqlite::types::ValueRef;
 use rusqlite::{ErrorCode, OpenFlags};
 
+use crate::database::lock;
 use crate::dialect::{
-    Connection, Dialect, Keys, MarkSql, Scan, Server, ServerOptions, Sink, SourceColumn,
+    Connection, Dialect, Keys, MarkSql, Scan, Server, ServerOptions, Sink, Snapshots, SourceColumn,
     TableFacts, Target, TargetSpec, quoted,
 };
 use crate::products::Product;
@@ -23,7 +27,11 @@ use crate::url::Url;
 /// How long to wait for another program's lock.
 const PATIENCE: Duration = Duration::from_secs(5);
 
+/// The files that this process writes. A snapshot of one would keep its own writer from committing.
+static WRITTEN: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
+
 pub(crate) static DIALECT: Dialect = Dialect {
+    snapshots: Snapshots::Locking,
     schemas: Some((&definition::SqliteCatalog, &ddl::SqliteDdl)),
     marks: Some(MarkSql::USUAL),
     ..Dialect::basic(&["sqlite"], |url, options| Ok(Box::new(File::new(&url, options)?)))
@@ -53,6 +61,14 @@ impl File {
         if path.is_empty() || path == ":memory:" {
             return Err(Error::new("the URL names no file").help("write `jdbc:sqlite:shop.db`"));
         }
+        if options.writes
+            && let Ok(path) = std::fs::canonicalize(&path)
+        {
+            let mut written = lock(&WRITTEN);
+            if !written.contains(&path) {
+                written.push(path);
+            }
+        }
         Ok(Self {
             path,
             writes: options.writes,
@@ -63,6 +79,21 @@ impl File {
 
     fn is_to_be_created(&self) -> bool {
         self.may_create && !std::path::Path::new(&self.path).exists()
+    }
+
+    fn is_written(&self) -> bool {
+        std::fs::canonicalize(&self.path).is_ok_and(|path| lock(&WRITTEN).contains(&path))
+    }
+
+    /// The sizes and times of the file and of its write-ahead log, which any commit changes.
+    fn fingerprint(&self) -> Option<String> {
+        let path = std::fs::canonicalize(&self.path).ok()?;
+        let describe = |metadata: std::fs::Metadata| {
+            let time = metadata.modified().ok()?.duration_since(std::time::UNIX_EPOCH).ok()?;
+            (metadata.len() > 0).then(|| format!("{} {} ", metadata.len(), time.as_nanos()))
+        };
+        let log = std::fs::metadata(format!("{}-wal", path.display())).ok().and_then(describe);
+        Some(describe(path.metadata().ok()?)? + &log.unwrap_or_default())
     }
 
     /// Never creates the file: a mistyped path must not become an empty database.
@@ -90,7 +121,13 @@ impl File {
 impl Server for File {
     fn connect(&self, job: &JobContext) -> Result<Box<dyn Connection>> {
         let database = self.open(job).map_err(failed)?;
-        Ok(Box::new(Session { database, file: self.clone(), job: job.clone(), write_lock: None }))
+        Ok(Box::new(Session {
+            database,
+            file: self.clone(),
+            job: job.clone(),
+            write_lock: None,
+            fingerprint: None,
+        }))
     }
 
     fn create(&self) -> Result<bool> {
@@ -111,6 +148,8 @@ struct Session {
     job: JobContext,
     /// Holds off writers while other connections join a snapshot.
     write_lock: Option<rusqlite::Connection>,
+    /// That of the file when the snapshot began.
+    fingerprint: Option<String>,
 }
 
 impl Session {
@@ -170,7 +209,13 @@ impl Connection for Session {
         ));
         // Ids may have gaps, and no row is smaller than a byte.
         let rows = Some(rows).filter(|rows| Some(*rows) < bytes);
-        Ok(TableFacts { bytes, rows, key: Some("_rowid_".to_owned()), ..TableFacts::default() })
+        Ok(TableFacts {
+            bytes,
+            rows,
+            key: Some("_rowid_".to_owned()),
+            lacks_snapshots: self.file.is_written(),
+            ..TableFacts::default()
+        })
     }
 
     fn sample_keys(
@@ -197,7 +242,12 @@ impl Connection for Session {
     }
 
     fn join_snapshot(&mut self, _: &str) -> Result<()> {
+        self.fingerprint = self.file.fingerprint();
         self.execute("BEGIN; SELECT COUNT(*) FROM sqlite_schema")
+    }
+
+    fn fingerprint(&mut self, _: &str) -> Result<Option<String>> {
+        Ok(self.fingerprint.clone())
     }
 
     fn target(&mut self, spec: &TargetSpec<'_>) -> Result<Box<dyn Target + '_>> {

@@ -13,13 +13,14 @@ use datax_arrow_engine::{Rejection, Result};
 use rusqlite::ErrorCode;
 use rusqlite::types::ValueRef;
 
+use super::statements::{Shape, Statements};
 use super::types::Declared;
 use super::{PATIENCE, Session, failed};
 use crate::dialect::{
     Accepts, Atomicity, Keeps, Refusal, Rows, Screen, Step, Target, TargetColumn, TargetSpec,
     TextRows, no_such_column, quoted,
 };
-use crate::schema::list;
+use crate::upsert::rejecting_null_keys;
 use crate::write_mode::WriteMode;
 
 /// SQLite has one writer. Tasks wait for their turn here, instead of polling the file's lock.
@@ -28,11 +29,12 @@ static WRITER: Mutex<()> = Mutex::new(());
 pub(super) struct Table<'a> {
     session: &'a Session,
     insert: rusqlite::Statement<'a>,
+    /// Tried before `insert`.
+    update: Option<rusqlite::Statement<'a>>,
     columns: Vec<TargetColumn>,
     declared: Vec<Declared>,
     has_key: bool,
-    /// What stands before the rows of an `INSERT`, and after them.
-    frame: (String, String),
+    statements: Statements,
     turn: Option<MutexGuard<'static, ()>>,
 }
 
@@ -59,8 +61,18 @@ impl<'a> Table<'a> {
                 is_generated: is_set(&row[6]),
             })
             .collect();
-        let has_key = all.iter().any(|column| column.in_key)
-            || pragma("index_list")?.iter().any(|index| is_set(&index[2]));
+        let primary_key: Vec<String> =
+            all.iter().filter(|column| column.in_key).map(|column| column.name.clone()).collect();
+        let mut unique = Vec::from_iter((!primary_key.is_empty()).then(|| primary_key.clone()));
+        let indexes = pragma("index_list")?;
+        let has_key = !unique.is_empty() || indexes.iter().any(|index| is_set(&index[2]));
+        // The newest is listed first.
+        for index in indexes.iter().rev().filter(|index| is_set(&index[2]) && !is_set(&index[4])) {
+            let name = quoted(index[1].as_deref().unwrap_or_default(), '"');
+            let parts = session.rows(&format!("PRAGMA index_info({name})"))?;
+            // An expression has no name.
+            unique.extend(parts.iter().map(|part| part[2].clone()).collect::<Option<Vec<_>>>());
+        }
 
         let find = |written: &String| {
             let names = |name: &str| {
@@ -77,25 +89,50 @@ impl<'a> Table<'a> {
             Some(written) => written.iter().map(find).collect::<Result<_>>()?,
             None => all.iter().filter(|column| !column.is_generated).collect(),
         };
-        let names: Vec<String> = chosen.iter().map(|column| quoted(&column.name, '"')).collect();
-        let (head, tail) = insert_statement(spec, &names);
-        let insert = format!("{head} VALUES ({}){tail}", vec!["?"; names.len()].join(", "));
+        let written: Vec<String> = chosen.iter().map(|column| column.name.clone()).collect();
+        let left_out = all.iter().filter(|it| !it.is_generated && !written.contains(&it.name));
+        let shape = Shape {
+            table: spec.table,
+            left_out: left_out.map(|column| column.name.clone()).collect(),
+            written,
+            primary_key,
+            unique,
+            has_conflict_clause: has_conflict_clause(session, spec.table)?,
+        };
+        let named = match spec.mode {
+            WriteMode::Update { keys } => {
+                keys.iter().map(|key| Ok(find(key)?.name.clone())).collect::<Result<_>>()?
+            }
+            _ => Vec::new(),
+        };
+        let statements = Statements::new(&shape, spec.mode, &named)?;
+        let prepare = |sql: String| session.database.prepare(&sql).map_err(failed);
         Ok(Self {
             session,
-            insert: session.database.prepare(&insert).map_err(failed)?,
-            frame: (head, tail),
+            insert: prepare(statements.insert())?,
+            update: statements.update().map(prepare).transpose()?,
             columns: chosen.iter().map(|column| column.target()).collect(),
             declared: chosen.iter().map(|column| column.declared.clone()).collect(),
-            has_key,
+            has_key: match spec.mode {
+                WriteMode::Insert | WriteMode::Ignore => has_key,
+                _ => !statements.key.is_empty(),
+            },
+            statements,
             turn: None,
         })
     }
 
     fn insert_row(&mut self, columns: &[Values<'_>], row: usize) -> rusqlite::Result<usize> {
-        for (index, values) in columns.iter().enumerate() {
-            self.insert.raw_bind_parameter(index + 1, values.get(row))?;
+        let execute = |statement: &mut rusqlite::Statement<'_>| {
+            for (index, values) in columns.iter().enumerate() {
+                statement.raw_bind_parameter(index + 1, values.get(row))?;
+            }
+            statement.raw_execute()
+        };
+        match self.update.as_mut().map(execute).transpose()? {
+            None | Some(0) => execute(&mut self.insert),
+            Some(updated) => Ok(updated),
         }
-        self.insert.raw_execute()
     }
 }
 
@@ -111,21 +148,13 @@ impl Column {
     }
 }
 
-fn insert_statement(spec: &TargetSpec<'_>, names: &[String]) -> (String, String) {
-    let verb = if *spec.mode == WriteMode::Replace { "REPLACE" } else { "INSERT" };
-    let tail = match spec.mode {
-        WriteMode::Insert | WriteMode::Replace => String::new(),
-        // `OR IGNORE` would pass over rows that break any other constraint too.
-        WriteMode::Ignore => " ON CONFLICT DO NOTHING".to_owned(),
-        WriteMode::Update { keys } => {
-            let keys =
-                if keys.is_empty() { String::new() } else { format!("({})", keys.join(", ")) };
-            let changes: Vec<String> =
-                names.iter().map(|name| format!("{name} = excluded.{name}")).collect();
-            format!(" ON CONFLICT {keys} DO UPDATE SET {}", changes.join(", "))
-        }
-    };
-    (format!("{verb} INTO {} ({})", spec.table, names.join(", ")), tail)
+fn has_conflict_clause(session: &Session, table: &str) -> Result<bool> {
+    let name = table.trim_start_matches("main.").trim_matches(['"', '`', '[', ']']);
+    let sql = format!(
+        "SELECT 1 FROM sqlite_schema WHERE name = {} COLLATE NOCASE AND (sql LIKE '%CONFLICT%REPLACE%' OR sql LIKE '%CONFLICT%IGNORE%')",
+        quoted(name, '\'')
+    );
+    Ok(!session.rows(&sql)?.is_empty())
 }
 
 impl Target for Table<'_> {
@@ -142,10 +171,7 @@ impl Target for Table<'_> {
     }
 
     fn insert_from(&self, table: &str) -> Option<String> {
-        let (head, tail) = &self.frame;
-        let names = list(self.columns.iter().map(|column| &column.name), '"');
-        // Without a `WHERE`, the tail would be taken for the condition of a join.
-        Some(format!("{head} SELECT {names} FROM {table} WHERE true{tail}"))
+        Some(self.statements.copy_of(table))
     }
 
     fn transact(&mut self, step: Step) -> Result<()> {
@@ -169,7 +195,7 @@ impl Target for Table<'_> {
     fn screen(&self) -> Screen {
         let (declared, conventions) =
             (self.declared.clone(), self.session.job.conventions().clone());
-        Arc::new(move |records| {
+        let screen: Screen = Arc::new(move |records| {
             let (schema, mut rejections) = (records.schema(), Vec::new());
             let columns = records.columns().iter().zip(schema.fields()).enumerate().map(
                 |(index, (array, field))| {
@@ -179,7 +205,8 @@ impl Target for Table<'_> {
                 },
             );
             Ok((RecordBatch::try_from_iter(columns.collect::<Result<Vec<_>>>()?)?, rejections))
-        })
+        });
+        rejecting_null_keys(screen, &self.statements.key)
     }
 
     fn load(&mut self, rows: &mut Rows<'_>) -> Result<Option<Refusal>> {

@@ -12,8 +12,8 @@ use super::session::Session;
 use super::target::Table;
 use super::types::{Column, cell, text_of};
 use crate::dialect::{
-    Connection, Keys, Scan, Sink, SourceColumn, Step, TableFacts, Target, TargetSpec, TextRows,
-    quoted,
+    Connection, Keys, Scan, Sink, SourceColumn, Step, TableColumn, TableFacts, Target, TargetSpec,
+    TextRows, quoted,
 };
 use crate::gather::{Gatherer, columns_changed};
 use crate::schema::rows;
@@ -68,21 +68,15 @@ impl Connection for Session {
     fn scan(&mut self, scan: &Scan<'_>, sink: &mut Sink<'_>) -> Result<()> {
         const ROWS_AT_ONCE: usize = 256;
         let columns = self.columns_of(scan.query)?;
-        if !columns.iter().map(Column::data_type).eq(scan
-            .schema
-            .fields()
-            .iter()
-            .map(|field| Some(field.data_type().clone())))
-        {
-            return Err(columns_changed());
-        }
+        let types: Option<Vec<_>> = columns.iter().map(Column::data_type).collect();
+        let types = types.ok_or_else(columns_changed)?;
         let is_money: Vec<bool> =
             columns.iter().map(|column| column.kind().ends_with("money")).collect();
         // Large values come one row at a time.
         let at_once =
             if columns.iter().all(|column| column.length.is_some()) { ROWS_AT_ONCE } else { 1 };
         let (Self { client, waiter }, mut scratch) = (self, String::new());
-        let mut gatherer = Gatherer::new(scan.schema, sink, &waiter.job)?;
+        let mut gatherer = Gatherer::new(scan.schema, sink, &waiter.job)?.expecting(&types)?;
         let stream = waiter.wait(client.simple_query(scan.query))?.map_err(failed)?;
         let mut chunks = stream.into_row_stream().try_ready_chunks(at_once);
         while let Some(rows) = waiter.wait(chunks.try_next())?.map_err(|error| failed(error.1))? {
@@ -114,6 +108,43 @@ impl Connection for Session {
             key,
             ..TableFacts::default()
         })
+    }
+
+    /// Only the periods of a temporal table and the columns of a ledger can be hidden and read.
+    fn table_columns(&mut self, table: &str) -> Result<Vec<TableColumn>> {
+        let sql = format!(
+            "SELECT name, hidden, IIF(is_computed = 1 OR generated > 0 OR system_type_id = 189, 1, 0) FROM (\
+             SELECT *, ISNULL(COLUMNPROPERTY(object_id, name, 'IsHidden'), 0) AS hidden, \
+             ISNULL(COLUMNPROPERTY(object_id, name, 'GeneratedAlwaysType'), 0) AS generated \
+             FROM sys.columns WHERE object_id = OBJECT_ID({})) c \
+             WHERE hidden = 0 OR generated > 0 ORDER BY column_id",
+            literal(table)
+        );
+        let column = |[name, hidden, generated]: [String; 3]| TableColumn {
+            name,
+            is_hidden: hidden == "1",
+            is_generated: generated == "1",
+        };
+        Ok(rows(self, &sql)?.into_iter().map(column).collect())
+    }
+
+    /// A server before 2016 lacks these views, so the query is compiled only if it has them.
+    fn row_policy(&mut self, table: &str) -> Result<Option<String>> {
+        let policies = format!(
+            "SELECT p.name FROM sys.security_policies p JOIN sys.security_predicates f \
+             ON f.object_id = p.object_id \
+             WHERE p.is_enabled = 1 AND f.predicate_type = 0 AND f.target_object_id = OBJECT_ID({})",
+            literal(table)
+        );
+        let sql = format!(
+            "IF OBJECT_ID('sys.security_policies') IS NOT NULL EXEC ({})",
+            literal(&policies)
+        );
+        Ok(rows(self, &sql)?.pop().map(|[name]| name))
+    }
+
+    fn has_nanos(&self, column: &str) -> Option<String> {
+        Some(format!("DATEPART(nanosecond, {column}) % 1000 <> 0"))
     }
 
     fn sample_keys(

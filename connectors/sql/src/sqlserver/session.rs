@@ -11,7 +11,7 @@ use super::failure::of_code;
 use super::types::Column;
 use super::{identifier, literal};
 use crate::dialect::Connection;
-use crate::schema::rows;
+use crate::schema::{group, rows};
 
 pub(super) type Tds = Client<Compat<TcpStream>>;
 
@@ -52,6 +52,20 @@ impl Session {
             Err(_) => Ok(Column::new(index, rest)),
         };
         rows(self, &Column::describing(query))?.into_iter().enumerate().map(column).collect()
+    }
+
+    /// The quoted columns of each unique index on all rows, the primary key's first.
+    pub fn unique_keys(&mut self, table: &str) -> Result<Vec<Vec<String>>> {
+        let sql = format!(
+            "SELECT i.index_id, COL_NAME(c.object_id, c.column_id) FROM sys.indexes i JOIN sys.index_columns c \
+             ON c.object_id = i.object_id AND c.index_id = i.index_id \
+             WHERE i.object_id = OBJECT_ID({}) AND i.is_unique = 1 AND i.has_filter = 0 AND i.is_disabled = 0 \
+             AND c.key_ordinal > 0 ORDER BY i.is_primary_key DESC, i.index_id, c.key_ordinal",
+            literal(table)
+        );
+        let columns =
+            |parts: &[[String; 2]]| parts.iter().map(|[_, name]| identifier(name)).collect();
+        Ok(group(&rows::<2>(self, &sql)?).map(columns).collect())
     }
 
     /// Its columns, quoted.

@@ -17,6 +17,7 @@ use crate::dialect::{
 use crate::merge::{RowStatement, Use};
 use crate::schema::rows;
 use crate::screening::screen_by_column;
+use crate::upsert::{choose_key, rejecting_null_keys};
 
 /// The server takes 2,100, of which `sp_executesql` needs two.
 const MOST_PARAMETERS: usize = 2098;
@@ -48,25 +49,23 @@ impl<'a> Table<'a> {
         };
         let mut described = session.columns_of(&select(spec.columns))?;
         described.retain(|column| column.is_writable || spec.columns.is_some());
-        let names = described.iter().map(|column| identifier(&column.name)).collect();
-        let mut row = RowStatement::new(names, spec.mode, |listed| {
-            let keys = match listed {
-                [] => session.primary_key(spec.table)?,
-                _ => session
-                    .columns_of(&select(Some(listed)))?
-                    .iter()
-                    .map(|key| identifier(&key.name))
-                    .collect(),
-            };
+        let names: Vec<String> = described.iter().map(|column| identifier(&column.name)).collect();
+        let mut row = RowStatement::new(names.clone(), spec.mode, |listed| {
             // A column is described as the job spells it.
             let as_written = |key: String| {
-                described
-                    .iter()
-                    .map(|column| identifier(&column.name))
-                    .find(|name| name.eq_ignore_ascii_case(&key))
-                    .unwrap_or(key)
+                names.iter().find(|name| name.eq_ignore_ascii_case(&key)).cloned().unwrap_or(key)
             };
-            Ok(keys.into_iter().map(as_written).collect())
+            let named = if listed.is_empty() {
+                Vec::new()
+            } else {
+                session.columns_of(&select(Some(listed)))?
+            };
+            let named: Vec<String> =
+                named.iter().map(|key| as_written(identifier(&key.name))).collect();
+            let unique = session.unique_keys(spec.table)?.into_iter();
+            let unique: Vec<Vec<String>> =
+                unique.map(|key| key.into_iter().map(as_written).collect()).collect();
+            choose_key(&named, &unique, &names)
         })?;
         row.changed.retain(|at| !described[*at].is_identity);
         let names: Vec<&str> = row.names.iter().map(String::as_str).collect();
@@ -242,7 +241,10 @@ impl Target for Table<'_> {
 
     fn screen(&self) -> Screen {
         let columns = self.statements.columns.clone();
-        screen_by_column(move |array, at, rejections| screened(array, &columns[at], at, rejections))
+        let screen = screen_by_column(move |array, at, rejections| {
+            screened(array, &columns[at], at, rejections)
+        });
+        rejecting_null_keys(screen, &self.statements.row.keys)
     }
 
     fn load(&mut self, rows: &mut Rows<'_>) -> Result<Option<Refusal>> {

@@ -131,6 +131,8 @@ impl Column {
             field: Field::new(name, data_type, true),
             deliver: SourceColumn::natural,
             splittable,
+            may_have_nanos: self.scale > 6
+                && ["time", "datetime2", "datetimeoffset"].contains(&self.kind()),
         })
     }
 }

@@ -340,8 +340,12 @@ impl<'a> Loader<'a> {
             )?;
             match reply["state"].as_str().or(reply["data"].as_str()) {
                 Some("VISIBLE" | "COMMITTED") => {
-                    if ratio != "0" || self.server.headers.contains_key(RATIO) {
-                        self.job.warn(format!("the reply to the load {label} was lost, so rows that it filtered may be uncounted"));
+                    let own = self.server.headers.get(RATIO).and_then(|it| it.to_str().ok());
+                    if own.unwrap_or(ratio).parse() != Ok(0.0) {
+                        return Err(Error::new(
+                            "it has landed, but its reply was lost, and with it the count of the rows that were filtered",
+                        )
+                        .help("compare the table with the source"));
                     }
                     return Ok(Outcome { status: "Success".to_owned(), ..Outcome::default() });
                 }

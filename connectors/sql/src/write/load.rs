@@ -37,6 +37,8 @@ impl Piece {
 struct Backlog<'a, 'input> {
     input: &'a mut Input<'input>,
     adapter: &'a Adapter,
+    /// A batch that has come, and has not been looked at.
+    first: Option<Batch>,
     pieces: VecDeque<Piece>,
 }
 
@@ -44,7 +46,11 @@ impl Backlog<'_, '_> {
     /// Whether there is another row, for which it waits if it must.
     fn has_rows(&mut self) -> Result<bool> {
         while self.pieces.is_empty() {
-            let Some(source) = self.input.next_batch()? else { return Ok(false) };
+            let next = match self.first.take() {
+                None => self.input.next_batch()?,
+                first => first,
+            };
+            let Some(source) = next else { return Ok(false) };
             let (source, sendable) = self.adapter.sort_out(source, self.input)?;
             self.pieces.extend((source.num_rows() > 0).then_some(Piece { source, sendable }));
         }
@@ -83,7 +89,9 @@ impl Load<'_> {
     pub fn run(&mut self, input: &mut Input<'_>, adapter: &Adapter) -> Result<()> {
         let atomicity = self.target.atomicity();
         let longest = if atomicity == Atomicity::None { 1 } else { usize::MAX };
-        let mut backlog = Backlog { input, adapter, pieces: VecDeque::new() };
+        // The reader may be waiting for another task's, whose writer a transaction would hold up.
+        let first = input.next_batch()?;
+        let mut backlog = Backlog { input, adapter, first, pieces: VecDeque::new() };
         let mut length = longest;
         // A marked task looks for its mark even if the source has no rows for it any more.
         let mut is_first_marked = self.marks.is_some();

@@ -5,6 +5,7 @@
 
 mod adapt;
 mod crew;
+mod hidden;
 mod kept;
 mod landing;
 mod load;
@@ -266,6 +267,9 @@ impl Writer for SqlWriter {
         for index in 0..self.tables.len() {
             let database = self.tables[index].database;
             let mut connection = self.connection(database, job)?;
+            if index == 0 {
+                self.add_hidden_columns(offered, connection.as_mut())?;
+            }
             let wants = match self.tables.len() {
                 1 => self.choose_route(offered, source, connection.as_mut(), job)?,
                 _ => self.check_table(index, offered, connection.as_mut(), job)?,

@@ -227,7 +227,7 @@ impl SqlWriter {
         Ok(())
     }
 
-    fn pairs_by_name(&self, offered: &Schema) -> bool {
+    pub(super) fn pairs_by_name(&self, offered: &Schema) -> bool {
         (self.params.match_columns == MatchColumns::Name
             || self.params.on_new_column == OnNewColumn::Add)
             && !is_nameless(offered)
@@ -255,8 +255,7 @@ impl SqlWriter {
             },
         };
         let (table, dialect) = (self.tables[0].name.clone(), self.product.dialect);
-        let spec =
-            TargetSpec { table: &table, columns: self.listed_columns(), mode: &WriteMode::Insert };
+        let spec = TargetSpec { mode: &WriteMode::Insert, ..self.spec(&table) };
         let columns = connection.target(&spec).map(|target| target.columns().to_vec());
         let columns = columns.map_err(|error| {
             by_position.clone().unwrap_or(error.at(&table).key("connection[0].table"))
@@ -310,7 +309,8 @@ impl SqlWriter {
 
     fn generated_columns(&self, connection: &mut dyn Connection) -> Result<Vec<String>> {
         if !self.product.has_catalog() {
-            return Ok(Vec::new());
+            let columns = connection.table_columns(&self.tables[0].name)?.into_iter();
+            return Ok(columns.filter(|it| it.is_generated).map(|it| it.name).collect());
         }
         let catalog = self.product.dialect.catalog()?;
         let found = catalog.find(connection, &self.own_name()?)?;
@@ -394,6 +394,7 @@ impl SqlWriter {
             stage: self.stage_name(job)?,
             columns: Vec::new(),
             insert: String::new(),
+            update: None,
             old_rows,
         };
         self.route = Route::Merge(found);

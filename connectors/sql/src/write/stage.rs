@@ -111,7 +111,7 @@ impl SqlWriter {
                 ddl.create(&table.blueprint, stage).into_iter().chain(key).collect()
             }
             Route::Merge(found) => {
-                let (columns, _) = self.insert_from(stage, connection)?;
+                let (columns, ..) = self.insert_from(stage, connection)?;
                 ddl.create_like(&catalog.definition(connection, &found.table)?, &columns, stage)
             }
         })
@@ -128,22 +128,24 @@ impl SqlWriter {
             if let Some(Landing::Merge(merge)) =
                 lock(&self.crew.landings).get_mut(&self.tables[0].name)
             {
-                (merge.columns, merge.insert) = written;
+                (merge.columns, merge.insert, merge.update) = written;
             }
         }
         Ok(())
     }
 
-    /// The columns that are written, and the statement that takes them from `stage` to the table.
+    /// The columns that are written, and the `insert` and `update` that take them from `stage`.
     fn insert_from(
         &self,
         stage: &Table,
         connection: &mut dyn Connection,
-    ) -> Result<(Vec<String>, String)> {
+    ) -> Result<(Vec<String>, String, Option<String>)> {
         let target = connection.target(&self.spec(&self.tables[0].name))?;
         let names = target.columns().iter().map(|column| column.name.clone()).collect();
-        let insert = target.insert_from(&sql_name(stage, self.product.dialect.quote));
-        Ok((names, insert.ok_or_else(|| Error::new("it cannot be filled from another table"))?))
+        let stage = sql_name(stage, self.product.dialect.quote);
+        let insert = target.insert_from(&stage);
+        let insert = insert.ok_or_else(|| Error::new("it cannot be filled from another table"))?;
+        Ok((names, insert, target.update_from(&stage)))
     }
 
     /// Runs `preSql`, to which a table that is being created is there, and empty.

@@ -20,6 +20,8 @@ use crate::write_mode::WriteMode;
 /// Small enough that the server parses one while we fill the next.
 const LOAD_PACKET_BYTES: usize = 128 << 10;
 const INSERT_BYTES: usize = 1 << 20;
+/// Where each row has a join of its own, a statement with more would take too long to plan.
+const JOINED_ROWS: usize = 200;
 /// Room for what a proxy or the protocol adds to a statement.
 const PACKET_MARGIN: usize = 64;
 /// Deprecated syntax or character sets, and statements that are unsafe for the binary log.
@@ -38,6 +40,15 @@ pub(super) struct Format {
 struct Pending {
     bytes: Vec<u8>,
     rows: usize,
+}
+
+/// The text of an `INSERT` around its rows.
+struct Frame {
+    head: String,
+    separator: &'static str,
+    /// What stands between a row's values and its key, if it takes columns from the old row.
+    join: Option<String>,
+    tail: String,
 }
 
 impl Table<'_> {
@@ -108,7 +119,7 @@ impl Table<'_> {
             assignments.push(format!("{field} = {before}{variable}{after}"));
             *field = variable;
         }
-        let duplicates = if self.mode == WriteMode::Replace { "REPLACE" } else { "IGNORE" };
+        let duplicates = if self.upsert.mode == WriteMode::Replace { "REPLACE" } else { "IGNORE" };
         let set = if assignments.is_empty() { "" } else { " SET " };
         format!(
             "LOAD DATA LOCAL INFILE 'rows' {duplicates} INTO TABLE {} {LINE_FORMAT} ({}){set}{}",
@@ -164,23 +175,32 @@ impl Table<'_> {
         let outcome = client.finish(reply)?;
         // MariaDB can be set to skip duplicates without a warning.
         let has_skipped = outcome.as_ref().is_ok_and(|done| done.affected_rows < rows as u64);
-        let skipped = (has_skipped && self.mode == WriteMode::Insert)
+        let skipped = (has_skipped && self.upsert.mode == WriteMode::Insert)
             .then(|| Refusal { reason: "the server skipped the row".to_owned(), column: None });
         Ok(self.judge(outcome)?.or(skipped))
     }
 
     fn insert(&mut self, format: &Format, batches: &mut Batches<'_>) -> Result<Option<Refusal>> {
-        let (head, tail) = self.insert_statement();
-        let head = head + " VALUES ";
+        let Frame { head, separator, join, tail } = self.frame();
+        let key = self.upsert.key.clone();
+        let key_wrappers: Vec<_> = key.iter().map(|at| format.wrappers[*at].clone()).collect();
         let room = self.limits.packet_bytes.saturating_sub(head.len() + tail.len() + PACKET_MARGIN);
         let (mut pending, mut tuple, most_rows) =
             (Pending::default(), Vec::new(), self.most_rows());
         for arrays in batches {
             let arrays = arrays?;
             let columns: Vec<Values<'_>> = arrays.iter().map(Values::new).collect();
+            let key_columns: Vec<_> = key.iter().map(|at| Values::new(&arrays[*at])).collect();
             for row in 0..arrays[0].len() {
                 tuple.clear();
                 push_tuple(&mut tuple, &columns, &format.wrappers, row, self.limits.quoting);
+                if let Some(join) = &join {
+                    // The values of a `SELECT` stand in no parentheses.
+                    tuple[0] = b' ';
+                    tuple.pop();
+                    tuple.extend_from_slice(join.as_bytes());
+                    push_tuple(&mut tuple, &key_columns, &key_wrappers, row, self.limits.quoting);
+                }
                 if tuple.len() > room {
                     let (size, limit) = (tuple.len(), self.limits.packet_bytes);
                     let reason = format!(
@@ -188,7 +208,8 @@ impl Table<'_> {
                     );
                     return Ok(Some(Refusal { reason, column: None }));
                 }
-                let is_full = pending.bytes.len() + tuple.len() > room.min(INSERT_BYTES);
+                let is_full =
+                    pending.bytes.len() + separator.len() + tuple.len() > room.min(INSERT_BYTES);
                 if (is_full || pending.rows == most_rows)
                     && let Some(refusal) = self.end_insert(&mut pending, &tail)?
                 {
@@ -197,13 +218,30 @@ impl Table<'_> {
                 pending.bytes.extend_from_slice(if pending.rows == 0 {
                     head.as_bytes()
                 } else {
-                    b","
+                    separator.as_bytes()
                 });
                 pending.bytes.extend_from_slice(&tuple);
                 pending.rows += 1;
             }
         }
         self.end_insert(&mut pending, &tail)
+    }
+
+    fn frame(&self) -> Frame {
+        let (head, tail) = self.insert_statement();
+        if self.upsert.borrowed.is_empty() {
+            return Frame { head: head + " VALUES ", separator: ",", join: None, tail };
+        }
+        // A first `SELECT` without rows names the columns, which must differ from the table's.
+        let width = self.columns.len() + self.upsert.borrowed.len();
+        let names: Vec<String> = (0..width).map(|at| format!("NULL AS datax_arrow_{at}")).collect();
+        let (names, separator) = (names.join(", "), " UNION ALL SELECT");
+        Frame {
+            head: format!("{head} SELECT * FROM (SELECT {names} FROM DUAL WHERE 0{separator}"),
+            separator,
+            join: Some(self.upsert.join("(SELECT 1) AS one", &self.name, &self.quoted_names())),
+            tail: format!(") AS staged{tail}"),
+        }
     }
 
     fn end_insert(&mut self, pending: &mut Pending, tail: &str) -> Result<Option<Refusal>> {
@@ -218,20 +256,26 @@ impl Table<'_> {
 
     /// Every duplicate that is passed over leaves a warning, and all must fit into the list.
     fn most_rows(&self) -> usize {
-        match self.mode {
+        match self.upsert.mode {
             WriteMode::Ignore => (self.limits.listed_warnings / 2).max(1),
+            _ if !self.upsert.borrowed.is_empty() => JOINED_ROWS,
             _ => usize::MAX,
         }
     }
 
     fn judge(&mut self, outcome: Result<Done, Objection>) -> Result<Option<Refusal>> {
-        let ignores = |code| self.mode == WriteMode::Ignore && DUPLICATE_KEY.contains(&code);
+        let ignores = |code| self.upsert.mode == WriteMode::Ignore && DUPLICATE_KEY.contains(&code);
         let count = match outcome {
             Ok(Done { warnings: 0, .. }) => return Ok(None),
             Ok(done) => usize::from(done.warnings),
             // Such a table gets its rows one at a time.
             Err(objection) if ignores(objection.code) && self.atomicity == Atomicity::None => {
                 return Ok(None);
+            }
+            Err(objection) if self.upsert.has_stopped(&objection) => {
+                return Ok(Some(
+                    self.refusal("a row with another key has the same value in a unique index"),
+                ));
             }
             Err(objection) if objection.is_about_a_row() => {
                 return Ok(Some(self.refusal(&objection.message)));

@@ -37,10 +37,20 @@ pub(super) fn source_column(column: &Column) -> SourceColumn {
             field: number_text(&field, Tag::Decimal),
             deliver: SourceColumn::natural,
             splittable,
+            may_have_nanos: false,
         },
-        Type::NUMERIC => SourceColumn { field, deliver: deliver_decimal, splittable },
-        Type::FLOAT4 | Type::FLOAT8 => SourceColumn { field, deliver: deliver_float, splittable },
-        _ => SourceColumn { field, deliver: SourceColumn::natural, splittable },
+        Type::NUMERIC => {
+            SourceColumn { field, deliver: deliver_decimal, splittable, may_have_nanos: false }
+        }
+        Type::FLOAT4 | Type::FLOAT8 => {
+            SourceColumn { field, deliver: deliver_float, splittable, may_have_nanos: false }
+        }
+        _ => SourceColumn {
+            field,
+            deliver: SourceColumn::natural,
+            splittable,
+            may_have_nanos: false,
+        },
     }
 }
 

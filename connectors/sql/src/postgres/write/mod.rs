@@ -26,6 +26,7 @@ use crate::dialect::{
     Atomicity, Refusal, Rows, Screen, ServerOptions, Step, Target, TargetColumn, TargetSpec,
     TextRows,
 };
+use crate::upsert::rejecting_null_keys;
 use crate::write_mode::WriteMode;
 
 /// Rows are encoded and sent so many at a time, which keeps them in the cache.
@@ -77,7 +78,7 @@ impl<'a> Table<'a> {
             if wire.is_read_only()? {
                 return Err(Error::new("the server is read-only").help("write to the primary"));
             }
-            wire.execute(&insert.rehearsal(&columns))?;
+            wire.execute(&insert.rehearsal())?;
         }
         Ok(Self {
             wire,
@@ -161,6 +162,10 @@ impl Target for Table<'_> {
         Some(self.insert.copy_of(table))
     }
 
+    fn update_from(&self, table: &str) -> Option<String> {
+        self.insert.update_from(table)
+    }
+
     fn transact(&mut self, step: Step) -> Result<()> {
         let mut sql = step.statements().join("; ");
         match step {
@@ -193,11 +198,12 @@ impl Target for Table<'_> {
     }
 
     fn screen(&self) -> Screen {
-        screen::new(
+        let screen = screen::new(
             self.columns.clone(),
             self.options.strip_nul,
             self.wire.job().conventions().clone(),
-        )
+        );
+        rejecting_null_keys(screen, &self.insert.key_positions)
     }
 
     fn load(&mut self, rows: &mut Rows<'_>) -> Result<Option<Refusal>> {

@@ -24,8 +24,13 @@ pub(super) struct Column {
 pub(super) struct Shape {
     pub table: String,
     pub columns: Vec<Column>,
-    /// The columns of each key that `ON CONFLICT` can name, the primary key first.
+    /// The columns of each unique index on whole values of all rows, the primary key first.
     pub keys: Vec<Vec<String>>,
+    /// Those of `keys` that `ON CONFLICT` cannot name.
+    pub deferrable_keys: Vec<Vec<String>>,
+    /// Set for a table whose keys are all known, as those under a view are not.
+    pub oid: Option<String>,
+    pub is_partitioned: bool,
     pub has_unique_index: bool,
     /// `COPY` refuses views and row-level security, and goes past rules.
     pub takes_copy: bool,
@@ -47,6 +52,9 @@ impl Shape {
             table: table.to_owned(),
             columns: columns.collect(),
             keys: Vec::new(),
+            deferrable_keys: Vec::new(),
+            oid: None,
+            is_partitioned: false,
             has_unique_index: false,
             takes_copy: false,
             may_stage: false,
@@ -64,8 +72,8 @@ impl Shape {
 
     fn read_keys(&mut self, wire: &Wire) -> Reply<()> {
         let width = if wire.version >= 11 { "indnkeyatts" } else { "indnatts" };
-        let rows: Vec<[String; 3]> = wire.rows(&format!(
-            "SELECT indexrelid, attname, indisvalid AND indpred IS NULL AND indexprs IS NULL
+        let rows: Vec<[String; 4]> = wire.rows(&format!(
+            "SELECT indexrelid, attname, indisvalid AND indpred IS NULL AND indexprs IS NULL, indimmediate
              FROM pg_index LEFT JOIN pg_attribute ON attrelid = indrelid
                  AND attnum = ANY ((indkey::int2[])[0:{width} - 1])
              WHERE indrelid = {}::regclass AND indisunique ORDER BY NOT indisprimary, 1",
@@ -73,8 +81,13 @@ impl Shape {
         ))?;
         self.has_unique_index = !rows.is_empty();
         let plain = rows.chunk_by(|[a, ..], [b, ..]| a == b).filter(|key| key[0][2] == "t");
-        self.keys =
-            plain.map(|key| key.iter().map(|[_, name, _]| name.clone()).collect()).collect();
+        for parts in plain {
+            let key: Vec<String> = parts.iter().map(|[_, name, ..]| name.clone()).collect();
+            if parts[0][3] == "f" {
+                self.deferrable_keys.push(key.clone());
+            }
+            self.keys.push(key);
+        }
         Ok(())
     }
 
@@ -93,6 +106,8 @@ impl Shape {
             self.takes_copy = is_plain == "t" && matches!(kind.as_str(), "r" | "p");
             self.may_stage = may_stage == "t";
         }
+        self.oid = matches!(kind.as_str(), "r" | "p").then(|| oid.clone());
+        self.is_partitioned = kind == "p";
         let since = |version, condition| if wire.version >= version { condition } else { "false" };
         let (is_identity, is_generated) =
             (since(10, "attidentity <> ''"), since(12, "attgenerated <> ''"));

@@ -1,9 +1,10 @@
 //! The SQL of the write modes.
 
-use datax_arrow_engine::{Error, Result};
+use datax_arrow_engine::Result;
 
 use super::shape::{Column, Shape};
 use crate::postgres::{identifier, literal};
+use crate::upsert::{choose_key, first_written_key, is_same_key, positions};
 use crate::write_mode::WriteMode;
 
 pub(super) const STAGE: &str = "pg_temp.datax_arrow_stage";
@@ -14,12 +15,28 @@ const ORDINAL: &str = "datax_arrow_row";
 pub(super) struct Insert {
     table: String,
     names: String,
+    /// A null of each column's type in a stage, in a form that no domain can refuse.
+    nulls: String,
     overriding: &'static str,
     /// The key by which a row changes an older one, quoted.
     key: Vec<String>,
+    /// The same, as positions among the columns.
+    pub key_positions: Vec<usize>,
     on_conflict: String,
+    update: Option<Update>,
     /// Whether the same rows a second time would leave the table as it is.
     pub is_repeatable: bool,
+}
+
+/// An `UPDATE` that takes the rows whose key is there, and leaves the rest to the `INSERT`.
+///
+/// `ON CONFLICT` cannot name a deferrable key. It also checks a row as if it were new, and so
+/// refuses one that lacks a `NOT NULL` column which the old row has.
+struct Update {
+    /// What it is called in a `WITH`, where those of several tables may stand.
+    name: String,
+    table: String,
+    changes: String,
 }
 
 impl Insert {
@@ -29,47 +46,53 @@ impl Insert {
         mode: &WriteMode,
         has_identities: bool,
     ) -> Result<Self> {
-        let is_listed = |name: &String| columns.iter().any(|column| column.name == *name);
-        let own_key = shape.keys.iter().find(|key| key.iter().all(is_listed));
-        let key = match mode {
-            WriteMode::Insert | WriteMode::Ignore => Vec::new(),
-            WriteMode::Replace if !shape.has_unique_index => Vec::new(),
-            WriteMode::Update { keys } if !keys.is_empty() => {
-                keys.iter().map(|key| Ok(shape.find(key)?.name.clone())).collect::<Result<_>>()?
-            }
-            _ => own_key.cloned().ok_or_else(|| {
-                Error::new("no primary or unique key is among the columns that are written").help(
-                    "list a key's columns in `column`, and name them as in `update (key1, key2)`",
-                )
-            })?,
+        let written: Vec<String> = columns.iter().map(|column| column.name.clone()).collect();
+        let key = key_for(shape, &written, mode)?;
+        let changes_from = |row: &str| {
+            list(shape.columns.iter().filter_map(|column| {
+                let name = identifier(&column.name);
+                match written.contains(&column.name) {
+                    _ if key.contains(&column.name) || column.is_generated => None,
+                    true => Some(format!("{name} = {row}.{name}")),
+                    false => (*mode == WriteMode::Replace).then(|| format!("{name} = DEFAULT")),
+                }
+            }))
         };
-        let change = |column: &Column| {
-            let name = identifier(&column.name);
-            match is_listed(&column.name) {
-                _ if key.contains(&column.name) || column.is_generated => None,
-                true => Some(format!("{name} = EXCLUDED.{name}")),
-                false => (*mode == WriteMode::Replace).then(|| format!("{name} = DEFAULT")),
-            }
-        };
-        let changes = list(shape.columns.iter().filter_map(change));
-        let target = list(key.iter().map(|name| identifier(name)));
+        let is_deferrable = shape.deferrable_keys.iter().any(|other| is_same_key(other, &key));
+        let (changes, target) =
+            (changes_from("EXCLUDED"), list(key.iter().map(|name| identifier(name))));
         let on_conflict = match mode {
             WriteMode::Ignore if shape.has_unique_index || !shape.takes_copy && has_identities => {
                 " ON CONFLICT DO NOTHING".to_owned()
             }
-            _ if key.is_empty() => String::new(),
+            _ if key.is_empty() || (is_deferrable && shape.oid.is_some()) => String::new(),
             _ if changes.is_empty() => format!(" ON CONFLICT ({target}) DO NOTHING"),
             _ => format!(" ON CONFLICT ({target}) DO UPDATE SET {changes}"),
         };
-        // The server works out a key that is not among the rows, so they cannot be thinned by it.
-        let key = if key.iter().all(is_listed) { key } else { Vec::new() };
+        let is_left_out = |column: &Column| !column.is_generated && !written.contains(&column.name);
+        let is_partial =
+            matches!(mode, WriteMode::Update { .. }) && shape.columns.iter().any(is_left_out);
+        let update = shape.oid.as_ref().filter(|_| is_deferrable || is_partial).map(|oid| Update {
+            name: format!("datax_arrow_updated_{oid}"),
+            // A key does not bind the tables that inherit from this one.
+            table: format!("{}{}", if shape.is_partitioned { "" } else { "ONLY " }, shape.table),
+            changes: changes_from("incoming"),
+        });
+        let has_own_key = first_written_key(&shape.keys, &written).is_some();
         Ok(Self {
             table: shape.table.clone(),
-            names: list(columns.iter().map(|column| identifier(&column.name))),
+            names: list(written.iter().map(|name| identifier(name))),
+            nulls: list(
+                columns
+                    .iter()
+                    .map(|column| format!("(SELECT NULL::{} WHERE false)", staged_type(column))),
+            ),
             overriding: if has_identities { " OVERRIDING SYSTEM VALUE" } else { "" },
-            is_repeatable: !key.is_empty() || (*mode == WriteMode::Ignore && own_key.is_some()),
+            is_repeatable: !key.is_empty() || (*mode == WriteMode::Ignore && has_own_key),
+            key_positions: positions(&key, &written),
             key: key.iter().map(|name| identifier(name)).collect(),
             on_conflict,
+            update,
         })
     }
 
@@ -79,34 +102,89 @@ impl Insert {
         format!("COPY {table} ({}) FROM STDIN (FORMAT {format})", self.names)
     }
 
-    /// One statement cannot change a row twice, so only the last row of each key is taken. Rows
-    /// whose key has a null conflict with nothing, and are all taken.
+    /// One statement cannot change a row twice, so only the last row of each key is taken.
     pub fn select(&self, stage: &str) -> String {
-        let names = &self.names;
-        let source = match self.key.join(", ") {
-            key if key.is_empty() => stage.to_owned(),
-            key => format!(
-                "(SELECT *, lead({ORDINAL}) OVER (PARTITION BY {key} ORDER BY {ORDINAL}) AS datax_arrow_next
-                  FROM {stage}) AS ranked WHERE datax_arrow_next IS NULL OR NOT ({key}) IS NOT NULL"
-            ),
+        let Self { names, key, .. } = self;
+        if key.is_empty() {
+            return self.with_rows(&format!("SELECT {names} FROM {stage} ORDER BY {ORDINAL}"));
+        }
+        let last_rows = format!(
+            "(SELECT *, lead({ORDINAL}) OVER (PARTITION BY {} ORDER BY {ORDINAL}) AS datax_arrow_next
+              FROM {stage}) AS ranked WHERE datax_arrow_next IS NULL",
+            key.join(", ")
+        );
+        let Some(update) = self.update_from("datax_arrow_rows") else {
+            return self.with_rows(&format!("SELECT {names} FROM {last_rows} ORDER BY {ORDINAL}"));
         };
-        self.with_rows(&format!("SELECT {names} FROM {source} ORDER BY {ORDINAL}"))
+        let rest = format!("{} ORDER BY {ORDINAL}", self.rows_to_insert("datax_arrow_rows"));
+        format!(
+            "WITH datax_arrow_rows AS (SELECT * FROM {last_rows}), {update} {}",
+            self.with_rows(&rest)
+        )
+    }
+
+    /// The member of a `WITH` that [`Self::copy_of`] needs before it, if it needs one.
+    pub fn update_from(&self, rows: &str) -> Option<String> {
+        let Update { name, table, changes } = self.update.as_ref()?;
+        let (same_key, key) =
+            (self.same_key(), list(self.key.iter().map(|name| format!("incoming.{name}"))));
+        if changes.is_empty() {
+            return Some(format!(
+                "{name} AS (SELECT {key} FROM {table} AS present, {rows} AS incoming WHERE {same_key})"
+            ));
+        }
+        Some(format!(
+            "{name} AS (UPDATE {table} AS present SET {changes} FROM {rows} AS incoming WHERE {same_key} RETURNING {key})"
+        ))
     }
 
     /// For rows that have no key twice.
     pub fn copy_of(&self, table: &str) -> String {
-        self.with_rows(&format!("SELECT {} FROM {table}", self.names))
+        self.with_rows(&self.rows_to_insert(table))
+    }
+
+    fn rows_to_insert(&self, rows: &str) -> String {
+        let all = format!("SELECT {} FROM {rows} AS incoming", self.names);
+        match &self.update {
+            Some(Update { name, .. }) => {
+                format!(
+                    "{all} WHERE NOT EXISTS (SELECT FROM {name} AS present WHERE {})",
+                    self.same_key()
+                )
+            }
+            None => all,
+        }
+    }
+
+    fn same_key(&self) -> String {
+        let pairs = self.key.iter().map(|name| format!("present.{name} = incoming.{name}"));
+        pairs.collect::<Vec<_>>().join(" AND ")
     }
 
     /// With a key twice among the rows, the server refuses them, and they are sent in halves.
     pub fn values(&self, lists: &str) -> String {
-        self.with_rows(&format!("VALUES {lists}"))
+        let Self { names, nulls, .. } = self;
+        if self.update.is_none() {
+            return self.with_rows(&format!("VALUES {lists}"));
+        }
+        // The first row gives the literals of the others their types.
+        self.select(&format!(
+            "(SELECT *, row_number() OVER () AS {ORDINAL}
+              FROM (VALUES ({nulls}), {lists} OFFSET 1) AS given ({names})) AS numbered"
+        ))
     }
 
     /// Has the server check the privileges, the key and the columns, and write nothing.
-    pub fn rehearsal(&self, columns: &[Column]) -> String {
-        let nulls = list(columns.iter().map(|column| format!("NULL::{}", column.declaration)));
-        format!("EXPLAIN {}", self.with_rows(&format!("SELECT {nulls} WHERE false")))
+    pub fn rehearsal(&self) -> String {
+        let nothing = format!("SELECT {} WHERE false", self.nulls);
+        if self.update.is_none() {
+            return format!("EXPLAIN {}", self.with_rows(&nothing));
+        }
+        let stage = format!(
+            "(SELECT 0, * FROM ({nothing}) AS given) AS numbered ({ORDINAL}, {})",
+            self.names
+        );
+        format!("EXPLAIN {}", self.select(&stage))
     }
 
     fn with_rows(&self, rows: &str) -> String {
@@ -115,11 +193,30 @@ impl Insert {
     }
 }
 
+/// The columns by which `mode` matches rows. None if it only inserts.
+fn key_for(shape: &Shape, written: &[String], mode: &WriteMode) -> Result<Vec<String>> {
+    match mode {
+        WriteMode::Insert | WriteMode::Ignore => Ok(Vec::new()),
+        WriteMode::Replace if !shape.has_unique_index => Ok(Vec::new()),
+        WriteMode::Update { keys } if !keys.is_empty() => {
+            let named = keys.iter().map(|key| Ok(shape.find(key)?.name.clone()));
+            let named: Vec<String> = named.collect::<Result<_>>()?;
+            // Where the indexes are not known, it is `ON CONFLICT` that fails for want of one.
+            let unique =
+                if shape.oid.is_some() { &shape.keys } else { std::slice::from_ref(&named) };
+            choose_key(&named, unique, written)
+        }
+        _ => choose_key(&[], &shape.keys, written),
+    }
+}
+
+fn staged_type(column: &Column) -> &str {
+    if column.is_money() { "numeric" } else { &column.declaration }
+}
+
 pub(super) fn create_stage(columns: &[Column]) -> String {
-    let columns = list(columns.iter().map(|column| {
-        let declaration = if column.is_money() { "numeric" } else { &column.declaration };
-        format!("{} {declaration}", identifier(&column.name))
-    }));
+    let declare = |column: &Column| format!("{} {}", identifier(&column.name), staged_type(column));
+    let columns = list(columns.iter().map(declare));
     format!("CREATE TEMP TABLE {STAGE} ({columns}, {ORDINAL} bigserial) ON COMMIT DROP")
 }
 
