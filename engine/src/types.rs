@@ -50,6 +50,20 @@ pub enum Want {
     Text,
     /// This type. The engine converts, and rows that do not fit are dirty.
     Type(DataType),
+    /// This type, which the user has not declared. A row whose value would change in it is dirty.
+    Exactly(DataType),
+    /// A number with all its digits, in any type or as text.
+    Number,
+}
+
+impl Want {
+    /// The type that it names, if any.
+    pub fn data_type(&self) -> Option<&DataType> {
+        match self {
+            Self::Type(data_type) | Self::Exactly(data_type) => Some(data_type),
+            Self::Any | Self::Text | Self::Number => None,
+        }
+    }
 }
 
 /// What a writer wants to get.

@@ -12,6 +12,7 @@ mod fuzz;
 mod handlers;
 mod hive;
 mod home;
+mod inference;
 mod job_files;
 mod json;
 mod lifecycle;

@@ -73,3 +73,17 @@ fn instants_read_back_from_the_csv_of_copy() {
     );
     assert_eq!(sandbox.text("out.jsonl"), lines);
 }
+
+#[test]
+fn sql_never_gives_the_wrong_hour_after_2099() {
+    let sandbox = Sandbox::new();
+    let hours = |time: &str| {
+        sandbox.write("in.csv", format!("at\n{time}\n"));
+        let select = "date_part('hour', \"at\") AS h";
+        let args = ["copy", "in.csv", "out.csv", "--mode", "overwrite", "--select", select];
+        sandbox.command(args).env("TZ", "Europe/Berlin").run()
+    };
+    hours("2150-01-01T12:00:00Z").success();
+    assert_eq!(sandbox.text("out.csv"), "h\n13\n");
+    hours("2150-07-01T12:00:00Z").failure().says("after 2099");
+}

@@ -68,6 +68,12 @@ pub(super) fn days_from_date(year: u32, month: u32, day: u32) -> Option<i64> {
     Some(days as i64 - DAYS_IN_400_YEARS - MARCH_EPOCH)
 }
 
+/// As [`days_from_date`], also for years before 0.
+pub(super) fn days_from_any_date(year: i64, month: u32, day: u32) -> Option<i64> {
+    let days = days_from_date(year.rem_euclid(400) as u32, month, day)?;
+    Some(days + year.div_euclid(400) * DAYS_IN_400_YEARS)
+}
+
 fn is_leap(year: u32) -> bool {
     year.is_multiple_of(4) && (!year.is_multiple_of(100) || year.is_multiple_of(400))
 }

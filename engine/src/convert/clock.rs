@@ -105,6 +105,30 @@ impl Clock {
         }
         i64::try_from(ticks).or(Err(OUT_OF_RANGE))
     }
+
+    /// What `moment` has lost in becoming `ticks`, if anything.
+    #[inline]
+    pub fn loss(self, moment: Moment, ticks: i64, zone: &Zone) -> Option<&'static str> {
+        const DIGITS: &str = "would lose digits of its second";
+        let kept = self.moment(ticks);
+        if self.is_instant() {
+            return (kept.nanos != moment.nanos).then_some(DIGITS);
+        }
+        let local = zone.localise(moment)?;
+        if self.meaning == Meaning::Date && (kept.seconds, 0) != (local.seconds, local.nanos) {
+            Some("would lose its time of day")
+        } else if kept.nanos != local.nanos {
+            Some(DIGITS)
+        } else if kept.seconds != local.seconds {
+            Some("would lose its date")
+        } else if moment.offset != local.offset && moment.offset != Some(0) {
+            Some("would lose its offset, which is not that of the job's time zone")
+        } else if moment.offset.is_some() && zone.repeats(local.seconds) {
+            Some("is in an hour that the job's time zone shows twice, which `TZ=UTC` avoids")
+        } else {
+            None
+        }
+    }
 }
 
 /// What the clocks of `zone` show at `moment`, without the date.

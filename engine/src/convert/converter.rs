@@ -1,12 +1,13 @@
 //! Converts batches from the types that a reader gives to those that a writer wants.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use arrow::array::{
     Array, ArrayRef, AsArray, BooleanArray, RecordBatch, RecordBatchOptions, UInt64Array,
     new_null_array,
 };
-use arrow::buffer::NullBuffer;
+use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::compute::{CastOptions, cast, cast_with_options, nullif, take};
 use arrow::datatypes::{
     DataType, Field, Float32Type, Float64Type, Int64Type, Schema, SchemaRef, UInt64Type,
@@ -15,6 +16,7 @@ use arrow::datatypes::{
 use super::calendar::DAY;
 use super::cells::Nulls;
 use super::clock::{Clock, Meaning, array_of, ticks_of, time_of_day};
+use super::exact::{changed, lost_spelling};
 use super::renderer::texts;
 use super::{Conventions, Rejects, TextParser, TextRenderer, type_name};
 use crate::{DeclaredType, Error, Rejection, Result, Tag, Want};
@@ -39,7 +41,18 @@ enum Step {
     Float(DataType),
     Parse(Box<TextParser>),
     Render(TextRenderer),
-    Temporal(Clock, Clock, DataType),
+    Temporal {
+        from: Clock,
+        to: Clock,
+        data_type: DataType,
+        is_exact: bool,
+    },
+    /// Rejects the numbers for which this does not hold, with what they would lose.
+    Require(fn(f64) -> bool, &'static str),
+    /// Rejects text that says more than the number which it would become.
+    RequirePlainNumber {
+        is_float: bool,
+    },
 }
 
 impl Converter {
@@ -56,13 +69,10 @@ impl Converter {
         for (field, want) in from.fields().iter().zip(wants) {
             let (name, given) = (field.name(), field.data_type());
             let (field, steps) = match want {
-                Want::Type(to) if to != given => {
-                    let steps = route(given, Tag::of(field), to, conventions).ok_or_else(|| {
-                        let given = Tag::of(field).map_or(type_name(given), |_| "a number".into());
-                        let to = type_name(to);
-                        Error::new(format!("column `{name}`: {given} cannot be converted to {to}"))
-                            .help("columns are matched by position: check their order and types")
-                    })?;
+                Want::Type(to) | Want::Exactly(to) if to != given => {
+                    let is_exact = matches!(want, Want::Exactly(_));
+                    let steps = route(given, Tag::of(field), to, is_exact, conventions)
+                        .ok_or_else(|| no_route(field, to, conventions))?;
                     (Arc::new(Field::new(name, to.clone(), true)), steps)
                 }
                 _ => (field.clone(), Vec::new()),
@@ -130,7 +140,29 @@ impl Converter {
                 )?;
                 Ok(result)
             }
-            Step::Temporal(from, clock, to) => self.temporal(array, *from, *clock, to, rejects),
+            Step::Temporal { from, to, data_type, is_exact } => {
+                self.temporal(array, (*from, *to), data_type, *is_exact, rejects)
+            }
+            Step::Require(holds, loss) => {
+                let numbers = cast(array, &DataType::Float64)?;
+                let fails =
+                    BooleanArray::from_unary(numbers.as_primitive::<Float64Type>(), |n| !holds(n));
+                let result = nullif(array, &fails)?;
+                self.reject_lost(array, &result, &changed(loss), rejects)?;
+                Ok(result)
+            }
+            Step::RequirePlainNumber { is_float } => {
+                let texts = array.as_string::<i32>();
+                let fails = BooleanBuffer::collect_bool(texts.len(), |row| {
+                    let text = texts.value(row).as_bytes();
+                    let loss = lost_spelling(text, *is_float).filter(|_| texts.is_valid(row));
+                    if let Some(loss) = loss {
+                        rejects.add(row, text, changed(loss));
+                    }
+                    loss.is_some()
+                });
+                Ok(nullif(array, &fails.into())?)
+            }
         }
     }
 
@@ -152,7 +184,7 @@ impl Converter {
     fn reject(
         &self,
         array: &dyn Array,
-        rows: Vec<(usize, &str)>,
+        rows: Vec<(usize, impl std::fmt::Display)>,
         to: &mut Rejects<'_>,
     ) -> Result<()> {
         let indices: UInt64Array = rows.iter().map(|(row, _)| *row as u64).collect();
@@ -166,9 +198,9 @@ impl Converter {
     fn temporal(
         &self,
         array: &dyn Array,
-        from: Clock,
-        to: Clock,
+        (from, to): (Clock, Clock),
         data_type: &DataType,
+        is_exact: bool,
         rejects: &mut Rejects<'_>,
     ) -> Result<ArrayRef> {
         let zone = self.conventions.zone();
@@ -179,6 +211,13 @@ impl Converter {
                 Err("is not a time of day")
             }
             (moment, ..) => to.ticks(moment, zone),
+        };
+        let convert = |ticks: i64| -> Result<i64, Cow<'static, str>> {
+            let converted = convert(ticks)?;
+            match is_exact.then(|| to.loss(from.moment(ticks), converted, zone)).flatten() {
+                Some(loss) => Err(changed(loss).into()),
+                None => Ok(converted),
+            }
         };
         let (mut failures, mut nulls) = (Vec::new(), Nulls::new(array.len()));
         let ticks = ticks_of(array);
@@ -221,28 +260,57 @@ fn changed_by_float(source: &dyn Array, floats: &dyn Array) -> BooleanArray {
     }
 }
 
-/// The steps from one type to another, if there is a way.
+/// Whether a float reads back as `wide`, by its own worth or by its shortest text.
+fn float_holds(wide: f64) -> bool {
+    let narrow = wide as f32;
+    f64::from(narrow) == wide
+        || wide.is_nan()
+        || zmij::Buffer::new().format(narrow).parse() == Ok(wide)
+}
+
+fn no_route(field: &Field, to: &DataType, conventions: &Arc<Conventions>) -> Error {
+    let (name, given, tag) = (field.name(), field.data_type(), Tag::of(field));
+    let help = match route(given, tag, to, false, conventions) {
+        Some(_) => {
+            "if the numbers are milliseconds since 1970, allow that with `--round` (in a job, `round`)"
+        }
+        None => "columns are matched by position: check their order and types",
+    };
+    let given = tag.map_or(type_name(given), |_| "a number".into());
+    Error::new(format!("column `{name}`: {given} cannot be converted to {}", type_name(to)))
+        .help(help)
+}
+
+/// The steps from one type to another, if there is a way. Exact ones reject what would change.
 fn route(
     from: &DataType,
     tag: Option<Tag>,
     to: &DataType,
+    is_exact: bool,
     conventions: &Arc<Conventions>,
 ) -> Option<Vec<Step>> {
     use DataType::*;
     let one = |step| Some(vec![step]);
     // Goes by way of `middle`, or takes `first` to get there.
     let then = |mut first: Vec<Step>, middle: &DataType, tag| {
-        first.extend(route(middle, tag, to, conventions)?);
+        first.extend(route(middle, tag, to, is_exact, conventions)?);
         Some(first)
     };
-    let via = |middle: &DataType| then(route(from, tag, middle, conventions)?, middle, None);
+    let via =
+        |middle: &DataType| then(route(from, tag, middle, is_exact, conventions)?, middle, None);
+    let requiring = |holds, loss, step| match is_exact {
+        true => Some(vec![Step::Require(holds, loss), step]),
+        false => one(step),
+    };
+    let temporal = |from, to, data_type| Step::Temporal { from, to, data_type, is_exact };
     let unpack = |plain: &DataType| then(vec![Step::Repack(plain.clone())], plain, tag);
     let ending = |plain: &DataType, last: Step| {
-        Some(route(from, tag, plain, conventions)?.into_iter().chain([last]).collect())
+        Some(route(from, tag, plain, is_exact, conventions)?.into_iter().chain([last]).collect())
     };
     let parse = |declared: DeclaredType| {
+        let want = if is_exact { Want::Exactly(to.clone()) } else { Want::Type(to.clone()) };
         let parser =
-            TextParser::new("", &declared, None, &Want::Type(to.clone()), conventions).ok()?;
+            TextParser::new("", &declared, None, &want, conventions).ok()?.exactly(is_exact);
         let parsed = parser.field().data_type().clone();
         then(vec![Step::Parse(Box::new(parser))], &parsed, None)
     };
@@ -269,27 +337,43 @@ fn route(
         (.., Some(a), Some(b)) => match (a.meaning, b.meaning) {
             (Meaning::Date, _) if b.has_no_date() => None,
             (_, Meaning::Date) if a.has_no_date() => None,
-            _ => one(Step::Temporal(a, b, to.clone())),
+            _ => one(temporal(a, b, to.clone())),
         },
+        // A number does not say whether it counts seconds, milliseconds or days.
+        (.., Some(_), None) if is_exact && to.is_numeric() => None,
+        (.., None, Some(_)) if is_exact && is_whole => None,
         (.., Some(clock), None) if to.is_integer() => {
-            then(vec![Step::Temporal(clock, Clock::EPOCH_MILLIS, Int64)], &Int64, None)
+            then(vec![temporal(clock, Clock::EPOCH_MILLIS, Int64)], &Int64, None)
         }
-        (Int64, _, _, Some(clock)) => one(Step::Temporal(Clock::EPOCH_MILLIS, clock, to.clone())),
+        (Int64, _, _, Some(clock)) => one(temporal(Clock::EPOCH_MILLIS, clock, to.clone())),
         (.., Some(_)) if is_whole => via(&Int64),
 
+        (Utf8, ..) if is_exact && tag.is_none() && to.is_numeric() => {
+            let check = Step::RequirePlainNumber { is_float: to.is_floating() };
+            then(vec![check], &Utf8, Some(Tag::Number))
+        }
         (Utf8, Boolean | Float32 | Float64, ..) if is_whole => via(&Int64),
         (Utf8, ..) if to.is_numeric() && *to != Float32 => parse(DeclaredType::Double),
         (Utf8, ..) if tag.is_none() || *to == Float32 => parse(DeclaredType::Exact(to.clone())),
         (Boolean, Int8, ..) => one(Step::Cast(Int8)),
         (Boolean, ..) if to.is_numeric() => via(&Int8),
-        (_, Boolean, ..) if from.is_integer() => one(Step::Cast(Boolean)),
+        (_, Boolean, ..) if from.is_integer() => {
+            requiring(|n| n == 0.0 || n == 1.0, "would become true", Step::Cast(Boolean))
+        }
         (_, Boolean, ..) if is_whole => via(&Int64),
-        (Int64 | UInt64 | Float64, Float32 | Float64, ..) => one(Step::Float(to.clone())),
+        (Float64, Float32, ..) => {
+            requiring(float_holds, "would lose digits in float", Step::Float(Float32))
+        }
+        (Int64 | UInt64, Float32 | Float64, ..) => one(Step::Float(to.clone())),
         (_, Float32 | Float64, ..) if from.is_integer() => via(&Int64),
         _ if from.is_numeric() && to.is_numeric() => match (scale_of(from), scale_of(to)) {
-            (None, _) if to.is_integer() => one(Step::Cast(to.clone())),
+            (None, _) if to.is_integer() => {
+                requiring(|n| n.fract() == 0.0, "is not a whole number", Step::Cast(to.clone()))
+            }
             // Arrow fails, whatever the values, if the factor between the scales overflows.
-            (Some((old, a)), Some((new, b))) if old.abs_diff(new) < a.min(b) => {
+            (Some((old, a)), Some((new, b)))
+                if old.abs_diff(new) < a.min(b) && (old <= new || !is_exact) =>
+            {
                 // It also scales an integer without rounding.
                 match from.is_integer() && new != 0 {
                     true => via(&Decimal128(20, 0)),
@@ -297,7 +381,7 @@ fn route(
                 }
             }
             // Between binary and decimal fractions, the shortest text is the value that was meant.
-            _ => via(&Utf8),
+            _ => then(route(from, tag, &Utf8, false, conventions)?, &Utf8, Some(Tag::Number)),
         },
         _ if from.equals_datatype(to) => one(Step::Repack(to.clone())),
         _ => None,

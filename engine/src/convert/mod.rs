@@ -3,6 +3,7 @@
 //! A value arrives exactly, or narrowed as its target declares, or its row is returned as a
 //! [`Rejection`]. A column always keeps its length: the caller drops the rejected rows.
 
+mod bytes;
 mod calendar;
 mod cells;
 mod charset;
@@ -10,6 +11,7 @@ mod clock;
 mod conventions;
 mod converter;
 mod digits;
+pub mod exact;
 mod json;
 mod number;
 mod numeric;
@@ -22,6 +24,7 @@ mod swar;
 mod tests;
 mod zone;
 
+pub use bytes::ByteEncoding;
 pub use cells::Cells;
 pub use charset::Charset;
 pub(crate) use conventions::DeclaredFormats;

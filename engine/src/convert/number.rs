@@ -62,6 +62,11 @@ impl<'a> Number<'a> {
         self.significant_digits() as i64 <= self.point
     }
 
+    /// The least scale that holds it, unless it is zero.
+    pub fn places(&self) -> Option<i64> {
+        (!self.is_zero()).then(|| self.significant_digits() as i64 - self.point)
+    }
+
     /// The number times `10^scale`, cut toward zero or rounded half away from it.
     pub fn scaled(&self, scale: i8, rounds: bool) -> Option<i256> {
         let length = self.point + i64::from(scale);
@@ -94,6 +99,15 @@ impl<'a> Number<'a> {
             out.extend(self.is_negative.then_some(b'-'));
             out.extend(self.digits().take(self.point as usize));
         })
+    }
+}
+
+/// By worth, however they are spelt.
+impl PartialEq for Number<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        let length = self.written().count().max(other.written().count());
+        (self.is_negative, self.point) == (other.is_negative, other.point)
+            && self.digits().take(length).eq(other.digits().take(length))
     }
 }
 

@@ -6,6 +6,7 @@ use arrow::array::{ArrayRef, BinaryArray};
 use arrow::datatypes::{ArrowNativeType, DataType, i256};
 
 use super::cells::{Cells, gather, into_text, primitive_array, read_each, rewrite_each};
+use super::exact::{changed, is_same};
 use super::number::{Number, non_finite, not_a_number};
 use super::swar::{POWERS_OF_TEN, plain};
 use super::{Rejects, type_name};
@@ -18,7 +19,10 @@ pub(super) enum Excess {
     Cut,
     /// They round, half away from zero.
     Round,
+    /// A fraction is rejected, by an integer type that the job declares.
     Reject,
+    /// They are rejected, by a type that nobody declared.
+    Keep,
 }
 
 /// An integer or decimal type to parse into.
@@ -116,6 +120,12 @@ impl Exact {
             Excess::Reject if !number.is_whole() => {
                 return Err("is not a whole number; the type `long` cuts a fraction off".into());
             }
+            Excess::Keep if number.places() > Some(self.scale.into()) => {
+                return Err(changed(format!(
+                    "would lose digits in {}",
+                    type_name(&self.data_type)
+                )));
+            }
             Excess::Cut if self.scale > 0 => number.scaled(0, false).and_then(|whole| {
                 whole.checked_mul(i256::from(10).checked_pow(self.scale as u32)?)
             }),
@@ -142,6 +152,28 @@ pub(super) fn floats<C: Cells>(cells: &C, point: u8, to: &mut Rejects<'_>) -> Re
     primitive_array(&DataType::Float32, values, nulls)
 }
 
+/// As [`doubles`] and [`floats`], but rejects a number that would read back with other digits.
+pub(super) fn unrounded<F, C: Cells>(
+    cells: &C,
+    data_type: &DataType,
+    to: &mut Rejects<'_>,
+) -> Result<ArrayRef>
+where
+    F: fast_float2::FastFloat + zmij::Float + Into<f64> + ArrowNativeType,
+{
+    let name = type_name(data_type);
+    let fast = |bytes: &[u8], span: std::ops::Range<usize>| {
+        let text = &bytes[span];
+        let (number, value) = (Number::read(text, b'.')?, fast_float2::parse(text).ok()?);
+        is_same::<F>(&number, value).then_some(value)
+    };
+    let (values, nulls) = read_each(cells, to, fast, &|text| match float::<F>(text, b'.', &name) {
+        Ok(_) if non_finite(text).is_none() => Err(changed(format!("would lose digits in {name}"))),
+        outcome => outcome,
+    });
+    primitive_array(data_type, values, nulls)
+}
+
 fn float<F>(text: &[u8], point: u8, name: &str) -> Result<F, String>
 where
     F: fast_float2::FastFloat + Into<f64> + Copy,
@@ -161,7 +193,7 @@ where
     }
 }
 
-fn with_point(text: &[u8]) -> impl Iterator<Item = u8> {
+pub(super) fn with_point(text: &[u8]) -> impl Iterator<Item = u8> {
     text.iter().map(|byte| if *byte == b',' { b'.' } else { *byte })
 }
 

@@ -6,9 +6,11 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, BooleanArray, StringArray};
 use arrow::datatypes::{DataType, Field, TimeUnit};
 
+use super::bytes::{ByteEncoding, decode_base64, decode_hex};
 use super::calendar::{DAY, Moment};
 use super::cells::{Cells, as_text, gather, into_text, primitive_array, read_each, rewrite_each};
 use super::clock::{Clock, array_of, time_of_day};
+use super::exact::changed;
 use super::number::null_hint;
 use super::numeric::{self, Exact, Excess};
 use super::pattern::Iso;
@@ -23,6 +25,9 @@ pub struct TextParser {
     kind: Kind,
     format: Option<DatePattern>,
     point: u8,
+    bytes: ByteEncoding,
+    /// Whether a float or a time that would change is rejected.
+    is_exact: bool,
     conventions: Arc<Conventions>,
 }
 
@@ -68,13 +73,20 @@ impl TextParser {
             Some((field(data_type), kind))
         };
         let chosen = match (declared, want) {
-            (DeclaredType::Long, Want::Text | Want::Type(Utf8 | LargeUtf8 | Utf8View)) => {
-                Some((Tag::Integer.mark(field(&Utf8)), Kind::IntegerText))
-            }
+            (
+                DeclaredType::Long,
+                Want::Text | Want::Number | Want::Type(Utf8 | LargeUtf8 | Utf8View),
+            ) => Some((Tag::Integer.mark(field(&Utf8)), Kind::IntegerText)),
             (DeclaredType::Long, Want::Type(wanted)) => {
                 exact(wanted, Excess::Cut).or_else(|| exact(&Int64, Excess::Cut))
             }
             (DeclaredType::Long, Want::Any) => exact(&Int64, Excess::Cut),
+            (DeclaredType::Long, Want::Exactly(_)) => {
+                Some((Tag::Integer.mark(field(&Utf8)), Kind::IntegerText))
+            }
+            (DeclaredType::Double, Want::Exactly(wanted)) if wanted.is_numeric() => {
+                exact(wanted, Excess::Keep).or_else(|| natural(&Float64, Excess::Cut))
+            }
             (DeclaredType::Double, Want::Any | Want::Type(Float16 | Float32)) => {
                 natural(&Float64, Excess::Cut)
             }
@@ -82,7 +94,7 @@ impl TextParser {
                 natural(wanted, Excess::Cut)
             }
             (DeclaredType::Double, _) => Some((Tag::Number.mark(field(&Utf8)), Kind::NumberText)),
-            (DeclaredType::Date, Want::Any | Want::Type(Date32))
+            (DeclaredType::Date, Want::Any | Want::Type(Date32) | Want::Exactly(Date32))
                 if format.is_some_and(|format| !format.has_time() && !format.has_zone()) =>
             {
                 natural(&Date32, Excess::Reject)
@@ -100,7 +112,20 @@ impl TextParser {
             Error::new(format!("column `{name}`: text cannot be read as {data_type}"))
         })?;
         let (format, conventions) = (format.cloned(), conventions.clone());
-        Ok(Self { field, kind, format, point: b'.', conventions })
+        let is_exact = matches!(want, Want::Exactly(_)) && matches!(kind, Kind::Temporal(_));
+        let bytes = ByteEncoding::Text;
+        Ok(Self { field, kind, format, point: b'.', bytes, is_exact, conventions })
+    }
+
+    /// Also rejects what a declared float would round.
+    pub(super) fn exactly(self, is_exact: bool) -> Self {
+        Self { is_exact, ..self }
+    }
+
+    /// How the text of a column of bytes stands for them.
+    #[must_use]
+    pub fn with_byte_encoding(self, bytes: ByteEncoding) -> Self {
+        Self { bytes, ..self }
     }
 
     /// The column that it makes.
@@ -127,6 +152,12 @@ impl TextParser {
             Kind::Bytes => self.bytes(&text(cells, rejects)?, rejects),
             Kind::Boolean => Ok(Arc::new(booleans(cells, rejects))),
             Kind::Exact(exact) => exact.parse(cells, self.point, rejects),
+            Kind::Float if self.is_exact => {
+                numeric::unrounded::<f32, C>(cells, &DataType::Float32, rejects)
+            }
+            Kind::Double if self.is_exact => {
+                numeric::unrounded::<f64, C>(cells, &DataType::Float64, rejects)
+            }
             Kind::Float => numeric::floats(cells, self.point, rejects),
             Kind::Double => numeric::doubles(cells, self.point, rejects),
             Kind::IntegerText => numeric::integer_text(cells, self.point, rejects),
@@ -137,12 +168,19 @@ impl TextParser {
 
     fn bytes(&self, text: &StringArray, rejects: &mut Rejects<'_>) -> Result<ArrayRef> {
         let charset = self.conventions.charset;
-        if charset.is_utf8() {
+        if charset.is_utf8() && self.bytes == ByteEncoding::Text {
             return Ok(Arc::new(arrow::array::BinaryArray::from(text.clone())));
         }
-        Ok(Arc::new(rewrite_each(text, rejects, |text, out| {
-            let encoded = charset.encode(&String::from_utf8_lossy(text), out);
-            encoded.map_err(|lacking| format!("holds {lacking:?}, which {charset} lacks"))
+        Ok(Arc::new(rewrite_each(text, rejects, |text, out| match self.bytes {
+            ByteEncoding::Base64 => decode_base64(text, out),
+            ByteEncoding::Hex if ByteEncoding::is_hex(text) => {
+                decode_hex(text, out);
+                Ok(())
+            }
+            _ => {
+                let encoded = charset.encode(&String::from_utf8_lossy(text), out);
+                encoded.map_err(|lacking| format!("holds {lacking:?}, which {charset} lacks"))
+            }
         })?))
     }
 
@@ -183,7 +221,7 @@ impl TextParser {
             };
             match is_wall_clock && moment.nanos % 1_000 == 0 {
                 true => Some(moment.seconds * 1_000_000 + i64::from(moment.nanos / 1_000)),
-                false => clock.ticks(moment, self.conventions.zone()).ok(),
+                false => self.count(clock, moment, moment).ok(),
             }
         };
         let (ticks, nulls) = read_each(cells, to, fast, &|text| self.ticks(clock, text));
@@ -194,15 +232,26 @@ impl TextParser {
         let zone = self.conventions.zone();
         let may_be_elapsed = clock.has_no_date() && self.format.is_none();
         if let Some(moment) = may_be_elapsed.then(|| elapsed(text)).flatten() {
-            return Ok(clock.ticks(moment, zone)?);
+            return self.count(clock, moment, moment);
         }
         let moment = match &self.format {
             Some(format) => format.parse_declared(text),
             None => any_date(text, &self.conventions),
         };
         let moment = moment.map_err(|mismatch| self.explain(mismatch, text))?;
-        Ok(clock
-            .ticks(if clock.has_no_date() { time_of_day(moment, zone)? } else { moment }, zone)?)
+        let part = if clock.has_no_date() { time_of_day(moment, zone)? } else { moment };
+        self.count(clock, part, moment)
+    }
+
+    /// The number for `part`, which is what the column keeps of `whole`.
+    #[inline]
+    fn count(&self, clock: Clock, part: Moment, whole: Moment) -> Result<i64, String> {
+        let zone = self.conventions.zone();
+        let ticks = clock.ticks(part, zone)?;
+        match self.is_exact.then(|| clock.loss(whole, ticks, zone)).flatten() {
+            Some(loss) => Err(changed(loss)),
+            None => Ok(ticks),
+        }
     }
 
     fn explain(&self, mismatch: Mismatch, text: &[u8]) -> String {
@@ -226,11 +275,11 @@ impl TextParser {
 /// Text with an offset goes straight to a wanted instant, since a wall clock between the two would
 /// lose the hour that is repeated each autumn.
 fn timestamp_type(format: Option<&DatePattern>, want: &Want) -> DataType {
-    let (unit, wants_instant) = match want {
-        Want::Type(DataType::Timestamp(TimeUnit::Nanosecond, zone)) => {
+    let (unit, wants_instant) = match want.data_type() {
+        Some(DataType::Timestamp(TimeUnit::Nanosecond, zone)) => {
             (TimeUnit::Nanosecond, zone.is_some())
         }
-        Want::Type(DataType::Timestamp(_, zone)) => (TimeUnit::Microsecond, zone.is_some()),
+        Some(DataType::Timestamp(_, zone)) => (TimeUnit::Microsecond, zone.is_some()),
         _ => (TimeUnit::Microsecond, false),
     };
     let is_instant = wants_instant || format.is_some_and(DatePattern::has_zone);

@@ -9,6 +9,7 @@ use arrow::compute::{cast, take};
 use arrow::datatypes::*;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 
+use super::bytes::{ByteEncoding, push_base64, push_hex};
 use super::calendar::DAY;
 use super::cells::{as_text, into_text, rewrite_each, write_each};
 use super::clock::{Clock, Meaning, OUT_OF_RANGE, ticks_of};
@@ -23,6 +24,7 @@ pub struct TextRenderer {
     date_format: Option<DatePattern>,
     fractions: Option<bool>,
     offsets: Option<bool>,
+    bytes: ByteEncoding,
     conventions: Arc<Conventions>,
 }
 
@@ -42,7 +44,13 @@ impl TextRenderer {
     }
 
     pub(super) fn standard(conventions: &Arc<Conventions>) -> Self {
-        Self { date_format: None, fractions: None, offsets: None, conventions: conventions.clone() }
+        Self {
+            date_format: None,
+            fractions: None,
+            offsets: None,
+            bytes: ByteEncoding::Text,
+            conventions: conventions.clone(),
+        }
     }
 
     /// Keeps fractions of a second, even where the job's own formats would drop them.
@@ -63,6 +71,12 @@ impl TextRenderer {
     #[must_use]
     pub fn offsets(self, offsets: Option<bool>) -> Self {
         Self { offsets, ..self }
+    }
+
+    /// How bytes are spelt.
+    #[must_use]
+    pub fn with_byte_encoding(self, bytes: ByteEncoding) -> Self {
+        Self { bytes, ..self }
     }
 
     /// The text of each value. Nulls stay null, and so does a value that is rejected.
@@ -115,6 +129,18 @@ impl TextRenderer {
     }
 
     fn bytes(&self, array: &BinaryArray, rejects: &mut Rejects<'_>) -> Result<StringArray> {
+        let push = match self.bytes {
+            ByteEncoding::Text => return self.decoded(array, rejects),
+            ByteEncoding::Base64 => push_base64,
+            ByteEncoding::Hex => push_hex,
+        };
+        into_text(write_each(array.len(), array.nulls(), 16, |row, out| {
+            push(array.value(row), out);
+            true
+        })?)
+    }
+
+    fn decoded(&self, array: &BinaryArray, rejects: &mut Rejects<'_>) -> Result<StringArray> {
         let charset = self.conventions.charset;
         if let Some(text) = charset.is_utf8().then(|| as_text(array)).flatten() {
             return Ok(text);

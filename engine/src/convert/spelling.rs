@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use super::Conventions;
-use super::calendar::{BILLION, Moment, days_from_date};
+use super::calendar::{BILLION, Moment, days_from_any_date};
 use super::zone::parse_offset;
 
 /// Why text is not a date. A later variant got further, and makes the better message.
@@ -36,7 +36,7 @@ pub(super) fn any_date(text: &[u8], conventions: &Conventions) -> Result<Moment,
 
 /// The outer `None` is for another shape, the inner one for a date that does not exist.
 fn year_first(mut text: Scanner<'_>) -> Option<Option<Moment>> {
-    let year = text.number(4..=4)?;
+    let year = far_year(&mut text).or_else(|| text.number(4..=4).map(i64::from))?;
     let separator = text.any(b"-/.");
     let (month, day) = if let Some(separator) = separator {
         (text.number(1..=2)?, text.any(&[separator]).and_then(|_| text.number(1..=2))?)
@@ -64,8 +64,21 @@ fn year_first(mut text: Scanner<'_>) -> Option<Option<Moment>> {
             offset = Some(parse_offset(text.0)?);
         }
     }
-    let moment = days_from_date(year, month, day).and_then(|days| Moment::on(days, time, nanos));
+    let moment =
+        days_from_any_date(year, month, day).and_then(|days| Moment::on(days, time, nanos));
     Some(moment.map(|moment| Moment { offset, ..moment }))
+}
+
+/// Takes a year before 0 or after 9999, as ISO 8601 and we write them, if a hyphen follows it.
+fn far_year(text: &mut Scanner<'_>) -> Option<i64> {
+    let mut ahead = Scanner(text.0);
+    let sign = ahead.any(b"+-");
+    let year = i64::from(ahead.number(if sign.is_some() { 4..=7 } else { 5..=7 })?);
+    if !ahead.0.starts_with(b"-") {
+        return None;
+    }
+    *text = ahead;
+    Some(if sign == Some(b'-') { -year } else { year })
 }
 
 fn is_year_last(mut text: Scanner<'_>) -> Option<u32> {

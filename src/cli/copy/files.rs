@@ -133,6 +133,8 @@ pub fn writer(target: &str, mode: Option<Mode>) -> Result<(&'static str, Value)>
             parameter["nullFormat"] = "".into();
             parameter["onDelimiter"] = "escape".into();
             parameter["offsets"] = true.into();
+            parameter["quoteText"] = true.into();
+            parameter["byteEncoding"] = "hex".into();
             ("txtfilewriter", with_text_options(parameter, delimiter, compress))
         }
     })

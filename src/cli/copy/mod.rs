@@ -47,7 +47,7 @@ fn job_json(args: &CopyArgs) -> Result<Value> {
         reader.1["excludeTables"] = json!(args.exclude);
     }
     let mode = mode(args, source.is_some() && target.is_some())?;
-    let writer = match (&target, source.as_ref().and_then(Database::table)) {
+    let mut writer = match (&target, source.as_ref().and_then(Database::table)) {
         (None, _) => files::writer(&path(&args.target)?, mode)?,
         (Some(database), _) if has_many || database.table().is_some() => {
             database.writer(Table::PLACEHOLDER, mode)?
@@ -57,6 +57,9 @@ fn job_json(args: &CopyArgs) -> Result<Value> {
         }
         (Some(database), None) => database.writer(files::stem(&args.source)?, mode)?,
     };
+    if args.round && target.is_some() {
+        writer.1["round"] = true.into();
+    }
     let mut content = json!({"reader": plugin(reader, &args.read)});
     let mut filter = args.filter.as_deref();
     if let Some(condition) = filter.take_if(|_| source.is_some()) {

@@ -2,6 +2,7 @@
 
 mod creating;
 mod drift;
+mod exact;
 mod guide;
 mod hidden;
 mod incremental;

@@ -23,6 +23,8 @@ pub(crate) use view::{View, value_type};
 pub(crate) struct Program {
     input: SchemaRef,
     conventions: Arc<Conventions>,
+    /// Whether its expressions may leave it to Arrow to place an instant in the job's zone.
+    pub uses_arrow_zones: bool,
     planner: Planner,
     /// The type of each slot. Slot `n` is the column `#n` in an expression.
     slots: Vec<DataType>,
@@ -68,6 +70,7 @@ impl Program {
             input: input.clone(),
             conventions: job.conventions().clone(),
             planner: Planner::new(job.conventions().zone())?,
+            uses_arrow_zones: false,
             slots: Vec::new(),
             steps: Vec::new(),
             blamed: None,

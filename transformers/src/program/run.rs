@@ -11,7 +11,7 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef, UInt32Type};
 use datax_arrow_engine::{Error, Rejection, Result, Tag, Transform, Transformed, Want};
 
 use super::evaluate::Compiled;
-use super::view::{Bridge, View};
+use super::view::{Bridge, View, beyond_zone_tables};
 use super::{Outcome, Program, Slot, Step, explain};
 
 pub(super) struct Runnable {
@@ -62,6 +62,14 @@ impl Runnable {
         )
     }
 
+    fn check_zone(&self, rows: &mut Rows, slot: Slot, blamed: Option<usize>) -> Result<()> {
+        if !self.program.uses_arrow_zones {
+            return Ok(());
+        }
+        let beyond = beyond_zone_tables(&rows.slots[&slot.0], self.program.conventions.zone())?;
+        rows.reject(beyond.into_iter(), blamed)
+    }
+
     /// The wishes for the outputs that are this input.
     fn handed_on(&self, input: usize) -> impl Iterator<Item = &Want> {
         let outputs = self.outputs.iter().zip(&self.wanted);
@@ -71,8 +79,10 @@ impl Runnable {
     /// The writer's wish where only the writer sees the column. Otherwise a form that loses nothing.
     fn want(&self, input: usize) -> Want {
         let natural = self.program.input.field(input).data_type();
-        let (as_text, as_value) =
-            (self.has_view(input, View::Text), self.has_view(input, View::Value));
+        let (as_text, as_value) = (
+            self.has_view(input, View::Text),
+            self.has_view(input, View::Value) || self.has_view(input, View::Unrounded),
+        );
         let wishes: Vec<&Want> = self.handed_on(input).collect();
         if !as_text && !as_value && wishes.windows(2).all(|pair| pair[0] == pair[1]) {
             return wishes.first().map_or(Want::Text, |wish| (*wish).clone());
@@ -104,12 +114,12 @@ impl Transform for Runnable {
         let Program { input, conventions, steps, .. } = &self.program;
         let views = steps.iter().filter_map(|step| match step {
             Step::View(index, view) => {
-                Some((*index, view.data_type(input.field(*index), conventions.zone())))
+                Some((*index, *view, view.data_type(input.field(*index), conventions.zone())))
             }
             _ => None,
         });
         self.views = views
-            .map(|(index, to)| Bridge::new(delivered.field(index), to, conventions))
+            .map(|(index, view, to)| Bridge::new(delivered.field(index), to, view, conventions))
             .collect::<Result<_>>()?;
 
         let (mut fields, mut restorers) = (Vec::new(), Vec::new());
@@ -132,6 +142,7 @@ impl Transform for Runnable {
                 restorers.push(Some(Bridge::new(
                     &given,
                     natural.data_type().clone(),
+                    View::Value,
                     conventions,
                 )?));
             }
@@ -147,11 +158,13 @@ impl Transform for Runnable {
             match step {
                 Step::View(input, _) => {
                     let bridge = views.next().ok_or_else(|| Error::new("a view has no bridge"))?;
-                    rows.cross(&rows.inputs[*input].clone(), bridge, Some(*input))?;
+                    let slot = rows.cross(&rows.inputs[*input].clone(), bridge, Some(*input))?;
+                    self.check_zone(&mut rows, slot, Some(*input))?;
                 }
                 Step::Compute(expr) => {
                     let values = rows.evaluate(expr)?;
-                    rows.fill(values);
+                    let slot = rows.fill(values);
+                    self.check_zone(&mut rows, slot, expr.blamed)?;
                 }
                 Step::Drop(condition) => {
                     let dropped = rows.test(condition)?;

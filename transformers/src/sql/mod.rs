@@ -8,11 +8,11 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use catalog::Catalog;
-use datafusion_common::DataFusionError;
 use datafusion_common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion_expr::{Cast, Expr, LogicalPlan, ScalarUDF, TryCast, cast};
+use datafusion_common::{DFSchemaRef, DataFusionError};
+use datafusion_expr::{Cast, Expr, ExprSchemable, LogicalPlan, ScalarUDF, TryCast, cast};
 use datafusion_sql::planner::{ParserOptions, SqlToRel};
-use datax_arrow_engine::{JobContext, Result, Transform, Transformer, positional_name};
+use datax_arrow_engine::{JobContext, Result, Tag, Transform, Transformer, positional_name};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -39,6 +39,7 @@ impl Sql {
 
     fn translate(&self, input: &SchemaRef, job: &JobContext) -> Result<Box<dyn Transform>> {
         let mut program = Program::new(input, job)?;
+        program.uses_arrow_zones = true;
         let table = Arc::new(table_schema(input, job));
         let catalog = Catalog::new(table.clone(), &self.functions, &program.planner().options);
         let mut statement = syntax::parse(&self.query)?;
@@ -48,10 +49,11 @@ impl Sql {
             .with_parse_float_as_decimal(true)
             .with_map_string_types_to_utf8view(false);
         let plan = SqlToRel::new_with_options(&catalog, options).sql_statement_to_plan(statement);
-        let (selected, condition) = select_and_where(plan.map_err(|error| explain(&error))?)?;
+        let (selected, typed, condition) =
+            select_and_where(plan.map_err(|error| explain(&error))?)?;
 
         if let Some(condition) = condition {
-            let condition = bind(condition, &table, &mut program)?;
+            let condition = bind(condition, &table, &|_| false, &mut program)?;
             program.drop_if(condition.is_not_true())?;
         }
         let mut outputs = Vec::new();
@@ -69,7 +71,11 @@ impl Sql {
                     (input.field(index).clone().with_name(name), Outcome::Input(index))
                 }
                 expr => {
-                    let expr = bind(expr, &table, &mut program)?;
+                    // A float must not silently stand in for a number that is exact.
+                    let is_float = expr.get_type(&typed).is_ok_and(|it| it.is_floating());
+                    let is_exact =
+                        |index| is_float && Tag::of(input.field(index)) == Some(Tag::Decimal);
+                    let expr = bind(expr, &table, &is_exact, &mut program)?;
                     let mut slot = program.compute(expr)?;
                     if matches!(
                         program.data_type(slot),
@@ -102,24 +108,32 @@ fn table_schema(input: &Schema, job: &JobContext) -> Schema {
     Schema::new(fields.collect::<Vec<_>>())
 }
 
-fn select_and_where(plan: LogicalPlan) -> Result<(Vec<Expr>, Option<Expr>)> {
+/// The list, the columns that it refers to, and the condition.
+fn select_and_where(plan: LogicalPlan) -> Result<(Vec<Expr>, DFSchemaRef, Option<Expr>)> {
     let unexpected = || syntax::refusal("a query of this shape");
     let LogicalPlan::Projection(projection) = plan else { return Err(unexpected()) };
     let (source, condition) = match projection.input.as_ref() {
         LogicalPlan::Filter(filter) => (filter.input.as_ref(), Some(filter.predicate.clone())),
         source => (source, None),
     };
+    let columns = source.schema().clone();
     match source {
-        LogicalPlan::TableScan(_) => Ok((projection.expr, condition)),
+        LogicalPlan::TableScan(_) => Ok((projection.expr, columns, condition)),
         LogicalPlan::SubqueryAlias(alias) if matches!(*alias.input, LogicalPlan::TableScan(_)) => {
-            Ok((projection.expr, condition))
+            Ok((projection.expr, columns, condition))
         }
         _ => Err(unexpected()),
     }
 }
 
-/// Puts the program's slots in the place of the table's columns.
-fn bind(expr: Expr, table: &Schema, program: &mut Program) -> Result<Expr> {
+/// Puts the program's slots in the place of the table's columns. Those for which `is_exact` holds
+/// may round only in a cast.
+fn bind(
+    expr: Expr,
+    table: &Schema,
+    is_exact: &dyn Fn(usize) -> bool,
+    program: &mut Program,
+) -> Result<Expr> {
     let mut read = Vec::new();
     let mut slot = |name: &str, view| {
         let index = table.index_of(name)?;
@@ -142,6 +156,18 @@ fn bind(expr: Expr, table: &Schema, program: &mut Program) -> Result<Expr> {
                     }
                     _ => return Ok(Transformed::no(expr)),
                 }
+            }
+            Expr::Cast(Cast { expr: operand, field })
+            | Expr::TryCast(TryCast { expr: operand, field })
+                if field.data_type().is_floating() =>
+            {
+                let Expr::Column(column) = operand.as_ref() else {
+                    return Ok(Transformed::no(expr));
+                };
+                **operand = slot(&column.name, View::Value)?;
+            }
+            Expr::Column(column) if table.index_of(&column.name).is_ok_and(is_exact) => {
+                expr = slot(&column.name, View::Unrounded)?;
             }
             Expr::Column(column) => expr = slot(&column.name, View::Value)?,
             _ => return Ok(Transformed::no(expr)),

@@ -5,12 +5,13 @@
 
 use std::fmt;
 
-use arrow::datatypes::DataType;
-use datax_arrow_engine::{DeclaredType, decimal_type, instant_type};
+use arrow::datatypes::{DataType, TimeUnit};
+use datax_arrow_engine::convert::ByteEncoding;
+use datax_arrow_engine::convert::exact::{double_holds, is_negative_zero};
+use datax_arrow_engine::{DeclaredType, decimal_type};
 
-/// The decimal digits that any `f64` holds, and those that it takes to spell any `f64`.
-const EXACT_DIGITS: usize = 15;
-const FLOAT_DIGITS: usize = 17;
+/// The whole years that a timestamp in nanoseconds can reach.
+const NANOSECOND_YEARS: std::ops::RangeInclusive<[u8; 4]> = *b"1678"..=*b"2261";
 
 /// A type other than text.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -24,23 +25,33 @@ pub(super) enum Guess {
     Float,
     /// Year, month and day, with this byte between them.
     Date(u8),
-    WallClock,
-    Instant,
+    WallClock(TimeUnit),
+    Instant(TimeUnit),
+    /// In PostgreSQL's notation, as `\x9c00`.
+    Bytes,
 }
 
 impl Guess {
+    /// The timestamps, with the usual unit first.
+    pub const TIMESTAMPS: [Self; 4] = [
+        Self::WallClock(TimeUnit::Microsecond),
+        Self::Instant(TimeUnit::Microsecond),
+        Self::WallClock(TimeUnit::Nanosecond),
+        Self::Instant(TimeUnit::Nanosecond),
+    ];
+
     /// The type of `values`, which leave out nulls. `point` is the decimal separator.
     pub fn of<'a>(values: impl Iterator<Item = &'a [u8]> + Clone, point: u8) -> Option<Self> {
-        let first = values.clone().next()?;
+        let finite = values.clone().filter(|value| !is_non_finite(value));
+        let first = finite.clone().next()?;
         let fits = |guess: &Self| values.clone().all(|value| guess.fits(value, point));
         if Number::read(first, point).is_none() {
-            let others =
-                [Self::Boolean, Self::Date(b'-'), Self::Date(b'/'), Self::WallClock, Self::Instant];
-            let exists = |guess: &Self| *guess == Self::Boolean || values.clone().all(is_real_day);
-            return others.into_iter().find(fits).filter(exists);
+            let others = [Self::Boolean, Self::Bytes, Self::Date(b'-'), Self::Date(b'/')];
+            let exists = |guess: &Self| !guess.is_temporal() || values.clone().all(is_real_day);
+            return others.into_iter().chain(Self::TIMESTAMPS).find(fits).filter(exists);
         }
         let (mut whole, mut least_scale, mut scale, mut exponent) = (0, usize::MAX, 0, false);
-        for value in values.clone() {
+        for value in finite {
             let number = Number::read(value, point)?;
             whole = whole.max(number.whole.len());
             least_scale = least_scale.min(number.fraction.len());
@@ -55,9 +66,14 @@ impl Guess {
             (0, _) => Self::Integer,
             (_, ..=14) => Self::Decimal { precision: 18, scale: scale as u8 },
             (_, ..=38) => Self::Decimal { precision: 38, scale: scale as u8 },
-            _ => return None,
+            _ => Self::Float,
         };
-        Some(guess).filter(fits)
+        if fits(&guess) {
+            return Some(guess);
+        }
+        let needs_float =
+            values.clone().any(|value| is_non_finite(value) || is_negative_zero(value));
+        (needs_float && fits(&Self::Float)).then_some(Self::Float)
     }
 
     pub fn of_one(value: &[u8], point: u8) -> Option<Self> {
@@ -74,21 +90,22 @@ impl Guess {
             }
             Self::Integer => number().is_some_and(|number| {
                 let in_range = || str::from_utf8(value).is_ok_and(|v| v.parse::<i64>().is_ok());
-                number.is_whole() && (number.whole.len() < 19 || in_range())
+                number.is_whole() && (number.whole.len() < 19 || in_range()) && value != b"-0"
             }),
             Self::Decimal { precision, scale } => number().is_some_and(|number| {
                 let extra = number.fraction.get(usize::from(scale)..).unwrap_or_default();
                 !number.has_exponent
                     && number.whole.len() <= usize::from(precision - scale)
                     && extra.iter().all(|digit| *digit == b'0')
+                    && !is_negative_zero(value)
             }),
-            Self::Float => number().is_some_and(|number| match number.is_whole() {
-                true => number.whole.len() <= EXACT_DIGITS,
-                false => number.significant_digits() <= FLOAT_DIGITS,
-            }),
+            Self::Float => {
+                (number().is_some() && double_holds(value, point)) || is_non_finite(value)
+            }
+            Self::Bytes => ByteEncoding::is_hex(value),
             Self::Date(separator) => after_date(value, separator).is_some_and(<[u8]>::is_empty),
-            Self::WallClock => after_time(value).is_some_and(<[u8]>::is_empty),
-            Self::Instant => after_time(value).is_some_and(|zone| match zone {
+            Self::WallClock(unit) => after_time(value, unit).is_some_and(<[u8]>::is_empty),
+            Self::Instant(unit) => after_time(value, unit).is_some_and(|zone| match zone {
                 [b'+' | b'-', offset @ ..] => {
                     // Local mean times, which zones had before 1900 or so, have seconds.
                     let rest = after_shape(offset, b"99:99:99").or(after_shape(offset, b"99:99"));
@@ -111,8 +128,12 @@ impl Guess {
             Self::Float => (DeclaredType::Double, None),
             Self::Date(b'/') => (DeclaredType::Date, Some("yyyy/MM/dd")),
             Self::Date(_) => (DeclaredType::Date, Some("yyyy-MM-dd")),
-            Self::WallClock => (DeclaredType::Timestamp, None),
-            Self::Instant => (DeclaredType::Exact(instant_type()), None),
+            Self::WallClock(TimeUnit::Microsecond) => (DeclaredType::Timestamp, None),
+            Self::WallClock(unit) => (DeclaredType::Exact(DataType::Timestamp(unit, None)), None),
+            Self::Instant(unit) => {
+                (DeclaredType::Exact(DataType::Timestamp(unit, Some("UTC".into()))), None)
+            }
+            Self::Bytes => (DeclaredType::Exact(DataType::Binary), None),
         }
     }
 
@@ -133,6 +154,10 @@ impl Guess {
         }
     }
 
+    pub fn is_temporal(self) -> bool {
+        matches!(self, Self::Date(_) | Self::WallClock(_) | Self::Instant(_))
+    }
+
     pub fn is_number(self) -> bool {
         matches!(self, Self::Integer | Self::Decimal { .. } | Self::Float)
     }
@@ -146,10 +171,28 @@ impl fmt::Display for Guess {
             Self::Decimal { precision, scale } => write!(f, "decimal({precision},{scale})"),
             Self::Float => f.write_str("double"),
             Self::Date(_) => f.write_str("date"),
-            Self::WallClock => f.write_str("timestamp"),
-            Self::Instant => f.write_str("timestamp with a zone"),
+            Self::WallClock(TimeUnit::Nanosecond) => f.write_str("timestamp in nanoseconds"),
+            Self::WallClock(_) => f.write_str("timestamp"),
+            Self::Instant(TimeUnit::Nanosecond) => {
+                f.write_str("timestamp with a zone, in nanoseconds")
+            }
+            Self::Instant(_) => f.write_str("timestamp with a zone"),
+            Self::Bytes => f.write_str("bytes"),
         }
     }
+}
+
+/// Whether text needs quotes so as not to be taken for another type. They do not stop a date.
+pub(super) fn looks_typed(value: &[u8]) -> bool {
+    is_non_finite(value)
+        || Number::read(value, b'.').is_some()
+        || [Guess::Boolean, Guess::Bytes].iter().any(|guess| guess.fits(value, b'.'))
+}
+
+/// Whether `value` is one of the floats that have no digits, as we write them.
+#[inline]
+pub(super) fn is_non_finite(value: &[u8]) -> bool {
+    matches!(value, b"NaN" | b"Infinity" | b"-Infinity")
 }
 
 /// Whether `value` is a number with a fraction after a comma.
@@ -185,9 +228,10 @@ impl<'a> Number<'a> {
             [b'e' | b'E', digits @ ..] if !fraction.is_empty() => Some(digits),
             _ => return None,
         };
-        let in_range =
-            |digits| matches!(split_digits(digits), Some(([_] | [_, _] | [..=b'2', _, _], [])));
-        ((whole.len() == 1 || whole[0] != b'0') && exponent.is_none_or(in_range)).then_some(Self {
+        let is_short = |digits| {
+            split_digits(digits).is_some_and(|(all, rest)| all.len() <= 3 && rest.is_empty())
+        };
+        ((whole.len() == 1 || whole[0] != b'0') && exponent.is_none_or(is_short)).then_some(Self {
             whole,
             fraction,
             has_exponent: exponent.is_some(),
@@ -196,10 +240,6 @@ impl<'a> Number<'a> {
 
     fn is_whole(&self) -> bool {
         self.fraction.is_empty() && !self.has_exponent
-    }
-
-    fn significant_digits(&self) -> usize {
-        self.whole.iter().chain(self.fraction).skip_while(|digit| **digit == b'0').count()
     }
 }
 
@@ -237,11 +277,15 @@ fn is_real_day(value: &[u8]) -> bool {
     year > 0 && chrono::NaiveDate::from_ymd_opt(year as i32, month, day).is_some()
 }
 
-fn after_time(text: &[u8]) -> Option<&[u8]> {
+fn after_time(text: &[u8], unit: TimeUnit) -> Option<&[u8]> {
+    let most_digits = match unit {
+        TimeUnit::Nanosecond => NANOSECOND_YEARS.contains(text.first_chunk()?).then_some(9)?,
+        _ => 6,
+    };
     let [b' ' | b'T', time @ ..] = after_shape(text, b"9999-99-99")? else { return None };
     match after_shape(time, b"99:99:99")? {
         [b'.', rest @ ..] => {
-            split_digits(rest).filter(|(micros, _)| micros.len() <= 6).map(|s| s.1)
+            split_digits(rest).filter(|(digits, _)| digits.len() <= most_digits).map(|s| s.1)
         }
         rest => Some(rest),
     }
@@ -275,7 +319,13 @@ mod tests {
             ("01/02/2024", "text"),
             ("2024-02-29|0000-00-00", "text"),
             ("2024-02-29 13:14:15|2024-02-29T13:14:15.123456", "timestamp"),
-            ("2024-02-29 13:14:15.1234567", "text"),
+            ("2024-02-29 13:14:15.1234567", "timestamp in nanoseconds"),
+            ("2024-02-29 13:14:15.1234567|9999-12-31 00:00:00", "text"),
+            ("1|-0", "double"),
+            ("1.5|NaN|-Infinity", "double"),
+            ("NaN", "text"),
+            ("1e-7|0.12345678901234567", "text"),
+            (r"\x9c00|\x", "bytes"),
             ("2024-02-29T13:14:15Z|2024-02-29T13:14:15+08:00", "timestamp with a zone"),
             ("2024-02-29T13:14:15Z|2024-02-29T13:14:15", "text"),
         ] {
@@ -290,5 +340,7 @@ mod tests {
         assert!(!money.fits(b"2.345", b'.'));
         assert!(!Guess::Integer.fits(b"1.5", b'.') && !Guess::Integer.fits(b"01", b'.'));
         assert!(!Guess::Float.fits(b"9007199254740993", b'.'));
+        assert!(!Guess::Float.fits(b"9007199254740993.0", b'.'));
+        assert!(Guess::Float.fits(b"9007199254740992", b'.'));
     }
 }

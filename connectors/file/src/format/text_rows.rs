@@ -6,13 +6,15 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, StringBuilder};
 use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
+use datax_arrow_engine::convert::ByteEncoding;
+use datax_arrow_engine::convert::exact::double_holds;
 use datax_arrow_engine::{
-    BATCH_BYTES, DeclaredType, JobContext, Origin, Rejection, Result, Source, Wants,
+    BATCH_BYTES, DeclaredType, JobContext, Origin, Rejection, Result, Source, Want, Wants,
     positional_name,
 };
 
 use super::column::{ColumnEntry, ColumnSource};
-use super::infer::Guess;
+use super::infer::{Guess, is_non_finite};
 use super::select::{RowMaker, Selection};
 use crate::partition::FileOutput;
 use crate::store::SourceFile;
@@ -60,40 +62,51 @@ impl Row {
 
 /// The types that all values of a column so far would fit, the narrowest first.
 #[derive(Clone, Default)]
-pub(super) struct Inference(Option<Vec<Guess>>);
+pub(super) struct Inference {
+    candidates: Option<Vec<Guess>>,
+    /// Without a value that is not text, `"NaN"` is only a word.
+    has_typed_value: bool,
+}
 
 impl Inference {
     pub fn observe(&mut self, row: &Row, index: usize) {
         use Guess::*;
         let Some(Some((span, held))) = row.cells.get(index) else { return };
         let text = row.text[span.clone()].as_bytes();
-        let all = || vec![Boolean, Integer, Float, Date(b'-'), WallClock, Instant];
-        self.0.get_or_insert_with(all).retain(|guess| match guess {
-            Boolean | Integer | Float => *held == Held::Typed && fits(*guess, text),
+        let all = || [[Boolean, Integer, Float, Date(b'-')], Guess::TIMESTAMPS].concat();
+        self.has_typed_value |= *held == Held::Typed;
+        self.candidates.get_or_insert_with(all).retain(|guess| match guess {
+            Float if *held == Held::Typed => double_holds(text, b'.'),
+            Boolean | Integer | Float => {
+                (*held == Held::Typed || is_non_finite(text)) && fits(*guess, text)
+            }
             // The shape alone would let `0000-00-00` through.
             _ => fits(*guess, text) && Guess::of_one(text, b'.').is_some(),
         });
     }
 
     pub fn merge(&mut self, other: &Self) {
-        match (&mut self.0, &other.0) {
+        self.has_typed_value |= other.has_typed_value;
+        match (&mut self.candidates, &other.candidates) {
             (Some(own), Some(others)) => own.retain(|guess| others.contains(guess)),
-            (None, _) => self.0.clone_from(&other.0),
+            (None, _) => self.candidates.clone_from(&other.candidates),
             (_, None) => {}
         }
     }
 
     pub fn has_values(&self) -> bool {
-        self.0.is_some()
+        self.candidates.is_some()
     }
 
     fn guess(&self) -> Option<Guess> {
-        self.0.as_ref()?.first().copied()
+        let guess = *self.candidates.as_ref()?.first()?;
+        (guess.is_temporal() || self.has_typed_value).then_some(guess)
     }
 }
 
 fn fits(guess: Guess, text: &[u8]) -> bool {
-    guess.fits(text, b'.') || (guess == Guess::WallClock && Guess::Date(b'-').fits(text, b'.'))
+    guess.fits(text, b'.')
+        || (matches!(guess, Guess::WallClock(_)) && Guess::Date(b'-').fits(text, b'.'))
 }
 
 /// The job's columns. Those that the files hold are numbered, in the order of the job.
@@ -103,6 +116,9 @@ pub(super) struct TextColumns {
     fields: Fields,
     /// For each numbered column, the type that was inferred and that later values are held to.
     guesses: Vec<Option<Guess>>,
+    /// For each column of the job that has no declared type, its number.
+    inferred: Vec<Option<usize>>,
+    is_json: bool,
 }
 
 impl TextColumns {
@@ -112,6 +128,8 @@ impl TextColumns {
             selection: Selection::default(),
             fields: Fields::empty(),
             guesses: Vec::new(),
+            inferred: Vec::new(),
+            is_json: false,
         }
     }
 
@@ -134,6 +152,7 @@ impl TextColumns {
         for (entry, found) in self.entries.iter().zip(found) {
             if matches!(entry.from, ColumnSource::Constant(_) | ColumnSource::SourceFile) {
                 list.push(entry.clone());
+                self.inferred.push(None);
             }
             for (name, inference) in found {
                 let guess = inference.guess().filter(|_| entry.declared.is_none());
@@ -148,6 +167,7 @@ impl TextColumns {
                     declared: entry.declared.clone().or(declared),
                     format: entry.format.clone(),
                 });
+                self.inferred.push(entry.declared.is_none().then_some(self.guesses.len()));
                 self.guesses.push(guess);
             }
         }
@@ -159,6 +179,44 @@ impl TextColumns {
 
     pub fn negotiate(&mut self, wants: &Wants) -> Result<SchemaRef> {
         self.selection.negotiate(wants)
+    }
+
+    /// For JSON, whose strings stand for bytes and times only if the target takes them so.
+    pub fn read_strings_for(&mut self, wants: &Wants) {
+        self.is_json = true;
+        self.selection.set_byte_encoding(ByteEncoding::Base64);
+        for (column, (number, want)) in self.inferred.iter().zip(&wants.columns).enumerate() {
+            let Some(guess) = number.map(|number| &mut self.guesses[number]) else { continue };
+            if guess.is_some_and(|guess| !guess.is_temporal()) {
+                continue;
+            }
+            let read_as = match want {
+                Want::Type(DataType::Binary) => DataType::Binary,
+                Want::Text | Want::Type(DataType::Utf8) | Want::Exactly(_) => DataType::Utf8,
+                _ => continue,
+            };
+            self.selection.declare(column, DeclaredType::Exact(read_as));
+            *guess = None;
+        }
+    }
+
+    /// The first value of `row` that is text in a column whose first values were not.
+    pub fn stray_text<'r>(&self, row: &'r Row) -> Option<(&'r str, Guess)> {
+        self.guesses.iter().zip(&row.cells).find_map(|pair| match pair {
+            (Some(guess), Some((span, Held::AsText))) if !guess.is_temporal() => {
+                let text = &row.text[span.clone()];
+                (!is_non_finite(text.as_bytes())).then_some((text, *guess))
+            }
+            _ => None,
+        })
+    }
+
+    /// In JSON, `12E3` without quotes is a number, and no code.
+    fn fits(&self, guess: Guess, text: &[u8]) -> bool {
+        match guess {
+            Guess::Float if self.is_json => double_holds(text, b'.'),
+            _ => fits(guess, text),
+        }
     }
 
     pub fn gatherer(&self, file: &SourceFile, source: Arc<Source>) -> Result<Gatherer<'_>> {
@@ -198,7 +256,7 @@ impl Gatherer<'_> {
         {
             let value = cell(index);
             if let (Some(text), Some(guess)) = (value, guess)
-                && !fits(*guess, text.as_bytes())
+                && !self.columns.fits(*guess, text.as_bytes())
             {
                 let shown: String = text.chars().take(60).collect();
                 let reason = format!(

@@ -8,8 +8,8 @@ use super::session::{Column, Session};
 use super::types::{Shape, Type};
 use super::{encode, escaped};
 use crate::dialect::{
-    Atomicity, Connection, Keeps, Refusal, Rows, Screen, Step, Target, TargetColumn, TargetSpec,
-    TextRows, no_such_column,
+    Atomicity, Connection, Keeps, Narrowing, Refusal, Rows, Screen, Step, Target, TargetColumn,
+    TargetSpec, TextRows, no_such_column,
 };
 use crate::screening::screen_by_column;
 
@@ -47,7 +47,12 @@ impl<'a> Table<'a> {
         let names: Vec<String> = chosen.iter().map(|column| escaped(&column.name, '`')).collect();
         let target = |Column { name, kind, .. }: &&Column| {
             let keeps = if matches!(kind.shape, Shape::Other) { Keeps::Json } else { Keeps::All };
-            TargetColumn { name: name.clone(), accepts: accepts(kind), keeps }
+            TargetColumn {
+                name: name.clone(),
+                accepts: accepts(kind),
+                keeps,
+                narrowing: Narrowing::None,
+            }
         };
         Ok(Self {
             insert: format!("INSERT INTO {} ({}) FORMAT Native", spec.table, names.join(", ")),

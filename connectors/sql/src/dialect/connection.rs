@@ -188,7 +188,9 @@ impl SourceColumn {
     /// For an instant: text and types without a zone get the server's wall clock.
     pub fn on_server_clock(field: &Field, want: &Want) -> Field {
         match (want, field.data_type()) {
-            (Want::Any | Want::Type(DataType::Timestamp(_, Some(_))), _) => field.clone(),
+            (Want::Any | Want::Exactly(_) | Want::Type(DataType::Timestamp(_, Some(_))), _) => {
+                field.clone()
+            }
             (Want::Type(epoch), _) if epoch.is_integer() => field.clone(),
             (_, DataType::Timestamp(unit, _)) => {
                 field.clone().with_data_type(DataType::Timestamp(*unit, None))

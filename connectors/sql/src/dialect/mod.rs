@@ -18,8 +18,8 @@ pub(crate) use self::connection::{
     TableFacts,
 };
 pub(crate) use self::target::{
-    Accepts, Atomicity, Keeps, Refusal, Rows, Screen, Step, Target, TargetColumn, TargetSpec,
-    TextRows,
+    Accepts, Atomicity, Keeps, Narrowing, Refusal, Rows, Screen, Step, Target, TargetColumn,
+    TargetSpec, TextRows,
 };
 use crate::schema::{Catalog, Ddl};
 use crate::url::Url;

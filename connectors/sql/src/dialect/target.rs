@@ -66,6 +66,37 @@ pub(crate) struct TargetColumn {
     pub name: String,
     pub accepts: Accepts,
     pub keeps: Keeps,
+    pub narrowing: Narrowing,
+}
+
+/// How the server would change, without an error, a value of the type that a column [`Accepts`].
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Narrowing {
+    None,
+    /// It rounds a number to so many decimal places.
+    Places(i32),
+    /// It keeps so many digits of a second.
+    SecondDigits(u32),
+    /// It keeps only the first so many of an interval's years, months, days, hours and minutes.
+    IntervalFields(usize),
+    /// It drops the spaces beyond so many characters.
+    Length(usize),
+    /// It drops the spaces at the end of text, or adds some, to make so many characters.
+    PaddedTo(usize),
+    /// It drops the spaces at the end of text.
+    Trimmed,
+    /// It adds zeros to make so many bytes.
+    FixedBytes(usize),
+    /// It takes a position or another letter case for one of these labels.
+    Enum(Vec<String>),
+    /// It also sorts a list of these labels, and drops repeats.
+    Set(Vec<String>),
+    /// It keeps the last value of a repeated key, and may keep numbers as doubles.
+    Json {
+        has_doubles: bool,
+    },
+    /// It treats each element of an array as a column of this kind would.
+    Elements(Box<TargetColumn>),
 }
 
 /// What a column keeps of a value that has passed the [`Screen`].

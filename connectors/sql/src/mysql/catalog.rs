@@ -82,6 +82,7 @@ pub(super) struct ShownColumn {
     /// Whether a new row must have a value for it.
     pub is_required: bool,
     pub is_auto_increment: bool,
+    pub sql_type: String,
 }
 
 /// None, unless `table` is the name of a table or a view.
@@ -101,6 +102,7 @@ pub(super) fn columns(session: &mut Session, table: &str) -> Result<Vec<ShownCol
             column: TableColumn { name, is_hidden: has(&["INVISIBLE"]), is_generated },
             is_required: !has_default && listing.get(row, "Null") == Some("NO"),
             is_auto_increment,
+            sql_type: listing.get(row, "Type").unwrap_or_default().to_owned(),
         });
     }
     Ok(columns)

@@ -11,7 +11,7 @@ use mysql_common::constants::{ColumnFlags, ColumnType};
 use mysql_common::packets::Column;
 
 use super::types::Kind;
-use crate::dialect::{Accepts, Keeps};
+use crate::dialect::{Accepts, Keeps, Narrowing};
 
 const DAY: i64 = 86_400_000_000;
 /// From 0000-01-01 to 9999-12-31, in days since 1970.
@@ -59,6 +59,29 @@ impl Slot {
             Kind::Decimal(DataType::Utf8) => Accepts::Number,
             Kind::Json | Kind::Null => Accepts::Literal,
             _ => Accepts::Type(self.kind.data_type()),
+        }
+    }
+
+    /// `declared` is its type as `SHOW COLUMNS` gives it, such as `double(8,2) unsigned`.
+    pub fn narrowing(&self, declared: &str) -> Narrowing {
+        let (name, rest) = declared.split_once('(').unwrap_or((declared, ""));
+        let arguments = rest.rsplit_once(')').map_or("", |(arguments, _)| arguments);
+        match (&self.kind, name) {
+            (Kind::DateTime | Kind::Timestamp | Kind::Time, _) => {
+                Narrowing::SecondDigits(6 - self.step.ilog10())
+            }
+            (Kind::Json, _) => Narrowing::Json { has_doubles: true },
+            (_, "float" | "double") => {
+                let places = arguments.split_once(',').and_then(|(_, places)| places.parse().ok());
+                places.map_or(Narrowing::None, Narrowing::Places)
+            }
+            (_, "char") => Narrowing::Trimmed,
+            (_, "tinytext") => Narrowing::Length(0xFF),
+            (_, "text") => Narrowing::Length(0xFFFF),
+            (_, "binary") => arguments.parse().map_or(Narrowing::None, Narrowing::FixedBytes),
+            (_, "enum") => labels(arguments).map_or(Narrowing::None, Narrowing::Enum),
+            (_, "set") => labels(arguments).map_or(Narrowing::None, Narrowing::Set),
+            _ => Narrowing::None,
         }
     }
 
@@ -124,6 +147,16 @@ impl Slot {
             }
         }
     }
+}
+
+/// The labels in `'a','it''s'`. `None` if the server may have shown one inexactly: it escapes some
+/// characters, and puts `?` for others.
+fn labels(list: &str) -> Option<Vec<String>> {
+    static LABEL: std::sync::LazyLock<regex::Regex> = std::sync::LazyLock::new(|| {
+        regex::Regex::new("'((?:[^']|'')*)'").expect("the pattern is valid")
+    });
+    let labels = LABEL.captures_iter(list).map(|label| label[1].replace("''", "'"));
+    (!list.contains(['\\', '?'])).then(|| labels.collect())
 }
 
 fn check<T: ArrowPrimitiveType>(

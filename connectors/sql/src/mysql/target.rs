@@ -86,7 +86,12 @@ impl<'a> Table<'a> {
             && !matches!(upsert.mode, WriteMode::Update { .. })
             && !is_opaque
             && atomicity != Atomicity::None;
+        let sql_type = |name: &str| {
+            let own = shown.iter().find(|it| it.column.name.to_lowercase() == name.to_lowercase());
+            own.map_or("", |it| it.sql_type.as_str())
+        };
         let accepting = |(name, slot): (String, &Slot)| TargetColumn {
+            narrowing: slot.narrowing(sql_type(&name)),
             name,
             accepts: slot.accepts(),
             keeps: slot.keeps,

@@ -19,8 +19,8 @@ use super::scan::field;
 use super::session::Session;
 use super::{diagnosis, failed};
 use crate::dialect::{
-    Accepts, Atomicity, Connection, Keeps, Refusal, Rows, Screen, Step, Target, TargetColumn,
-    TargetSpec, TextRows, quoted,
+    Accepts, Atomicity, Connection, Keeps, Narrowing, Refusal, Rows, Screen, Step, Target,
+    TargetColumn, TargetSpec, TextRows, quoted,
 };
 use crate::screening::{reject_each, screen_by_column};
 
@@ -142,7 +142,7 @@ fn target_column(name: &str, kind: SqlType) -> TargetColumn {
         }
         _ => (Accepts::Type(field(name, kind).data_type().clone()), Keeps::All),
     };
-    TargetColumn { name: name.to_owned(), accepts, keeps }
+    TargetColumn { name: name.to_owned(), accepts, keeps, narrowing: Narrowing::None }
 }
 
 /// Text is declared as long as it is, or a driver might cut it to fit.

@@ -17,8 +17,8 @@ use super::number;
 use super::session::Session;
 use super::types::Kind;
 use crate::dialect::{
-    Accepts, Atomicity, Connection, Keeps, Refusal, Rows, Screen, Step, Target, TargetColumn,
-    TargetSpec, TextRows, quoted,
+    Accepts, Atomicity, Connection, Keeps, Narrowing, Refusal, Rows, Screen, Step, Target,
+    TargetColumn, TargetSpec, TextRows, quoted,
 };
 use crate::merge::{RowStatement, Use};
 use crate::schema::rows;
@@ -193,7 +193,7 @@ fn target_column(name: &str, kind: Kind) -> TargetColumn {
         (_, Some(data_type)) => (Accepts::Type(data_type), Keeps::All),
         (_, None) => (Accepts::Literal, Keeps::All),
     };
-    TargetColumn { name: name.to_owned(), accepts, keeps }
+    TargetColumn { name: name.to_owned(), accepts, keeps, narrowing: Narrowing::None }
 }
 
 /// Of an encoding that is not known here, only ASCII is trusted.

@@ -312,7 +312,8 @@ impl Reader for SqlReader {
     fn negotiate(&mut self, offered: SchemaRef, wants: &Wants) -> Result<SchemaRef> {
         self.wants.clone_from(wants);
         for (want, field) in self.wants.columns.iter_mut().zip(offered.fields()) {
-            if wants.offsets && matches!(field.data_type(), DataType::Timestamp(_, Some(_))) {
+            let is_instant = matches!(field.data_type(), DataType::Timestamp(_, Some(_)));
+            if wants.offsets && is_instant && *want == Want::Text {
                 *want = Want::Any;
             }
         }

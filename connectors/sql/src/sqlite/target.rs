@@ -17,8 +17,8 @@ use super::statements::{Shape, Statements};
 use super::types::Declared;
 use super::{PATIENCE, Session, failed};
 use crate::dialect::{
-    Accepts, Atomicity, Keeps, Refusal, Rows, Screen, Step, Target, TargetColumn, TargetSpec,
-    TextRows, no_such_column, quoted,
+    Accepts, Atomicity, Keeps, Narrowing, Refusal, Rows, Screen, Step, Target, TargetColumn,
+    TargetSpec, TextRows, no_such_column, quoted,
 };
 use crate::upsert::rejecting_null_keys;
 use crate::write_mode::WriteMode;
@@ -144,7 +144,7 @@ impl Column {
             Declared::Unknown => (Accepts::Literal, Keeps::All),
             Declared::Nothing => (Accepts::Anything, Keeps::Text),
         };
-        TargetColumn { name: self.name.clone(), accepts, keeps }
+        TargetColumn { name: self.name.clone(), accepts, keeps, narrowing: Narrowing::None }
     }
 }
 

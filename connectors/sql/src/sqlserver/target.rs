@@ -11,8 +11,8 @@ use super::identifier;
 use super::session::{Session, Tds};
 use super::types::{Column, text_of};
 use crate::dialect::{
-    Accepts, Atomicity, Connection, Keeps, Refusal, Rows, Screen, Step, Target, TargetColumn,
-    TargetSpec, TextRows,
+    Accepts, Atomicity, Connection, Keeps, Narrowing, Refusal, Rows, Screen, Step, Target,
+    TargetColumn, TargetSpec, TextRows,
 };
 use crate::merge::{RowStatement, Use};
 use crate::schema::rows;
@@ -215,7 +215,7 @@ fn target_column(column: &Column) -> TargetColumn {
         _ => Keeps::All,
     };
     let accepts = Accepts::Type(column.data_type().unwrap_or(DataType::Utf8));
-    TargetColumn { name: column.name.clone(), accepts, keeps }
+    TargetColumn { name: column.name.clone(), accepts, keeps, narrowing: Narrowing::None }
 }
 
 impl Target for Table<'_> {

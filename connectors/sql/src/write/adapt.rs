@@ -2,40 +2,95 @@
 //!
 //! DataX hands the server text and lets it cast. The engine's conversions stand in for that, with
 //! the differences that are particular to SQL: empty text is a null number, and an integer column
-//! does not cut a fraction off.
+//! does not cut a fraction off. That holds for a table that the user declared. In any other, a value
+//! arrives unchanged or its row is dirty.
 
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, StringArray};
 use arrow::compute::kernels::cmp::eq;
-use arrow::compute::nullif;
-use arrow::datatypes::{DataType, Decimal128Type, Field, Schema, SchemaRef};
+use arrow::compute::{cast, nullif};
+use arrow::datatypes::{DataType, Decimal128Type, Field, Int64Type, Schema, SchemaRef, TimeUnit};
 use datax_arrow_engine::convert::{Conventions, Converter, TextParser, TextRenderer};
 use datax_arrow_engine::{Batch, DeclaredType, Input, Rejection, Result, Tag, Want};
 
-use crate::dialect::{Accepts, Screen, TargetColumn};
+use super::narrowing;
+use crate::dialect::{Accepts, Narrowing, Screen, TargetColumn};
+use crate::screening::to_nearest;
 
 /// Holds any 64-bit integer, and 18 places to look for a fraction in.
 const WITH_FRACTION: DataType = DataType::Decimal128(38, 18);
 
 #[derive(Clone, Copy)]
 pub(super) struct Rules {
+    pub fit: Fit,
     pub empty_as_null: bool,
     pub rounds_to_integers: bool,
     pub fractions: Option<bool>,
 }
 
+/// What becomes of a value that its column can hold only changed.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Fit {
+    /// Its row is dirty.
+    Exact,
+    /// It is changed as the column's type says. Microseconds are the default, which nobody chose,
+    /// so finer digits are still dirty.
+    AsDeclared,
+    /// It is changed, since the user has asked for that.
+    Rounded,
+}
+
 /// What a reader should deliver for a column, so that little is left to do here.
-pub(super) fn want(offered: &Field, accepts: &Accepts) -> Want {
+pub(super) fn want(offered: &Field, accepts: &Accepts, fit: Fit) -> Want {
     let given = offered.data_type();
     match accepts {
+        Accepts::Anything if fit == Fit::Exact && is_instant(given) => Want::Text,
         Accepts::Anything => Want::Any,
-        Accepts::Moment(_) | Accepts::Octets => want(offered, &accepts.settled(offered)),
+        Accepts::Moment(_) | Accepts::Octets => want(offered, &accepts.settled(offered), fit),
+        // A file may spell bytes in its own way.
+        Accepts::Type(DataType::Binary) => Want::Type(DataType::Binary),
+        Accepts::Type(to) if fit == Fit::Rounded && is_finer(given, to) => Want::Any,
+        // A reader would hold its values to the type that it has guessed, and round none.
+        Accepts::Type(to) if fit == Fit::Rounded && to.is_numeric() && given.is_numeric() => {
+            Want::Number
+        }
+        Accepts::Number if fit != Fit::AsDeclared => Want::Number,
+        Accepts::Type(to) if fit == Fit::Exact && given != to && *to != DataType::Utf8 => {
+            match given {
+                DataType::Utf8 if to.is_numeric() => Want::Number,
+                DataType::Utf8 => Want::Text,
+                _ => Want::Exactly(to.clone()),
+            }
+        }
         Accepts::Type(to) if to.is_integer() && !given.is_integer() => Want::Text,
         Accepts::Type(to) if *given != DataType::Utf8 && *to != DataType::Utf8 => {
             Want::Type(to.clone())
         }
         _ => Want::Text,
+    }
+}
+
+fn is_instant(data_type: &DataType) -> bool {
+    matches!(data_type, DataType::Timestamp(_, Some(_)))
+}
+
+/// Whether `given` counts nanoseconds, where `to` is a time that does not.
+fn is_finer(given: &DataType, to: &DataType) -> bool {
+    let has_nanos = |data_type| in_microseconds(data_type).is_some();
+    has_nanos(given) && to.is_temporal() && !has_nanos(to)
+}
+
+/// The same type in microseconds, if it counts nanoseconds.
+fn in_microseconds(data_type: &DataType) -> Option<DataType> {
+    use TimeUnit::{Microsecond, Nanosecond};
+    match data_type {
+        DataType::Timestamp(Nanosecond, zone) => {
+            Some(DataType::Timestamp(Microsecond, zone.clone()))
+        }
+        DataType::Time64(Nanosecond) => Some(DataType::Time64(Microsecond)),
+        DataType::Duration(Nanosecond) => Some(DataType::Duration(Microsecond)),
+        _ => None,
     }
 }
 
@@ -45,7 +100,7 @@ impl Accepts {
         use DataType::*;
         let is_epoch = given.data_type().is_numeric() || Tag::of(given).is_some();
         Self::Type(match (self, given.data_type()) {
-            (Self::Moment(unit), given) if is_epoch || matches!(given, Timestamp(_, Some(_))) => {
+            (Self::Moment(unit), given) if is_epoch || is_instant(given) => {
                 Timestamp(*unit, Some("UTC".into()))
             }
             (Self::Moment(unit), _) => Timestamp(*unit, None),
@@ -61,7 +116,10 @@ pub(super) struct Adapter {
     picks: Option<Vec<usize>>,
     schema: SchemaRef,
     routes: Vec<Vec<Step>>,
+    /// For each column, the changes by the server that make a row dirty.
+    narrowings: Vec<Narrowing>,
     screen: Screen,
+    conventions: Arc<Conventions>,
 }
 
 enum Step {
@@ -70,7 +128,9 @@ enum Step {
     BooleanWords,
     Convert(SchemaRef, Converter),
     CheckNumber(Box<TextParser>),
+    RequirePlainNumber,
     RefuseFractions,
+    RoundToMicroseconds(DataType),
     Render(TextRenderer),
 }
 
@@ -79,21 +139,25 @@ impl Adapter {
         from: &Schema,
         columns: &[TargetColumn],
         screen: Screen,
-        rules: Rules,
+        rules: &[Rules],
         conventions: &Arc<Conventions>,
     ) -> Result<Self> {
-        let (mut fields, mut routes) = (Vec::new(), Vec::new());
-        for (given, column) in from.fields().iter().zip(columns) {
+        let (mut fields, mut routes, mut narrowings) = (Vec::new(), Vec::new(), Vec::new());
+        for ((given, column), rules) in from.fields().iter().zip(columns).zip(rules) {
+            let is_exact = rules.fit == Fit::Exact;
             let mut route = Route {
                 field: given.as_ref().clone().with_name(&column.name),
                 steps: Vec::new(),
+                is_exact,
                 conventions,
             };
-            route.lead_to(&column.accepts, rules)?;
+            route.lead_to(&column.accepts, *rules)?;
+            narrowings.push(if is_exact { column.narrowing.clone() } else { Narrowing::None });
             fields.push(route.field.with_nullable(true));
             routes.push(route.steps);
         }
-        Ok(Self { picks: None, schema: Arc::new(Schema::new(fields)), routes, screen })
+        let (schema, conventions) = (Arc::new(Schema::new(fields)), conventions.clone());
+        Ok(Self { picks: None, schema, routes, narrowings, screen, conventions })
     }
 
     /// For batches of which only these columns are those that it was made for.
@@ -127,8 +191,16 @@ impl Adapter {
             }
         }
         let (records, screened) =
-            (self.screen)(RecordBatch::try_new(self.schema.clone(), columns)?)?;
+            (self.screen)(RecordBatch::try_new(self.schema.clone(), columns.clone())?)?;
         rejections.extend(screened);
+        for (index, narrowing) in self.narrowings.iter().enumerate() {
+            // A screen may round, but only it spells a list as an array.
+            let array = match narrowing {
+                Narrowing::Elements(_) => records.column(index),
+                _ => &columns[index],
+            };
+            narrowing::reject_changed(array, narrowing, &self.conventions, index, &mut rejections)?;
+        }
         Ok((records, rejections))
     }
 }
@@ -137,6 +209,7 @@ impl Adapter {
 struct Route<'a> {
     field: Field,
     steps: Vec<Step>,
+    is_exact: bool,
     conventions: &'a Arc<Conventions>,
 }
 
@@ -149,11 +222,18 @@ impl Route<'_> {
         if is_text && is_numeric && rules.empty_as_null {
             self.steps.push(Step::EmptyAsNull);
         }
+        if matches!(accepts, Accepts::Type(to) if rules.fit == Fit::Rounded && is_finer(&given, to))
+            && let Some(coarser) = in_microseconds(&given)
+        {
+            self.field.set_data_type(coarser.clone());
+            self.steps.push(Step::RoundToMicroseconds(coarser));
+        }
         let may_have_fraction = match Tag::of(&self.field) {
             Some(tag) => tag != Tag::Integer,
             None => is_text || (given.is_numeric() && !given.is_integer()),
         };
         match accepts {
+            Accepts::Anything if self.is_exact && is_instant(&given) => self.render(Some(true)),
             Accepts::Anything => Ok(()),
             Accepts::Literal => self.render(Some(true)),
             Accepts::Moment(_) | Accepts::Octets => {
@@ -164,7 +244,7 @@ impl Route<'_> {
                 self.steps.push(Step::BooleanWords);
                 self.convert(&DataType::Boolean)
             }
-            Accepts::Type(to) if to.is_integer() && may_have_fraction => {
+            Accepts::Type(to) if to.is_integer() && may_have_fraction && !self.is_exact => {
                 if rules.rounds_to_integers {
                     self.convert(&DataType::Decimal128(20, 0))?;
                 } else {
@@ -183,6 +263,9 @@ impl Route<'_> {
                         &Want::Text,
                         self.conventions,
                     )?;
+                    if self.is_exact {
+                        self.steps.push(Step::RequirePlainNumber);
+                    }
                     self.steps.push(Step::CheckNumber(Box::new(parser)));
                     Ok(())
                 }
@@ -200,7 +283,9 @@ impl Route<'_> {
     fn convert(&mut self, to: &DataType) -> Result<()> {
         if self.field.data_type() != to {
             let from = Arc::new(Schema::new(vec![self.field.clone().with_nullable(true)]));
-            let converter = Converter::new(&from, &[Want::Type(to.clone())], self.conventions)?;
+            let want =
+                if self.is_exact { Want::Exactly(to.clone()) } else { Want::Type(to.clone()) };
+            let converter = Converter::new(&from, &[want], self.conventions)?;
             self.field = converter.schema().field(0).clone();
             self.steps.push(Step::Convert(from, converter));
         }
@@ -209,7 +294,9 @@ impl Route<'_> {
 
     fn render(&mut self, fractions: Option<bool>) -> Result<()> {
         self.steps.push(Step::Render(
-            TextRenderer::new(&self.field, None, self.conventions)?.fractions(fractions),
+            TextRenderer::new(&self.field, None, self.conventions)?
+                .fractions(fractions)
+                .offsets(self.is_exact.then_some(true)),
         ));
         self.field = Field::new(self.field.name(), DataType::Utf8, true);
         Ok(())
@@ -241,6 +328,16 @@ impl Step {
             }
             Self::CheckNumber(parser) => parser.parse(array.as_string::<i32>(), column, rejections),
             Self::Render(renderer) => Ok(Arc::new(renderer.render(array, column, rejections)?)),
+            Self::RequirePlainNumber => {
+                narrowing::reject_respelt_numbers(array.as_string(), column, rejections);
+                Ok(array.clone())
+            }
+            Self::RoundToMicroseconds(to) => {
+                let (nanos, round) = (cast(array, &DataType::Int64)?, to_nearest(1000));
+                let micros =
+                    nanos.as_primitive::<Int64Type>().unary::<_, Int64Type>(|at| round(at) / 1000);
+                Ok(cast(&micros, to)?)
+            }
             Self::RefuseFractions => {
                 let numbers = array.as_primitive::<Decimal128Type>();
                 let has_fraction =

@@ -10,6 +10,7 @@ mod kept;
 mod landing;
 mod load;
 mod marks;
+mod narrowing;
 mod outcome;
 mod pairing;
 mod params;
@@ -21,7 +22,7 @@ mod verify;
 
 use std::sync::{Arc, Mutex};
 
-use adapt::{Adapter, Rules};
+use adapt::Adapter;
 use arrow::datatypes::{Schema, SchemaRef};
 use crew::{Crew, Landed, Member};
 use datax_arrow_engine::{
@@ -51,7 +52,6 @@ pub(crate) struct SqlWriter {
     params: Params,
     mode: WriteMode,
     old_rows: OldRows,
-    rules: Rules,
     databases: Vec<Database>,
     tables: Vec<Sink>,
     crew: Arc<Crew>,
@@ -135,7 +135,7 @@ impl SqlWriter {
         if ![0, columns.len()].contains(&from.fields().len()) {
             return Err(Error::new("its columns changed after the job had started"));
         }
-        Ok(Adapter::new(&from, columns, screen, self.rules, job.conventions())?
+        Ok(Adapter::new(&from, columns, screen, &self.rules(columns), job.conventions())?
             .picking(self.picks.clone()))
     }
 
@@ -292,6 +292,7 @@ impl Writer for SqlWriter {
             .map_or_else(|| Ok(offered.clone()), |picks| offered.project(picks).map(Arc::new))?;
         let mut wants = Wants::new(columns);
         wants.infinities = self.product.dialect.has_infinities;
+        wants.offsets = !self.params.round.unwrap_or(!self.params.create_table);
         Ok(wants)
     }
 

@@ -12,7 +12,7 @@ use datax_arrow_engine::{Error, Handler, JobContext, Report, Result, Stage, Tabl
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::adapt::{Adapter, Rules};
+use super::adapt::{Adapter, Fit, Rules};
 use crate::database::{Database, Login};
 use crate::dialect::{Connection, Dialect, ServerOptions, Step, TargetSpec, quoted};
 use crate::schema::{Drafter, parse_name};
@@ -144,12 +144,17 @@ impl OutcomeTable {
         }
         let row = row.project(&picks)?;
         let mut target = connection.target(&TargetSpec { columns: Some(&names), ..spec })?;
-        let rules = Rules { empty_as_null: true, rounds_to_integers: true, fractions: Some(true) };
+        let rules = Rules {
+            fit: Fit::AsDeclared,
+            empty_as_null: true,
+            rounds_to_integers: true,
+            fractions: Some(true),
+        };
         let adapter = Adapter::new(
             row.schema_ref(),
             target.columns(),
             target.screen(),
-            rules,
+            &vec![rules; names.len()],
             job.conventions(),
         )?;
         let (row, rejections) = adapter.adapt(&row)?;

@@ -54,8 +54,11 @@ pub(crate) struct Params {
     /// Statements that run after a load that succeeded.
     #[serde(default)]
     pub post_sql: Vec<String>,
-    /// Whether empty text is null in a numeric column. If not, its row is dirty. Default true.
+    /// Whether empty text is null in a numeric column. If not, its row is dirty. By default, as `round`.
     pub empty_as_null: Option<bool>,
+    /// Whether a value may be rounded or cut to fit its column. If not, its row is dirty. By
+    /// default it may, except with `createTable`.
+    pub round: Option<bool>,
     /// PostgreSQL: removes NUL from text, instead of leaving its row out as dirty.
     pub strip_nul: Option<bool>,
     /// Whether a time in a text column keeps its fraction. By default it does, unless the job has a format.

@@ -435,13 +435,14 @@ impl SqlWriter {
                 .key("column")
                 .help("columns are matched by position: list the same on both sides"));
         }
-        adapt::Adapter::new(offered, columns, target.screen(), self.rules, job.conventions())
+        let rules = self.rules(columns);
+        adapt::Adapter::new(offered, columns, target.screen(), &rules, job.conventions())
             .map_err(blame)?;
         let wants = offered
             .fields()
             .iter()
-            .zip(columns)
-            .map(|(field, column)| adapt::want(field, &column.accepts))
+            .zip(columns.iter().zip(rules))
+            .map(|(field, (column, rules))| adapt::want(field, &column.accepts, rules.fit))
             .collect();
         self.atomicity = self.atomicity.min(target.atomicity());
         self.has_keys &= target.has_key();

@@ -5,12 +5,12 @@ use std::sync::{Arc, Mutex};
 use arrow::datatypes::Schema;
 use datax_arrow_engine::{Error, JobContext, Result};
 
-use super::adapt::Rules;
+use super::adapt::{Fit, Rules};
 use super::params::{ConnectionParams, Destination, MatchColumns, OnNewColumn, Params};
 use super::route::Route;
 use super::{Sink, SqlWriter};
 use crate::database::{Database, Login};
-use crate::dialect::{Atomicity, ServerOptions};
+use crate::dialect::{Atomicity, ServerOptions, TargetColumn};
 use crate::products::Product;
 use crate::tables;
 use crate::write_mode::{self, OldRows};
@@ -80,11 +80,11 @@ impl SqlWriter {
                 .key(key)
                 .help("give each table an entry of `job.content`"));
         }
-        let rules = Rules {
-            empty_as_null: params.empty_as_null.unwrap_or(true),
-            rounds_to_integers: product.dialect.rounds_to_integers,
-            fractions: params.fractions,
-        };
+        if params.round == Some(false) && !product.has_catalog() {
+            return Err(Error::new("what this server would round is not known")
+                .key("round")
+                .help("leave it out, and give the table columns that hold every value"));
+        }
         Ok(Self {
             product,
             login,
@@ -92,7 +92,6 @@ impl SqlWriter {
             params,
             mode,
             old_rows,
-            rules,
             databases,
             tables,
             crew: Arc::default(),
@@ -105,6 +104,35 @@ impl SqlWriter {
             picks: None,
             offered: Schema::empty().into(),
             alterations: Vec::new(),
+        })
+    }
+
+    /// How the values of each column are made to fit it.
+    pub(super) fn rules(&self, columns: &[TargetColumn]) -> Vec<Rules> {
+        let params = &self.params;
+        let rules = |column: &TargetColumn| {
+            let fit = match params.round {
+                Some(true) => Fit::Rounded,
+                None if !params.create_table || self.declares_type(&column.name) => Fit::AsDeclared,
+                _ => Fit::Exact,
+            };
+            Rules {
+                fit,
+                empty_as_null: params.empty_as_null.unwrap_or(fit != Fit::Exact),
+                rounds_to_integers: self.product.dialect.rounds_to_integers,
+                fractions: params.fractions,
+            }
+        };
+        columns.iter().map(rules).collect()
+    }
+
+    /// Whether `columnTypes` gives the type of this column.
+    fn declares_type(&self, column: &str) -> bool {
+        self.params.column_types.keys().any(|key| match (key.strip_suffix(column), &self.member) {
+            (None, _) => false,
+            (Some(""), _) => true,
+            (Some(prefix), Some(member)) => prefix == format!("{}.", member.source),
+            (Some(prefix), None) => prefix.ends_with('.'),
         })
     }
 }

@@ -11,7 +11,7 @@ use datax_arrow_engine::{
 };
 
 use super::SqlWriter;
-use super::adapt::{self, Adapter, Rules};
+use super::adapt::{self, Adapter, Fit, Rules};
 use super::kept::kept;
 use super::route::Route;
 use crate::dialect::{Screen, TargetColumn, quoted};
@@ -53,7 +53,10 @@ impl Verifier for SqlWriter {
             (self.login.clone(), params, TablePatterns::default()),
             job,
         )?;
-        Ok(ReadBack::new(reader).through(Readapt { columns, screen, rules: self.rules }))
+        // What the table holds fits it already.
+        let rules =
+            self.rules(&columns).into_iter().map(|rules| Rules { fit: Fit::AsDeclared, ..rules });
+        Ok(ReadBack::new(reader).through(Readapt { rules: rules.collect(), columns, screen }))
     }
 }
 
@@ -73,7 +76,7 @@ impl SqlWriter {
 struct Readapt {
     columns: Vec<TargetColumn>,
     screen: Screen,
-    rules: Rules,
+    rules: Vec<Rules>,
 }
 
 struct Readapter {
@@ -87,7 +90,7 @@ struct Readapter {
 impl Readapter {
     fn new(settings: Readapt, from: &SchemaRef, conventions: Arc<Conventions>) -> Result<Self> {
         let Readapt { columns, screen, rules } = &settings;
-        let adapter = Adapter::new(from, columns, screen.clone(), *rules, &conventions)?;
+        let adapter = Adapter::new(from, columns, screen.clone(), rules, &conventions)?;
         let arrays = kept(&adapter.adapt(&RecordBatch::new_empty(from.clone()))?.0, columns)?;
         let fields = columns
             .iter()
@@ -113,7 +116,7 @@ impl Transform for Readapter {
         for ((want, field), column) in
             input.iter_mut().zip(self.from.fields()).zip(&self.settings.columns)
         {
-            *want = adapt::want(field, &column.accepts);
+            *want = adapt::want(field, &column.accepts, Fit::AsDeclared);
         }
     }
 

@@ -88,6 +88,68 @@ fn values_arrive_exactly_or_as_declared_or_not_at_all() {
 }
 
 #[test]
+fn an_undeclared_type_takes_only_what_stays_the_same() {
+    let (instant, seconds, tenths) = (instant_type(), Timestamp(Second, None), Decimal64(5, 1));
+    for (from, to, passing, changing) in [
+        (&Decimal64(9, 3), &tenths, "1.500|-20", "1.55|0.001"),
+        (&Decimal64(9, 3), &Int32, "2.000", "2.5"),
+        (&Int64, &Decimal128(10, -3), "2000|0", "2001"),
+        (&Float64, &Int64, "-2|1152921504606846976", "0.5"),
+        (&Float64, &tenths, "0.1|-0.0", "0.15"),
+        (&Float64, &Float32, "0.1|0.10000000149011612|NaN|Infinity", "0.123456789|16777217"),
+        (
+            &Decimal128(38, 20),
+            &Float64,
+            "0.1|9007199254740992",
+            "9007199254740993|0.10000000000000000001",
+        ),
+        (&Decimal64(12, 0), &Float32, "16777216|4294967296", "16777217"),
+        (&Int32, &Boolean, "0|1", "2|-1"),
+        (&Utf8, &Int32, "7|-7|0|7.0", "007|+1|1e3|-0|1.5"),
+        (&Utf8, &Float64, "0.1|-0|1e-7|1.5e3|NaN|.5", "00.1|12E3|9007199254740993"),
+        (
+            &Utf8,
+            &Date32,
+            "2024-01-02|2024-01-02 00:00:00|-0044-03-15|12024-02-29",
+            "2024-01-02 00:00:01",
+        ),
+        (
+            &Utf8,
+            &WALL_CLOCK,
+            "2024-01-02 03:04:05+08:00|2024-01-02T03:04:05Z",
+            "2024-01-02 03:04:05+02:00",
+        ),
+        (&Utf8, &seconds, "2024-01-02 03:04:05.000", "2024-01-02 03:04:05.4"),
+        (&Utf8, &Time64(Microsecond), "03:04:05.6|24:00:00", "2024-01-02 03:04:05"),
+        (&WALL_CLOCK, &Date32, "1960-01-02 00:00:00", "1960-01-02 00:00:00.5"),
+        (&WALL_CLOCK, &Time64(Microsecond), "1970-01-01 03:04:05", "2024-01-02 03:04:05"),
+        (
+            &instant,
+            &WALL_CLOCK,
+            "1989-09-16T18:30:00Z",
+            "1989-09-16T16:30:00Z|1989-09-16T17:30:00Z",
+        ),
+    ] {
+        for (texts, is_changed) in [(passing, false), (changing, true)] {
+            for text in texts.split('|') {
+                let records =
+                    RecordBatch::try_from_iter([("c", run(&exactly(from), &[text]).0)]).unwrap();
+                let converter =
+                    Converter::new(&records.schema(), &[Want::Exactly(to.clone())], &shanghai());
+                let (converted, rejections) = converter.unwrap().convert(&records).unwrap();
+                assert_eq!(
+                    converted.column(0).is_null(0),
+                    is_changed,
+                    "{text} from {from} to {to}"
+                );
+                assert_eq!(rejections.len(), usize::from(is_changed));
+                assert!(rejections.iter().all(|it| it.reason.ends_with(exact::REMEDY)), "{text}");
+            }
+        }
+    }
+}
+
+#[test]
 fn every_pair_converts_or_is_refused_at_the_start() {
     let mut types = EXACT_TYPES.to_vec();
     types.extend([Boolean, Float32, Float64, Utf8, LargeUtf8, Utf8View, Binary, BinaryView]);

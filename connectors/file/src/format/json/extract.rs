@@ -58,7 +58,14 @@ impl Picker {
                 Some(inner) => (Cow::Borrowed(inner), Held::AsText),
                 None => (Cow::Borrowed(json), Held::Typed),
             };
-            self.columns.iter().for_each(|column| row.set(*column, &text, held));
+            if let Some(first) = row.get(self.columns[0]).filter(|first| *first != text) {
+                return Err(serde_json::Error::custom(format!(
+                    "a key comes twice, with the values `{first:.60}` and `{text:.60}`; remove one"
+                )));
+            }
+            for column in &self.columns {
+                row.set(*column, &text, held);
+            }
         }
         if self.members.is_empty() && self.items.is_empty() && !self.is_closed {
             return Ok(());

@@ -209,9 +209,14 @@ impl JsonRead {
             let fault = match records {
                 Ok(records) => {
                     bytes += records.iter().map(|record| record.len() as u64 + 1).sum::<u64>();
-                    self.pick(records, &mut row)
-                        .err()
-                        .map(|error| (reason(&error), records.join(" ")))
+                    let fault = match self.pick(records, &mut row) {
+                        Ok(()) => self.columns.stray_text(&row).map(|(text, guess)| {
+                            let shown = &text[..text.floor_char_boundary(60)];
+                            format!("the string {shown:?} is no {guess}, as the first values were; give the column a `type`")
+                        }),
+                        Err(error) => Some(reason(&error)),
+                    };
+                    fault.map(|reason| (reason, records.join(" ")))
                 }
                 Err(line) => Some((
                     "the line is not text in the reader's `encoding`".to_owned(),
@@ -318,6 +323,7 @@ impl ReadFormat for JsonRead {
     }
 
     fn negotiate(&mut self, _: SchemaRef, wants: &Wants) -> Result<SchemaRef> {
+        self.columns.read_strings_for(wants);
         self.columns.negotiate(wants)
     }
 

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
-use datax_arrow_engine::convert::{Conventions, TextParser};
+use datax_arrow_engine::convert::{ByteEncoding, Conventions, TextParser};
 use datax_arrow_engine::{DeclaredType, Error, Result, WALL_CLOCK, Want, positional_name, suggest};
 
 use super::types::{common, offered};
@@ -58,7 +58,8 @@ pub(super) struct Stored {
 
 pub(super) struct Column {
     pub content: Content,
-    entry: ColumnEntry,
+    pub entry: ColumnEntry,
+    pub bytes: ByteEncoding,
     /// What the files have, before any declared type.
     natural: DataType,
     want: Want,
@@ -108,7 +109,14 @@ impl Columns {
             _ => (positional_name(self.list.len()), DataType::Utf8),
         };
         let field = Field::new(entry.name.clone().unwrap_or(own_name), natural.clone(), true);
-        let mut column = Column { content, entry: entry.clone(), natural, want: Want::Any, field };
+        let mut column = Column {
+            content,
+            entry: entry.clone(),
+            bytes: ByteEncoding::Text,
+            natural,
+            want: Want::Any,
+            field,
+        };
         column.settle_type(&self.conventions)?;
         self.list.push(column);
         Ok(())
@@ -182,6 +190,7 @@ impl Column {
         let ColumnEntry { declared, format, .. } = &self.entry;
         let new = |declared| {
             TextParser::new(self.field.name(), declared, format.as_ref(), &self.want, conventions)
+                .map(|parser| parser.with_byte_encoding(self.bytes))
         };
         declared.as_ref().map(new).transpose()
     }

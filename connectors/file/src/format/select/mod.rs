@@ -8,11 +8,12 @@ mod types;
 use std::ops::Range;
 
 use arrow::datatypes::{Fields, SchemaRef};
-use datax_arrow_engine::{Error, JobContext, Result, Wants};
+use datax_arrow_engine::convert::ByteEncoding;
+use datax_arrow_engine::{DeclaredType, Error, JobContext, Result, Wants};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use self::columns::{Columns, Layout};
+use self::columns::{Columns, Content, Layout};
 pub(super) use self::rows::RowMaker;
 pub(super) use self::types::map_leaves;
 use super::Part;
@@ -62,6 +63,20 @@ impl Selection {
     pub(super) fn negotiate(&mut self, wants: &Wants) -> Result<SchemaRef> {
         self.columns.negotiate(&wants.columns)?;
         Ok(self.columns.schema())
+    }
+
+    /// Changes the type that a column is read as, from the next [`Self::negotiate`] on.
+    pub(super) fn declare(&mut self, column: usize, declared: DeclaredType) {
+        self.columns.list[column].entry.declared = Some(declared);
+    }
+
+    /// Sets how text in the files stands for bytes.
+    pub(super) fn set_byte_encoding(&mut self, bytes: ByteEncoding) {
+        for column in &mut self.columns.list {
+            if matches!(column.content, Content::Stored(_)) {
+                column.bytes = bytes;
+            }
+        }
     }
 
     pub(super) fn row_maker(&self, file: &SourceFile, fields: &Fields) -> Result<RowMaker> {

@@ -195,18 +195,22 @@ impl Converter<'_> {
         column: usize,
         rejections: &mut Vec<Rejection>,
     ) -> Result<ArrayRef> {
-        let earlier = rejections.len();
-        let values = self.parse(cells, column, rejections)?;
-        if rejections.len() == earlier || self.dialect.trim || self.options.trims().is_some() {
-            return Ok(values);
-        }
-        let field = self.readings[column].parser.field();
-        if matches!(field.data_type(), DataType::Utf8 | DataType::Binary)
+        let reading = &self.readings[column];
+        let field = reading.parser.field();
+        let is_text = matches!(field.data_type(), DataType::Utf8 | DataType::Binary)
             && Tag::of(field).is_none()
-        {
-            return Ok(values);
+            && !reading.is_parsed_later;
+        if is_text || self.dialect.trim || self.options.trims().is_some() {
+            return self.parse(cells, column, rejections);
         }
-        rejections.truncate(earlier);
+        if !reading.is_parsed_later {
+            let earlier = rejections.len();
+            let values = self.parse(cells, column, rejections)?;
+            if rejections.len() == earlier {
+                return Ok(values);
+            }
+            rejections.truncate(earlier);
+        }
         let spans = cells
             .picks
             .iter()
@@ -225,7 +229,7 @@ impl Converter<'_> {
         column: usize,
         rejections: &mut Vec<Rejection>,
     ) -> Result<ArrayRef> {
-        let Reading { parser, guess, empty_is_null } = &self.readings[column];
+        let Reading { parser, guess, empty_is_null, .. } = &self.readings[column];
         let null = self.options.null_format.as_deref().map(str::as_bytes);
         let empty = match self.options.empty_as_null {
             _ if *empty_is_null || null == Some(b"") => Empty::Null,

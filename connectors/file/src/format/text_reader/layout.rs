@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-use datax_arrow_engine::convert::{Conventions, DatePattern, TextParser};
+use datax_arrow_engine::convert::{ByteEncoding, Conventions, DatePattern, TextParser};
 use datax_arrow_engine::{DeclaredType, Error, Result, Tag, Want, positional_name, suggest};
 
 use super::header::Header;
@@ -35,6 +35,8 @@ pub(super) struct Reading {
     /// What each value must fit before it is parsed.
     pub guess: Option<Guess>,
     pub empty_is_null: bool,
+    /// Whether it gives text that is parsed further on, into a number or a date.
+    pub is_parsed_later: bool,
 }
 
 /// Which numbers of fields a row may have.
@@ -73,6 +75,8 @@ pub(super) struct Layout {
     all_fields: Option<usize>,
     /// The file that gave the names, if the job has no column list.
     model: Option<String>,
+    /// Whether `""` is empty text even among numbers or dates, where it is otherwise a null.
+    pub keeps_quoted_empty: bool,
 }
 
 impl Layout {
@@ -207,7 +211,9 @@ impl Layout {
     ) -> Result<Vec<Reading>> {
         let reading = |(index, column): (usize, &Column)| {
             let want = wants.get(index).unwrap_or(&Want::Any);
-            column.reading(want, options, conventions)
+            let mut reading = column.reading(want, options, conventions)?;
+            reading.empty_is_null &= !self.keeps_quoted_empty;
+            Ok(reading)
         };
         self.columns.iter().enumerate().map(reading).collect()
     }
@@ -220,28 +226,44 @@ impl Column {
         options: &TextOptions,
         conventions: &Arc<Conventions>,
     ) -> Result<Reading> {
-        let target = match want {
-            Want::Type(target) => Some(target),
-            _ => None,
-        };
+        let target = want.data_type();
         let wants_text = *want == Want::Text || target.is_some_and(is_text);
+        // The target's type says more than a sample, and the writer holds each value to it.
+        let is_checked_later = matches!(want, Want::Exactly(_) | Want::Number);
+        let needs_guess = |guess: Guess| {
+            guess == Guess::Boolean
+                || target == Some(&DataType::Boolean)
+                || (guess.is_number() && options.decimal_comma)
+        };
         let (declared, pattern, guess) = match self.typing {
             Typing::Declared(ref declared, ref pattern) => {
                 (declared.clone(), pattern.clone(), None)
             }
-            Typing::Inferred(Some(guess)) if !wants_text => {
+            Typing::Inferred(_) if target == Some(&DataType::Binary) => {
+                (DeclaredType::Exact(DataType::Binary), None, None)
+            }
+            Typing::Inferred(Some(guess))
+                if !wants_text && (!is_checked_later || needs_guess(guess)) =>
+            {
                 let guess = target.map_or(guess, |target| guess.widened_to(target));
                 let (declared, pattern) = guess.declaration();
                 (declared, pattern.map(str::parse).transpose()?, Some(guess))
             }
             Typing::Inferred(_) => (TEXT, None, None),
         };
-        let is_inferred = matches!(self.typing, Typing::Inferred(_));
+        let (bytes, empty_is_null) = match self.typing {
+            Typing::Declared(..) => (ByteEncoding::Text, false),
+            Typing::Inferred(Some(_)) => (ByteEncoding::Hex, !wants_text),
+            Typing::Inferred(None) => (ByteEncoding::Hex, !wants_text && *want != Want::Any),
+        };
         let parser = TextParser::new(&self.name, &declared, pattern.as_ref(), want, conventions)?;
         Ok(Reading {
-            parser: parser.with_decimal_comma(options.decimal_comma),
+            parser: parser.with_decimal_comma(options.decimal_comma).with_byte_encoding(bytes),
             guess,
-            empty_is_null: is_inferred && !wants_text && (guess.is_some() || target.is_some()),
+            empty_is_null,
+            is_parsed_later: is_checked_later
+                && guess.is_none()
+                && matches!(self.typing, Typing::Inferred(_)),
         })
     }
 }
@@ -261,5 +283,5 @@ pub(super) fn ragged(conventions: &Arc<Conventions>) -> Result<(SchemaRef, Readi
     let list = Field::new_list("fields", Field::new_list_field(DataType::Utf8, true), false);
     let parser = TextParser::new("fields", &TEXT, None, &Want::Any, conventions)?;
     let schema = Arc::new(Schema::new(vec![Tag::Fields.mark(list)]));
-    Ok((schema, Reading { parser, guess: None, empty_is_null: false }))
+    Ok((schema, Reading { parser, guess: None, empty_is_null: false, is_parsed_later: false }))
 }

@@ -1,11 +1,12 @@
 //! Looks at the top of the files before the job starts: settles the columns, and refuses a job
 //! that plainly does not describe its files.
 
-use datax_arrow_engine::{Error, JobContext, Result, Source};
+use arrow::datatypes::TimeUnit::Nanosecond;
+use datax_arrow_engine::{DeclaredType, Error, JobContext, Result, Source};
 
 use super::TextReader;
 use super::convert::{Dirty, Edges};
-use super::diagnose::{self, Hint};
+use super::diagnose::{self, Hint, USUAL_NULLS};
 use super::header::{Header, Heading};
 use super::layout::{Column, Layout, Place, Typing, schema_of};
 use super::sample::Sample;
@@ -77,25 +78,54 @@ impl TextReader {
     fn infer(&mut self, samples: &[Sample], job: &JobContext) -> Result<()> {
         let null = self.options.null_format.as_deref().unwrap_or_default().as_bytes();
         let mut values: Vec<Vec<&[u8]>> = vec![Vec::new(); self.layout.columns.len()];
-        for Sample { name, header, block, dialect, .. } in samples {
+        let mut has_quotes = vec![false; values.len()];
+        // A decimal comma may need quotes itself.
+        let quotes_mean_text =
+            !self.options.decimal_comma && !samples.iter().any(quotes_everything);
+        // Programs quote the null of a single column, so that its line is not blank.
+        self.layout.keeps_quoted_empty =
+            quotes_mean_text && self.options.empty_as_null && values.len() > 1;
+        for sample @ Sample { name, header, block, dialect, .. } in samples {
             let (places, width) = self.layout.bind(name, header.as_ref())?;
             let sound: Vec<_> = block.rows.iter().filter(|row| width.admits(block, row)).collect();
-            for ((column, place), values) in self.layout.columns.iter().zip(places).zip(&mut values)
-            {
-                if let (Typing::Inferred(_), Place::Field(field)) = (&column.typing, place) {
-                    let spans = sound.iter().filter_map(|row| block.spans(row).get(field));
-                    let all = spans.map(|span| match self.options.trims() {
+            for (index, (column, place)) in self.layout.columns.iter().zip(places).enumerate() {
+                let Place::Field(field) = place else { continue };
+                if !matches!(column.typing, Typing::Inferred(_))
+                    && !is_plain_timestamp(&column.typing)
+                {
+                    continue;
+                }
+                for span in sound.iter().filter_map(|row| block.spans(row).get(field)) {
+                    let value = match self.options.trims() {
                         None => &block.bytes[span.unpadded(&block.bytes, dialect).range()],
                         Some(_) => &block.bytes[span.range()],
-                    });
-                    values.extend(all.filter(|value| !value.is_empty() && *value != null));
+                    };
+                    let is_text = quotes_mean_text && is_quoted(sample, span.range().end);
+                    let is_value = match value {
+                        [] => is_text && self.layout.keeps_quoted_empty,
+                        _ => value != null,
+                    };
+                    if is_value {
+                        values[index].push(value);
+                        has_quotes[index] |= is_text;
+                    }
                 }
             }
         }
-        for (column, values) in self.layout.columns.iter_mut().zip(values) {
-            let Typing::Inferred(guess) = &mut column.typing else { continue };
-            *guess = Guess::of(values.iter().copied(), self.options.decimal_point());
-            if guess.is_none()
+        for ((column, values), has_quotes) in
+            self.layout.columns.iter_mut().zip(values).zip(has_quotes)
+        {
+            let found = Guess::of(values.iter().copied(), self.options.decimal_point());
+            let Typing::Inferred(guess) = &mut column.typing else {
+                if let Some(nanos @ (Guess::WallClock(Nanosecond) | Guess::Instant(Nanosecond))) =
+                    found
+                {
+                    column.typing = Typing::Declared(nanos.declaration().0, None);
+                }
+                continue;
+            };
+            *guess = found.filter(|guess| guess.is_temporal() || !has_quotes);
+            if found.is_none()
                 && let Some(hint) = diagnose::why_text(&values, self.options.decimal_point())
             {
                 job.warn(format!("column `{}` is read as text; {hint}", column.name));
@@ -162,4 +192,25 @@ impl TextReader {
         }
         first_refusal.map_or(Ok(()), Err)
     }
+}
+
+/// Whether it is declared as a timestamp, whose unit the values may still choose.
+fn is_plain_timestamp(typing: &Typing) -> bool {
+    matches!(typing, Typing::Declared(DeclaredType::Date | DeclaredType::Timestamp, None))
+}
+
+/// Whether a quote closes the value that ends at `end`.
+fn is_quoted(sample: &Sample, end: usize) -> bool {
+    sample.dialect.quote.is_some_and(|quote| sample.block.bytes.get(end) == Some(&quote))
+}
+
+/// Some programs quote every field, the header's too. Their quotes say nothing about types.
+fn quotes_everything(sample: &Sample) -> bool {
+    let Sample { top, dialect, block, .. } = sample;
+    let first = top.strip_prefix("\u{feff}".as_bytes()).unwrap_or(top).first();
+    let may_be_null =
+        |value: &[u8]| value.is_empty() || USUAL_NULLS.iter().any(|null| null.as_bytes() == value);
+    let mut spans = block.rows.iter().flat_map(|row| block.spans(row)).map(|span| span.range());
+    first == dialect.quote.as_ref()
+        && spans.all(|span| is_quoted(sample, span.end) || may_be_null(&block.bytes[span]))
 }

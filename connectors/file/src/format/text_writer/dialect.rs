@@ -4,15 +4,18 @@ use datax_arrow_engine::{Error, Result};
 use memchr::{memchr2, memchr2_iter};
 
 use super::options::{OnDelimiter, Syntax, TextOptions};
+use crate::format::infer::looks_typed;
 
 /// The grammar of the output, over UTF-8.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Dialect {
     pub delimiter: String,
     pub terminator: String,
     pub null: String,
     pub style: Style,
     pub policy: OnDelimiter,
+    /// Whether a value is quoted that would otherwise be inferred as another type than text.
+    pub quotes_typed: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -51,6 +54,7 @@ impl Dialect {
             terminator: separator(&config.record_delimiter, &options.line_delimiter, "\n"),
             null: options.null_format.clone().unwrap_or_else(|| "null".into()),
             style: Style::Bare,
+            quotes_typed: false,
             policy: options.on_delimiter.unwrap_or(OnDelimiter::Reject),
         };
         let backslash = match config.escape_mode {
@@ -160,6 +164,7 @@ impl Dialect {
             Style::Sql { is_mysql } => push_literal(value, is_mysql, out),
             Style::Quoted { quote, backslash, always, .. } => {
                 let needs_quotes = always
+                    || (self.quotes_typed && looks_typed(value.as_bytes()))
                     || value.starts_with([' ', '\t'])
                     || value.ends_with([' ', '\t'])
                     || to_escape(value, quote, backslash).next().is_some()

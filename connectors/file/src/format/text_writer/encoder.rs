@@ -8,12 +8,10 @@ use arrow::array::{Array, ArrayRef, AsArray, ListArray, RecordBatch, StringArray
 use arrow::compute::kernels::cmp::eq;
 use arrow::compute::nullif;
 use arrow::datatypes::SchemaRef;
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
 use datax_arrow_engine::convert::TextRenderer;
 use datax_arrow_engine::{Batch, Error, Input, JobContext, Rejection, Result};
 
-use super::dialect::Hazard;
+use super::dialect::{Dialect, Hazard};
 use super::fields::{Fields, Frame, Starts};
 use super::options::OnDelimiter;
 use super::{TextWriter, is_ragged};
@@ -27,6 +25,8 @@ pub(super) struct TextEncoder<'a> {
     format: &'a TextWriter,
     is_ragged: bool,
     renderers: Vec<TextRenderer>,
+    /// For the columns in which text is quoted that looks like another type.
+    text_dialect: Dialect,
     frame: Frame,
     output: Transcoder<'a>,
     buffer: Vec<u8>,
@@ -50,7 +50,10 @@ impl<'a> TextEncoder<'a> {
         let renderers = schema.fields().iter().map(|field| {
             let renderer =
                 TextRenderer::new(field, format.date_format.as_ref(), job.conventions())?;
-            Ok(renderer.fractions(format.fractions).offsets(format.offsets))
+            Ok(renderer
+                .fractions(format.fractions)
+                .offsets(format.offsets)
+                .with_byte_encoding(format.bytes))
         });
         let mut compressor = format.compression.encoder(sink)?;
         compressor.write_all(format.charset.byte_order_mark())?;
@@ -60,6 +63,7 @@ impl<'a> TextEncoder<'a> {
             format,
             is_ragged: is_ragged(schema),
             renderers: renderers.collect::<Result<_>>()?,
+            text_dialect: Dialect { quotes_typed: true, ..format.dialect.clone() },
             frame: format.frame(schema),
             output,
             buffer: Vec::new(),
@@ -73,12 +77,7 @@ impl<'a> TextEncoder<'a> {
         }
         let columns = records.columns().iter().zip(&self.renderers).enumerate();
         let columns =
-            columns.map(|(column, (array, renderer))| match array.as_binary_opt::<i32>() {
-                Some(bytes) if self.format.base64 => {
-                    Ok(bytes.iter().map(|value| Some(BASE64_STANDARD.encode(value?))).collect())
-                }
-                _ => renderer.render(array, column, rejections),
-            });
+            columns.map(|(column, (array, renderer))| renderer.render(array, column, rejections));
         Ok(Texts { columns: columns.collect::<Result<_>>()?, bounds: None })
     }
 
@@ -159,7 +158,14 @@ impl Encoder for TextEncoder<'_> {
                 None if column == 0 => Starts::All,
                 None => Starts::None,
             };
-            fields.push(Fields::new(values, starts, dialect)?);
+            let quotes_text = self.format.quotes_text
+                && !self.is_ragged
+                && self.format.is_text.get(column) == Some(&true);
+            fields.push(Fields::new(
+                values,
+                starts,
+                if quotes_text { &self.text_dialect } else { dialect },
+            )?);
             for &(index, hazard) in &fields[column].hazards {
                 match dialect.policy == OnDelimiter::Reject || hazard == Hazard::Nul {
                     true => {

@@ -13,6 +13,7 @@ use memchr::{memchr, memchr2, memchr3};
 
 use super::dialect::{Dialect, Hazard, Style};
 use super::options::OnDelimiter;
+use crate::format::infer::looks_typed;
 
 /// Most fields are short, and a copy of fixed size is a few instructions with no branch.
 const WIDE: usize = 32;
@@ -136,6 +137,9 @@ fn suspects(texts: &StringArray, starts: Starts<'_>, dialect: &Dialect) -> Vec<u
             rows.extend(positions(values(), |value| {
                 is_blank(value.first()) | is_blank(value.last())
             }));
+        }
+        if dialect.quotes_typed {
+            rows.extend(positions(values(), looks_typed));
         }
         let is_bad_start = |row: &usize| dialect.is_bad_start(texts.value(*row));
         match starts {

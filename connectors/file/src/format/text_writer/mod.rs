@@ -13,8 +13,8 @@ mod tests;
 
 use std::io::Write;
 
-use arrow::datatypes::{DataType, Schema, SchemaRef};
-use datax_arrow_engine::convert::DatePattern;
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datax_arrow_engine::convert::{ByteEncoding, DatePattern};
 use datax_arrow_engine::{Error, JobContext, Result, Tag, Want, Wants};
 
 use self::dialect::{Dialect, Style, push_quoted};
@@ -36,7 +36,10 @@ pub(crate) struct TextWriter {
     date_format: Option<DatePattern>,
     fractions: Option<bool>,
     offsets: Option<bool>,
-    base64: bool,
+    bytes: ByteEncoding,
+    quotes_text: bool,
+    /// For each column, whether the source has text there, and not just delivers it as that.
+    is_text: Vec<bool>,
     charset: Charset,
     compression: Compression,
 }
@@ -54,12 +57,15 @@ impl TextWriter {
             .into_iter()
             .find_map(|(key, text)| Some((key, non_blank(text)?)))
             .map(|(key, text)| text.parse().map_err(|error: Error| error.key(key)));
-        let base64 = match non_blank(&options.byte_encoding) {
-            None => false,
-            Some(name) if name.eq_ignore_ascii_case("base64") => true,
+        let bytes = match non_blank(&options.byte_encoding) {
+            None => ByteEncoding::Text,
+            Some(name) if name.eq_ignore_ascii_case("base64") => ByteEncoding::Base64,
+            Some(name) if name.eq_ignore_ascii_case("hex") => ByteEncoding::Hex,
             Some(name) => {
                 let error = Error::new(format!("no byte encoding `{name}`")).key("byteEncoding");
-                return Err(error.help("use `base64`, or leave it out to decode bytes as text"));
+                return Err(
+                    error.help("use `base64` or `hex`, or leave it out to decode bytes as text")
+                );
             }
         };
         Ok(Self {
@@ -70,7 +76,9 @@ impl TextWriter {
             date_format: date_format.transpose()?,
             fractions: options.fractions,
             offsets: options.offsets,
-            base64,
+            bytes,
+            quotes_text: options.quote_text,
+            is_text: Vec::new(),
             charset: options.encoding,
             compression: options.compress,
         })
@@ -139,10 +147,13 @@ impl WriteFormat for TextWriter {
             [prefix, delimiter, suffix, self.header_line(offered), self.dialect.null.clone()];
         self.encode(&fixed.concat(), &mut Vec::new())?;
 
-        let want = |data_type: &DataType| match self.base64 && is_bytes(data_type) {
-            true => Want::Type(DataType::Binary),
-            false => Want::Text,
-        };
+        let is_text = |field: &Field| field.data_type().is_string() && Tag::of(field).is_none();
+        self.is_text = offered.fields().iter().map(|field| is_text(field)).collect();
+        let want =
+            |data_type: &DataType| match self.bytes != ByteEncoding::Text && is_bytes(data_type) {
+                true => Want::Type(DataType::Binary),
+                false => Want::Text,
+            };
         let columns = offered.fields().iter().map(|field| want(field.data_type())).collect();
         let mut wants = Wants::new(columns);
         wants.ragged = self.header.is_some() && self.sql.is_none();
@@ -160,7 +171,7 @@ impl WriteFormat for TextWriter {
     }
 
     fn read_back(&self, job: &JobContext) -> Result<Box<dyn ReadFormat>> {
-        let Dialect { delimiter, terminator, null, style, policy } = &self.dialect;
+        let Dialect { delimiter, terminator, null, style, policy, .. } = &self.dialect;
         let (quote, backslash) = match *style {
             Style::Bare if *policy != OnDelimiter::Replace => {
                 (None, *policy == OnDelimiter::Escape)

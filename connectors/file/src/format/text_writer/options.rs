@@ -29,6 +29,9 @@ pub(crate) struct TextOptions {
     pub fractions: Option<bool>,
     /// Whether instants end in their offset from UTC. By default, only in an hour that clocks repeat.
     pub offsets: Option<bool>,
+    /// For `csv`: whether text is quoted that would otherwise read back as a number, a boolean or bytes.
+    #[serde(default)]
+    pub quote_text: bool,
     /// The first row of every file: a list of names, or `true` for those of the columns.
     pub header: Option<Header>,
     /// The encoding of the files. A row with a character that it lacks is dirty.
@@ -37,7 +40,7 @@ pub(crate) struct TextOptions {
     /// How each file is compressed. Its name gets no extension.
     #[serde(default)]
     pub compress: Compression,
-    /// `base64` writes bytes in Base64. Otherwise they are decoded as text.
+    /// How bytes are written: `base64`, or `hex` as in `\x9c00`. Otherwise they are decoded as text.
     pub byte_encoding: Option<String>,
     /// What becomes of a value that would read back as something else. By default, its row is dirty.
     pub on_delimiter: Option<OnDelimiter>,

@@ -57,9 +57,11 @@ pub(super) fn source_column(column: &Column) -> SourceColumn {
 /// A decimal cannot hold NaN, so it goes as text to the targets that can.
 fn deliver_decimal(field: &Field, want: &Want) -> Field {
     match want {
-        Want::Text | Want::Type(DataType::Utf8 | DataType::Float32 | DataType::Float64) => {
-            number_text(field, Tag::Decimal)
-        }
+        Want::Text
+        | Want::Number
+        | Want::Type(DataType::Utf8)
+        | Want::Type(DataType::Float32 | DataType::Float64)
+        | Want::Exactly(DataType::Float32 | DataType::Float64) => number_text(field, Tag::Decimal),
         _ => field.clone(),
     }
 }

@@ -13,6 +13,7 @@ pub(super) struct Column {
     pub name: String,
     /// For a domain, these two are of its base type.
     pub sql_type: Type,
+    /// For `money`, which has none, the decimal places of the server's currency.
     pub modifier: i32,
     /// The type as `CREATE TABLE` takes it.
     pub declaration: String,
@@ -66,8 +67,22 @@ impl Shape {
         }
         if !compatible_only {
             shape.read_details(wire)?;
+            shape.read_currency(wire)?;
         }
         Ok(shape)
+    }
+
+    fn read_currency(&mut self, wire: &Wire) -> Reply<()> {
+        let is_money = |column: &Column| matches!(column.sql_type, Type::MONEY | Type::MONEY_ARRAY);
+        if self.columns.iter().any(is_money)
+            && let Some([zero]) = wire.rows("SELECT 0::numeric::money::numeric")?.pop()
+        {
+            let places = zero.split_once('.').map_or(0, |(_, places)| places.len() as i32);
+            for column in self.columns.iter_mut().filter(|column| is_money(column)) {
+                column.modifier = places;
+            }
+        }
+        Ok(())
     }
 
     fn read_keys(&mut self, wire: &Wire) -> Reply<()> {

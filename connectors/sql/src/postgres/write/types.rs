@@ -3,12 +3,49 @@
 use tokio_postgres::types::{Kind, Type};
 
 use super::shape::Column;
-use crate::dialect::{Accepts, Keeps, TargetColumn};
+use crate::dialect::{Accepts, Keeps, Narrowing, TargetColumn};
 use crate::postgres::types::arrow_type;
 
 impl Column {
     pub fn target(&self) -> TargetColumn {
-        TargetColumn { name: self.name.clone(), accepts: self.accepts(), keeps: self.keeps() }
+        TargetColumn {
+            name: self.name.clone(),
+            accepts: self.accepts(),
+            keeps: self.keeps(),
+            narrowing: self.narrowing(),
+        }
+    }
+
+    fn narrowing(&self) -> Narrowing {
+        if let Kind::Array(element) = self.sql_type.kind() {
+            let element = Self { sql_type: element.clone(), ..self.clone() };
+            return Narrowing::Elements(Box::new(element.target()));
+        }
+        if let Keeps::Number(Some(scale)) = self.keeps() {
+            return Narrowing::Places(scale);
+        }
+        let second_digits =
+            |digits| Narrowing::SecondDigits(u32::try_from(digits).map_or(6, |it| it.min(6)));
+        match (&self.sql_type, self.modifier) {
+            (&Type::MONEY, places @ 0..) => Narrowing::Places(places),
+            (&Type::TIMESTAMP | &Type::TIMESTAMPTZ | &Type::TIME | &Type::TIMETZ, digits) => {
+                second_digits(digits)
+            }
+            (&Type::TS_RANGE | &Type::TSTZ_RANGE, _) => second_digits(6),
+            (&Type::DATE_RANGE, _) => Narrowing::IntervalFields(3),
+            (&Type::INTERVAL, modifier) => {
+                // The high half has a bit for each field, here from years to seconds.
+                let has = |bit: &i32| modifier >> 16 >> bit & 1 == 1;
+                match [2, 1, 3, 10, 11, 12].iter().rposition(has) {
+                    Some(finest @ ..5) => Narrowing::IntervalFields(finest + 1),
+                    _ => second_digits(modifier & 0xFFFF),
+                }
+            }
+            (&Type::BPCHAR, modifier @ 4..) => Narrowing::PaddedTo(modifier as usize - 4),
+            (&Type::VARCHAR, modifier @ 4..) => Narrowing::Length(modifier as usize - 4),
+            (&Type::JSONB, _) => Narrowing::Json { has_doubles: false },
+            _ => Narrowing::None,
+        }
     }
 
     fn keeps(&self) -> Keeps {

@@ -1,0 +1,234 @@
+//! Finds the values that a server would store changed, and without an error.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringArray, StringBuilder};
+use arrow::compute::cast;
+use arrow::datatypes::{DataType, Field, Int64Type};
+use datax_arrow_engine::convert::exact::{
+    REMEDY, changed, decimal_places, double_holds, lost_spelling,
+};
+use datax_arrow_engine::convert::{Conventions, Converter, TextRenderer, row_texts};
+use datax_arrow_engine::{Rejection, Result, Want};
+
+use crate::dialect::{Accepts, Narrowing, TargetColumn};
+use crate::screening::{reject_each, step_of};
+
+/// `array` has the type that its column accepts. Arrays, and their elements, are text.
+pub(super) fn reject_changed(
+    array: &ArrayRef,
+    narrowing: &Narrowing,
+    conventions: &Arc<Conventions>,
+    column: usize,
+    rejections: &mut Vec<Rejection>,
+) -> Result<()> {
+    use DataType::*;
+    match (narrowing, array.data_type()) {
+        (Narrowing::None, _) | (Narrowing::Places(0..), Int64) => {}
+        (
+            Narrowing::Places(most),
+            Decimal64(_, scale) | Decimal128(_, scale) | Decimal256(_, scale),
+        ) if i32::from(*scale) <= *most => {}
+        (Narrowing::SecondDigits(6), Timestamp(..) | Time64(_) | Duration(_)) => {}
+        (Narrowing::SecondDigits(digits), Timestamp(..) | Time64(_) | Duration(_)) => {
+            let (micros, step) = (cast(array, &Int64)?, step_of(*digits));
+            let records = RecordBatch::try_from_iter([("", array.clone())])?;
+            let rows = micros.as_primitive::<Int64Type>().iter().enumerate();
+            reject_each(rows.map(|(row, at)| Some((row, at?))), column, rejections, |(row, at)| {
+                let is_infinite = at == i64::MIN || at == i64::MAX;
+                (at % step != 0 && !is_infinite).then(|| {
+                    let text = row_texts(&records, &[row], conventions).concat().pop().flatten();
+                    reason(&text.unwrap_or_default(), SECOND_DIGITS)
+                })
+            });
+        }
+        (Narrowing::FixedBytes(length), Binary) => {
+            reject_each(array.as_binary::<i32>(), column, rejections, |bytes| {
+                (bytes.len() < *length).then(|| {
+                    changed(format!("{} bytes would be padded with zeros to {length}", bytes.len()))
+                })
+            });
+        }
+        (Narrowing::Elements(element), Utf8) => {
+            reject_changed_elements(array.as_string(), element, conventions, column, rejections)?;
+        }
+        (_, other) => {
+            let renderer =
+                TextRenderer::new(&Field::new("", other.clone(), true), None, conventions)?;
+            let texts = renderer.render(array, column, rejections)?;
+            reject_each(&texts, column, rejections, |text| {
+                loss(text, narrowing).map(|loss| reason(text, loss))
+            });
+        }
+    }
+    Ok(())
+}
+
+/// Rejects text such as `007`, which says more than the number that it would become.
+pub(super) fn reject_respelt_numbers(
+    texts: &StringArray,
+    column: usize,
+    rejections: &mut Vec<Rejection>,
+) {
+    reject_each(texts, column, rejections, |text| {
+        lost_spelling(text.as_bytes(), false).map(|loss| reason(text, loss))
+    });
+}
+
+const SECOND_DIGITS: &str = "would lose digits of its second";
+
+fn reason(text: &str, loss: &str) -> String {
+    changed(format!("{:?} {loss}", &text[..text.floor_char_boundary(60)]))
+}
+
+fn loss(text: &str, narrowing: &Narrowing) -> Option<&'static str> {
+    const SPACES: &str = "would lose the spaces at its end";
+    let is_padded = text.ends_with(' ');
+    match narrowing {
+        Narrowing::Places(most) => (decimal_places(text.as_bytes()) > Some((*most).into()))
+            .then_some("has more decimal places than the column"),
+        Narrowing::SecondDigits(most) => {
+            (second_digits(text) > *most as usize).then_some(SECOND_DIGITS)
+        }
+        Narrowing::IntervalFields(kept) => {
+            (interval_fields(text) > *kept).then_some("has finer units than the column")
+        }
+        Narrowing::Length(most) => (is_padded && text.chars().count() > *most).then_some(SPACES),
+        Narrowing::PaddedTo(length) => {
+            (is_padded && text.chars().count() != *length).then_some(SPACES)
+        }
+        Narrowing::Trimmed => is_padded.then_some(SPACES),
+        Narrowing::Enum(labels) => (!labels.iter().any(|label| label == text))
+            .then_some("is not spelt as one of the column's labels"),
+        Narrowing::Set(labels) => {
+            let mut rest = labels.iter();
+            let is_in_order = text.split(',').all(|part| rest.any(|label| label == part));
+            (!is_in_order && !text.is_empty())
+                .then_some("is not a list of the column's labels in their order")
+        }
+        Narrowing::Json { has_doubles } => json_loss(text, *has_doubles),
+        Narrowing::None | Narrowing::FixedBytes(_) | Narrowing::Elements(_) => None,
+    }
+}
+
+/// The most digits after a point in `text`, without the zeros at their end.
+fn second_digits(text: &str) -> usize {
+    let digits = |rest: &str| {
+        let end = rest.find(|c: char| !c.is_ascii_digit()).unwrap_or(rest.len());
+        rest[..end].trim_end_matches('0').len()
+    };
+    text.split('.').skip(1).map(digits).max().unwrap_or(0)
+}
+
+/// How many of years, months, days, hours, minutes and seconds it takes to hold text such as
+/// `1 year 2 mons 04:05:00`.
+fn interval_fields(text: &str) -> usize {
+    const UNITS: [(&str, usize); 6] =
+        [("mon", 2), ("week", 3), ("day", 3), ("hour", 4), ("min", 5), ("sec", 6)];
+    let is_not_zero = |digits: &str| digits.contains(|c| matches!(c, '1'..='9'));
+    let fields = |word: &str| {
+        if word.contains(':') {
+            let parts = word.split(':').zip(4..).filter(|(digits, _)| is_not_zero(digits));
+            return parts.map(|(_, fields)| fields).max();
+        }
+        UNITS.iter().find(|(unit, _)| word.starts_with(unit)).map(|(_, fields)| *fields)
+    };
+    if second_digits(text) > 0 {
+        return 6;
+    }
+    text.split([' ', ',', 'T']).filter_map(fields).max().unwrap_or(0)
+}
+
+/// Text that is not JSON is left for the server to refuse.
+fn json_loss(json: &str, has_doubles: bool) -> Option<&'static str> {
+    let (bytes, mut at) = (json.as_bytes(), 0);
+    // Each key with the position of its object, and the positions of the objects that are open.
+    let (mut keys, mut open) = (HashSet::new(), Vec::new());
+    while let Some(byte) = bytes.get(at) {
+        let start = at;
+        at += 1;
+        match byte {
+            b'{' => open.push(start),
+            b'}' => drop(open.pop()),
+            b'"' => {
+                while *bytes.get(at)? != b'"' {
+                    at += if bytes[at] == b'\\' { 2 } else { 1 };
+                }
+                at += 1;
+                let is_key = bytes[at..].trim_ascii_start().starts_with(b":");
+                if is_key && !keys.insert((open.last().copied(), &bytes[start..at])) {
+                    return Some("has a key twice, and would keep only the last value");
+                }
+            }
+            b'-' | b'0'..=b'9' if has_doubles => {
+                at +=
+                    bytes[at..].iter().take_while(|byte| b"0123456789.eE+-".contains(byte)).count();
+                let number = &json[start..at];
+                let is_integer = number.parse::<i64>().is_ok() || number.parse::<u64>().is_ok();
+                if !is_integer && !double_holds(number.as_bytes(), b'.') {
+                    return Some("has a number that would lose digits");
+                }
+            }
+            _ => {}
+        }
+    }
+    None
+}
+
+fn reject_changed_elements(
+    arrays: &StringArray,
+    element: &TargetColumn,
+    conventions: &Arc<Conventions>,
+    column: usize,
+    rejections: &mut Vec<Rejection>,
+) -> Result<()> {
+    let (elements, rows) = elements(arrays);
+    let mut changes = Vec::new();
+    if element.accepts == Accepts::Number {
+        reject_respelt_numbers(&elements, column, &mut changes);
+    }
+    let records = RecordBatch::try_from_iter([("", Arc::new(elements) as ArrayRef)])?;
+    reject_changed(records.column(0), &element.narrowing, conventions, column, &mut changes)?;
+    if let Accepts::Type(to) = &element.accepts {
+        let converter =
+            Converter::new(records.schema_ref(), &[Want::Exactly(to.clone())], conventions)?;
+        // The server reads more spellings than we do, such as `infinity`.
+        let rejected = converter.convert(&records)?.1.into_iter();
+        changes.extend(rejected.filter(|rejection| rejection.reason.ends_with(REMEDY)));
+    }
+    for Rejection { row, reason, .. } in changes {
+        rejections.push(Rejection { row: rows[row], column: Some(column), reason });
+    }
+    Ok(())
+}
+
+/// The elements of arrays such as `{1,"a b",{NULL}}` that are not null, and the row of each.
+fn elements(arrays: &StringArray) -> (StringArray, Vec<usize>) {
+    let (mut elements, mut rows, mut element) = (StringBuilder::new(), Vec::new(), String::new());
+    for (row, array) in arrays.iter().enumerate() {
+        // Bounds such as `[0:2]=` may come first.
+        let mut characters = array.unwrap_or_default().chars().skip_while(|c| *c != '{');
+        let (mut is_in_quotes, mut was_quoted) = (false, false);
+        element.clear();
+        while let Some(character) = characters.next() {
+            match character {
+                '\\' => element.extend(characters.next()),
+                '"' => (is_in_quotes, was_quoted) = (!is_in_quotes, true),
+                _ if is_in_quotes => element.push(character),
+                '{' | '}' | ',' => {
+                    let text = if was_quoted { &element } else { element.trim() };
+                    if was_quoted || !(text.is_empty() || text.eq_ignore_ascii_case("null")) {
+                        elements.append_value(text);
+                        rows.push(row);
+                    }
+                    element.clear();
+                    was_quoted = false;
+                }
+                ' ' if was_quoted || element.is_empty() => {}
+                _ => element.push(character),
+            }
+        }
+    }
+    (elements.finish(), rows)
+}

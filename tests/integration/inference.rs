@@ -1,0 +1,82 @@
+//! A type that is guessed from the first rows of a file changes no value.
+
+use crate::support::Sandbox;
+
+#[test]
+fn a_later_value_is_never_rounded_or_cut() {
+    let sandbox = Sandbox::new();
+    // Only the first 16 files are sampled.
+    for (first, later) in [
+        ("1.5e-7", "9007199254740993"),
+        ("1.5e-7", "9007199254740993.0"),
+        ("1.5e-7", "0.12345678901234567891"),
+        ("7", "7.5"),
+        ("7", "-0"),
+        ("7", "12345678901234567890"),
+    ] {
+        for index in 0..17 {
+            let value = if index < 16 { first } else { later };
+            sandbox.write(format!("{index:02}.csv"), format!("v\n{value}\n"));
+            sandbox.write(format!("{index:02}.jsonl"), format!("{{\"v\":{value}}}\n"));
+        }
+        for files in ["*.csv", "*.jsonl"] {
+            sandbox.run(["copy", files, "out/"]).failure().says(later);
+            sandbox.run(["copy", files, "out/", "--where", "v > 0"]).failure().says(later);
+        }
+    }
+    sandbox.write("16.jsonl", "{\"v\":\"7\"}\n");
+    sandbox.run(["copy", "*.jsonl", "out/"]).failure().says("the string \"7\" is no long");
+}
+
+#[test]
+fn values_keep_their_types_through_the_csv_of_copy() {
+    let sandbox = Sandbox::new();
+    let lines = concat!(
+        r#"{"code":"12","word":"true","hex":"\\x41","n":12,"f":"NaN","z":-0.0,"ok":true,"e":"","d":"2031-01-02"}"#,
+        "\n",
+        r#"{"code":"1.5","word":"false","hex":"\\x","n":-3,"f":0.5,"z":1.5,"ok":false,"e":null,"d":""}"#,
+        "\n",
+    );
+    sandbox.write("in.jsonl", lines);
+    for (from, to) in [("in.jsonl", "a.parquet"), ("a.parquet", "a.csv"), ("a.csv", "out.jsonl")] {
+        sandbox.run(["copy", from, to]).success();
+    }
+    assert_eq!(sandbox.text("out.jsonl"), lines);
+}
+
+#[test]
+fn quotes_around_every_field_say_nothing_about_types() {
+    let sandbox = Sandbox::new();
+    sandbox.write("all.csv", "\"n\",\"b\"\n\"12\",\"\\x9c00\"\n");
+    sandbox.run(["copy", "all.csv", "out.jsonl"]).success();
+    assert_eq!(sandbox.text("out.jsonl"), "{\"n\":12,\"b\":\"nAA=\"}\n");
+}
+
+#[test]
+fn a_string_of_json_stays_as_it_is_in_text() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in.jsonl", "{\"at\":\"2031-01-02T03:04:05.60Z\"}\n");
+    sandbox.run(["copy", "in.jsonl", "out.csv"]).success();
+    assert_eq!(sandbox.text("out.csv"), "at\n2031-01-02T03:04:05.60Z\n");
+}
+
+#[test]
+fn a_key_with_two_values_is_dirty() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in.jsonl", "{\"a\":1}\n{\"a\":2}\n{\"a\":3,\"a\":4}\n");
+    sandbox.run(["copy", "in.jsonl", "out.csv"]).failure().says("a key comes twice");
+}
+
+#[test]
+#[ignore = "needs Python; run tests/run"]
+fn nanoseconds_in_text_reach_parquet_needs_python() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in.csv", "at\n2023-11-14 22:13:20.123456789\n");
+    sandbox.write("in.jsonl", "{\"at\":\"2023-11-14T22:13:20.123456789Z\"}\n");
+    for source in ["in.csv", "in.jsonl"] {
+        sandbox.run(["copy", source, "out.parquet", "--mode", "overwrite"]).success();
+        let script = "import pyarrow.parquet as pq
+print(pq.read_table('out.parquet')['at'].cast('int64')[0])";
+        assert_eq!(sandbox.python(script).trim(), "1700000000123456789");
+    }
+}
