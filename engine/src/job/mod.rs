@@ -51,13 +51,23 @@ struct Document {
     /// With its references and its encrypted values as they were, and the user's own defaults.
     written: Node,
     has_references: bool,
-    /// Whether every unknown key of a plugin is an error.
-    has_strict_parameters: bool,
-    /// Whether it will not be run, and so may lack the values of its variables.
-    is_only_inspected: bool,
+    strictness: Strictness,
     secret_variables: Vec<String>,
     unset_variables: Vec<Unset>,
     warnings: Arc<Warnings>,
+}
+
+/// What is an error in a job, and not only a warning. Each level adds to the one before.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Strictness {
+    /// Nothing: the job is a plan's, and has been accepted already.
+    Stored,
+    /// A near miss of a key that changes the result.
+    Inspected,
+    /// Such a key in the wrong object, and a variable without a value.
+    Run,
+    /// Any unknown key of a plugin.
+    Strict,
 }
 
 impl Job {
@@ -92,7 +102,7 @@ impl Job {
     #[must_use]
     #[doc(hidden)]
     pub fn with_strict_parameters(self) -> Self {
-        Self(Document { has_strict_parameters: true, ..Arc::unwrap_or_clone(self.0) }.into())
+        self.with_strictness(Strictness::Strict)
     }
 
     /// For a job that will not be run. A variable without a value, or a key in the wrong object, is
@@ -100,7 +110,11 @@ impl Job {
     #[must_use]
     #[doc(hidden)]
     pub fn only_inspected(self) -> Self {
-        Self(Document { is_only_inspected: true, ..Arc::unwrap_or_clone(self.0) }.into())
+        self.with_strictness(Strictness::Inspected)
+    }
+
+    fn with_strictness(self, strictness: Strictness) -> Self {
+        Self(Document { strictness, ..Arc::unwrap_or_clone(self.0) }.into())
     }
 
     /// Takes what the job does not set from the `common` and `core` of a `core.json`.
@@ -154,8 +168,7 @@ impl Job {
             own,
             written,
             has_references,
-            has_strict_parameters: false,
-            is_only_inspected: false,
+            strictness: Strictness::Run,
             secret_variables,
             unset_variables: Vec::new(),
             warnings: Arc::default(),
@@ -167,7 +180,7 @@ impl Job {
         let file = self.0.name.as_deref().unwrap_or_default();
         for Unset { name, line, may_be_text } in &self.0.unset_variables {
             let cause = format!("{file}:{line}: the variable `{name}` has no value");
-            if !self.0.is_only_inspected && !may_be_text {
+            if self.0.strictness >= Strictness::Run && !may_be_text {
                 return Err(Error::new(cause).help(format!(
                     "set it with `-D {name}=...`; if it is no variable, write its `$` as `\\u0024`"
                 )));
@@ -181,7 +194,10 @@ impl Job {
     /// The same job, whose warnings nobody hears.
     pub(crate) fn muted(&self) -> Self {
         let warnings = Arc::new(Warnings::muted());
-        Self(Document { warnings, has_strict_parameters: false, ..Document::clone(&self.0) }.into())
+        Self(
+            Document { warnings, strictness: Strictness::Stored, ..Document::clone(&self.0) }
+                .into(),
+        )
     }
 
     /// The job as strict JSON, with its defaults, and with its secrets masked.

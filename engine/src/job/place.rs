@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 
 use super::node::{Members, Node, Value};
 use super::unknown_keys::{Kind, Objects, Spot};
-use super::{Document, de};
+use super::{Document, Strictness, de};
 use crate::{Error, Result};
 
 /// The path need not exist. A missing value is blamed on the line of its nearest parent.
@@ -27,15 +27,16 @@ impl Place {
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
         let objects = Objects::default();
         let value = self.parse_into(&objects)?;
-        let is_strict = self.document.has_strict_parameters && self.path.ends_with(".parameter");
         for key in objects.unknown_keys() {
             let place = self.describe(key.spot.clone());
-            let is_refused = match key.kind {
-                Kind::Harmless => is_strict,
-                Kind::Misspelt => true,
-                Kind::Misplaced => !self.document.is_only_inspected,
+            let refused_from = match key.kind {
+                Kind::Misspelt => Strictness::Inspected,
+                Kind::Misplaced => Strictness::Run,
+                Kind::Harmless => Strictness::Strict,
             };
-            if is_refused {
+            // The defaults of `DATAX_HOME` may have keys that only DataX knows.
+            let is_default = key.kind == Kind::Harmless && !self.path.ends_with(".parameter");
+            if self.document.strictness >= refused_from && !is_default {
                 return Err(key.error().at(place));
             }
             self.document.warnings.add(&format!("{place}: {}", key.warning()), 1);

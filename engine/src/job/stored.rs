@@ -5,7 +5,7 @@ use serde_json::Value as Json;
 
 use super::node::{Node, Value};
 use super::references::{has_literal_password, has_reference};
-use super::{Document, Job, syntax};
+use super::{Document, Job, Strictness, syntax};
 use crate::secret::{MASK, is_secret_key, mask_each, mask_value};
 use crate::{Error, Result};
 
@@ -32,6 +32,8 @@ impl StoredJob {
     /// The job again, with what was withheld taken from `original`.
     pub fn restore(&self, original: Option<&Job>) -> Result<Job> {
         let mut written = syntax::parse("the plan's job", &self.text.to_string())?;
+        // A plan without this key has tasks only for its first entry.
+        written.fill_from(&syntax::parse("", r#"{"job": {"setting": {"runAllContent": false}}}"#)?);
         let secrets = original.map(Job::literal_secrets).unwrap_or_default();
         for path in &self.withheld {
             let name = path.join(".");
@@ -54,7 +56,8 @@ impl StoredJob {
             };
             *place = own;
         }
-        Job::new(None, written, self.has_references, Vec::new())
+        let job = Job::new(None, written, self.has_references, Vec::new())?;
+        Ok(job.with_strictness(Strictness::Stored))
     }
 
     fn withhold(&mut self, node: &Node, path: &mut Vec<String>, secrets: &[String]) -> Json {

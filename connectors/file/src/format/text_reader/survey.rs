@@ -46,10 +46,11 @@ impl TextReader {
             }
         }
         self.infer(&samples, job)?;
-        if self.options.skip_header.is_none() && self.options.column.is_empty() {
-            if let Some(Sample { name, header: Some(header), .. }) = samples.first() {
-                self.check_has_header(header).map_err(|error| error.at(name))?;
-            }
+        if self.options.skip_header.is_none()
+            && self.options.column.is_empty()
+            && let Some(Sample { name, header: Some(header), .. }) = samples.first()
+        {
+            self.check_has_header(header).map_err(|error| error.at(name))?;
         }
         self.readings = self.layout.readings(&[], &self.options, job.conventions())?;
         self.schema = schema_of(&self.readings);
