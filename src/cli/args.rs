@@ -297,6 +297,9 @@ pub struct RunArgs {
     /// Go on from an earlier run that did not end. Without one, just start
     #[arg(long, env = "DATAX_ARROW_RESUME", value_parser = FalseyValueParser::new())]
     resume: bool,
+    /// Start afresh, even if an earlier run has left rows in a table that the job appends to
+    #[arg(long)]
+    restart: bool,
 
     #[command(flatten)]
     pub state: StateArgs,
@@ -310,9 +313,10 @@ impl RunArgs {
     pub fn options(&self) -> Options {
         let mut options = self.tasks.options();
         let mut journal = self.state.journaling();
-        journal.resume = self.resume;
+        journal.resume = self.resume && !self.restart;
         journal.is_asked_for |= self.resume;
         (options.journal, options.verify) = (Some(journal), self.verify);
+        options.restart = self.restart;
         options
     }
 }

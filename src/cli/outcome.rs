@@ -101,7 +101,8 @@ impl Outcome {
 
 fn resuming_command() -> String {
     let words = std::env::args_os().map(|word| mask_secrets(&word.to_string_lossy()));
-    let words: Vec<String> = words.filter(|word| word != "--resume").collect();
+    let words: Vec<String> =
+        words.filter(|word| word != "--resume" && word != "--restart").collect();
     shlex::try_join(words.iter().map(String::as_str).chain(["--resume"])).unwrap_or_default()
 }
 

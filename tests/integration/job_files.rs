@@ -87,14 +87,10 @@ fn a_near_miss_of_a_key_that_changes_the_result_fails_the_job() {
 }
 
 #[test]
-fn a_key_with_two_values_is_refused() {
+fn a_repeated_key_may_not_hide_a_list_or_an_object() {
     let job = printing("a").to_string();
-    let twice =
-        |value| job.replace(r#""value": "a""#, &format!(r#""value": "a", "value": "{value}""#));
-    assert!(check(&twice("b")).contains("`value` has another value on line"));
-    let sandbox = Sandbox::new();
-    sandbox.write("job.json", twice("a"));
-    assert_eq!(sandbox.run(["run", "job.json"]).success().stdout, "a\n");
+    let twice = job.replace(r#""column": ["#, r#""column": [{"value": "b"}], "column": ["#);
+    assert!(check(&twice).contains("`column` has another value on line"));
 }
 
 #[test]

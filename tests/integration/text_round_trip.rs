@@ -115,3 +115,12 @@ fn a_value_that_would_not_read_back_fails_the_job() {
         assert!(sandbox.all_files("table").is_empty());
     }
 }
+
+#[test]
+fn a_name_that_would_shift_the_header_fails_the_job() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in.csv", "\"a,b\",c\n1,2\n");
+    let reader = plugin("txtfilereader", json!({"path": "in.csv"}));
+    let writer = plugin("txtfilewriter", json!({"path": "out", "header": true}));
+    sandbox.run_job(&Job::new(reader, writer)).failure().says("the name \"a,b\" holds a delimiter");
+}

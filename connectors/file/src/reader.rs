@@ -281,7 +281,7 @@ impl Reader for FileReader {
         let name =
             self.addresses.get(key.0).map_or_else(|| key.1.clone(), |at| at.store.display(key.1));
         Err(Error::new(format!("{name} {change} since the earlier run")).help(
-            "run without `--resume`; a table keeps the rows that the earlier run has committed",
+            "run with `--restart`; a table keeps the rows that the earlier run has committed",
         ))
     }
 

@@ -147,7 +147,7 @@ mod tests {
 
         let values = |job: &Job| {
             let mut values = Vec::new();
-            job.0.own.walk("", &mut |_, text, _| values.push(text.to_owned()));
+            job.0.own.walk("", &mut |_, _, text| values.push(text.to_owned()));
             values
         };
         let restored = stored.restore(Some(&job(text))).unwrap();

@@ -125,18 +125,20 @@ impl UnknownKey {
     }
 }
 
-/// Adds a member to an object. Fails if it takes the place of another value, as JSON would let it.
+/// Adds a member to an object. Of two values the last one counts, as in DataX, but a whole object or
+/// list must not be lost so: it may be a second reader, or more tables.
 pub(super) fn insert_once(
     members: &mut Members,
     key: String,
     node: super::Node,
 ) -> Result<(), Error> {
     if let Some(earlier) = members.get(&key)
+        && matches!(earlier.value, Value::Object(_) | Value::List(_))
         && !is_comment(&key)
         && earlier.to_masked_json() != node.to_masked_json()
     {
         let cause = format!("`{key}` has another value on line {} already", earlier.line);
-        return Err(Error::new(cause).help("remove one of the two"));
+        return Err(Error::new(cause).help("join the two, or remove one"));
     }
     members.insert(key, node);
     Ok(())

@@ -90,6 +90,9 @@ pub(crate) struct Tasks {
     /// What to store once they are committed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub watermark: Option<Watermark>,
+    /// Whether they add rows to a table that nothing empties first, so that a new run doubles them.
+    #[serde(default)]
+    pub only_append: bool,
 }
 
 #[derive(Clone, Deserialize, Serialize)]

@@ -161,7 +161,7 @@ pub(crate) trait AnyWriter: Send + Sync {
     fn statements(&self) -> Vec<String>;
     fn layout(&self) -> TaskLayout;
     fn removals(&self, job: &JobContext) -> Result<Vec<String>>;
-    fn scripted_removals(&self) -> Vec<String>;
+    fn scripted_removals(&self, stage: Stage) -> Vec<String>;
     fn prepare(&self, job: &JobContext) -> Result<()>;
     fn write(&self, input: &mut Input<'_>) -> Result<Json>;
     fn seal(&self, receipts: &[Json], job: &JobContext) -> Result<Json>;
@@ -173,6 +173,7 @@ pub(crate) trait AnyWriter: Send + Sync {
     fn check_free(&self, job: &JobContext) -> Result<()>;
     fn check_readable(&self, job: &JobContext) -> Result<()>;
     fn check_alone(&self, job: &JobContext) -> Result<()>;
+    fn is_empty(&self, job: &JobContext) -> Result<bool>;
     fn rehearse(&self, input: &mut Input<'_>) -> Result<Vec<String>>;
     fn read_back(&self, partitions: &[String], job: &JobContext) -> Result<TargetReader>;
 }
@@ -235,8 +236,8 @@ impl<W: Writer> AnyWriter for Placed<W> {
         self.site.call(|| self.plugin.removals(job))
     }
 
-    fn scripted_removals(&self) -> Vec<String> {
-        self.plugin.scripted_removals()
+    fn scripted_removals(&self, stage: Stage) -> Vec<String> {
+        self.plugin.scripted_removals(stage)
     }
 
     fn prepare(&self, job: &JobContext) -> Result<()> {
@@ -277,6 +278,10 @@ impl<W: Writer> AnyWriter for Placed<W> {
 
     fn check_alone(&self, job: &JobContext) -> Result<()> {
         self.verifying(|verifier| verifier.check_alone(job))
+    }
+
+    fn is_empty(&self, job: &JobContext) -> Result<bool> {
+        self.site.call(|| self.plugin.verifier().map_or(Ok(false), |target| target.is_empty(job)))
     }
 
     fn rehearse(&self, input: &mut Input<'_>) -> Result<Vec<String>> {

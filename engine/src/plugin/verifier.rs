@@ -16,6 +16,11 @@ pub trait Verifier: Sync {
     /// Fails if the target would hold other rows beside this run's. Comes after `prepare`.
     fn check_alone(&self, job: &JobContext) -> Result<()>;
 
+    /// Whether the target is known to hold no rows. It may come without `init`.
+    fn is_empty(&self, _job: &JobContext) -> Result<bool> {
+        Ok(false)
+    }
+
     /// Shows `input` what `write` would, and changes nothing. Gives the partitions of the rows.
     fn rehearse(&self, input: &mut Input<'_>) -> Result<Vec<String>>;
 

@@ -4,7 +4,7 @@ use arrow::datatypes::SchemaRef;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{Definition, JobContext, Table, Verifier};
+use super::{Definition, JobContext, Stage, Table, Verifier};
 use crate::{Error, Input, Result, Wants};
 
 /// A target for rows. The engine calls the methods in the order in which they stand here.
@@ -79,9 +79,9 @@ pub trait Writer: Send + Sync + 'static {
         Ok(Vec::new())
     }
 
-    /// The same for the user's own statements, such as `preSql`, which refuse no job.
+    /// The same for the user's own statements before or after the load, which refuse no job.
     #[doc(hidden)]
-    fn scripted_removals(&self) -> Vec<String> {
+    fn scripted_removals(&self, _stage: Stage) -> Vec<String> {
         Vec::new()
     }
 

@@ -70,6 +70,8 @@ pub struct Options {
     pub journal: Option<Journaling>,
     /// Whether to compare the target with the source after the commit.
     pub verify: bool,
+    /// Whether to start afresh even beside rows that an earlier run has left in a table.
+    pub restart: bool,
     /// Stops the run from another thread.
     pub stop: Stop,
 }
@@ -228,7 +230,8 @@ impl Run {
         for pipeline in &self.pipelines {
             statements.extend(pipeline.writer.statements());
             removals.extend(pipeline.writer.removals(&self.context)?);
-            removals.extend(pipeline.writer.scripted_removals());
+            removals.extend(pipeline.writer.scripted_removals(Stage::Before));
+            removals.extend(pipeline.writer.scripted_removals(Stage::After));
         }
         Ok((statements, removals))
     }

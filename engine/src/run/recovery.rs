@@ -8,7 +8,7 @@ use super::pipeline::{FOR_TABLE, Flow, Pipeline};
 use crate::journal::{EntryHistory, History, Record};
 use crate::{Error, Guarantee, JobContext, Journaling, Placement, Result};
 
-const AFRESH: &str = "take the earlier run's rows out of the target, and run without `--resume`";
+const AFRESH: &str = "take the earlier run's rows out of the target, and run with `--restart`";
 
 impl Run {
     /// Locks the job's journal, and goes on from an earlier run or clears up after it.
@@ -39,6 +39,7 @@ impl Run {
                 }
             }
             Some(Ok(history)) if history.start.plugins == plugins => {
+                self.check_no_row_doubles(&history)?;
                 self.clear_earlier_run(&history)?
             }
             Some(Ok(_)) => job.warn("another job had this key, and what it staged is left behind"),
@@ -95,6 +96,28 @@ impl Run {
         JobContext { run_key, is_marking: history.is_marking, ..self.context.clone() }
     }
 
+    /// Fails if a run that starts afresh would add rows that the earlier one has committed.
+    fn check_no_row_doubles(&self, history: &History) -> Result<()> {
+        if self.options.restart || self.context.placement != Placement::Here {
+            return Ok(());
+        }
+        for (pipeline, entry) in self.pipelines.iter().zip(&history.entries) {
+            let has_committed = !entry.in_doubt.is_empty()
+                || entry.done.values().any(|task| task.counts.tally.records().written > 0);
+            let only_appends = entry.tasks.as_ref().is_some_and(|tasks| tasks.only_append);
+            if !has_committed || !only_appends || entry.published.is_some() {
+                continue;
+            }
+            if !pipeline.writer.is_empty(&self.context).unwrap_or(false) {
+                return Err(Error::new(
+                        "an earlier run of this job stopped with rows in the target, which this one would add again",
+                    )
+                    .help("go on from there with `--resume`; or take those rows out, and run with `--restart`"));
+            }
+        }
+        Ok(())
+    }
+
     /// Takes back a commit that was cut short or, where that is too late, finishes it.
     fn clear_earlier_run(&self, history: &History) -> Result<()> {
         let mut entries = history.entries.clone();
@@ -114,7 +137,12 @@ impl Run {
                 writer.forget(&job)
             };
             clear().map_err(|error| error.before("cannot clear up after the earlier run"))?;
-            if !self.is_staged(index) && entry.has_rows() && entry.published.is_none() {
+            let was_checked = entry.tasks.as_ref().is_some_and(|tasks| tasks.only_append);
+            if !self.is_staged(index)
+                && entry.has_rows()
+                && entry.published.is_none()
+                && !was_checked
+            {
                 self.context.warn(
                     "starting afresh, though an earlier run of this job stopped with rows in the target; \
                      `--resume` would have gone on from there",

@@ -5,7 +5,7 @@ use serde_json::Value as Json;
 use super::pipeline::Flow;
 use super::{Plan, PlannedTask, Run, plan};
 use crate::journal::{Record, Tasks};
-use crate::{Error, Result, Split, SplitAdvice, TaskLayout, Watermark, mask_secrets};
+use crate::{Error, Result, Split, SplitAdvice, Stage, TaskLayout, Watermark, mask_secrets};
 
 impl Run {
     /// What this run is to load of one entry.
@@ -64,10 +64,13 @@ impl Run {
             }
             _ => splits.into_iter().map(|split| vec![split]).collect(),
         };
-        self.journal.record(Record::Split {
-            entry,
-            tasks: Tasks { shape: flow.shape(&self.context), splits, watermark },
-        })
+        let writer = &pipeline.writer;
+        let only_append = writer.is_database()
+            && !writer.guarantee().allows_repeats()
+            && writer.scripted_removals(Stage::Before).is_empty()
+            && writer.removals(&self.context)?.is_empty();
+        let tasks = Tasks { shape: flow.shape(&self.context), splits, watermark, only_append };
+        self.journal.record(Record::Split { entry, tasks })
     }
 
     pub(super) fn recorded_plan(&self) -> Plan {

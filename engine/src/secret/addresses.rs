@@ -16,9 +16,9 @@ fn regex(pattern: &str) -> Regex {
 
 /// With `://`, or with what is typed in its place.
 static SCHEME: LazyLock<Regex> = LazyLock::new(|| {
-    regex(
-        r"(?i)^[\s\x22']*(?:[\w|+.:-]*?(?::\s*[/\\]+|;?//+)|(?:jdbc:)?(?:postgres(?:ql)?|mysql|mariadb):)",
-    )
+    let any = r"[\w|+.:-]*?(?::\s*[/\\]+|;?//+)";
+    let without_slashes = r"(?:jdbc:)?(?:postgres(?:ql)?|mysql|mariadb):";
+    regex(&format!(r#"(?i)^[\s"']*(?:{any}|{without_slashes})"#))
 });
 static ORACLE_LOGIN: LazyLock<Regex> =
     LazyLock::new(|| regex(r"(?is)^\s*(?:jdbc:)?oracle:[a-z]*:?[^/@\s]+/(.+)@"));
@@ -123,8 +123,9 @@ mod tests {
         let characters: Vec<char> = "ab1 /?#@:&%'\"\\密".chars().collect();
         let mut random = fastrand::Rng::with_seed(15);
         for _ in 0..300 {
+            // With `:/` in it, a login that lacks a scheme would be one.
             let middle: String = (0..5).map(|_| random.choice(&characters).unwrap()).collect();
-            let password = format!("x{middle}z");
+            let password = format!("x{middle}z").replace(['/', '\\'], "-/");
             for shape in shapes {
                 let value = shape.replace("PW", &password);
                 assert_eq!(found(&value), [&password], "{value}");

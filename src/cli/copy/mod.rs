@@ -63,7 +63,12 @@ fn job_json(args: &CopyArgs) -> Result<Value> {
     let mut content = json!({"reader": plugin(reader, &args.read)});
     let mut filter = args.filter.as_deref();
     if let Some(condition) = filter.take_if(|_| source.is_some()) {
-        content["reader"]["parameter"]["where"] = condition.into();
+        let place = &mut content["reader"]["parameter"]["where"];
+        if !place.is_null() {
+            return Err(Error::new("both `--where` and `--read where=` choose the rows")
+                .help("join the two conditions in `--where`"));
+        }
+        *place = condition.into();
     }
     if args.select.is_some() || filter.is_some() {
         let filter = filter.map(|condition| format!(" WHERE {condition}")).unwrap_or_default();

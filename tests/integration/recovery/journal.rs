@@ -221,3 +221,25 @@ fn a_journal_of_version_1_is_taken_up() {
     assert_eq!(sandbox.lines("out"), ["x", "x", "y", "y"]);
     assert_eq!(sandbox.all_files("out").len(), 2);
 }
+
+#[test]
+fn a_failed_append_is_not_run_again_beside_its_own_rows() {
+    for (clean_up, flag) in [("DELETE FROM t", "-q"), ("DELETE FROM t WHERE id >= 0", "--restart")]
+    {
+        let case = Case::new(Target::Sqlite);
+        let job = case.job().set("job.content.0.writer.parameter.preSql", json!([])).channels(1);
+        case.sandbox.write("in/9.csv", "x|bad");
+        case.sandbox.run_job(&job).failure().says("is not a number");
+        let rows = case.sql("SELECT count(*) || '' FROM t");
+
+        std::fs::remove_file(case.sandbox.path("in/9.csv")).unwrap();
+        for _ in 0..2 {
+            case.sandbox.run_job(&job).failure().says("would add again").says("--restart");
+            assert_eq!(case.sql("SELECT count(*) || '' FROM t"), rows);
+        }
+        case.sql(clean_up);
+        case.sandbox.job_command(&job).args([flag]).run().success();
+        let loaded = case.sql("SELECT id || '|' || name FROM t WHERE id >= 0 ORDER BY id");
+        assert_eq!(loaded, Vec::from_iter(super::source_rows()));
+    }
+}

@@ -7,8 +7,8 @@ use arrow::datatypes::SchemaRef;
 use bson::spec::ElementType;
 use bson::{Document, RawDocumentBuf, doc};
 use datax_arrow_engine::{
-    Batch, Error, Guarantee, Input, JobContext, Published, Rejection, Result, TaskLayout, TextOr,
-    Wants, Writer,
+    Batch, Error, Guarantee, Input, JobContext, Published, Rejection, Result, Stage, TaskLayout,
+    TextOr, Wants, Writer,
 };
 use futures_util::TryStreamExt;
 use mongodb::IndexModel;
@@ -379,13 +379,13 @@ impl Writer for MongoWriter {
         if self.key.is_some() { TaskLayout::Keyed } else { TaskLayout::Free }
     }
 
-    fn scripted_removals(&self) -> Vec<String> {
+    fn scripted_removals(&self, stage: Stage) -> Vec<String> {
         let label = self.collection.label();
         let words = |clearing: &Clearing| match clearing {
             Clearing::Drop => format!("the collection {label}, with its indexes"),
             Clearing::Remove(filter) => format!("the documents of {label} that match {filter}"),
         };
-        self.clearing.iter().map(words).collect()
+        self.clearing.iter().filter(|_| stage == Stage::Before).map(words).collect()
     }
 
     fn prepare(&self, job: &JobContext) -> Result<()> {

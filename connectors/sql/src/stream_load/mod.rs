@@ -12,8 +12,8 @@ use std::time::{Duration, Instant};
 use arrow::datatypes::SchemaRef;
 use body::{Body, Format};
 use datax_arrow_engine::{
-    Error, Guarantee, Input, JobContext, Published, Registry, Result, TaskLayout, Want, Wants,
-    Writer,
+    Error, Guarantee, Input, JobContext, Published, Registry, Result, Stage, TaskLayout, Want,
+    Wants, Writer,
 };
 use loader::{Loader, Server};
 use params::Params;
@@ -165,10 +165,10 @@ impl Writer for StreamLoad {
         TaskLayout::Keyed
     }
 
-    fn scripted_removals(&self) -> Vec<String> {
-        let all =
-            self.statements(&self.params.pre_sql).chain(self.statements(&self.params.post_sql));
-        all.map(|sql| format!("whatever this removes: {sql}")).collect()
+    fn scripted_removals(&self, stage: Stage) -> Vec<String> {
+        let list =
+            if stage == Stage::Before { &self.params.pre_sql } else { &self.params.post_sql };
+        self.statements(list).map(|sql| format!("whatever this removes: {sql}")).collect()
     }
 
     fn prepare(&self, job: &JobContext) -> Result<()> {

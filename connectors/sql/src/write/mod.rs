@@ -26,8 +26,8 @@ use adapt::Adapter;
 use arrow::datatypes::{Schema, SchemaRef};
 use crew::{Crew, Landed, Member};
 use datax_arrow_engine::{
-    Error, ErrorKind, Guarantee, Input, JobContext, Published, Result, Table, TaskLayout, Verifier,
-    Want, Wants, Writer,
+    Error, ErrorKind, Guarantee, Input, JobContext, Published, Result, Stage, Table, TaskLayout,
+    Verifier, Want, Wants, Writer,
 };
 use landing::{Lander, Landing};
 use load::Load;
@@ -330,14 +330,12 @@ impl Writer for SqlWriter {
         Ok(Vec::from_iter(is_emptied.then(|| format!("all rows of {}", self.tables[0].name))))
     }
 
-    fn scripted_removals(&self) -> Vec<String> {
-        let mut removals = Vec::new();
-        for (key, list) in [("preSql", &self.params.pre_sql), ("postSql", &self.params.post_sql)] {
-            removals.extend(
-                self.scripted(list).map(|(.., sql)| format!("whatever this {key} removes: {sql}")),
-            );
-        }
-        removals
+    fn scripted_removals(&self, stage: Stage) -> Vec<String> {
+        let (key, list) = match stage {
+            Stage::Before => ("preSql", &self.params.pre_sql),
+            _ => ("postSql", &self.params.post_sql),
+        };
+        self.scripted(list).map(|(.., sql)| format!("whatever this {key} removes: {sql}")).collect()
     }
 
     fn statements(&self) -> Vec<String> {

@@ -29,6 +29,10 @@ impl Verifier for SqlWriter {
         })
     }
 
+    fn is_empty(&self, job: &JobContext) -> Result<bool> {
+        Ok(self.first_with_rows(job)?.is_none())
+    }
+
     fn rehearse(&self, input: &mut Input<'_>) -> Result<Vec<String>> {
         let (columns, screen) = self.first_target(input.job())?;
         let adapter = self.adapter(input.schema(), &columns, screen, input.job())?;

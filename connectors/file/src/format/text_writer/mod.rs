@@ -17,7 +17,7 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datax_arrow_engine::convert::{ByteEncoding, DatePattern};
 use datax_arrow_engine::{Error, JobContext, Result, Tag, Want, Wants};
 
-use self::dialect::{Dialect, Style, push_quoted};
+use self::dialect::{Dialect, Hazard, Style, push_quoted};
 use self::encoder::TextEncoder;
 use self::fields::Frame;
 use self::options::Header;
@@ -141,6 +141,17 @@ impl WriteFormat for TextWriter {
         {
             let error = Error::new(format!("the name {name:?} needs quotes in SQL"));
             return Err(error.key("quoteChar").help("set it to ` for MySQL, or to \" for others"));
+        }
+        // A job's own `header` may be one name with delimiters in it, and mean it so.
+        let shifts = |name: &&&String| {
+            self.dialect.push(name, false, &mut String::new()) == Some(Hazard::Separator)
+        };
+        if self.header.is_none()
+            && self.dialect.policy == OnDelimiter::Reject
+            && let Some(name) = names.iter().find(shifts)
+        {
+            let error = Error::new(format!("the name {name:?} holds a delimiter or a line break"));
+            return Err(error.key("header").help("list other names, or set `fileFormat` to `csv`"));
         }
         let Frame { prefix, delimiter, suffix } = self.frame(offered);
         let fixed =
