@@ -154,3 +154,13 @@ fn new_files_keep_the_permissions_of_those_they_replace() {
     }
     assert_eq!(sandbox.text("private.csv"), "id\n1\n");
 }
+
+#[test]
+fn the_summary_counts_the_old_rows_of_tables() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in/a.csv", "id\n1\n2\n");
+    sandbox.write("in/b.csv", "id\n3\n");
+    let copy = ["copy", "in/@table.csv", "sqlite://shop.db", "--mode", "overwrite"];
+    sandbox.run(copy).success().never_says("deleted");
+    sandbox.run(copy).success().says("deleted: 3 old rows");
+}

@@ -87,10 +87,11 @@ impl<'a> Lander<'a> {
         Ok(Self { database, dialect, catalog, ddl, job, landings, merges, creations, failures })
     }
 
-    /// Gives what could not be built, in words.
-    pub fn land(self) -> Result<Vec<String>> {
+    /// Gives the number of old rows that are gone, and what could not be built, in words.
+    pub fn land(self) -> Result<(u64, Vec<String>)> {
+        let mut deleted = 0;
         if !self.merges.is_empty() {
-            self.merge()?;
+            deleted = self.merge()?;
             fail_point("merged");
         }
         self.publish_all()?;
@@ -105,7 +106,7 @@ impl<'a> Lander<'a> {
                 }
             }
         }
-        Ok(std::mem::take(&mut *lock(&self.failures)))
+        Ok((deleted, std::mem::take(&mut *lock(&self.failures))))
     }
 
     /// Whether it has stages, and a reader can see nothing of them yet.
@@ -172,8 +173,9 @@ impl<'a> Lander<'a> {
         self.ddl.rules().unchecked_session.is_empty()
     }
 
-    fn merge(&self) -> Result<()> {
-        let Some(marks) = self.marks() else { return Ok(()) };
+    /// Gives the number of old rows, which its commit marker keeps for a commit that is replayed.
+    fn merge(&self) -> Result<u64> {
+        let Some(marks) = self.marks() else { return Ok(0) };
         let keys = match self.server_checks_keys() {
             true => Vec::new(),
             false => self
@@ -182,17 +184,38 @@ impl<'a> Lander<'a> {
         };
         let mut connection = self.connect_unchecked()?;
         connection.execute("BEGIN")?;
-        if marks.claim(MERGED, |sql| connection.query(sql))?.is_none() {
-            let merged = self.ddl.merge(connection.as_mut(), &self.merges);
-            merged
-                .and_then(|()| {
-                    keys.iter().try_for_each(|key| self.check_merged(key, connection.as_mut()))
-                })
-                .map_err(|error| error.at("the old rows stay"))?;
-            connection.execute(&marks.settle(MERGED, "done"))?;
-            fail_point("before-merged");
+        if let Some(earlier) = marks.claim(MERGED, |sql| connection.query(sql))? {
+            connection.execute("COMMIT")?;
+            return Ok(earlier.parse().unwrap_or(0));
         }
-        connection.execute("COMMIT")
+        let deleted = self.count_old_rows(connection.as_mut())?;
+        let merged = self.ddl.merge(connection.as_mut(), &self.merges);
+        merged
+            .and_then(|()| {
+                keys.iter().try_for_each(|key| self.check_merged(key, connection.as_mut()))
+            })
+            .map_err(|error| error.at("the old rows stay"))?;
+        connection.execute(&marks.settle(MERGED, &deleted.to_string()))?;
+        fail_point("before-merged");
+        connection.execute("COMMIT")?;
+        Ok(deleted)
+    }
+
+    fn count_old_rows(&self, connection: &mut dyn Connection) -> Result<u64> {
+        /// SQLite takes at most 500 queries in a union.
+        const TABLES_AT_ONCE: usize = 500;
+        let tables = self.merges.iter().filter_map(|merge| merge.old_rows.as_deref());
+        let queries: Vec<String> =
+            tables.map(|rows| format!("SELECT count(*) FROM {rows}")).collect();
+        let mut total = 0;
+        for some in queries.chunks(TABLES_AT_ONCE) {
+            for count in
+                connection.query(&some.join(" UNION ALL "))?.into_iter().flatten().flatten()
+            {
+                total += count.parse::<u64>().map_err(Error::new)?;
+            }
+        }
+        Ok(total)
     }
 
     /// Where no parent has gone, only the new rows can lack one.

@@ -396,13 +396,15 @@ impl Writer for SqlWriter {
     }
 
     fn commit(&self, commit: Self::Commit, job: &JobContext) -> Result<Published> {
+        let mut published = Published::default();
         if let Some(landings) = commit {
             self.crew.pool.close();
-            let failures = self.lander(&landings, job)?.land()?;
+            let (deleted, failures) = self.lander(&landings, job)?.land()?;
+            published.deleted.rows = deleted;
             *lock(&self.crew.landed) =
                 Some(Landed { run: stage::run_of(job).to_owned(), landings, failures });
         }
-        Ok(Published::default())
+        Ok(published)
     }
 
     /// The others of many writers are asked only once the first has withdrawn.

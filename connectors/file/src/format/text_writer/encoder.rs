@@ -244,15 +244,10 @@ impl Texts {
         Ok(Self { columns: vec![values], bounds: Some(bounds) })
     }
 
-    /// The index of each row's first value, if a row can have only that one.
+    /// For ragged rows, the index of each one's first value.
     fn first_values(&self) -> Option<Vec<usize>> {
-        match (&self.bounds, &self.columns[..]) {
-            (Some(bounds), _) => {
-                Some(bounds.windows(2).filter(|row| row[0] < row[1]).map(|row| row[0]).collect())
-            }
-            (None, [only]) => Some((0..only.len()).collect()),
-            _ => None,
-        }
+        let rows = self.bounds.as_ref()?.windows(2);
+        Some(rows.filter(|row| row[0] < row[1]).map(|row| row[0]).collect())
     }
 
     fn rejection(&self, column: usize, index: usize, why: &str) -> Rejection {

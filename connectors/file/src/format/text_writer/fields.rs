@@ -22,9 +22,8 @@ const WIDE: usize = 32;
 #[derive(Clone, Copy)]
 pub(super) enum Starts<'a> {
     None,
-    /// All, and the rows have more fields.
     All,
-    /// Those at these indices, which ascend. Their rows may have no other field.
+    /// Those at these indices, which ascend.
     At(&'a [usize]),
 }
 

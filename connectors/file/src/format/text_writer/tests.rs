@@ -74,7 +74,8 @@ fn searching_a_column_misses_no_value_that_needs_care() {
                 Some(value) => {
                     hazards.extend(dialect.push(value, is_first, &mut expected).map(|h| (row, h)))
                 }
-                None => dialect.push_null(is_first, &mut expected),
+                None => dialect
+                    .push_null(is_first && dialect.policy != OnDelimiter::Escape, &mut expected),
             }
             expected += &dialect.terminator;
         }
