@@ -99,9 +99,11 @@ impl Guess {
                     && extra.iter().all(|digit| *digit == b'0')
                     && !is_negative_zero(value)
             }),
-            Self::Float => {
-                (number().is_some() && double_holds(value, point)) || is_non_finite(value)
-            }
+            Self::Float => match number() {
+                Some(number) if !number.has_exponent && value.len() <= f64::DIGITS as usize => true,
+                Some(_) => double_holds(value, point),
+                None => is_non_finite(value),
+            },
             Self::Bytes => ByteEncoding::is_hex(value),
             Self::Date(separator) => after_date(value, separator).is_some_and(<[u8]>::is_empty),
             Self::WallClock(unit) => after_time(value, unit).is_some_and(<[u8]>::is_empty),
