@@ -19,6 +19,7 @@ mod lifecycle;
 mod manual;
 mod migration;
 mod mysql;
+mod old_readers;
 mod operations;
 mod orc;
 mod overwriting;

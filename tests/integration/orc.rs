@@ -101,8 +101,9 @@ for codec, version in [("uncompressed", "0.11"), ("zlib", "0.11"), ("snappy", "0
 #[ignore = "needs Spark; run tests/run"]
 fn spark_reads_ours_and_skips_by_its_statistics_needs_python_needs_spark() {
     let sandbox = Sandbox::new();
-    sandbox.python(TABLE);
+    sandbox.python(&format!("{TABLE}pq.write_table(table.slice(0, 0), 'empty.parquet')"));
     write_each_codec(&sandbox);
+    convert(&sandbox, ("parquet", "empty.parquet"), ("orc", "ours/empty"), json!({}));
     let printed = sandbox.spark(
         r#"
         def texts(frame):
@@ -126,9 +127,13 @@ fn spark_reads_ours_and_skips_by_its_statistics_needs_python_needs_spark() {
         totals = spark.read.orc("ours/zstd").selectExpr("count(*)", "min(falling)", "max(outliers)", "count(nothing)")
         assert "PushedAggregation: [COUNT" in totals._jdf.queryExecution().toString()
         print(*totals.first())
+        totals = spark.read.orc(["ours/empty", "ours/zstd"]).selectExpr("count(*)", "min(falling)", "min(single)")
+        assert "PushedAggregation: [COUNT" in totals._jdf.queryExecution().toString()
+        print(*totals.first()[:2])
+        print(*spark.read.orc("ours/empty").selectExpr("count(*)", "min(id)", "max(day)", "max(double)").first())
         "#,
     );
-    assert_eq!(printed, "35000 -1224930001 1073741824 0");
+    assert_eq!(printed, "35000 -1224930001 1073741824 0\n35000 -1224930001\n0 None None None");
 }
 
 #[test]
@@ -155,7 +160,7 @@ fn old_dates_and_wall_clocks_cross_to_java_and_back_needs_spark() {
         plugin("txtfilereader", json!({"path": "in.csv", "fieldDelimiter": "|"})),
         plugin("orcwriter", json!({"path": "ours", "column": types})),
     );
-    sandbox.run_job(&job).success().says("last second of 1969");
+    sandbox.run_job(&job.setting("errorLimit.record", 1)).success().says("last second of 1969");
     let printed = sandbox.spark(
         r#"
         for row in spark.read.orc("ours").selectExpr("concat_ws('|', d, t, n, c)").collect():
@@ -181,7 +186,6 @@ fn a_folder_of_files_that_grew_over_time_is_one_table_needs_python() {
         assert orc.ORCFile("t/old").nstripes > 100
         orc.write_table(pa.table({"b": [1.5], "A": ["y"], "id": [-1]}), "t/new")
         orc.write_table(pa.table({"id": pa.array([], pa.int64())}), "t/none")
-        orc.write_table(pa.table({"at": pa.array([1], pa.timestamp("ns", "UTC"))}), "nanos")
         names = ["operation", "originalTransaction", "bucket", "rowId", "currentTransaction", "row"]
         orc.write_table(pa.table({name: [0] for name in names}), "delta")
         "#,
@@ -194,11 +198,6 @@ fn a_folder_of_files_that_grew_over_time_is_one_table_needs_python() {
         sandbox.rows_of(plugin("orcreader", json!({"path": "t/new", "column": column}))),
         ["y|7"]
     );
-    assert_eq!(
-        sandbox.rows_of(plugin("orcreader", json!({"path": "nanos"}))),
-        ["1970-01-01 08:00:00"]
-    );
-    assert!(sandbox.report()["warnings"].to_string().contains("below a microsecond"));
 
     let whole = sandbox.read("t/new");
     sandbox.write("cut", &whole[..whole.len() - 9]);
@@ -228,4 +227,52 @@ fn unsigned_numbers_and_times_get_types_that_hive_has() {
     convert(&sandbox, ("parquet", "in.parquet"), ("orc", "out"), json!({}));
     let rows = sandbox.rows_of(plugin("orcreader", json!({"path": "out"})));
     assert_eq!(rows, ["4000000000|18446744073709551615|01:00:00.000001"]);
+}
+
+#[test]
+#[ignore = "needs Python; run tests/run"]
+fn files_without_names_take_those_of_the_others_needs_python() {
+    let sandbox = Sandbox::new();
+    sandbox.write("t/_SUCCESS", "");
+    sandbox.python(
+        r#"
+        orc.write_table(pa.table({"_col0": [1], "_col1": ["x"]}), "t/a.orc")
+        orc.write_table(pa.table({"id": [2], "name": ["y"]}), "t/b.orc")
+        orc.write_table(pa.table({"name": ["z"], "id": [3]}), "swapped.orc")
+        "#,
+    );
+    let reader = |more| plugin("orcreader", merged(json!({"path": "t"}), more));
+    assert_eq!(sandbox.rows_of(reader(json!({}))), ["1|x", "2|y"]);
+    assert_eq!(sandbox.rows_of(reader(json!({"column": ["name"]}))), ["x", "y"]);
+    let doubtful = reader(json!({"path": ["t", "swapped.orc"]}));
+    let job = Job::new(doubtful, plugin("streamwriter", json!({})));
+    sandbox.run_job(&job).failure().says("t/a.orc does not name its 2 columns");
+}
+
+#[test]
+#[ignore = "needs Python; run tests/run"]
+fn an_instant_comes_back_or_its_row_is_dirty_needs_python() {
+    let sandbox = Sandbox::new();
+    // Berlin's clocks show the second and the third at 02:30.
+    sandbox.python(
+        r#"
+        kind, hours = pa.timestamp("s", "UTC"), [1729989000 + 3600 * hour for hour in [-1, 0, 1, 2]]
+        at = pa.array([hours[0], hours[1], None, hours[3]], kind)
+        pq.write_table(pa.table({"at": at, "list": pa.array([hours[:1], [], hours[2:], None], pa.list_(kind))}), "in.parquet")
+        "#,
+    );
+    let job = Job::new(
+        plugin("parquetreader", json!({"path": "in.parquet"})),
+        plugin("orcwriter", json!({"path": "out"})),
+    );
+    let job = job.set("common.column.timeZone", "Europe/Berlin").setting("errorLimit.record", 2);
+    sandbox.run_job(&job).success().says("twice");
+    convert(&sandbox, ("orc", "out"), ("parquet", "back"), json!({}));
+    let printed = sandbox.python(
+        r#"
+        print(*orc.read_table(glob.glob("out/*")[0])["at"])
+        print(pq.read_table("back").to_pylist() == pq.read_table("in.parquet").take([0, 3]).to_pylist())
+        "#,
+    );
+    assert_eq!(printed, "2024-10-27 01:30:00 2024-10-27 03:30:00\nTrue");
 }

@@ -1,6 +1,7 @@
 //! Parquet in and out, judged by the `parquet` crate, pyarrow, DuckDB and Spark.
 
 mod reading;
+mod times;
 mod writing;
 
 use std::fs::File;

@@ -93,6 +93,31 @@ fn an_index_follows_its_name_and_holds_in_a_file_with_other_names() {
 }
 
 #[test]
+fn files_without_a_name_in_common_are_not_merged_into_nulls() {
+    let sandbox = Sandbox::new();
+    save(&sandbox, "in/a.parquet", [("id", longs([1]))]);
+    save(&sandbox, "in/b.parquet", [("c0", longs([2]))]);
+    sandbox.run_job(&plain_copy()).failure().says("no column name in common");
+    sandbox.run_job(&copy(json!({"column": ["id"]}), json!({}))).failure().says("b.parquet");
+    sandbox.run_job(&copy(json!({"column": [{"index": 0}]}), json!({}))).success();
+    assert_eq!(table(&sandbox), ["id", "1", "2"]);
+}
+
+#[test]
+#[ignore = "needs Python; run tests/run"]
+fn a_page_that_fails_its_checksum_stops_the_job_needs_python() {
+    let sandbox = Sandbox::new();
+    sandbox.python(
+        r#"
+        pq.write_table(pa.table({"v": ["pear"]}), "in", compression="none", write_page_checksum=True)
+        whole = open("in", "rb").read()
+        open("in", "wb").write(whole.replace(b"pear", b"bear"))
+        "#,
+    );
+    sandbox.run_job(&plain_copy()).failure().says("checksum");
+}
+
+#[test]
 fn clashing_types_name_both_files_until_a_type_is_declared() {
     let sandbox = Sandbox::new();
     save(&sandbox, "in/a.parquet", [("id", longs([1]))]);

@@ -19,15 +19,15 @@ fn save_awkward_types(sandbox: &Sandbox) {
         )
     };
     // 2031-01-02 03:04:05.678901
-    let nanos = TimestampNanosecondArray::from(vec![1_925_089_445_678_901_000]);
+    let moment = TimestampMicrosecondArray::from(vec![1_925_089_445_678_901]);
     let huge = Decimal256Array::from(vec![i256::from(15)]).with_precision_and_scale(50, 1).unwrap();
     let columns: [(&str, ArrayRef); 10] = [
         ("u32", Arc::new(UInt32Array::from(vec![4_000_000_000]))),
         ("u64", Arc::new(UInt64Array::from(vec![u64::MAX]))),
         ("whole", decimal(1234, 5, 0)),
         ("cents", decimal(-5, 12, 2)),
-        ("wall", Arc::new(nanos.clone())),
-        ("instant", Arc::new(nanos.with_timezone("+02:00"))),
+        ("wall", Arc::new(moment.clone())),
+        ("instant", Arc::new(moment.with_timezone("+02:00"))),
         ("time", Arc::new(Time64MicrosecondArray::from(vec![3_723_000_456]))),
         ("duration", Arc::new(DurationMillisecondArray::from(vec![-360_000_500]))),
         ("huge", Arc::new(huge)),
@@ -144,16 +144,34 @@ fn spark_reads_each_codec_and_both_modes_needs_spark() {
 }
 
 #[test]
-fn digits_below_a_microsecond_make_a_row_dirty() {
-    let sandbox = Sandbox::allowing_dirty_rows();
-    save(
-        &sandbox,
-        "in/a.parquet",
-        [("at", Arc::new(TimestampNanosecondArray::from(vec![1000, 1])))],
+fn nanoseconds_arrive_unless_a_declared_type_has_none() {
+    let sandbox = Sandbox::new();
+    let times = TimestampNanosecondArray::from(vec![1000, 1]);
+    save(&sandbox, "in/a.parquet", [("at", Arc::new(times))]);
+    sandbox.run_job(&plain_copy()).success();
+    assert_eq!(
+        table(&sandbox)[1..],
+        ["1970-01-01T00:00:00.000000001", "1970-01-01T00:00:00.000001"]
     );
-    sandbox.run_job(&plain_copy()).success().says("microsecond");
+
+    let job = copy(json!({}), json!({"writeMode": "truncate", "column": [{"type": "timestamp"}]}));
+    sandbox.run_job(&job.setting("errorLimit.record", 1)).success().says("microsecond");
     assert_eq!(table(&sandbox), ["at", "1970-01-01T00:00:00.000001"]);
-    assert_eq!(sandbox.report()["records"]["dirty"], 1);
+}
+
+#[test]
+#[ignore = "needs Python; run tests/run"]
+fn pyarrow_goes_by_the_bounds_of_floats_needs_python() {
+    let sandbox = Sandbox::new();
+    save(&sandbox, "in/a.parquet", [("x", Arc::new(Float64Array::from(vec![1.5, 2.5])))]);
+    sandbox.run_job(&plain_copy()).success();
+    let printed = sandbox.python(
+        r#"
+        bounds = pq.read_metadata(glob.glob("out/*")[0]).row_group(0).column(0).statistics
+        print(bounds.has_min_max, bounds.min, bounds.max)
+        "#,
+    );
+    assert_eq!(printed, "True 1.5 2.5");
 }
 
 #[test]

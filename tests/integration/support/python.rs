@@ -8,7 +8,7 @@ use super::{Program, Sandbox};
 const PYTHON_PRELUDE: &str = r#"
 import datetime, decimal, glob, json
 import duckdb, pyarrow as pa, pyarrow.orc as orc, pyarrow.parquet as pq
-duckdb.execute("SET autoinstall_known_extensions = false")
+duckdb.execute("SET autoinstall_known_extensions = false; SET enable_progress_bar = false")
 "#;
 
 const SPARK_PRELUDE: &str = r#"
@@ -21,6 +21,19 @@ spark = SparkSession.builder.master("local[1]").config(map={
     "spark.ui.enabled": False,
     "spark.ui.showConsoleProgress": False,
 }).getOrCreate()
+"#;
+
+/// For Python 2.7. PySpark and its bridge to Java lie in Spark's own folder.
+const OLD_SPARK_PRELUDE: &str = r#"
+import glob, os, sys
+home = os.environ["SPARK_HOME"]
+sys.path += [os.path.dirname(home)] + glob.glob(home + "/python/lib/py4j*.zip")
+from pyspark.sql import SparkSession
+spark = (SparkSession.builder.master("local[1]")
+    .config("spark.driver.host", "127.0.0.1").config("spark.driver.bindAddress", "127.0.0.1")
+    .config("spark.driver.extraJavaOptions", "-XX:TieredStopAtLevel=1")
+    .config("spark.sql.codegen.wholeStage", "false")
+    .config("spark.ui.enabled", "false").config("spark.ui.showConsoleProgress", "false").getOrCreate())
 "#;
 
 const RUN_ARGUMENT: &str = "import sys, textwrap; exec(textwrap.dedent(sys.argv[1]))";
@@ -52,6 +65,26 @@ impl Sandbox {
     pub fn spark(&self, script: &str) -> String {
         let program = self.script("TEST_SPARK_PYTHON", SPARK_PRELUDE, script);
         let program = program.env("PYSPARK_PYTHON", provided("TEST_SPARK_PYTHON"));
+        printed(program.env("SPARK_LOCAL_IP", "127.0.0.1").env("SPARK_LOCAL_HOSTNAME", "localhost"))
+    }
+
+    /// As [`Self::python`], with an old pyarrow and DuckDB. Polars and DataFusion can be imported.
+    #[track_caller]
+    pub fn old_python(&self, script: &str) -> String {
+        printed(self.script("TEST_OLDREADERS_PYTHON", PYTHON_PRELUDE, script))
+    }
+
+    /// As [`Self::spark`], with Spark 3.0 in UTC. The script is Python 2.
+    #[track_caller]
+    pub fn old_spark(&self, script: &str) -> String {
+        let (python, start) =
+            (provided("TEST_OLDSPARK_PYTHON"), format!("{OLD_SPARK_PRELUDE}{RUN_ARGUMENT}"));
+        let program = Program::new(&python, self.root())
+            .args(["-BEs", "-c", &start, script])
+            .env("PYSPARK_PYTHON", python)
+            .env("SPARK_HOME", provided("TEST_OLDSPARK_HOME"))
+            .env("JAVA_HOME", provided("TEST_OLDSPARK_JAVA_HOME"))
+            .env("TZ", "UTC");
         printed(program.env("SPARK_LOCAL_IP", "127.0.0.1").env("SPARK_LOCAL_HOSTNAME", "localhost"))
     }
 

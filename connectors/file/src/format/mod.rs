@@ -1,12 +1,14 @@
 //! File formats. They turn bytes into batches and back, and know nothing of where files live.
 
 mod block_codec;
+mod calendar;
 pub(crate) mod column;
 pub(crate) mod compression;
 pub(crate) mod excel;
 pub(crate) mod hive_text;
 mod infer;
 pub(crate) mod json;
+mod leaves;
 mod lines;
 pub(crate) mod orc;
 pub(crate) mod output;
@@ -16,6 +18,7 @@ mod size;
 pub(crate) mod text_reader;
 mod text_rows;
 pub(crate) mod text_writer;
+pub(crate) mod timestamps;
 
 use std::io::Write;
 use std::ops::Range;

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType, Field, Schema, SchemaRef};
+use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType, Field, Schema, SchemaRef, TimeUnit};
 use datax_arrow_engine::convert::TextRenderer;
 use datax_arrow_engine::{
     Batch, DeclaredType, Error, Input, JobContext, Result, Tag, WALL_CLOCK, decimal_type,
@@ -49,6 +49,11 @@ impl OutputColumns {
             .get(index)
             .and_then(|column| column.name.as_deref())
             .map_or(field.name(), str::trim)
+    }
+
+    /// Whether the job gives the column a type.
+    pub(super) fn is_declared(&self, index: usize) -> bool {
+        self.column.get(index).is_some_and(|column| column.declared.is_some())
     }
 
     /// The types to get the columns in. The engine converts, and rejects values that do not fit.
@@ -131,7 +136,7 @@ fn wanted(field: &Field, declared: Option<&DeclaredType>) -> DataType {
         (Some(DeclaredType::Exact(exact)), _) => exact.clone(),
         (Some(DeclaredType::Date), _) => DataType::Date32,
         (Some(DeclaredType::Timestamp), _) => match field.data_type() {
-            DataType::Timestamp(_, Some(_)) => instant_type(),
+            timestamp @ DataType::Timestamp(..) => portable(timestamp),
             _ => WALL_CLOCK,
         },
         (Some(DeclaredType::Long), _) | (None, Some(Tag::Integer)) => DataType::Int64,
@@ -155,6 +160,9 @@ pub(super) fn portable(data_type: &DataType) -> DataType {
         UInt64 => Decimal128(20, 0),
         Float16 => Float32,
         Date64 => Date32,
+        Timestamp(TimeUnit::Nanosecond, zone) => {
+            Timestamp(TimeUnit::Nanosecond, zone.as_ref().map(|_| "UTC".into()))
+        }
         Timestamp(_, None) => WALL_CLOCK,
         Timestamp(_, Some(_)) => instant_type(),
         Null | LargeUtf8 | Utf8View => Utf8,

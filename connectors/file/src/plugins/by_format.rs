@@ -19,11 +19,11 @@ pub(super) fn register(registry: &mut Registry) {
     registry.reader("txtfilereader", "Reads CSV and other delimited text", |(paths, text), job| {
         reader(paths, TextReader::new(text, job)?, job)
     });
-    registry.reader("parquetreader", "Reads Parquet files", |(paths, selection), job| {
-        reader(paths, ParquetRead::new(selection), job)
+    registry.reader("parquetreader", "Reads Parquet files", |(paths, selection, options), job| {
+        reader(paths, ParquetRead::new(selection, options), job)
     });
-    registry.reader("orcreader", "Reads ORC files", |(paths, selection), job| {
-        reader(paths, OrcRead::new(selection), job)
+    registry.reader("orcreader", "Reads ORC files", |(paths, selection, options), job| {
+        reader(paths, OrcRead::new(selection, options), job)
     });
     registry.reader(
         "jsonfilereader",

@@ -5,13 +5,15 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::format::compression::Compression;
-use crate::format::orc::{OrcCodec, OrcRead, OrcWrite, OrcWriteOptions};
+use crate::format::orc::{OrcCodec, OrcRead, OrcReadOptions, OrcWrite, OrcWriteOptions};
 use crate::format::output::{OutputColumn, OutputColumns};
 use crate::format::parquet::{
-    Codec, Compatibility, ParquetRead, ParquetWrite, ParquetWriteOptions, columns_of_schema,
+    Calendar, Codec, Compatibility, ParquetRead, ParquetReadOptions, ParquetWrite,
+    ParquetWriteOptions, columns_of_schema,
 };
 use crate::format::select::Selection;
 use crate::format::text_reader::{TextOptions, TextReader};
+use crate::format::timestamps::Timestamps;
 use crate::format::{ReadFormat, WriteFormat};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -43,6 +45,7 @@ impl FileType {
         parquet: ParquetKeys,
         job: &JobContext,
     ) -> Result<Box<dyn ReadFormat>> {
+        let ParquetKeys { timestamps, calendar, parquet_utc_timestamp: wall_clocks, .. } = parquet;
         let selection = |mut text: TextOptions| {
             // The name then says where a column is, whatever its index.
             if parquet.support_add_middle_column {
@@ -52,10 +55,11 @@ impl FileType {
         };
         Ok(match self {
             Self::Text => Box::new(TextReader::new(text, job)?),
-            Self::Orc => Box::new(OrcRead::new(selection(text))),
-            Self::Parquet => Box::new(
-                ParquetRead::new(selection(text)).with_wall_clocks(parquet.parquet_utc_timestamp),
-            ),
+            Self::Orc => Box::new(OrcRead::new(selection(text), OrcReadOptions { timestamps })),
+            Self::Parquet => {
+                let options = ParquetReadOptions { timestamps, calendar, wall_clocks };
+                Box::new(ParquetRead::new(selection(text), options))
+            }
         })
     }
 }
@@ -65,6 +69,10 @@ impl FileType {
 pub(super) struct ParquetKeys {
     /// Whether an INT96 timestamp is a wall clock, and not an instant.
     parquet_utc_timestamp: bool,
+    /// What the timestamps of ORC and Parquet's INT96 are read as.
+    timestamps: Timestamps,
+    /// For Parquet: the calendar of dates before October 1582, if not what each file says.
+    calendar: Option<Calendar>,
     /// Whether a column that has both `name` and `index` is found by its name.
     support_add_middle_column: bool,
     /// Accepted for DataX's sake, and ignored: each file has its own.

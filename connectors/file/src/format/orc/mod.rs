@@ -7,10 +7,13 @@ mod read;
 mod tests;
 mod write;
 
-pub(crate) use read::OrcRead;
+pub(crate) use read::{OrcRead, OrcReadOptions};
 pub(crate) use write::{OrcCodec, OrcWrite, OrcWriteOptions};
 
 const MAGIC: &str = "ORC";
+
+/// The attribute of a `timestamp` whose values are instants. It names the zone that shows them.
+const INSTANT_ZONE: &str = "datax-arrow.instants.zone";
 
 /// Timestamps count from the start of 2015, on the writer's clocks.
 const EPOCH_SECONDS: i64 = 1_420_070_400;

@@ -124,6 +124,31 @@ pub struct Type {
     pub precision: Option<u32>,
     #[prost(uint32, optional, tag = "6")]
     pub scale: Option<u32>,
+    #[prost(message, repeated, tag = "7")]
+    pub attributes: Vec<Attribute>,
+}
+
+impl Type {
+    /// The zone on whose clocks the values are shown, if we wrote them from instants.
+    pub fn instant_zone(&self) -> Option<&str> {
+        self.attributes.iter().find(|own| own.key() == super::INSTANT_ZONE).map(Attribute::value)
+    }
+
+    pub fn is_timestamp(&self) -> bool {
+        matches!(self.kind(), kind::TIMESTAMP | kind::INSTANT)
+    }
+
+    pub fn is_instant(&self) -> bool {
+        self.kind() == kind::INSTANT || self.instant_zone().is_some()
+    }
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Attribute {
+    #[prost(string, optional, tag = "1")]
+    pub key: Option<String>,
+    #[prost(string, optional, tag = "2")]
+    pub value: Option<String>,
 }
 
 #[derive(Clone, PartialEq, Message)]

@@ -78,7 +78,7 @@ fn encode(records: &RecordBatch, codec: OrcCodec, stripe_bytes: usize) -> Vec<u8
     let mut bytes = Vec::new();
     let fields = records.schema_ref().fields();
     let mut file =
-        FileEncoder::new(fields, codec, stripe_bytes, Zone::default(), &mut bytes).unwrap();
+        FileEncoder::new(fields, codec, stripe_bytes, &Zone::default(), &mut bytes).unwrap();
     for start in (0..records.num_rows()).step_by(3001) {
         file.append(&records.slice(start, 3001.min(records.num_rows() - start))).unwrap();
     }

@@ -6,7 +6,7 @@ mod write;
 use datax_arrow_engine::Error;
 use parquet::errors::ParquetError;
 
-pub(crate) use read::ParquetRead;
+pub(crate) use read::{Calendar, ParquetRead, ParquetReadOptions};
 pub(crate) use write::{
     Codec, Compatibility, ParquetWrite, ParquetWriteOptions, columns_of_schema,
 };

@@ -172,6 +172,19 @@ impl Columns {
         }
     }
 
+    /// The positions in a file of the columns that are read, in rising order.
+    pub fn positions(&self, layout: &Layout) -> Result<Vec<usize>> {
+        let mut positions = Vec::new();
+        for column in &self.list {
+            if let Content::Stored(stored) = &column.content {
+                positions.extend(self.locate(stored, layout)?);
+            }
+        }
+        positions.sort_unstable();
+        positions.dedup();
+        Ok(positions)
+    }
+
     pub fn negotiate(&mut self, wants: &[Want]) -> Result<()> {
         self.list.iter_mut().zip(wants).try_for_each(|(column, want)| {
             column.want = want.clone();

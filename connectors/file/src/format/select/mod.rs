@@ -2,6 +2,7 @@
 //! file, whatever their order and whenever they were added.
 
 mod columns;
+mod names;
 mod rows;
 mod types;
 
@@ -14,6 +15,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use self::columns::{Columns, Content, Layout};
+use self::names::TableNames;
 pub(super) use self::rows::RowMaker;
 pub(super) use self::types::map_leaves;
 use super::Part;
@@ -27,11 +29,14 @@ pub(crate) struct Selection {
     pub column: Vec<ColumnEntry>,
     #[serde(skip)]
     columns: Columns,
+    /// The names that the files without any of their own go by.
+    #[serde(skip)]
+    table_names: TableNames,
 }
 
 impl Selection {
     pub fn new(column: Vec<ColumnEntry>) -> Self {
-        Self { column, columns: Columns::default() }
+        Self { column, ..Self::default() }
     }
 
     /// Settles the columns, and fails if those of any file can never become them.
@@ -52,6 +57,13 @@ impl Selection {
         if layouts.is_empty() {
             let error = Error::new("the file is empty, so its columns are not known");
             return Err(error.at(files[0].name()).help("wait until it has been written"));
+        }
+        if names::are_used(&self.column) {
+            self.table_names = TableNames::new(&layouts);
+            for layout in &mut layouts {
+                *layout = self.table_names.layout(layout.file.clone(), &layout.fields)?;
+            }
+            names::check_shared(&layouts)?;
         }
         self.columns = Columns::new(&self.column, &layouts, job.conventions())?;
         for layout in &layouts {
@@ -80,7 +92,12 @@ impl Selection {
     }
 
     pub(super) fn row_maker(&self, file: &SourceFile, fields: &Fields) -> Result<RowMaker> {
-        RowMaker::new(&self.columns, &Layout::new(file.name(), fields))
+        RowMaker::new(&self.columns, &self.table_names.layout(file.name(), fields)?)
+    }
+
+    /// The positions of those of a file's columns that are read, in rising order.
+    pub(super) fn needed(&self, file: &SourceFile, fields: &Fields) -> Result<Vec<usize>> {
+        self.columns.positions(&self.table_names.layout(file.name(), fields)?)
     }
 }
 

@@ -35,7 +35,7 @@ pub(in crate::format) struct RowMaker {
 impl RowMaker {
     /// Fails if the file's columns can never become those of the job.
     pub(super) fn new(columns: &Columns, layout: &Layout) -> Result<Self> {
-        let (mut values, mut fields, mut needed) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut values, mut fields) = (Vec::new(), Vec::new());
         for column in &columns.list {
             let name = column.field.name();
             let parser = column.parser(&columns.conventions)?;
@@ -45,7 +45,6 @@ impl RowMaker {
                 Content::Stored(stored) => match columns.locate(stored, layout)? {
                     None => (Values::Missing, DataType::Null),
                     Some(position) => {
-                        needed.push(position);
                         let own = relaxed(layout.fields[position].data_type());
                         let parser = parser.filter(|_| own == DataType::Utf8);
                         let made = parser.as_ref().map_or(own, |p| p.field().data_type().clone());
@@ -56,8 +55,7 @@ impl RowMaker {
             values.push(source);
             fields.push(Field::new(name, data_type, true));
         }
-        needed.sort_unstable();
-        needed.dedup();
+        let needed = columns.positions(layout)?;
         let (gathered, schema) = (Arc::new(Schema::new(fields)), columns.schema());
         let wants: Vec<_> =
             schema.fields().iter().map(|f| Want::Type(f.data_type().clone())).collect();

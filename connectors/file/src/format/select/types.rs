@@ -42,9 +42,9 @@ pub(super) fn common(a: &DataType, b: &DataType) -> Option<DataType> {
                 Some(Int64)
             }
         }
-        // The two differ, so one has nanoseconds, whose range is too short for the other's values.
+        // The two differ, so one has nanoseconds. A year beyond their range makes its row dirty.
         (Timestamp(_, zone), Timestamp(_, other)) if zone == other => {
-            Some(Timestamp(TimeUnit::Microsecond, zone.clone()))
+            Some(Timestamp(TimeUnit::Nanosecond, zone.clone()))
         }
         _ => {
             let ((whole_a, scale_a), (whole_b, scale_b)) = digits(a).zip(digits(b))?;

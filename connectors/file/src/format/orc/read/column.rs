@@ -13,8 +13,9 @@ use datax_arrow_engine::Result;
 
 use super::corrupt;
 use super::stream::Runs;
-use super::stripe::{Findings, StripeParts};
+use super::stripe::StripeParts;
 use super::values::{Values, offsets, total};
+use crate::format::leaves::Faults;
 use crate::format::orc::proto::stream;
 
 pub(super) struct Column {
@@ -71,14 +72,14 @@ impl Column {
     }
 
     /// The next `rows`, whose size has been checked.
-    pub fn read(&mut self, rows: usize, findings: &mut Findings) -> Result<ArrayRef> {
+    pub fn read(&mut self, rows: usize, faults: &mut Faults) -> Result<ArrayRef> {
         let present = self.present.as_mut().map(|present| present.take(rows)).transpose()?;
         let nulls = present.map(|bits| NullBuffer::new(BooleanBuffer::from(bits)));
         let nulls = nulls.filter(|nulls| nulls.null_count() > 0);
         let count = rows - nulls.as_ref().map_or(0, NullBuffer::null_count);
-        let earlier = findings.faults.len();
+        let earlier = faults.len();
         let mut read_all = |parts: &mut [Self], count| -> Result<Vec<_>> {
-            parts.iter_mut().map(|part| part.read(count, findings)).collect()
+            parts.iter_mut().map(|part| part.read(count, faults)).collect()
         };
         let dense: ArrayRef = match (&mut self.shape, &self.data_type) {
             (Shape::Struct(parts), DataType::Struct(fields)) => {
@@ -92,18 +93,18 @@ impl Column {
             (Shape::Repeated(lengths, parts), data_type) => {
                 let offsets = offsets(lengths.take(count)?)?;
                 let parts = read_all(parts, offsets[count] as usize)?;
-                for (at, _) in &mut findings.faults[earlier..] {
+                for (at, _) in &mut faults[earlier..] {
                     *at = offsets.partition_point(|start| *start as usize <= *at) - 1;
                 }
                 repeated(data_type, offsets, parts)?
             }
-            (Shape::Flat(values), data_type) => values.read(count, data_type, findings)?,
+            (Shape::Flat(values), data_type) => values.read(count, data_type, faults)?,
             _ => return Err(corrupt("a column is not of its type")),
         };
         let Some(nulls) = nulls else { return Ok(dense) };
-        if findings.faults.len() > earlier {
+        if faults.len() > earlier {
             let rows: Vec<usize> = nulls.valid_indices().collect();
-            findings.faults[earlier..].iter_mut().for_each(|(at, _)| *at = rows[*at]);
+            faults[earlier..].iter_mut().for_each(|(at, _)| *at = rows[*at]);
         }
         spread(&dense, nulls)
     }

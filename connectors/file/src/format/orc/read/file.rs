@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use arrow::datatypes::{DataType, Field, Fields, UnionFields, UnionMode};
-use datax_arrow_engine::{Error, Result, WALL_CLOCK, decimal_type, instant_type};
+use datax_arrow_engine::{Error, Result, decimal_type};
 use prost::Message;
 
 use super::clock::Clock;
@@ -15,6 +15,7 @@ use super::stripe::StripeParts;
 use crate::format::block_codec::BlockCodec;
 use crate::format::orc::MAGIC;
 use crate::format::orc::proto::{self, Footer, PostScript, Stripe, StripeFooter, codec, kind};
+use crate::format::timestamps::Precision;
 use crate::store::{Lane, SourceFile};
 
 /// The first request reaches this far back, which mostly takes in the footer too.
@@ -34,7 +35,7 @@ pub(super) struct OrcFile<'a> {
 }
 
 impl<'a> OrcFile<'a> {
-    pub fn open(source: &'a SourceFile) -> Result<Self> {
+    pub fn open(source: &'a SourceFile, precision: &Precision) -> Result<Self> {
         let size = source.size();
         let tail = source.bytes(size.saturating_sub(TAIL_BYTES)..size)?;
         let Some((script, script_bytes)) = post_script(&tail) else {
@@ -51,7 +52,7 @@ impl<'a> OrcFile<'a> {
             None => source.bytes(start..end)?,
         };
         let footer: Footer = message(compression, &bytes).map_err(placed)?;
-        let fields = fields(&footer, start).map_err(placed)?;
+        let fields = fields(&footer, start, precision).map_err(placed)?;
         Ok(Self { source, compression, footer, fields })
     }
 
@@ -135,7 +136,7 @@ fn message<T: Message + Default>(compression: Compression, bytes: &[u8]) -> Resu
 }
 
 /// The columns, once the footer has proven to describe a file whose stripes end by `end`.
-fn fields(footer: &Footer, end: u64) -> Result<Fields> {
+fn fields(footer: &Footer, end: u64, precision: &Precision) -> Result<Fields> {
     let fits = |stripe: &Stripe| {
         let sizes = [stripe.offset, stripe.index_length, stripe.data_length, stripe.footer_length];
         sizes.into_iter().flatten().try_fold(0, u64::checked_add).is_some_and(|sum| sum <= end)
@@ -149,7 +150,7 @@ fn fields(footer: &Footer, end: u64) -> Result<Fields> {
         return Err(Error::new("the ORC file has encrypted columns")
             .help("decrypt it with the tool that wrote it"));
     }
-    let DataType::Struct(fields) = arrow_type(&footer.types, &mut 0, 0)? else {
+    let DataType::Struct(fields) = arrow_type(&footer.types, &mut 0, 0, (precision, ""))? else {
         return Err(corrupt("its rows are not structs"));
     };
     if fields.iter().map(|field| field.name()).eq(TRANSACTIONAL) {
@@ -161,17 +162,25 @@ fn fields(footer: &Footer, end: u64) -> Result<Fields> {
     Ok(fields)
 }
 
-/// The type with the number `next`, which moves on past its parts.
-fn arrow_type(types: &[proto::Type], next: &mut u32, depth: usize) -> Result<DataType> {
+/// The type with the number `next`, which moves on past its parts. It belongs to `column`.
+fn arrow_type(
+    types: &[proto::Type],
+    next: &mut u32,
+    depth: usize,
+    (precision, column): (&Precision, &str),
+) -> Result<DataType> {
     use DataType::*;
     let own = types.get(*next as usize).filter(|_| depth <= DEEPEST_TYPE);
     let own = own.ok_or_else(|| corrupt("a type is missing, or nested too deeply"))?;
     *next += 1;
-    let part = |id: &u32| match *id == *next {
-        true => arrow_type(types, next, depth + 1),
-        false => Err(corrupt("its types are no tree")),
-    };
-    let parts = own.subtypes.iter().map(part).collect::<Result<Vec<_>>>()?;
+    let mut parts = Vec::new();
+    for (at, id) in own.subtypes.iter().enumerate() {
+        if *id != *next {
+            return Err(corrupt("its types are no tree"));
+        }
+        let column = own.field_names.get(at).filter(|_| depth == 0).map_or(column, String::as_str);
+        parts.push(arrow_type(types, next, depth + 1, (precision, column))?);
+    }
     let field = |name: &str, part: &DataType| Field::new(name, part.clone(), true);
     Ok(match (own.kind(), &parts[..]) {
         (kind::BOOLEAN, []) => Boolean,
@@ -184,12 +193,11 @@ fn arrow_type(types: &[proto::Type], next: &mut u32, depth: usize) -> Result<Dat
         (kind::STRING | kind::VARCHAR | kind::CHAR, []) => Utf8,
         (kind::BINARY, []) => Binary,
         (kind::DATE, []) => Date32,
-        (kind::TIMESTAMP, []) => WALL_CLOCK,
-        (kind::INSTANT, []) => instant_type(),
+        (kind::TIMESTAMP | kind::INSTANT, []) => precision.data_type(column, own.is_instant()),
         (kind::DECIMAL, []) => match (own.precision(), own.scale()) {
             // Hive 0.11 had no precision.
             (0, _) => Some(Decimal128(38, 18)),
-            (precision @ ..=38, scale @ ..=38) => decimal_type(precision as u8, scale as i8),
+            (digits @ ..=38, scale @ ..=38) => decimal_type(digits as u8, scale as i8),
             _ => None,
         }
         .ok_or_else(|| corrupt("a decimal type is impossible"))?,

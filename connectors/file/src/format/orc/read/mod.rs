@@ -16,47 +16,111 @@ use datax_arrow_engine::{
     BATCH_BYTES, ByteSize, Error, JobContext, MAX_ROW_BYTES, Origin, Rejection, Result, Source,
     Wants,
 };
+use schemars::JsonSchema;
+use serde::Deserialize;
 
 use self::column::Column;
 use self::file::OrcFile;
-use self::stripe::Findings;
 use crate::format::column::ColumnEntry;
+use crate::format::leaves::{self, has_timestamp};
 use crate::format::select::{Selection, cut_groups};
+use crate::format::timestamps::{Precision, Sample, Timestamps};
 use crate::format::{Part, Progress, ReadFormat};
 use crate::partition::FileOutput;
 use crate::store::SourceFile;
 
 const BATCH_ROWS: usize = 1 << 13;
 
-pub(crate) struct OrcRead(Selection);
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(crate) struct OrcReadOptions {
+    /// What timestamps are read as.
+    pub timestamps: Timestamps,
+}
+
+pub(crate) struct OrcRead {
+    selection: Selection,
+    precision: Precision,
+}
 
 impl OrcRead {
-    pub fn new(selection: Selection) -> Self {
-        Self(selection)
+    pub fn new(selection: Selection, options: OrcReadOptions) -> Self {
+        Self { selection, precision: Precision::new(options.timestamps) }
+    }
+
+    /// Settles the columns. Also gives the files that have a timestamp.
+    fn settle(
+        &mut self,
+        files: &[SourceFile],
+        job: &JobContext,
+    ) -> Result<(SchemaRef, Vec<SourceFile>)> {
+        let mut with_timestamps = Vec::new();
+        let schema = self.selection.settle(files, job, |file| {
+            let fields = OrcFile::open(file, &self.precision)?.fields;
+            if fields.iter().any(|field| has_timestamp(field.data_type())) {
+                with_timestamps.push(file.clone());
+            }
+            Ok(fields)
+        })?;
+        Ok((schema, with_timestamps))
+    }
+
+    /// Shows `sample` those columns of timestamps in a file that the job reads.
+    fn sample(
+        &self,
+        file: &SourceFile,
+        precision: &Precision,
+        sample: &mut Sample,
+        job: &JobContext,
+    ) -> Result<()> {
+        let orc = OrcFile::open(file, precision)?;
+        let mut positions = self.selection.needed(file, &orc.fields)?;
+        positions.retain(|at| has_timestamp(orc.fields[*at].data_type()));
+        for stripe in orc.stripes().iter().filter(|stripe| stripe.rows() > 0) {
+            if !positions.is_empty() && !sample.is_full() {
+                let columns = orc.columns(stripe, &positions, job.memory_per_channel())?;
+                let mut batches = Batches::new(&orc.fields, &positions, columns, stripe.rows());
+                while !sample.is_full()
+                    && let Some((records, faults)) =
+                        batches.next().map_err(|e| e.at(file.name()))?
+                {
+                    sample.add(&orc.fields, records.num_rows() * positions.len(), &faults);
+                }
+            }
+            sample.end_group();
+        }
+        Ok(())
     }
 }
 
 impl ReadFormat for OrcRead {
     fn column_list(&mut self) -> &mut Vec<ColumnEntry> {
-        &mut self.0.column
+        &mut self.selection.column
     }
 
     fn schema(&mut self, files: &[SourceFile], job: &JobContext) -> Result<SchemaRef> {
-        let schema = self.0.settle(files, job, |file| Ok(OrcFile::open(file)?.fields))?;
-        match schema.flattened_fields().into_iter().find(|field| file::is_unsupported(field)) {
-            Some(field) => Err(Error::new(format!("`{}` is a union or a geometry", field.name()))
+        let (schema, with_timestamps) = self.settle(files, job)?;
+        let fields = schema.flattened_fields();
+        if let Some(field) = fields.into_iter().find(|field| file::is_unsupported(field)) {
+            return Err(Error::new(format!("`{}` is a union or a geometry", field.name()))
                 .key("column")
-                .help("list the other columns")),
-            None => Ok(schema),
+                .help("list the other columns"));
         }
+        let refined =
+            self.precision.refined(&with_timestamps, job, |file, precision, sample| {
+                self.sample(file, precision, sample, job)
+            })?;
+        let Some(precision) = refined else { return Ok(schema) };
+        self.precision = precision;
+        Ok(self.settle(files, job)?.0)
     }
 
     fn negotiate(&mut self, _: SchemaRef, wants: &Wants) -> Result<SchemaRef> {
-        self.0.negotiate(wants)
+        self.selection.negotiate(wants)
     }
 
     fn cut(&self, file: &SourceFile, count: usize, _: &JobContext) -> Result<Vec<(Part, u64)>> {
-        let orc = OrcFile::open(file)?;
+        let orc = OrcFile::open(file, &self.precision)?;
         Ok(cut_groups(
             &orc.stripes().iter().map(|stripe| stripe.data_length()).collect::<Vec<_>>(),
             count,
@@ -64,9 +128,9 @@ impl ReadFormat for OrcRead {
     }
 
     fn read(&self, file: &SourceFile, part: Part, output: &mut FileOutput<'_, '_>) -> Result<()> {
-        let orc = OrcFile::open(file)?;
+        let orc = OrcFile::open(file, &self.precision)?;
         let part = part.groups(orc.stripes().len(), file)?;
-        let maker = self.0.row_maker(file, &orc.fields)?;
+        let maker = self.selection.row_maker(file, &orc.fields)?;
         let (source, memory) = (Source::rows(file.name()), output.job().memory_per_channel());
         let mut row =
             orc.stripes()[..part.start].iter().fold(1u64, |row, s| row.wrapping_add(s.rows()));
@@ -78,11 +142,9 @@ impl ReadFormat for OrcRead {
             opened.peek();
             let mut progress = Progress::new(stripe.data_length(), stripe.rows());
             let mut batches = Batches::new(&orc.fields, maker.needed(), columns?, stripe.rows());
-            while let Some((records, faults, shortened)) =
-                batches.next().map_err(|e| e.at(file.name()))?
-            {
+            while let Some((records, mut faults)) = batches.next().map_err(|e| e.at(file.name()))? {
+                self.precision.allow_cuts(&mut faults);
                 maker.send(&records, faults, Origin::consecutive(&source, row), output)?;
-                output.warn("timestamps lost their digits below a microsecond", shortened);
                 row = row.wrapping_add(records.num_rows() as u64);
                 output.advance(progress.step(records.num_rows() as u64));
             }
@@ -107,8 +169,8 @@ impl Batches {
         Self { schema: Arc::new(Schema::new(fields)), columns, rows_left: rows, length: BATCH_ROWS }
     }
 
-    /// Also the rows that are dirty, and the number of timestamps that were shortened.
-    fn next(&mut self) -> Result<Option<(RecordBatch, Vec<Rejection>, u64)>> {
+    /// Also the rows that are dirty.
+    fn next(&mut self) -> Result<Option<(RecordBatch, Vec<Rejection>)>> {
         if self.rows_left == 0 {
             return Ok(None);
         }
@@ -124,19 +186,15 @@ impl Batches {
                 ByteSize(MAX_ROW_BYTES as u64)
             )));
         }
-        let (mut arrays, mut faults, mut findings) = (Vec::new(), Vec::new(), Findings::default());
+        let (mut arrays, mut rejections, mut faults) = (Vec::new(), Vec::new(), Vec::new());
         for (position, column) in &mut self.columns {
-            arrays.push(column.read(self.length, &mut findings)?);
-            faults.extend(findings.faults.drain(..).map(|(row, reason)| Rejection {
-                row,
-                column: Some(*position),
-                reason: reason.to_owned(),
-            }));
+            arrays.push(column.read(self.length, &mut faults)?);
+            rejections.extend(leaves::rejections(&mut faults, *position));
         }
         self.rows_left -= self.length as u64;
         let options = RecordBatchOptions::new().with_row_count(Some(self.length));
         let records = RecordBatch::try_new_with_options(self.schema.clone(), arrays, &options)?;
-        Ok(Some((records, faults, findings.shortened)))
+        Ok(Some((records, rejections)))
     }
 
     fn size(&mut self, limit: usize) -> Result<usize> {
@@ -152,13 +210,13 @@ fn corrupt(cause: impl Display) -> Error {
 /// Every row of a file, with the rows that would be dirty.
 #[cfg(test)]
 pub(super) fn read_all(file: &SourceFile) -> Result<(Vec<RecordBatch>, Vec<Rejection>)> {
-    let orc = OrcFile::open(file)?;
+    let orc = OrcFile::open(file, &Precision::new(Timestamps::Auto))?;
     let all: Vec<usize> = (0..orc.fields.len()).collect();
     let (mut batches, mut faults) = (Vec::new(), Vec::new());
     for stripe in orc.stripes() {
         let mut rows =
             Batches::new(&orc.fields, &all, orc.columns(stripe, &all, 1 << 20)?, stripe.rows());
-        while let Some((records, more, _)) = rows.next()? {
+        while let Some((records, more)) = rows.next()? {
             batches.push(records);
             faults.extend(more);
         }

@@ -33,11 +33,3 @@ impl StripeParts<'_> {
         Ok(Runs::integers(self.stream(id, kind), is_v2, is_signed))
     }
 }
-
-#[derive(Default)]
-pub(super) struct Findings {
-    /// The values that cannot go on, by their position, and why.
-    pub faults: Vec<(usize, &'static str)>,
-    /// The number of timestamps that had digits below a microsecond.
-    pub shortened: u64,
-}

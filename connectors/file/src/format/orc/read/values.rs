@@ -9,16 +9,18 @@ use arrow::buffer::{BooleanBuffer, OffsetBuffer};
 use arrow::compute::take;
 use arrow::datatypes::{
     ArrowPrimitiveType, DataType, Date32Type, Decimal64Type, Decimal128Type, Float32Type,
-    Float64Type, Int8Type, Int16Type, Int32Type, Int64Type, TimestampMicrosecondType,
+    Float64Type, Int8Type, Int16Type, Int32Type, Int64Type,
 };
 use datax_arrow_engine::Result;
 
 use super::clock::{Clock, Timestamps};
 use super::corrupt;
 use super::stream::{Runs, Stream};
-use super::stripe::{Findings, StripeParts};
+use super::stripe::StripeParts;
+use crate::format::leaves::Faults;
 use crate::format::orc::integers::decode_decimal;
 use crate::format::orc::proto::{encoding, kind, stream};
+use crate::format::timestamps;
 
 const LARGEST_DICTIONARY: usize = 1 << 30;
 const MOST_DECIMAL_BYTES: usize = 19;
@@ -64,10 +66,10 @@ impl Values {
                 scales: stripe.integers(id, stream::SECONDARY, true)?,
             },
             Date32 => Self::Dates(stripe.integers(id, stream::DATA, true)?, stripe.clock.clone()),
-            Timestamp(_, zone) => Self::Timestamps {
+            _ if stripe.types[id as usize].is_timestamp() => Self::Timestamps {
                 seconds: stripe.integers(id, stream::DATA, true)?,
                 nanos: stripe.integers(id, stream::SECONDARY, false)?,
-                clock: stripe.clock.timestamps(zone.is_some())?,
+                clock: stripe.clock.timestamps(&stripe.types[id as usize])?,
             },
             Utf8 | Binary => Self::Strings(Strings::new(id, stripe)?),
             _ => return Err(corrupt("it has a union or a geometry")),
@@ -86,9 +88,8 @@ impl Values {
         &mut self,
         count: usize,
         data_type: &DataType,
-        findings: &mut Findings,
+        faults: &mut Faults,
     ) -> Result<ArrayRef> {
-        let faults = &mut findings.faults;
         Ok(match self {
             Self::Booleans(runs) => {
                 Arc::new(BooleanArray::new(BooleanBuffer::from(runs.take(count)?), None))
@@ -126,13 +127,9 @@ impl Values {
                 array::<Date32Type>(data_type, days, faults)
             }
             Self::Timestamps { seconds, nanos, clock } => {
-                let micros =
-                    seconds.take(count)?.iter().zip(nanos.take(count)?).map(|(seconds, nanos)| {
-                        let nanos = Timestamps::nanos(*nanos);
-                        findings.shortened += u64::from(nanos % 1000 != 0);
-                        clock.micros(*seconds, nanos)
-                    });
-                array::<TimestampMicrosecondType>(data_type, micros, faults)
+                let pairs = seconds.take(count)?.iter().zip(nanos.take(count)?);
+                let values = pairs.map(|(seconds, nanos)| clock.value(*seconds, *nanos));
+                timestamps::array(values, None, (data_type, clock.are_instants), faults)
             }
             Self::Strings(strings) if *data_type == DataType::Binary => {
                 Arc::new(strings.read(count)?)
@@ -152,7 +149,7 @@ fn narrowed<T: TryFrom<i64>>(value: i64) -> Option<T> {
 fn array<T: ArrowPrimitiveType>(
     data_type: &DataType,
     values: impl Iterator<Item = Option<T::Native>>,
-    faults: &mut Vec<(usize, &'static str)>,
+    faults: &mut Faults,
 ) -> ArrayRef {
     let values = values.enumerate().map(|(at, value)| {
         value.unwrap_or_else(|| {
@@ -171,7 +168,7 @@ fn decimals(
     digits: &mut Stream,
     scales: &[i64],
     data_type: &DataType,
-    faults: &mut Vec<(usize, &'static str)>,
+    faults: &mut Faults,
 ) -> Result<ArrayRef> {
     let (DataType::Decimal64(precision, scale) | DataType::Decimal128(precision, scale)) =
         *data_type
@@ -263,11 +260,7 @@ fn direct(bytes: &mut Stream, lengths: &[i64]) -> Result<BinaryArray> {
     Ok(BinaryArray::try_new(offsets, values.into(), None)?)
 }
 
-fn text(
-    bytes: BinaryArray,
-    is_padded: bool,
-    faults: &mut Vec<(usize, &'static str)>,
-) -> StringArray {
+fn text(bytes: BinaryArray, is_padded: bool, faults: &mut Faults) -> StringArray {
     if let (false, Ok(text)) = (is_padded, StringArray::try_from_binary(bytes.clone())) {
         return text;
     }

@@ -1,50 +1,36 @@
 //! Encodes the columns of one stripe, each a group of rows at a time.
 
-use std::sync::Arc;
-
-use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, BooleanArray};
+use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, BooleanArray, new_empty_array};
 use arrow::compute::{cast, filter};
-use arrow::datatypes::{
-    DataType, Decimal128Type, Float32Type, Float64Type, Int8Type, Int64Type,
-    TimestampMicrosecondType,
-};
-use datax_arrow_engine::convert::Zone;
+use arrow::datatypes::{DataType, Decimal128Type, Float32Type, Float64Type, Int8Type, Int64Type};
 use datax_arrow_engine::{Error, Result};
 use indexmap::IndexSet;
 
 use super::statistics::Summary;
 use super::stream::{Stream, compressed};
+use super::timestamps;
 use crate::format::block_codec::BlockCodec;
 use crate::format::orc::integers::encode_decimal;
 use crate::format::orc::proto::{ColumnEncoding, RowIndex, RowIndexEntry, encoding, stream};
-use crate::format::orc::{EPOCH_SECONDS, MICROS};
 
 /// The streams of a column, each with its kind.
 type Streams = Vec<(u32, Stream)>;
 
-pub(super) const UNSTORABLE: &str =
-    "ORC cannot hold a fraction of the last second of 1969: readers would add a second";
-
-pub(super) fn is_unstorable(micros: i64) -> bool {
-    (1000 - MICROS..0).contains(&micros)
-}
-
 /// A column's number, the kind of a stream, and its bytes.
 type Stored = (u32, u32, Vec<u8>);
 
-pub(super) struct StripeEncoder<'a> {
+pub(super) struct StripeEncoder {
     codec: Option<BlockCodec>,
-    zone: &'a Zone,
     pub indexes: Vec<Stored>,
     pub streams: Vec<Stored>,
     pub encodings: Vec<ColumnEncoding>,
     pub summaries: Vec<Summary>,
 }
 
-impl<'a> StripeEncoder<'a> {
-    pub fn new(codec: Option<BlockCodec>, zone: &'a Zone) -> Self {
+impl StripeEncoder {
+    pub fn new(codec: Option<BlockCodec>) -> Self {
         let (indexes, streams, encodings, summaries) = Default::default();
-        Self { codec, zone, indexes, streams, encodings, summaries }
+        Self { codec, indexes, streams, encodings, summaries }
     }
 
     /// Adds a column, given as one array for each group of rows, and then its parts.
@@ -63,8 +49,7 @@ impl<'a> StripeEncoder<'a> {
             self.streams.push((id, stream::PRESENT, present.finish()?));
         }
         let have_nulls: Vec<bool> = groups.iter().map(|group| group.null_count() > 0).collect();
-        let groups =
-            groups.into_iter().map(|group| self.values(group)).collect::<Result<Vec<_>>>()?;
+        let groups = groups.into_iter().map(values).collect::<Result<Vec<_>>>()?;
 
         let (encoding, streams) = self.encode(&groups, &mut positions)?;
         self.encodings.push(encoding);
@@ -86,33 +71,6 @@ impl<'a> StripeEncoder<'a> {
             self.column(part)?;
         }
         Ok(())
-    }
-
-    /// The values that are not null, in the widest type of their kind.
-    fn values(&self, array: ArrayRef) -> Result<ArrayRef> {
-        let array = match array.nulls().filter(|nulls| nulls.null_count() > 0) {
-            Some(nulls) => filter(&array, &BooleanArray::new(nulls.inner().clone(), None))?,
-            None => array,
-        };
-        Ok(match *array.data_type() {
-            DataType::Int16 | DataType::Int32 => cast(&array, &DataType::Int64)?,
-            DataType::Decimal64(precision, scale) => {
-                cast(&array, &DataType::Decimal128(precision, scale))?
-            }
-            DataType::Timestamp(_, Some(_)) => {
-                let shown = |instant| {
-                    self.zone
-                        .to_wall_clock(instant)
-                        .ok_or_else(|| Error::new("a timestamp is out of range"))
-                };
-                Arc::new(
-                    array
-                        .as_primitive::<TimestampMicrosecondType>()
-                        .try_unary::<_, TimestampMicrosecondType, _>(shown)?,
-                )
-            }
-            _ => array,
-        })
     }
 
     fn encode(
@@ -176,8 +134,7 @@ impl<'a> StripeEncoder<'a> {
                     second.integers(at, &vec![i64::from(*scale); group.len()], true)?;
                 }
                 Timestamp(..) => {
-                    let (seconds, nanos) =
-                        timestamps(group.as_primitive::<TimestampMicrosecondType>().values())?;
+                    let (seconds, nanos) = timestamps::encode(group);
                     data.integers(at, &seconds, true)?;
                     second.integers(at, &nanos, false)?;
                 }
@@ -257,23 +214,30 @@ fn lengths(offsets: &[i32]) -> Vec<i64> {
     offsets.windows(2).map(|two| i64::from(two[1] - two[0])).collect()
 }
 
-/// The seconds and the nanoseconds of each, as ORC stores them.
-fn timestamps(micros: &[i64]) -> Result<(Vec<i64>, Vec<i64>)> {
-    if micros.iter().copied().any(is_unstorable) {
-        return Err(Error::new(UNSTORABLE).help("give the column the type `string`"));
-    }
-    let split = |micros: &i64| {
-        let (seconds, mut fraction) = (micros.div_euclid(MICROS), micros.rem_euclid(MICROS));
-        // Readers take a second off a time before 1970 that has milliseconds.
-        let seconds = seconds + i64::from(seconds < 0 && fraction >= 1000) - EPOCH_SECONDS;
-        // The low bits say how many zeros follow, less one.
-        let mut zeros = if fraction == 0 { 0 } else { 2 };
-        while fraction != 0 && fraction % 10 == 0 {
-            (fraction, zeros) = (fraction / 10, zeros + 1);
-        }
-        (seconds, fraction << 3 | zeros)
+/// The values that are not null, in the widest type of their kind.
+fn values(array: ArrayRef) -> Result<ArrayRef> {
+    let array = match array.nulls().filter(|nulls| nulls.null_count() > 0) {
+        Some(nulls) => filter(&array, &BooleanArray::new(nulls.inner().clone(), None))?,
+        None => array,
     };
-    Ok(micros.iter().map(split).unzip())
+    Ok(match *array.data_type() {
+        DataType::Int16 | DataType::Int32 => cast(&array, &DataType::Int64)?,
+        DataType::Decimal64(precision, scale) => {
+            cast(&array, &DataType::Decimal128(precision, scale))?
+        }
+        _ => array,
+    })
+}
+
+/// What is said of a column without rows, and then of its parts. Readers expect each to have the
+/// statistics of its type even so.
+pub(super) fn empty_summaries(data_type: &DataType) -> Result<Vec<Summary>> {
+    let empty = values(new_empty_array(data_type))?;
+    let mut summaries = vec![Summary::of(&empty, false)];
+    for part in parts(&empty) {
+        summaries.extend(empty_summaries(part.data_type())?);
+    }
+    Ok(summaries)
 }
 
 /// The columns inside a nested one that has no nulls.

@@ -11,12 +11,12 @@ use datax_arrow_engine::{Error, Result};
 use prost::Message;
 
 use super::OrcCodec;
-use super::column::StripeEncoder;
+use super::column::{StripeEncoder, empty_summaries};
 use super::statistics::Summary;
 use super::stream::{BLOCK_BYTES, compressed};
 use crate::format::block_codec::BlockCodec;
-use crate::format::orc::MAGIC;
 use crate::format::orc::proto::{self, codec, kind};
+use crate::format::orc::{INSTANT_ZONE, MAGIC};
 use crate::format::size::value_bytes;
 
 const GROUP_ROWS: usize = 10_000;
@@ -27,7 +27,6 @@ const WRITER_VERSION: u32 = 4;
 pub(in crate::format::orc) struct FileEncoder<'a> {
     sink: &'a mut (dyn Write + Send),
     codec: (u32, Option<BlockCodec>),
-    zone: Zone,
     stripe_bytes: usize,
     footer: proto::Footer,
     metadata: proto::Metadata,
@@ -44,14 +43,15 @@ pub(in crate::format::orc) struct FileEncoder<'a> {
 }
 
 impl<'a> FileEncoder<'a> {
+    /// Instants are to arrive as the clocks of `zone` show them.
     pub fn new(
         fields: &Fields,
         codec: OrcCodec,
         stripe_bytes: usize,
-        zone: Zone,
+        zone: &Zone,
         sink: &'a mut (dyn Write + Send),
     ) -> Result<Self> {
-        let types = describe(fields)?;
+        let types = describe(fields, zone)?;
         sink.write_all(MAGIC.as_bytes())?;
         Ok(Self {
             sink,
@@ -62,9 +62,8 @@ impl<'a> FileEncoder<'a> {
                 OrcCodec::Lz4 => (codec::LZ4, Some(BlockCodec::Lz4)),
                 OrcCodec::Zstd => (codec::ZSTD, Some(BlockCodec::Zstd)),
             },
-            zone,
             stripe_bytes,
-            summaries: vec![Summary::default(); types.len()],
+            summaries: empty_summaries(&DataType::Struct(fields.clone()))?,
             footer: proto::Footer { types, ..Default::default() },
             metadata: proto::Metadata::default(),
             written: MAGIC.len() as u64,
@@ -121,7 +120,7 @@ impl<'a> FileEncoder<'a> {
             return Ok(());
         }
         let rows = self.groups.iter().map(|group| group.len() as u64).sum();
-        let mut stripe = StripeEncoder::new(self.codec.1, &self.zone);
+        let mut stripe = StripeEncoder::new(self.codec.1);
         stripe.column(std::mem::take(&mut self.groups))?;
         let StripeEncoder { indexes, streams, encodings, summaries, .. } = stripe;
 
@@ -193,13 +192,18 @@ impl<'a> FileEncoder<'a> {
 }
 
 /// The file's types, depth first. Fails if ORC has none for a column.
-pub(super) fn describe(fields: &Fields) -> Result<Vec<proto::Type>> {
+pub(super) fn describe(fields: &Fields, zone: &Zone) -> Result<Vec<proto::Type>> {
     let mut types = Vec::new();
-    add_type("", &DataType::Struct(fields.clone()), &mut types)?;
+    add_type("", &DataType::Struct(fields.clone()), zone, &mut types)?;
     Ok(types)
 }
 
-fn add_type(name: &str, data_type: &DataType, types: &mut Vec<proto::Type>) -> Result<u32> {
+fn add_type(
+    name: &str,
+    data_type: &DataType,
+    zone: &Zone,
+    types: &mut Vec<proto::Type>,
+) -> Result<u32> {
     use DataType::*;
     let mut own = proto::Type::default();
     let mut parts = Fields::empty();
@@ -214,7 +218,13 @@ fn add_type(name: &str, data_type: &DataType, types: &mut Vec<proto::Type>) -> R
         Utf8 => kind::STRING,
         Binary => kind::BINARY,
         Date32 => kind::DATE,
-        Timestamp(..) => kind::TIMESTAMP,
+        Timestamp(_, None) => kind::TIMESTAMP,
+        // Neither Hive 3 nor Spark opens a file with ORC's own type for instants.
+        Timestamp(_, Some(_)) => {
+            let (key, value) = (Some(INSTANT_ZONE.to_owned()), Some(zone.to_string()));
+            own.attributes.push(proto::Attribute { key, value });
+            kind::TIMESTAMP
+        }
         Decimal64(precision, scale @ 0..) | Decimal128(precision, scale @ 0..) => {
             (own.precision, own.scale) = (Some((*precision).into()), Some(*scale as u32));
             kind::DECIMAL
@@ -241,7 +251,8 @@ fn add_type(name: &str, data_type: &DataType, types: &mut Vec<proto::Type>) -> R
     let id = types.len();
     types.push(own);
     for part in &parts {
-        let subtype = add_type(if id == 0 { part.name() } else { name }, part.data_type(), types)?;
+        let subtype =
+            add_type(if id == 0 { part.name() } else { name }, part.data_type(), zone, types)?;
         types[id].subtypes.push(subtype);
     }
     Ok(id as u32)

@@ -4,20 +4,23 @@ mod column;
 mod file;
 mod statistics;
 mod stream;
+mod timestamps;
 
 use std::io::Write;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, RecordBatch};
+use arrow::array::{ArrayRef, RecordBatch};
 use arrow::compute::{CastOptions, cast_with_options};
-use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef, TimestampMicrosecondType};
-use datax_arrow_engine::{Batch, Input, JobContext, Rejection, Result, WALL_CLOCK, Want, Wants};
+use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
+use datax_arrow_engine::convert::Zone;
+use datax_arrow_engine::{Batch, Input, JobContext, Result, Want, Wants};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 pub(super) use self::file::FileEncoder;
-use super::OrcRead;
+use super::{OrcRead, OrcReadOptions};
 use crate::format::column::ColumnEntry;
+use crate::format::leaves::{self, has_timestamp, map_arrays};
 use crate::format::output::{OutputColumns, Storing, portable};
 use crate::format::select::Selection;
 use crate::format::select::map_leaves;
@@ -72,13 +75,14 @@ impl WriteFormat for OrcWrite {
         let mut types = self.columns.wanted(offered)?;
         self.columns.check_names(offered)?;
         for (index, (field, wanted)) in offered.fields().iter().zip(&mut types).enumerate() {
-            // Neither Hive 3 nor Spark reads ORC's instants, so they get the job's wall clock.
-            if matches!(wanted, DataType::Timestamp(..)) {
-                *wanted = WALL_CLOCK;
+            // Hive's type `timestamp` has no time zone.
+            if let DataType::Timestamp(_, zone) = wanted
+                && self.columns.is_declared(index)
+            {
+                *zone = None;
             }
-            file::describe(
-                &[in_file(&self.columns.stored(index, field, wanted))].into_iter().collect(),
-            )?;
+            let stored = in_file(&self.columns.stored(index, field, wanted));
+            file::describe(&[stored].into_iter().collect(), &Zone::default())?;
         }
         Ok(Wants::new(types.into_iter().map(Want::Type).collect()))
     }
@@ -93,12 +97,15 @@ impl WriteFormat for OrcWrite {
         let fields: Fields = storing.schema.fields().iter().map(|field| in_file(field)).collect();
         let stripe_bytes = (job.memory_per_channel() / 3).clamp(1 << 20, STRIPE_BYTES);
         let zone = job.conventions().zone().clone();
-        let file = FileEncoder::new(&fields, self.codec, stripe_bytes, zone, sink)?;
-        Ok(Box::new(OrcEncoder { storing, schema: Arc::new(Schema::new(fields)), file }))
+        let file = FileEncoder::new(&fields, self.codec, stripe_bytes, &zone, sink)?;
+        Ok(Box::new(OrcEncoder { storing, schema: Arc::new(Schema::new(fields)), zone, file }))
     }
 
     fn read_back(&self, _: &JobContext) -> Result<Box<dyn ReadFormat>> {
-        Ok(Box::new(OrcRead::new(Selection::new(vec![ColumnEntry::ALL]))))
+        Ok(Box::new(OrcRead::new(
+            Selection::new(vec![ColumnEntry::ALL]),
+            OrcReadOptions::default(),
+        )))
     }
 }
 
@@ -117,20 +124,34 @@ fn in_file(field: &Field) -> Field {
 struct OrcEncoder<'a> {
     storing: Storing,
     schema: SchemaRef,
+    zone: Zone,
     file: FileEncoder<'a>,
 }
 
 impl Encoder for OrcEncoder<'_> {
     fn write(&mut self, batch: &Batch, input: &Input<'_>) -> Result<Vec<ArrayRef>> {
         let batch = self.storing.convert(batch, input)?;
-        let batch = input.reject(&batch, unstorable_times(&batch.records))?;
         let exactly = CastOptions { safe: false, ..CastOptions::default() };
-        let arrays = batch.records.columns().iter().zip(self.schema.fields());
-        let arrays =
-            arrays.map(|(array, field)| cast_with_options(array, field.data_type(), &exactly));
-        let arrays: Vec<ArrayRef> = arrays.collect::<Result<_, _>>()?;
-        self.file.append(&RecordBatch::try_new(self.schema.clone(), arrays.clone())?)?;
-        Ok(arrays)
+        let (mut arrays, mut shown) = (Vec::new(), Vec::new());
+        let (mut faults, mut rejections) = (Vec::new(), Vec::new());
+        for (index, field) in self.schema.fields().iter().enumerate() {
+            let mut array =
+                cast_with_options(batch.records.column(index), field.data_type(), &exactly)?;
+            arrays.push(array.clone());
+            if has_timestamp(field.data_type()) {
+                array = map_arrays(&array, &mut faults, &mut |leaf, faults| {
+                    Ok(timestamps::on_clocks(leaf, &self.zone, faults))
+                })?;
+                rejections.extend(leaves::rejections(&mut faults, index));
+            }
+            shown.push(array);
+        }
+        let with = |arrays| -> Result<Batch> {
+            let records = RecordBatch::try_new(self.schema.clone(), arrays)?;
+            Ok(Batch { records, origin: batch.origin.clone() })
+        };
+        self.file.append(&with(shown)?.without(&rejections)?.records)?;
+        Ok(input.reject(&with(arrays)?, rejections)?.records.columns().to_vec())
     }
 
     fn size(&self) -> u64 {
@@ -140,19 +161,4 @@ impl Encoder for OrcEncoder<'_> {
     fn finish(self: Box<Self>) -> Result<()> {
         self.file.finish()
     }
-}
-
-fn unstorable_times(records: &RecordBatch) -> Vec<Rejection> {
-    let mut rejections = Vec::new();
-    for (column, array) in records.columns().iter().enumerate() {
-        let times = array.as_primitive_opt::<TimestampMicrosecondType>().into_iter().flatten();
-        let lost = times.enumerate().filter(|(_, time)| time.is_some_and(column::is_unstorable));
-        let reason = || column::UNSTORABLE.to_owned();
-        rejections.extend(lost.map(|(row, _)| Rejection {
-            row,
-            column: Some(column),
-            reason: reason(),
-        }));
-    }
-    rejections
 }

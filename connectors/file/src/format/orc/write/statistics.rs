@@ -3,7 +3,7 @@
 use arrow::array::{Array, AsArray};
 use arrow::datatypes::{
     ArrowPrimitiveType, DataType, Date32Type, Decimal128Type, DecimalType, Float32Type,
-    Float64Type, Int8Type, Int64Type, TimestampMicrosecondType,
+    Float64Type, Int8Type, Int64Type, TimeUnit, TimestampMicrosecondType, TimestampNanosecondType,
 };
 
 use crate::format::orc::proto;
@@ -32,8 +32,10 @@ enum Detail {
         sum: i128,
     },
     Floats {
+        /// Of the values that are numbers.
         extremes: Extremes<f64>,
         sum: f64,
+        has_nan: bool,
     },
     Strings {
         extremes: Extremes<String>,
@@ -66,11 +68,11 @@ fn exact<T: ArrowPrimitiveType<Native: Into<i128>>>(array: &dyn Array) -> Detail
     }
 }
 
-/// A NaN shows in the sum, which tells readers not to trust the extremes.
 fn floats<T: ArrowPrimitiveType<Native: Into<f64>>>(array: &dyn Array) -> Detail {
     let values = array.as_primitive::<T>().values().iter().map(|value| (*value).into());
     Detail::Floats {
         extremes: extremes_of(values.clone().filter(|v: &f64| !v.is_nan())),
+        has_nan: values.clone().any(f64::is_nan),
         sum: values.sum(),
     }
 }
@@ -91,6 +93,7 @@ impl Summary {
             Int64 => exact::<Int64Type>(array),
             Date32 => exact::<Date32Type>(array),
             Decimal128(..) => exact::<Decimal128Type>(array),
+            Timestamp(TimeUnit::Nanosecond, _) => exact::<TimestampNanosecondType>(array),
             Timestamp(..) => exact::<TimestampMicrosecondType>(array),
             Float32 => floats::<Float32Type>(array),
             Float64 => floats::<Float64Type>(array),
@@ -120,7 +123,11 @@ impl Summary {
                 more.iter().for_each(|(low, high)| widen(extremes, low, high));
                 *sum = sum.wrapping_add(*added);
             }
-            (Floats { extremes, sum }, Floats { extremes: more, sum: added }) => {
+            (
+                Floats { extremes, sum, has_nan },
+                Floats { extremes: more, sum: added, has_nan: also },
+            ) => {
+                *has_nan |= also;
                 more.iter().for_each(|(low, high)| widen(extremes, low, high));
                 *sum += added;
             }
@@ -143,9 +150,8 @@ impl Summary {
             Detail::Exact { data_type, extremes, sum } => {
                 add_exact(&mut all, data_type, *extremes, *sum)
             }
-            Detail::Floats { extremes, sum } => {
-                let (minimum, maximum) =
-                    extremes.or((self.values > 0).then_some((f64::NAN, f64::NAN))).unzip();
+            Detail::Floats { extremes, sum, has_nan } => {
+                let (minimum, maximum) = float_bounds(*extremes, *has_nan).unzip();
                 all.doubles = Some(proto::DoubleStatistics { minimum, maximum, sum: Some(*sum) });
             }
             Detail::Strings { extremes, length } => {
@@ -156,17 +162,29 @@ impl Summary {
                     (text.len() > LONGEST_EXTREME)
                         .then(|| text[..text.floor_char_boundary(LONGEST_EXTREME)].to_owned())
                 };
+                let lower_bound = low.and_then(head).map(String::into_bytes);
+                let upper_bound = high.and_then(head).map(|head| after(head).into_bytes());
                 all.strings = Some(proto::StringStatistics {
-                    minimum: low.and_then(whole),
-                    maximum: high.and_then(whole),
-                    lower_bound: low.and_then(head).map(String::into_bytes),
-                    upper_bound: high.and_then(head).map(|head| after(head).into_bytes()),
+                    // Readers that know nothing of bounds take a column without extremes for null.
+                    minimum: low.and_then(whole).or(lower_bound.clone()),
+                    maximum: high.and_then(whole).or(upper_bound.clone()),
+                    lower_bound,
+                    upper_bound,
                     length: Some(*length as i64),
                 });
             }
         }
         all
     }
+}
+
+/// Bounds in Java's order, where -0.0 is less than 0.0 and NaN is the greatest. Newer readers see a
+/// NaN in the sum, and then do not go by them.
+fn float_bounds(numbers: Extremes<f64>, has_nan: bool) -> Extremes<f64> {
+    let (least, most) = numbers.or(has_nan.then_some((f64::NAN, f64::NAN)))?;
+    let least = if least == 0.0 { -0.0 } else { least };
+    // Adding zero makes -0.0 positive.
+    Some((least, if has_nan { f64::NAN } else { most + 0.0 }))
 }
 
 fn add_exact(
@@ -194,8 +212,9 @@ fn add_exact(
                 both(extremes, |n| Decimal128Type::format_decimal(n, precision, scale));
             all.decimals = Some(proto::DecimalStatistics { minimum, maximum });
         }
-        DataType::Timestamp(..) => {
-            let (minimum, maximum) = both(extremes, |micros| micros.div_euclid(1000) as i64);
+        DataType::Timestamp(unit, _) => {
+            let per_milli = if unit == TimeUnit::Nanosecond { 1_000_000 } else { 1000 };
+            let (minimum, maximum) = both(extremes, |ticks| ticks.div_euclid(per_milli) as i64);
             all.timestamps = Some(proto::TimestampStatistics {
                 minimum,
                 maximum,

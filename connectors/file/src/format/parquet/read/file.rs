@@ -1,6 +1,7 @@
 //! One Parquet file: its footer, and its row groups as batches that are bounded in bytes.
 
 use std::fmt::Display;
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, BinaryArray, RecordBatch, StringArray};
@@ -8,7 +9,8 @@ use arrow::buffer::OffsetBuffer;
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Field, Fields, Schema};
 use bytes::Bytes;
-use datax_arrow_engine::{BATCH_BYTES, Error, Result, unless_it_panics};
+use datax_arrow_engine::convert::Zone;
+use datax_arrow_engine::{BATCH_BYTES, Error, Rejection, Result, unless_it_panics};
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
@@ -19,10 +21,15 @@ use parquet::file::metadata::{
     ColumnChunkMetaData, ParquetMetaDataOptions, ParquetMetaDataReader, ParquetStatisticsPolicy,
     RowGroupMetaData,
 };
+use parquet::schema::types::SchemaDescriptor;
 
 use super::pages::Pages;
-use super::types::{canonical_fields, with_views};
+use super::rebase::{Calendar, Rebase};
+use super::types::{Types, is_raw, with_raw_leaves};
+use super::values::{self, Leaf};
+use crate::format::leaves;
 use crate::format::size::slices;
+use crate::format::timestamps::Precision;
 use crate::store::SourceFile;
 
 const MAGIC: &[u8] = b"PAR1";
@@ -40,35 +47,59 @@ const SURVEYED_CHUNK: i64 = 48 << 20;
 pub(super) struct ParquetFile<'a> {
     source: &'a SourceFile,
     metadata: ArrowReaderMetadata,
-    fields: Fields,
+    types: Types,
+    rebase: Rebase,
+}
+
+/// What a file does not say of its dates and timestamps.
+#[derive(Clone, Copy)]
+pub(super) struct Times<'a> {
+    pub precision: &'a Precision,
+    /// Whether an INT96 is a timestamp without a time zone.
+    pub wall_clocks: bool,
+    pub calendar: Option<Calendar>,
+    pub job_zone: &'a Zone,
 }
 
 impl<'a> ParquetFile<'a> {
-    pub fn open(source: &'a SourceFile, int96: &DataType) -> Result<Self> {
-        let footer = read_footer(source)?;
+    pub fn open(source: &'a SourceFile, times: Times<'_>) -> Result<Self> {
+        let bytes = read_footer(source)?;
         decode(source, || -> ParquetResult<_> {
             let options = ParquetMetaDataOptions::new()
                 .with_column_stats_policy(ParquetStatisticsPolicy::SkipAll);
-            let footer = Arc::new(ParquetMetaDataReader::decode_metadata_with_options(
-                &footer,
-                Some(&options),
-            )?);
+            let parse = |options: &ParquetMetaDataOptions| {
+                ParquetMetaDataReader::decode_metadata_with_options(&bytes, Some(options))
+            };
+            let mut footer = Arc::new(parse(&options)?);
             // An embedded Arrow schema only refines types, so a file is read without a bad one.
             let natural = ArrowReaderMetadata::try_new(footer.clone(), ArrowReaderOptions::new())
                 .or_else(|_| {
                 let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
                 ArrowReaderMetadata::try_new(footer.clone(), options)
             })?;
-            let fields = canonical_fields(&natural, int96);
-            let options =
-                ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(with_views(&fields))));
-            Ok(Self { source, metadata: ArrowReaderMetadata::try_new(footer, options)?, fields })
+            let rebase = Rebase::new(footer.file_metadata(), times.calendar, times.job_zone);
+            let types = Types::new(&natural, times.precision, !times.wall_clocks, &rebase);
+
+            let stored = natural.parquet_schema();
+            if stored.columns().iter().any(|leaf| is_raw(leaf.self_type())) {
+                let raw = SchemaDescriptor::new(with_raw_leaves(&stored.root_schema_ptr())?);
+                footer = Arc::new(parse(&options.with_schema(Arc::new(raw)))?);
+            }
+            let decoded = Arc::new(Schema::new(types.decoded.clone()));
+            let options = ArrowReaderOptions::new().with_schema(decoded);
+            let metadata = ArrowReaderMetadata::try_new(footer, options)?;
+            Ok(Self { source, metadata, types, rebase })
         })
     }
 
     /// The columns, in the types that [`Self::read`] gives.
     pub fn fields(&self) -> &Fields {
-        &self.fields
+        &self.types.fields
+    }
+
+    /// Whether a column is an INT96 or holds one.
+    pub fn has_int96(&self, column: usize) -> bool {
+        self.types.leaves[column].iter().any(|leaf| matches!(leaf, Leaf::Int96 { .. }))
     }
 
     pub fn row_groups(&self) -> &[RowGroupMetaData] {
@@ -93,13 +124,14 @@ impl<'a> ParquetFile<'a> {
         decode(self.source, || Pages::new(self.source, &chunks, memory))
     }
 
-    /// Passes on the rows of a row group with the given columns, which are in rising order.
+    /// Passes on the rows of a row group with the given columns, which are in rising order, for as
+    /// long as `send` wants more. Rejections name their column by its position in the file.
     pub fn read(
         &self,
         row_group: usize,
         columns: &[usize],
         pages: Pages,
-        mut send: impl FnMut(RecordBatch) -> Result<()>,
+        mut send: impl FnMut(RecordBatch, Vec<Rejection>) -> Result<ControlFlow<()>>,
     ) -> Result<()> {
         let group = &self.row_groups()[row_group];
         let rows = decode(self.source, || u64::try_from(group.num_rows()))?;
@@ -117,7 +149,7 @@ impl<'a> ParquetFile<'a> {
         pages.check_store()?;
         let mut reader = reader?;
 
-        let fields = columns.iter().map(|at| Field::clone(&self.fields[*at]).with_nullable(true));
+        let fields = columns.iter().map(|at| Field::clone(&self.fields()[*at]).with_nullable(true));
         let schema = Arc::new(Schema::new(fields.collect::<Fields>()));
         let mut found = 0;
         loop {
@@ -129,10 +161,13 @@ impl<'a> ParquetFile<'a> {
                 break;
             }
             for slice in slices(&records, usize::MAX, 2 * BATCH_BYTES) {
-                let arrays = slice.columns().iter().map(without_views).collect::<Result<_>>()?;
+                let (arrays, rejections) = self.finish(&slice, columns)?;
                 let options =
                     arrow::array::RecordBatchOptions::new().with_row_count(Some(slice.num_rows()));
-                send(RecordBatch::try_new_with_options(schema.clone(), arrays, &options)?)?;
+                let records = RecordBatch::try_new_with_options(schema.clone(), arrays, &options)?;
+                if send(records, rejections)?.is_break() {
+                    return Ok(());
+                }
             }
         }
         match found == rows {
@@ -142,6 +177,21 @@ impl<'a> ParquetFile<'a> {
                 format_args!("row group {row_group} does not have the {rows} rows that it states"),
             )),
         }
+    }
+
+    /// The `decoded` columns, which are at these positions, in the types of [`Self::fields`].
+    fn finish(
+        &self,
+        decoded: &RecordBatch,
+        columns: &[usize],
+    ) -> Result<(Vec<ArrayRef>, Vec<Rejection>)> {
+        let (mut arrays, mut rejections, mut faults) = (Vec::new(), Vec::new(), Vec::new());
+        for (array, &column) in decoded.columns().iter().zip(columns) {
+            let (array, steps) = (without_views(array)?, &self.types.leaves[column]);
+            arrays.push(values::finish(&array, steps, &self.rebase, &mut faults)?);
+            rejections.extend(leaves::rejections(&mut faults, column));
+        }
+        Ok((arrays, rejections))
     }
 }
 

@@ -4,34 +4,102 @@
 
 mod file;
 mod pages;
+mod rebase;
 mod types;
+mod values;
 
-use arrow::datatypes::{DataType, SchemaRef};
-use datax_arrow_engine::{JobContext, Origin, Result, Source, WALL_CLOCK, Wants, instant_type};
+use std::ops::ControlFlow;
+
+use arrow::datatypes::SchemaRef;
+use datax_arrow_engine::{JobContext, Origin, Result, Source, Wants};
 use parquet::file::metadata::RowGroupMetaData;
+use schemars::JsonSchema;
+use serde::Deserialize;
 
-use self::file::ParquetFile;
+use self::file::{ParquetFile, Times};
+pub(crate) use self::rebase::Calendar;
 use crate::format::column::ColumnEntry;
 use crate::format::select::{Selection, cut_groups};
+use crate::format::timestamps::{Precision, Sample, Timestamps};
 use crate::format::{Part, Progress, ReadFormat};
 use crate::partition::FileOutput;
 use crate::store::SourceFile;
 
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(crate) struct ParquetReadOptions {
+    /// What INT96 timestamps are read as.
+    pub timestamps: Timestamps,
+    /// The calendar of dates before October 1582, if not what each file says.
+    pub calendar: Option<Calendar>,
+    /// Whether an INT96 is a wall clock, as Impala writes it, and not an instant.
+    #[serde(skip)]
+    pub wall_clocks: bool,
+}
+
 /// The Parquet format, for reading.
 pub(crate) struct ParquetRead {
     selection: Selection,
-    int96: DataType,
+    options: ParquetReadOptions,
+    precision: Precision,
 }
 
 impl ParquetRead {
-    pub fn new(selection: Selection) -> Self {
-        Self { selection, int96: instant_type() }
+    pub fn new(selection: Selection, options: ParquetReadOptions) -> Self {
+        Self { selection, precision: Precision::new(options.timestamps), options }
     }
 
-    /// Whether an INT96 is a wall clock, as Impala writes it, and not an instant.
-    pub fn with_wall_clocks(self, wall_clocks: bool) -> Self {
-        Self { int96: if wall_clocks { WALL_CLOCK } else { instant_type() }, ..self }
+    /// Settles the columns. Also gives the files that have an INT96.
+    fn settle(
+        &mut self,
+        files: &[SourceFile],
+        job: &JobContext,
+    ) -> Result<(SchemaRef, Vec<SourceFile>)> {
+        let mut with_int96 = Vec::new();
+        let schema = self.selection.settle(files, job, |file| {
+            let parquet = open(file, &self.options, &self.precision, job)?;
+            if (0..parquet.fields().len()).any(|column| parquet.has_int96(column)) {
+                with_int96.push(file.clone());
+            }
+            Ok(parquet.fields().clone())
+        })?;
+        Ok((schema, with_int96))
     }
+
+    /// Shows `sample` those INT96 columns of a file that the job reads.
+    fn sample(
+        &self,
+        file: &SourceFile,
+        precision: &Precision,
+        sample: &mut Sample,
+        job: &JobContext,
+    ) -> Result<()> {
+        let parquet = open(file, &self.options, precision, job)?;
+        let mut columns = self.selection.needed(file, parquet.fields())?;
+        columns.retain(|column| parquet.has_int96(*column));
+        for group in 0..parquet.row_groups().len() {
+            if !columns.is_empty() && !sample.is_full() {
+                let pages = parquet.fetch(group, &columns, job.memory_per_channel())?;
+                parquet.read(group, &columns, pages, |records, rejections| {
+                    sample.add(parquet.fields(), records.num_rows() * columns.len(), &rejections);
+                    let is_full = sample.is_full();
+                    Ok(if is_full { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+                })?;
+            }
+            sample.end_group();
+        }
+        Ok(())
+    }
+}
+
+fn open<'a>(
+    file: &'a SourceFile,
+    &ParquetReadOptions { calendar, wall_clocks, .. }: &ParquetReadOptions,
+    precision: &Precision,
+    job: &JobContext,
+) -> Result<ParquetFile<'a>> {
+    let job_zone = job.conventions().zone();
+    ParquetFile::open(file, Times { precision, wall_clocks, calendar, job_zone })
 }
 
 impl ReadFormat for ParquetRead {
@@ -40,21 +108,26 @@ impl ReadFormat for ParquetRead {
     }
 
     fn schema(&mut self, files: &[SourceFile], job: &JobContext) -> Result<SchemaRef> {
-        let fields = |file: &_| Ok(ParquetFile::open(file, &self.int96)?.fields().clone());
-        self.selection.settle(files, job, fields)
+        let (schema, with_int96) = self.settle(files, job)?;
+        let refined = self.precision.refined(&with_int96, job, |file, precision, sample| {
+            self.sample(file, precision, sample, job)
+        })?;
+        let Some(precision) = refined else { return Ok(schema) };
+        self.precision = precision;
+        Ok(self.settle(files, job)?.0)
     }
 
     fn negotiate(&mut self, _: SchemaRef, wants: &Wants) -> Result<SchemaRef> {
         self.selection.negotiate(wants)
     }
 
-    fn cut(&self, file: &SourceFile, count: usize, _: &JobContext) -> Result<Vec<(Part, u64)>> {
-        let parquet = ParquetFile::open(file, &self.int96)?;
+    fn cut(&self, file: &SourceFile, count: usize, job: &JobContext) -> Result<Vec<(Part, u64)>> {
+        let parquet = open(file, &self.options, &self.precision, job)?;
         Ok(cut_groups(&parquet.row_groups().iter().map(size).collect::<Vec<_>>(), count))
     }
 
     fn read(&self, file: &SourceFile, part: Part, output: &mut FileOutput<'_, '_>) -> Result<()> {
-        let parquet = ParquetFile::open(file, &self.int96)?;
+        let parquet = open(file, &self.options, &self.precision, output.job())?;
         let groups = parquet.row_groups();
         let part = part.groups(groups.len(), file)?;
         let maker = self.selection.row_maker(file, parquet.fields())?;
@@ -66,11 +139,12 @@ impl ReadFormat for ParquetRead {
             // The next row group is on its way while this one is decoded.
             fetched.peek();
             let mut progress = Progress::new(size(&groups[index]), groups[index].num_rows() as u64);
-            parquet.read(index, maker.needed(), pages?, |records| {
-                maker.send(&records, Vec::new(), Origin::consecutive(&source, row), output)?;
+            parquet.read(index, maker.needed(), pages?, |records, mut rejections| {
+                self.precision.allow_cuts(&mut rejections);
+                maker.send(&records, rejections, Origin::consecutive(&source, row), output)?;
                 row = row.wrapping_add(records.num_rows() as u64);
                 output.advance(progress.step(records.num_rows() as u64));
-                Ok(())
+                Ok(ControlFlow::Continue(()))
             })?;
         }
         Ok(())

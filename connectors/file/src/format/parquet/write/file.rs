@@ -1,19 +1,21 @@
 //! Writes one file: cuts rows into row groups by bytes, and hands each column to its encoder.
 
-use std::io::{BufWriter, Write};
+use std::io::Write;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Fields, Schema};
 use datax_arrow_engine::Result;
 use parquet::basic::Compression;
+use parquet::file::metadata::KeyValue;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::{SchemaDescriptor, Type};
 
 use super::Compatibility;
 use super::codec::{Codec, Compressor};
-use super::group::{Column, Limits, SLICE_BYTES, Sink};
+use super::footer::{self, Sink};
+use super::group::{Column, Limits, SLICE_BYTES};
 use super::nested::{NestedColumn, embed_schema};
 use super::physical::{flat_column, parquet_type};
 use crate::format::parquet::from_parquet;
@@ -22,9 +24,6 @@ use crate::format::size::slices;
 const SLICE_ROWS: usize = 1 << 14;
 
 const ROW_GROUP_ROWS: usize = 1 << 20;
-
-/// The crate copies chunks in small steps, each of which would be a system call.
-const SINK_BYTES: usize = 256 << 10;
 
 /// About what one column chunk adds to the footer.
 const FOOTER_BYTES_PER_CHUNK: usize = 100;
@@ -66,8 +65,13 @@ impl<'a> FileEncoder<'a> {
                 },
             );
         }
-        let sink = BufWriter::with_capacity(SINK_BYTES, sink);
-        let file = SerializedFileWriter::new(sink, root, properties).map_err(from_parquet)?;
+        let file = SerializedFileWriter::new(Sink::new(sink), root, properties);
+        let mut file = file.map_err(from_parquet)?;
+        if compatibility == Compatibility::Hive {
+            // Without this, Hive takes dates before 1582 for Julian ones.
+            let flag = KeyValue::new("writer.date.proleptic".to_owned(), "true".to_owned());
+            file.append_key_value_metadata(flag);
+        }
         Ok(Self { file, columns, compressor: Compressor::new(codec), limits, open_rows: 0 })
     }
 
@@ -97,7 +101,7 @@ impl<'a> FileEncoder<'a> {
 
     pub fn finish(mut self) -> Result<()> {
         self.end_row_group()?;
-        self.file.close().map(drop).map_err(from_parquet)
+        footer::finish(self.file)
     }
 
     fn end_row_group(&mut self) -> Result<()> {

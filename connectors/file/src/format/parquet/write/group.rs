@@ -1,12 +1,11 @@
 //! What the open row group asks of each of its columns, and the room that they have.
 
-use std::io::{BufWriter, Write};
-
 use arrow::array::ArrayRef;
 use datax_arrow_engine::Result;
 use parquet::file::writer::SerializedRowGroupWriter;
 
 use super::codec::Compressor;
+use super::footer::Sink;
 
 /// Columns get at most this many bytes at a time, unless it is a single row.
 pub(super) const SLICE_BYTES: usize = 2 << 20;
@@ -15,8 +14,6 @@ const ROW_GROUP_BYTES: usize = 32 << 20;
 
 /// About what a column takes beside its values: spare capacity, and its arrays in each batch.
 const COLUMN_OVERHEAD: usize = 24 << 10;
-
-pub(super) type Sink<'a> = BufWriter<&'a mut (dyn Write + Send)>;
 
 pub(super) type RowGroup<'g, 'a> = SerializedRowGroupWriter<'g, Sink<'a>>;
 

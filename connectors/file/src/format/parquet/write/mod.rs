@@ -9,6 +9,7 @@ mod codec;
 mod column;
 mod dictionary;
 mod file;
+mod footer;
 mod group;
 mod key;
 mod nested;
@@ -22,10 +23,9 @@ mod tests;
 use std::io::Write;
 
 use arrow::array::ArrayRef;
-use arrow::datatypes::{DataType, SchemaRef};
+use arrow::datatypes::{DataType, SchemaRef, TimeUnit};
 use datax_arrow_engine::{
-    Batch, DeclaredType, Error, Input, JobContext, Result, WALL_CLOCK, Want, Wants, decimal_type,
-    instant_type,
+    Batch, DeclaredType, Error, Input, JobContext, Result, Want, Wants, decimal_type,
 };
 use parquet::basic::Type as Physical;
 use parquet::schema::types::SchemaDescriptor;
@@ -35,7 +35,7 @@ use serde::Deserialize;
 pub(crate) use self::codec::Codec;
 use self::file::FileEncoder;
 use self::group::Limits;
-use super::{ParquetRead, from_parquet};
+use super::{ParquetRead, ParquetReadOptions, from_parquet};
 use crate::format::column::ColumnEntry;
 use crate::format::output::{OutputColumn, OutputColumns, Storing};
 use crate::format::select::Selection;
@@ -57,7 +57,7 @@ pub(crate) struct ParquetWriteOptions {
 #[derive(Clone, Copy, Debug, Default, Deserialize, Eq, JsonSchema, PartialEq)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Compatibility {
-    /// Timestamps in microseconds, and decimals of up to 18 digits as integers.
+    /// Timestamps as 64-bit numbers, and decimals of up to 18 digits as integers.
     #[default]
     Standard,
     /// INT96 timestamps and fixed-length decimals, for Hive 2 and 3 and older Impala.
@@ -86,9 +86,14 @@ impl WriteFormat for ParquetWrite {
         let mut types = self.columns.wanted(offered)?;
         self.columns.check_names(offered)?;
         for (index, (field, wanted)) in offered.fields().iter().zip(&mut types).enumerate() {
-            // An INT96 does not say which of the two it is, so the engine makes all the same.
-            if compatibility == Compatibility::Hive && matches!(wanted, DataType::Timestamp(..)) {
-                *wanted = if wall_clocks { WALL_CLOCK } else { instant_type() };
+            if let DataType::Timestamp(unit, zone) = wanted {
+                if compatibility == Compatibility::Hive {
+                    // An INT96 does not say which of the two it is, so all are made the same.
+                    *zone = (!wall_clocks).then(|| "UTC".into());
+                } else if self.columns.is_declared(index) {
+                    // Spark cannot read nanoseconds in any other form than INT96.
+                    *unit = TimeUnit::Microsecond;
+                }
             }
             physical::parquet_type(&self.columns.stored(index, field, wanted), compatibility)?;
         }
@@ -111,7 +116,9 @@ impl WriteFormat for ParquetWrite {
 
     fn read_back(&self, _: &JobContext) -> Result<Box<dyn ReadFormat>> {
         let all = Selection::new(vec![ColumnEntry::ALL]);
-        Ok(Box::new(ParquetRead::new(all).with_wall_clocks(self.options.wall_clocks)))
+        let wall_clocks = self.options.wall_clocks;
+        let options = ParquetReadOptions { wall_clocks, ..ParquetReadOptions::default() };
+        Ok(Box::new(ParquetRead::new(all, options)))
     }
 }
 

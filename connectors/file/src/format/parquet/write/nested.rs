@@ -8,11 +8,13 @@ use arrow::datatypes::{DataType, Field, FieldRef, Schema};
 use datax_arrow_engine::Result;
 use parquet::arrow::add_encoded_arrow_schema_to_metadata;
 use parquet::arrow::arrow_writer::{ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
+use parquet::basic::LogicalType;
 use parquet::file::properties::{WriterProperties, WriterPropertiesPtr};
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::{Type, TypePtr};
 
 use super::codec::Compressor;
+use super::footer::in_type_order;
 use super::group::{Column, RowGroup, Size};
 use crate::format::parquet::from_parquet;
 use crate::format::select::map_leaves;
@@ -54,9 +56,24 @@ impl Column for NestedColumn {
 
     fn flush(&mut self, group: &mut RowGroup<'_, '_>, _: &mut Compressor) -> Result<()> {
         let fresh = self.factory.create_column_writers(0).map_err(from_parquet)?;
-        let mut leaves = std::mem::replace(&mut self.leaves, fresh).into_iter();
-        leaves.try_for_each(|leaf| leaf.close()?.append_to_row_group(group)).map_err(from_parquet)
+        for leaf in std::mem::replace(&mut self.leaves, fresh) {
+            append(leaf, group).map_err(from_parquet)?;
+        }
+        Ok(())
     }
+}
+
+fn append(leaf: ArrowColumnWriter, group: &mut RowGroup<'_, '_>) -> parquet::errors::Result<()> {
+    let mut chunk = leaf.close()?;
+    let metadata = &mut chunk.close_mut().metadata;
+    let is_half = metadata.column_descr().logical_type_ref() == Some(&LogicalType::Float16);
+    let builder = metadata.clone().into_builder();
+    *metadata = match metadata.statistics() {
+        Some(statistics) if !is_half => builder.set_statistics(in_type_order(statistics.clone())),
+        _ => builder.clear_statistics(),
+    }
+    .build()?;
+    chunk.append_to_row_group(group)
 }
 
 /// Adds the Arrow schema to a file with a type that Parquet has no name for, such as a duration in

@@ -11,9 +11,10 @@ use parquet::file::statistics::{Statistics, ValueStatistics};
 
 use super::column::{DictionarySize, Plain, Values};
 use super::dictionary::NumberDictionary;
+use super::footer::in_type_order;
 use super::key::Number;
 
-const MICROS_PER_DAY: i64 = 86_400_000_000;
+const NANOS_PER_DAY: i64 = 86_400_000_000_000;
 const JULIAN_DAY_OF_EPOCH: i64 = 2_440_588;
 
 /// How a number is laid out in the file.
@@ -23,8 +24,8 @@ pub(super) enum Layout {
     Native,
     /// The last so many bytes of the big-endian form: a fixed-length decimal.
     BigEndian(usize),
-    /// Microseconds since 1970 as nanoseconds of the day, then the Julian day.
-    Int96,
+    /// Ticks since 1970, of so many nanoseconds each, as nanoseconds of the day and the Julian day.
+    Int96(i64),
 }
 
 /// Gets at the numbers of an array without nulls.
@@ -49,7 +50,7 @@ impl<T: Number> Numbers<T> {
         match self.layout {
             Layout::Native => size_of::<T>(),
             Layout::BigEndian(width) => width,
-            Layout::Int96 => 12,
+            Layout::Int96(_) => 12,
         }
     }
 
@@ -68,10 +69,10 @@ impl<T: Number> Numbers<T> {
                 out.extend((value.wide() << (128 - 8 * width)).to_be_bytes());
                 out.truncate(end);
             }),
-            Layout::Int96 => values.iter().for_each(|value| {
-                let micros = value.wide() as i64;
-                let day = micros.div_euclid(MICROS_PER_DAY) + JULIAN_DAY_OF_EPOCH;
-                out.extend((micros.rem_euclid(MICROS_PER_DAY) * 1000).to_le_bytes());
+            Layout::Int96(tick) => values.iter().for_each(|value| {
+                let (ticks, per_day) = (value.wide() as i64, NANOS_PER_DAY / tick);
+                let day = ticks.div_euclid(per_day) + JULIAN_DAY_OF_EPOCH;
+                out.extend((ticks.rem_euclid(per_day) * tick).to_le_bytes());
                 out.extend((day as i32).to_le_bytes());
             }),
         }
@@ -122,21 +123,21 @@ impl<T: Number> Values for Numbers<T> {
 
     fn take_statistics(&mut self, nulls: u64) -> Option<Statistics> {
         let nans = std::mem::take(&mut self.nans);
-        // Readers disagree on where NaN sorts, and would skip rows by a range that leaves it out.
-        let (least, most) = self.range.take().filter(|_| nans == 0).unzip();
+        let (least, most) = self.range.take().unzip();
         match self.layout {
             Layout::Native => T::statistics(
                 ValueStatistics::new(least, most, None, Some(nulls), false)
                     .with_nan_count(T::ZERO.integer().is_none().then_some(nans))
                     .with_backwards_compatible_min_max(T::ZERO.integer().is_some()),
-            ),
+            )
+            .map(in_type_order),
             Layout::BigEndian(width) => {
                 let bytes =
                     |v: T| FixedLenByteArray::from(v.wide().to_be_bytes()[16 - width..].to_vec());
                 let (least, most) = (least.map(bytes), most.map(bytes));
                 Some(Statistics::fixed_len_byte_array(least, most, None, Some(nulls), false))
             }
-            Layout::Int96 => Some(Statistics::int96(None, None, None, Some(nulls), false)),
+            Layout::Int96(_) => Some(Statistics::int96(None, None, None, Some(nulls), false)),
         }
     }
 }

@@ -7,7 +7,7 @@ use arrow::buffer::ScalarBuffer;
 use arrow::datatypes::{
     ArrowPrimitiveType, DataType, Date32Type, Decimal64Type, Decimal128Type, DecimalType, Field,
     Float32Type, Float64Type, Int8Type, Int16Type, Int32Type, Int64Type, Schema, TimeUnit,
-    TimestampMicrosecondType,
+    TimestampMicrosecondType, TimestampNanosecondType,
 };
 use datax_arrow_engine::{Error, Result};
 use parquet::arrow::ArrowSchemaConverter;
@@ -78,7 +78,10 @@ pub(super) fn flat_column(
         DataType::Float64 => new.numbers(native::<Float64Type>),
         DataType::Date32 => new.numbers(native::<Date32Type>),
         DataType::Timestamp(TimeUnit::Microsecond, _) => {
-            new.numbers(native::<TimestampMicrosecondType>)
+            new.timestamps(native::<TimestampMicrosecondType>, 1000)
+        }
+        DataType::Timestamp(TimeUnit::Nanosecond, _) => {
+            new.timestamps(native::<TimestampNanosecondType>, 1)
         }
         DataType::Decimal64(..) => match physical {
             Physical::INT32 => new.numbers(|array| {
@@ -107,9 +110,16 @@ impl NewColumn {
     fn numbers<T: Number>(self, extract: Extract<T>) -> Box<dyn Column> {
         let layout = match self.leaf.physical_type() {
             Physical::FIXED_LEN_BYTE_ARRAY => Layout::BigEndian(self.leaf.type_length() as usize),
-            Physical::INT96 => Layout::Int96,
             _ => Layout::Native,
         };
+        let values = Numbers::new(extract, layout, self.limits.dictionary_bytes);
+        self.of(values)
+    }
+
+    /// The values count ticks of `tick` nanoseconds.
+    fn timestamps(self, extract: Extract<i64>, tick: i64) -> Box<dyn Column> {
+        let is_int96 = self.leaf.physical_type() == Physical::INT96;
+        let layout = if is_int96 { Layout::Int96(tick) } else { Layout::Native };
         let values = Numbers::new(extract, layout, self.limits.dictionary_bytes);
         self.of(values)
     }
