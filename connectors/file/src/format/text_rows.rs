@@ -98,7 +98,7 @@ impl Inference {
         self.candidates.is_some()
     }
 
-    fn guess(&self) -> Option<Guess> {
+    pub fn guess(&self) -> Option<Guess> {
         let guess = *self.candidates.as_ref()?.first()?;
         (guess.is_temporal() || self.has_typed_value).then_some(guess)
     }
@@ -244,6 +244,11 @@ pub(super) struct Gatherer<'a> {
 }
 
 impl Gatherer<'_> {
+    /// Makes the row that is pushed next dirty, because of a numbered column.
+    pub fn reject_next(&mut self, column: usize, reason: String) {
+        self.faults.push(Rejection { row: self.positions.len(), column: Some(column), reason });
+    }
+
     /// Adds the row at `position`, for which `cell` gives the value of each numbered column.
     pub fn push<'v>(
         &mut self,
