@@ -16,6 +16,7 @@ mod inference;
 mod job_files;
 mod json;
 mod lifecycle;
+mod listing;
 mod manual;
 mod migration;
 mod mysql;

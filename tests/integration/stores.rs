@@ -3,6 +3,7 @@
 mod gateway;
 mod hdfs;
 mod s3;
+mod security;
 mod transfer;
 
 use serde_json::{Value, json};

@@ -6,6 +6,7 @@
 mod format;
 mod incremental;
 mod journal;
+mod lake;
 mod listing;
 mod partition;
 mod plugins;

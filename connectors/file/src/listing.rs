@@ -1,39 +1,84 @@
 //! Finds the files that a reader's `path` names. A folder is read with all that is below it.
 
+use std::collections::HashSet;
+use std::path::Path;
+
 use datax_arrow_engine::{Error, JobContext, Result, Table};
 use regex::Regex;
 
+use crate::lake::LakeTable;
 use crate::store::{Address, Entry, Store, join, split_path};
 
 /// Links can make a folder its own descendant.
 const MAX_DEPTH: usize = 32;
 /// A remote store lists these many folders side by side.
 const FOLDERS_AT_ONCE: usize = 64;
+/// No tool keeps its markers in these formats.
+const DATA_ENDINGS: [&str; 5] = ["parquet", "orc", "jsonl", "xlsx", "xls"];
 
-/// The files at `address`, in the order of their paths. `None` if it names nothing that exists.
+/// What a search has come upon.
+pub(crate) struct Found {
+    /// In the order of their paths.
+    pub files: Vec<Entry>,
+    /// The hidden files that were passed over, and that are named like data.
+    pub doubtful: Vec<Entry>,
+    /// Where the search began, unless the path names one file.
+    pub folder: Option<Address>,
+}
+
+/// The files at `address`. `None` if it names nothing that exists.
 pub(crate) fn find(
     address: &Address,
     (wildcards, skip): (Wildcards, Skip),
     job: &JobContext,
-) -> Result<Option<Vec<Entry>>> {
+) -> Result<Option<Found>> {
     let Address { store, path } = address;
-    let mut walk = Walk { store: store.as_ref(), skip, pattern: None, job, found: Vec::new() };
-    match (store.stat(path)?, wildcards.literal_start(path)) {
-        (Some(entry), _) if entry.is_folder => walk.folders(&[path], 0)?,
-        (Some(entry), _) => walk.found.push(entry),
+    let mut walk = Walk::new(store.as_ref(), skip, job);
+    let folder = match (store.stat(path)?, wildcards.literal_start(path)) {
+        (Some(entry), _) if entry.is_folder => Some(path.as_str()),
+        (Some(entry), _) => {
+            walk.found.push(entry);
+            None
+        }
         (None, Some(start)) => {
             walk.pattern = Some((start, wildcards.regex(path)?));
-            walk.folders(&[fixed_folders(start)], 0)?;
+            Some(fixed_folders(start))
         }
         (None, None) => return Ok(None),
+    };
+    walk.folders(folder.as_slice(), 0)?;
+    let Walk { pattern, found: mut files, hidden: mut doubtful, tables, .. } = walk;
+
+    let is_read =
+        |table: &&LakeTable| pattern.is_none() || files.iter().any(|file| table.holds(&file.path));
+    if let Some(table) = tables.iter().find(is_read) {
+        return Err(table.unreadable(store.as_ref()));
     }
-    if let Some(stream) = walk.found.iter().find(|entry| entry.is_stream) {
-        let cause = format!("{} is a pipe or a device, not a file", store.display(&stream.path));
-        return Err(Error::new(cause).help("save its data to a file first"));
+    if let Some(other) = files.iter().find(|entry| entry.is_stream) {
+        let name = store.display(&other.path);
+        return Err(Error::new(format!("{name} is a pipe, a device or a broken link, not a file"))
+            .help("save its data to a file first, or remove it"));
     }
-    fill_in_versions(store.as_ref(), &mut walk.found)?;
-    walk.found.sort_by(|a, b| a.path.cmp(&b.path));
-    Ok(Some(walk.found))
+    let endings: HashSet<&str> = files.iter().filter_map(ending).collect();
+    doubtful.retain(|file| {
+        ending(file).is_some_and(|own| endings.contains(own) || DATA_ENDINGS.contains(&own))
+    });
+    fill_in_versions(store.as_ref(), &mut files)?;
+    files.sort_by(|a, b| a.path.cmp(&b.path));
+    let folder = folder.map(|path| Address { store: store.clone(), path: path.to_owned() });
+    Ok(Some(Found { files, doubtful, folder }))
+}
+
+fn ending(file: &Entry) -> Option<&str> {
+    Path::new(file.name()).extension()?.to_str()
+}
+
+/// The error for a hidden file that may be data, or may be another tool's unfinished work.
+pub(crate) fn doubtful(name: &str) -> Error {
+    Error::new(format!("{name} looks like data, but its name hides it from Hive and Spark")).help(
+        "to read it, rename it or add it to `path`; to leave it out, move it or use a pattern that \
+         does not match it",
+    )
 }
 
 /// Listings of some stores do not give the version, which a reader compares.
@@ -138,15 +183,22 @@ pub(crate) enum Skip {
     Staged,
     /// Also empty files, Excel's locks, and what Hive and Spark hide: names that start with `.` or `_`.
     Hidden,
+    /// The same in a Hive table, where a hidden file is no part of the table whatever it holds.
+    AsHive,
 }
 
 impl Skip {
+    /// Whether a file that is passed over might be data. macOS keeps attributes in `._NAME`.
+    fn doubts(self, file: &Entry) -> bool {
+        self == Self::Hidden && file.is_hidden() && file.size > 0 && !file.name().starts_with("._")
+    }
+
     fn applies_to(self, entry: &Entry) -> bool {
         match self {
             Self::Staged => entry.is_staged() || entry.is_marker(),
-            Self::Hidden => {
+            Self::Hidden | Self::AsHive => {
                 entry.is_hidden()
-                    || (entry.size == 0 && !entry.is_folder)
+                    || (entry.size == 0 && !entry.is_folder && !entry.is_stream)
                     || entry.name().starts_with("~$")
             }
         }
@@ -160,9 +212,17 @@ struct Walk<'a> {
     pattern: Option<(&'a str, Regex)>,
     job: &'a JobContext,
     found: Vec<Entry>,
+    /// The files that match, but are hidden.
+    hidden: Vec<Entry>,
+    tables: Vec<LakeTable>,
 }
 
-impl Walk<'_> {
+impl<'a> Walk<'a> {
+    fn new(store: &'a dyn Store, skip: Skip, job: &'a JobContext) -> Self {
+        let (found, hidden, tables) = Default::default();
+        Self { store, skip, pattern: None, job, found, hidden, tables }
+    }
+
     fn folders(&mut self, paths: &[&str], depth: usize) -> Result<()> {
         self.job.check_cancelled()?;
         if depth > MAX_DEPTH {
@@ -171,14 +231,18 @@ impl Walk<'_> {
             return Err(Error::new(cause).help("look for a link that leads back up"));
         }
         let mut below = Vec::new();
-        for entry in
-            self.store.list(paths)?.into_iter().filter(|entry| !self.skip.applies_to(entry))
-        {
+        for entry in self.store.list(paths)? {
+            let table = LakeTable::shown_by(&entry);
+            self.tables.extend(table.filter(|table| self.tables.last() != Some(table)));
+            let is_skipped = self.skip.applies_to(&entry);
             match &self.pattern {
                 Some((start, _)) if !entry.path.starts_with(start) => {}
+                _ if entry.is_folder && is_skipped => {}
                 _ if entry.is_folder => below.push(entry.path),
                 Some((_, pattern)) if !pattern.is_match(&entry.path) => {}
-                _ => self.found.push(entry),
+                _ if !is_skipped => self.found.push(entry),
+                _ if self.skip.doubts(&entry) => self.hidden.push(entry),
+                _ => {}
             }
         }
         let below: Vec<&str> = below.iter().map(String::as_str).collect();

@@ -17,7 +17,7 @@ use crate::format::{Part, ReadFormat, changed};
 use crate::listing::{self, Skip, Wildcards};
 use crate::partition::{FileOutput, FolderColumns};
 use crate::store::{Address, Entry, SourceFile, Storage, Stores};
-use crate::{incremental, tables};
+use crate::{incremental, lake, tables};
 
 /// Where the files are.
 pub(crate) struct Sources {
@@ -118,21 +118,31 @@ impl FileReader {
     fn find_files(&mut self, job: &JobContext) -> Result<()> {
         let Sources { key, wildcards, skip, may_be_empty, .. } = self.sources;
         let search = (wildcards, skip.unwrap_or(self.format.skips()));
-        let mut seen = HashSet::new();
+        let (mut seen, mut folders, mut doubtful) = (HashSet::new(), Vec::new(), Vec::new());
         for (index, address) in self.addresses.iter().enumerate() {
             let blame = |error: Error| error.key(format!("{key}[{index}]"));
             let found = listing::find(address, search, job).map_err(blame)?;
-            match found {
-                None if may_be_empty => job.warn(listing::missing(address).message()),
-                None => return Err(blame(listing::missing(address))),
-                Some(_) => {}
-            }
+            let Some(found) = found else {
+                if !may_be_empty {
+                    return Err(blame(listing::missing(address)));
+                }
+                job.warn(listing::missing(address).message());
+                continue;
+            };
+            folders.extend(found.folder);
+            doubtful.extend(found.doubtful.into_iter().map(|file| (&address.store, file.path)));
             // Two entries of `path` may name one file, whose rows must not come twice.
-            for entry in found.into_iter().flatten() {
+            for entry in found.files {
                 if seen.insert(address.store.identity(&entry.path)) {
                     job.add_source(&address.store.real_path(&entry.path));
                     self.files.push((index, SourceFile { store: address.store.clone(), entry }));
                 }
+            }
+        }
+        lake::check_readable(&folders).map_err(|error| error.key(key))?;
+        for (store, path) in doubtful {
+            if !seen.contains(&store.identity(&path)) {
+                return Err(listing::doubtful(&store.display(&path)).key(key));
             }
         }
         if self.files.is_empty() && !may_be_empty {

@@ -70,6 +70,8 @@ pub(crate) fn is_secret_key(key: &str) -> bool {
         "keypass",
         "accesskey",
         "secretkey",
+        "encryptionkey",
+        "providedkey",
         "secret",
         "token",
         "apikey",

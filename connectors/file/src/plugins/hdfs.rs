@@ -129,7 +129,7 @@ fn reader(
     let urls = paths.path.iter().map(|path| hadoop.url(path)).collect::<Result<_>>()?;
     let sources = Sources::new("path", urls, hadoop.storage(), paths.success_on_no_file, choice);
     FileReader::new(
-        Sources { wildcards: Wildcards::Hadoop, skip: Some(Skip::Hidden), ..sources },
+        Sources { wildcards: Wildcards::Hadoop, skip: Some(Skip::AsHive), ..sources },
         format,
         job,
     )

@@ -49,6 +49,10 @@ impl<'a> Stores<'a> {
             Some((scheme, rest)) if is_scheme(scheme) => (scheme.to_ascii_lowercase(), rest),
             _ => ("file".to_owned(), text),
         };
+        if self.storage.encrypt && ["file", "hdfs", "viewfs", "ftp", "sftp"].contains(&&*scheme) {
+            return Err(Error::new("only an object store can be asked to encrypt its files")
+                .help("remove `encrypt` from `storage`"));
+        }
         if scheme == "file" {
             return match rest.trim().is_empty() {
                 true => {

@@ -153,7 +153,7 @@ impl Download for Ftp {
             entries.extend(match listed {
                 Listed::File(size) => Some(Entry::file(path, size, "")),
                 Listed::Folder => Some(Entry::folder(path)),
-                Listed::Other => self.stat(&path).await?,
+                Listed::Other => self.stat(&path).await?.or(Some(Entry::broken_link(path))),
             });
         }
         Ok(entries)
@@ -183,7 +183,7 @@ impl Download for Ftp {
 }
 
 impl FileSystem for Ftp {
-    async fn create(&self, path: &str, mut chunks: Chunks) -> Result<()> {
+    async fn create(&self, path: &str, _: &str, mut chunks: Chunks) -> Result<()> {
         let mut connection = self.connection().await?;
         let mut data = self.call(connection.put_with_stream(path)).await?;
         let mut sent = Ok(());

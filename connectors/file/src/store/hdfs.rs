@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::pin::pin;
 
-use datax_arrow_engine::{ByteSize, Error, Result};
+use datax_arrow_engine::{ByteSize, Error, ErrorKind, Result};
 use futures_util::StreamExt;
 use hdfs_native::client::FileStatus;
 use hdfs_native::{Client, ClientBuilder, HdfsError, WriteOptions};
 use tokio::sync::OnceCell;
 
+use super::hadoop::{self, Properties};
 use super::remote::{Chunks, Delivery, Download, within};
 use super::renaming::FileSystem;
 use super::storage::given;
@@ -21,6 +22,7 @@ pub(super) struct Hdfs {
     url: String,
     storage: Storage,
     new_files: WriteOptions,
+    umask: u32,
     client: OnceCell<Client>,
 }
 
@@ -41,7 +43,12 @@ impl Hdfs {
         {
             return Err(Error::new("a keytab needs a principal").help("set `kerberosPrincipal`"));
         }
-        Ok(Self { url: url.to_owned(), storage, new_files, client: OnceCell::new() })
+        let mut properties = hadoop::site_properties()?;
+        properties.extend(config.clone());
+        check_protection(&properties, given(&storage.kerberos_principal).is_some())?;
+        let umask = hadoop::umask(&properties)?;
+        new_files.permission = 0o666 & !umask;
+        Ok(Self { url: url.to_owned(), storage, new_files, umask, client: OnceCell::new() })
     }
 
     fn properties(&self) -> BTreeMap<String, String> {
@@ -82,6 +89,32 @@ impl Hdfs {
         self.client.get_or_try_init(connect).await
     }
 
+    /// Gives `to` the mode, the group and the ACL of `from`, and its owner if the NameNode lets us.
+    async fn copy_permissions(&self, from: &str, old: &FileStatus, to: &str) -> Result<()> {
+        let client = self.client().await?;
+        let new = self.call(client.get_file_info(to)).await?;
+        if new.group != old.group {
+            self.call(client.set_owner(to, None, Some(&old.group))).await?;
+        }
+        // A cluster without ACLs refuses to be asked for one.
+        match self.call(client.get_acl_status(from)).await {
+            Ok(acl) => {
+                self.call(client.remove_acl(to)).await?;
+                if !acl.entries.is_empty() {
+                    self.call(client.modify_acl_entries(to, acl.entries)).await?;
+                }
+            }
+            Err(error) if error.kind() == ErrorKind::Fatal => {}
+            Err(error) => return Err(error),
+        }
+        self.call(client.set_permission(to, u32::from(old.permission) & 0o777)).await?;
+        if new.owner != old.owner {
+            // Only the superuser may give a file away.
+            let _ = self.call(client.set_owner(to, Some(&old.owner), None)).await;
+        }
+        Ok(())
+    }
+
     async fn call<T>(&self, request: impl Future<Output = Result<T, HdfsError>>) -> Result<T> {
         within(self.storage.timeout(), request).await?.map_err(explain)
     }
@@ -115,8 +148,16 @@ impl Download for Hdfs {
 }
 
 impl FileSystem for Hdfs {
-    async fn create(&self, path: &str, mut chunks: Chunks) -> Result<()> {
-        let mut file = self.call(self.client().await?.create(path, &self.new_files)).await?;
+    async fn create(&self, path: &str, replaced: &str, mut chunks: Chunks) -> Result<()> {
+        let client = self.client().await?;
+        let old = self.call(async { existing(client.get_file_info(replaced).await) }).await?;
+        let mut file = self.call(client.create(path, &self.new_files)).await?;
+        if let Some(old) = old.filter(|old| !old.isdir) {
+            let kept = self.copy_permissions(replaced, &old, path).await;
+            kept.map_err(|error| {
+                error.at("cannot keep the permissions of the file that it replaces")
+            })?;
+        }
         while let Some(chunk) = chunks.recv().await {
             self.call(file.write_bytes(chunk)).await?;
         }
@@ -124,7 +165,7 @@ impl FileSystem for Hdfs {
     }
 
     async fn make_folder(&self, path: &str) -> Result<()> {
-        self.call(self.client().await?.mkdirs(path, 0o755, true)).await
+        self.call(self.client().await?.mkdirs(path, 0o777 & !self.umask, true)).await
     }
 
     async fn rename(&self, from: &str, to: &str) -> Result<()> {
@@ -138,6 +179,26 @@ impl FileSystem for Hdfs {
     async fn remove_empty_folder(&self, path: &str) -> Result<()> {
         self.remove_file(path).await
     }
+}
+
+/// Traffic is signed or encrypted only after a Kerberos login, and then as strongly as the cluster
+/// offers. Fails if `properties` ask for that without one.
+fn check_protection(properties: &Properties, has_principal: bool) -> Result<()> {
+    let value = |key: &str| properties.get(key).map(|value| value.trim().to_ascii_lowercase());
+    if has_principal || value("hadoop.security.authentication").is_some_and(|way| way == "kerberos")
+    {
+        return Ok(());
+    }
+    for key in
+        ["hadoop.rpc.protection", "dfs.data.transfer.protection", "dfs.encrypt.data.transfer"]
+    {
+        let Some(wanted) = value(key) else { continue };
+        if !wanted.split(',').any(|level| ["", "authentication", "false"].contains(&level.trim())) {
+            return Err(Error::new(format!("`{key}` is `{wanted}`, which needs Kerberos"))
+                .help("log in with Kerberos, or set it to \"\" in `hadoopConfig`"));
+        }
+    }
+    Ok(())
 }
 
 fn entry(path: String, status: &FileStatus) -> Entry {

@@ -57,8 +57,10 @@ impl Store for LocalStore {
                     let cause = format!("the name {name:?} in {folder} is not UTF-8");
                     Error::new(cause).help("rename it")
                 })?;
-                // Follows links. One that leads nowhere, or a file that has just gone, is left out.
-                entries.extend(self.stat(&join(folder, name))?);
+                // Follows links. A file that has just gone is left out.
+                let path = join(folder, name);
+                let broken = || Path::new(&path).is_symlink().then(|| Entry::broken_link(&path));
+                entries.extend(self.stat(&path)?.or_else(broken));
             }
         }
         Ok(entries)

@@ -7,6 +7,7 @@ mod address;
 #[cfg(test)]
 mod contract;
 mod ftp;
+mod hadoop;
 mod hdfs;
 mod lanes;
 mod local;
@@ -65,6 +66,11 @@ pub(crate) trait Store: Send + Sync {
     /// What is directly in `folders`, which need not exist.
     fn list(&self, folders: &[&str]) -> Result<Vec<Entry>>;
 
+    /// As [`Self::list`], but a folder that the store refuses to show counts as empty.
+    fn list_permitted(&self, folders: &[&str]) -> Result<Vec<Entry>> {
+        Ok(folders.iter().flat_map(|folder| self.list(&[folder]).unwrap_or_default()).collect())
+    }
+
     /// The bytes of `range`. Fewer than that are an error, not an early end.
     fn read(&self, path: &str, range: Range<u64>) -> Result<Box<dyn Read + Send>>;
 
@@ -107,7 +113,7 @@ pub(crate) type Fetch = Box<dyn FnOnce() -> Result<Bytes> + Send>;
 pub(crate) struct Entry {
     pub path: String,
     pub is_folder: bool,
-    /// A pipe or a device, which has no size and cannot be read twice.
+    /// A pipe, a device or a broken link, which has no size and cannot be read twice.
     pub is_stream: bool,
     pub size: u64,
     /// Changes when the content does: the time of the last write, or an ETag. A listing that does
@@ -123,6 +129,11 @@ impl Entry {
 
     pub fn folder(path: impl Into<String>) -> Self {
         Self { is_folder: true, ..Self::file(path, 0, "") }
+    }
+
+    /// A link that leads nowhere.
+    fn broken_link(path: impl Into<String>) -> Self {
+        Self { is_stream: true, ..Self::file(path, 0, "") }
     }
 
     pub fn name(&self) -> &str {

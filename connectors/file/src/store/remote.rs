@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::{Buf, Bytes};
-use datax_arrow_engine::{Error, JobContext, Result, fail_point};
+use datax_arrow_engine::{Error, ErrorKind, JobContext, Result, fail_point};
 use futures_util::{StreamExt, stream};
 use tokio::sync::{Semaphore, mpsc};
 use tokio::task::JoinHandle;
@@ -173,6 +173,14 @@ impl<C: Upload> Store for RemoteStore<C> {
 
     fn list(&self, folders: &[&str]) -> Result<Vec<Entry>> {
         Ok(self.each("list", folders, |path| path, |client, path| client.list(path))?.concat())
+    }
+
+    fn list_permitted(&self, folders: &[&str]) -> Result<Vec<Entry>> {
+        let list = async |client: &C, path: &&str| match client.list(path).await {
+            Err(error) if error.kind() == ErrorKind::Fatal => Ok(Vec::new()),
+            listed => listed,
+        };
+        Ok(self.each("list", folders, |path| path, list)?.concat())
     }
 
     fn read(&self, path: &str, range: Range<u64>) -> Result<Box<dyn Read + Send>> {

@@ -8,7 +8,8 @@ use super::{Entry, Staged, hidden_path, split_path};
 
 /// What HDFS, FTP and SFTP have in common.
 pub(super) trait FileSystem: Download {
-    fn create(&self, path: &str, chunks: Chunks) -> impl Reply<()>;
+    /// If there is a file at `replaced`, the new one gets its permissions before it gets any data.
+    fn create(&self, path: &str, replaced: &str, chunks: Chunks) -> impl Reply<()>;
 
     /// The folder above it exists.
     fn make_folder(&self, path: &str) -> impl Reply<()>;
@@ -29,7 +30,7 @@ impl<F: FileSystem> Upload for F {
     }
 
     async fn upload(&self, file: &Staged, chunks: Chunks, _: usize) -> Result<Vec<String>> {
-        self.create(&file.handle, chunks).await?;
+        self.create(&file.handle, &file.path, chunks).await?;
         Ok(Vec::new())
     }
 
@@ -38,7 +39,7 @@ impl<F: FileSystem> Upload for F {
         sender.send(bytes).await.map_err(Error::new)?;
         drop(sender);
         make_folders(self, split_path(path).0).await?;
-        self.create(path, chunks).await
+        self.create(path, path, chunks).await
     }
 
     async fn publish(&self, file: &Staged) -> Result<()> {

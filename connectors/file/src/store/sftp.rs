@@ -12,8 +12,8 @@ use russh::keys::known_hosts::known_host_keys_path;
 use russh::keys::{HashAlg, PrivateKeyWithHashAlg, PublicKey, PublicKeyOrCertificate};
 use russh_sftp::client::SftpSession;
 use russh_sftp::client::error::Error as SftpError;
-use russh_sftp::client::fs::Metadata;
-use russh_sftp::protocol::StatusCode;
+use russh_sftp::client::fs::{File, Metadata};
+use russh_sftp::protocol::{OpenFlags, StatusCode};
 use tokio::io::{AsyncReadExt, AsyncSeekExt, AsyncWriteExt};
 use tokio::sync::Mutex;
 
@@ -176,6 +176,28 @@ impl Sftp {
         outcome
     }
 
+    /// Makes a file with the permissions and the group of `old`, and its owner if the server lets us.
+    async fn create_like(&self, session: &Session, path: &str, old: &Metadata) -> Result<File> {
+        let mode = |file: &Metadata| file.permissions.map(|bits| bits & 0o777);
+        let permissions = Metadata { permissions: mode(old), ..Metadata::empty() };
+        let flags = OpenFlags::CREATE | OpenFlags::TRUNCATE | OpenFlags::WRITE;
+        let open = session.files.open_with_flags_and_attributes(path, flags, permissions.clone());
+        let file = self.call(open).await?;
+        // Some servers have no permissions to set. They show the same ones for every file.
+        let Ok(new) = self.call(file.metadata()).await else { return Ok(file) };
+        let owned_by = |uid| file.set_metadata(Metadata { uid, gid: old.gid, ..Metadata::empty() });
+        let blame =
+            |error: Error| error.at("cannot keep the permissions of the file that it replaces");
+        let has_owner = new.uid != old.uid && self.call(owned_by(old.uid)).await.is_ok();
+        if !has_owner && new.gid != old.gid {
+            self.call(owned_by(new.uid)).await.map_err(blame)?;
+        }
+        if mode(&new) != mode(old) {
+            self.call(file.set_metadata(permissions)).await.map_err(blame)?;
+        }
+        Ok(file)
+    }
+
     /// An open file gives only the text of an error. If the server still answers, it was its own.
     async fn transfer<T>(
         &self,
@@ -209,7 +231,7 @@ impl Download for Sftp {
         for child in children.into_iter().flatten() {
             let path = join(folder, &child.file_name());
             entries.extend(match child.file_type().is_symlink() {
-                true => self.stat(&path).await?,
+                true => self.stat(&path).await?.or(Some(Entry::broken_link(path))),
                 false => Some(entry(path, &child.metadata())),
             });
         }
@@ -234,9 +256,15 @@ impl Download for Sftp {
 }
 
 impl FileSystem for Sftp {
-    async fn create(&self, path: &str, mut chunks: Chunks) -> Result<()> {
+    async fn create(&self, path: &str, replaced: &str, mut chunks: Chunks) -> Result<()> {
         let session = self.session().await?;
-        let mut file = self.call(session.files.create(path)).await?;
+        let old = self.call(async { existing(session.files.metadata(replaced).await) }).await?;
+        let mut file = match old {
+            Some(old) if !old.file_type().is_dir() => {
+                self.create_like(&session, path, &old).await?
+            }
+            _ => self.call(session.files.create(path)).await?,
+        };
         while let Some(chunk) = chunks.recv().await {
             self.transfer(&session, file.write_all(&chunk)).await?;
         }

@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 /// Each store takes the keys that concern it.
 #[derive(Clone, Default, Deserialize, JsonSchema)]
-#[serde(default, rename_all = "camelCase")]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub(crate) struct Storage {
     /// Object stores: the URL of the service, without the bucket.
     pub endpoint: Option<String>,
@@ -27,7 +27,7 @@ pub(crate) struct Storage {
     pub path_style: Option<bool>,
     /// Object stores: the size of the parts of an upload, of which a file has at most 10,000.
     pub part_size: Option<ByteSize>,
-    /// S3 and OSS: whether the server encrypts new objects.
+    /// Object stores: whether the server encrypts new objects. GCS and Azure always do.
     pub encrypt: bool,
     /// HDFS, FTP and SFTP: the user.
     pub username: Option<String>,

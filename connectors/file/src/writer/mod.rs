@@ -21,6 +21,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::target::{Layout, MatchFiles, Names, Target, WriteMode};
 use crate::format::WriteFormat;
+use crate::lake;
 use crate::partition::{Partitioning, Router};
 use crate::store::{Address, Entry, SUCCESS_FILE, Staged, Stores, join, split_path};
 use crate::tables::fill_in;
@@ -113,6 +114,8 @@ impl Writer for FileWriter {
         self.folder = self.folder.for_job(job);
         let Address { store, path } = &self.folder;
         store.check_writable(path).map_err(|error| error.key(self.target.key))?;
+        lake::check_writable(&self.folder, self.target.layout.partition_by.len())
+            .map_err(|error| error.key(self.target.key))?;
         let (fields, listed) = (offered.fields(), self.format.column_list().names());
         // A list of another length describes only the columns of the files.
         let lists_all = listed.len() == fields.len();

@@ -14,6 +14,7 @@ use object_store::{BackoffConfig, ClientOptions, RetryConfig, StaticCredentialPr
 use url::{Host, Url};
 
 use super::Bucket;
+use super::security::Settings;
 use crate::store::storage::{Credentials, Storage, given, given_secret};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -61,13 +62,10 @@ fn s3(
     environment: Environment<'_>,
 ) -> Result<AmazonS3Builder> {
     let is_oss = cloud == Cloud::Oss;
-    let hadoop = |s3a: &str, oss: &str| {
-        let keys = match is_oss {
-            true => vec![format!("fs.oss.{oss}")],
-            false => vec![format!("fs.s3a.bucket.{bucket}.{s3a}"), format!("fs.s3a.{s3a}")],
-        };
-        keys.iter().find_map(|key| storage.hadoop_config.get(key)).map(|value| value.trim())
-    };
+    let settings =
+        Settings::new(&storage.hadoop_config, if is_oss { "fs.oss." } else { "fs.s3a." }, bucket);
+    settings.check()?;
+    let hadoop = |s3a: &str, oss: &str| settings.get(&[if is_oss { oss } else { s3a }]);
     let variable = |aws: &str, oss: &str| environment(if is_oss { oss } else { aws });
 
     // An id, its secret and its token belong together, so all come from one place.
@@ -83,7 +81,10 @@ fn s3(
         let token = variable("AWS_SESSION_TOKEN", "OSS_SESSION_TOKEN");
         Some((variable("AWS_ACCESS_KEY_ID", "OSS_ACCESS_KEY_ID")?, secret, token))
     };
-    builder = match (storage.credentials, of_job().or_else(of_environment)) {
+    let providers = hadoop("aws.credentials.provider", "credentials.provider").unwrap_or_default();
+    let is_anonymous = providers.split(',').all(|class| class.contains("Anonymous"));
+    let credentials = if is_anonymous { Credentials::Anonymous } else { storage.credentials };
+    builder = match (credentials, of_job().or_else(of_environment)) {
         (Credentials::Anonymous, _) => builder.with_skip_signature(true),
         (_, Some((key_id, Some(secret_key), token))) => {
             token.iter().chain([&secret_key]).for_each(|text| drop(Secret::new(text)));
@@ -101,8 +102,8 @@ fn s3(
         .or_else(|| variable("AWS_ENDPOINT_URL", "OSS_ENDPOINT"))
         .or_else(|| variable("AWS_ENDPOINT", "OSS_ENDPOINT"));
     let is_off = |value: &str| value.eq_ignore_ascii_case("false");
-    let is_plain =
-        hadoop("connection.ssl.enabled", "connection.secure.enabled").is_some_and(is_off);
+    let uses_tls = hadoop("connection.ssl.enabled", "connection.secure.enabled");
+    let is_plain = uses_tls.is_some_and(is_off);
     let mut endpoint = endpoint.map(|text| endpoint_url(&text, is_plain)).transpose()?;
     if is_oss && endpoint.is_none() {
         return Err(Error::new("OSS needs an endpoint")
@@ -133,17 +134,14 @@ fn s3(
     if let Some(url) = &endpoint {
         builder = builder.with_config(S3Key::S3Endpoint, url.as_str().trim_end_matches('/'));
     }
-    let algorithm = hadoop("encryption.algorithm", "server-side-encryption-algorithm");
-    if storage.encrypt || algorithm == Some("AES256") {
-        builder =
-            builder.with_config("server_side_encryption".parse().map_err(Error::new)?, "AES256");
-    } else if let Some(other) = algorithm.filter(|name| !name.is_empty()) {
-        let key = hadoop("encryption.key", "encryption.key").filter(|_| other == "SSE-KMS");
-        builder = builder.with_sse_kms_encryption(key.ok_or_else(|| {
-            Error::new(format!("the encryption `{other}` is not supported"))
-                .help("use `AES256`, or `SSE-KMS` with `fs.s3a.encryption.key`")
-        })?);
+    let is_http = endpoint.as_ref().is_some_and(|url| url.scheme() == "http");
+    if is_http && uses_tls.is_some_and(|value| !is_off(value)) {
+        return Err(Error::new(
+            "`hadoopConfig` asks for TLS, but the endpoint starts with `http://`",
+        )
+        .help("write the endpoint with `https://`, or turn the setting off"));
     }
+    builder = settings.encrypting(builder, storage.encrypt, is_http)?;
     Ok(builder
         .with_bucket_name(bucket)
         .with_virtual_hosted_style_request(is_in_host)
@@ -168,7 +166,11 @@ fn google(
     storage: &Storage,
     environment: Environment<'_>,
 ) -> Result<GoogleCloudStorageBuilder> {
-    if let Some(file) = given(&storage.key_file) {
+    let settings = Settings::new(&storage.hadoop_config, "fs.gs.", bucket);
+    settings.check()?;
+    if let Some(file) =
+        given(&storage.key_file).or(settings.get(&["auth.service.account.json.keyfile"]))
+    {
         builder = builder.with_service_account_path(file);
     }
     let keys = [
@@ -203,6 +205,7 @@ fn azure(
     environment: Environment<'_>,
 ) -> Result<MicrosoftAzureBuilder> {
     let (container, host) = name.split_once('@').map_or((name, None), |(c, host)| (c, Some(host)));
+    Settings::new(&storage.hadoop_config, "fs.azure.", host.unwrap_or_default()).check()?;
     let hadoop_key =
         host.and_then(|host| storage.hadoop_config.get(&format!("fs.azure.account.key.{host}")));
     let endpoint = given(&storage.endpoint).map(str::to_owned);

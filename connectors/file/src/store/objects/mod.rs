@@ -5,6 +5,7 @@
 
 mod clients;
 mod failure;
+mod security;
 
 use std::ops::Range;
 use std::time::Duration;
@@ -20,7 +21,7 @@ use tokio::sync::OnceCell;
 pub(super) use self::clients::Cloud;
 use self::failure::{existing, explain};
 use super::remote::{CHUNK_BYTES, Chunks, Delivery, Download, Upload};
-use super::{Entry, Staged, Storage};
+use super::{Entry, Staged, Storage, hadoop};
 
 const MOST_PARTS: usize = 10_000;
 const PARTS_AT_ONCE: usize = 2;
@@ -44,13 +45,14 @@ pub(super) struct Objects {
 }
 
 impl Objects {
-    pub fn new(cloud: Cloud, name: &str, storage: Storage) -> Result<Self> {
+    pub fn new(cloud: Cloud, name: &str, mut storage: Storage) -> Result<Self> {
         let is_allowed = |c: char| c.is_ascii_alphanumeric() || "-._@$".contains(c);
         if name.is_empty() || !name.chars().all(is_allowed) {
             return Err(Error::new("the URL does not start with the name of a bucket").help(
                 "write it as `s3://bucket/folder`; the endpoint and keys go into `storage`",
             ));
         }
+        security::add_protection(hadoop::site_properties()?, &mut storage.hadoop_config);
         let part = storage.part_size.map_or(PART_BYTES, |size| size.0);
         let part = part.clamp(SMALLEST_PART, LARGEST_PART) as usize;
         Ok(Self {
