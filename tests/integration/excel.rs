@@ -138,7 +138,7 @@ save("uncalculated.xlsx", [["v"], ["=1+1"]])"#
     ] {
         copy(&sandbox, name).failure().says(cause);
     }
-    assert_eq!(sandbox.rows_of(reader("error.xlsx", json!({"errorsAsNull": true}))), ["2"]);
+    assert_eq!(sandbox.rows_of(reader("error.xlsx", json!({"errorsAsNull": true}))), ["2", "NULL"]);
 }
 
 #[test]

@@ -15,6 +15,9 @@ use crate::store::{Address, Entry, Store, join, split_path};
 /// The folders in which the tables keep their metadata.
 const METADATA_FOLDERS: [&str; 4] = ["_delta_log", ".hoodie", "metadata", "snapshot"];
 
+/// Every partition of a transactional table shows it, so a writer looks at only so many.
+const SAMPLED_PARTITIONS: usize = 16;
+
 static ICEBERG_METADATA: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"v?[0-9].*\.metadata\.json(\.gz)?|version-hint\.text"));
 static PAIMON_SNAPSHOT: LazyLock<Regex> = LazyLock::new(|| pattern("snapshot-[0-9]+"));
@@ -102,7 +105,8 @@ pub(crate) fn check_writable(Address { store, path }: &Address, levels: usize) -
         if let Some(table) = entries.iter().find_map(LakeTable::shown_by) {
             return Err(table.unwritable(store));
         }
-        folders = entries.into_iter().filter(Entry::is_partition).map(|entry| entry.path).collect();
+        let partitions = entries.into_iter().filter(Entry::is_partition).take(SAMPLED_PARTITIONS);
+        folders = partitions.map(|entry| entry.path).collect();
     }
     Ok(())
 }

@@ -258,13 +258,6 @@ impl<'a, 'task> FileOutput<'a, 'task> {
         self.output.reject(row)
     }
 
-    /// Counts occurrences of a warning, if there are any.
-    pub fn warn(&self, message: &str, count: u64) {
-        if count > 0 {
-            self.output.task().warn(message, count);
-        }
-    }
-
     pub fn advance(&mut self, size: u64) {
         self.output.advance(size);
     }

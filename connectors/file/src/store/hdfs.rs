@@ -89,30 +89,9 @@ impl Hdfs {
         self.client.get_or_try_init(connect).await
     }
 
-    /// Gives `to` the mode, the group and the ACL of `from`, and its owner if the NameNode lets us.
-    async fn copy_permissions(&self, from: &str, old: &FileStatus, to: &str) -> Result<()> {
+    async fn status(&self, path: &str) -> Result<Option<FileStatus>> {
         let client = self.client().await?;
-        let new = self.call(client.get_file_info(to)).await?;
-        if new.group != old.group {
-            self.call(client.set_owner(to, None, Some(&old.group))).await?;
-        }
-        // A cluster without ACLs refuses to be asked for one.
-        match self.call(client.get_acl_status(from)).await {
-            Ok(acl) => {
-                self.call(client.remove_acl(to)).await?;
-                if !acl.entries.is_empty() {
-                    self.call(client.modify_acl_entries(to, acl.entries)).await?;
-                }
-            }
-            Err(error) if error.kind() == ErrorKind::Fatal => {}
-            Err(error) => return Err(error),
-        }
-        self.call(client.set_permission(to, u32::from(old.permission) & 0o777)).await?;
-        if new.owner != old.owner {
-            // Only the superuser may give a file away.
-            let _ = self.call(client.set_owner(to, Some(&old.owner), None)).await;
-        }
-        Ok(())
+        self.call(async { existing(client.get_file_info(path).await) }).await
     }
 
     async fn call<T>(&self, request: impl Future<Output = Result<T, HdfsError>>) -> Result<T> {
@@ -124,9 +103,7 @@ impl Download for Hdfs {
     const REQUESTS: usize = 8;
 
     async fn stat(&self, path: &str) -> Result<Option<Entry>> {
-        let client = self.client().await?;
-        let status = self.call(async { existing(client.get_file_info(path).await) }).await?;
-        Ok(status.map(|status| entry(path.to_owned(), &status)))
+        Ok(self.status(path).await?.map(|status| entry(path.to_owned(), &status)))
     }
 
     async fn list(&self, folder: &str) -> Result<Vec<Entry>> {
@@ -149,19 +126,45 @@ impl Download for Hdfs {
 
 impl FileSystem for Hdfs {
     async fn create(&self, path: &str, replaced: &str, mut chunks: Chunks) -> Result<()> {
-        let client = self.client().await?;
-        let old = self.call(async { existing(client.get_file_info(replaced).await) }).await?;
-        let mut file = self.call(client.create(path, &self.new_files)).await?;
-        if let Some(old) = old.filter(|old| !old.isdir) {
-            let kept = self.copy_permissions(replaced, &old, path).await;
-            kept.map_err(|error| {
-                error.at("cannot keep the permissions of the file that it replaces")
-            })?;
+        let mut file = self.call(self.client().await?.create(path, &self.new_files)).await?;
+        if replaced != path {
+            let kept = self.copy_permissions(replaced, path).await;
+            kept.map_err(|error| error.at("cannot keep the old file's permissions"))?;
         }
         while let Some(chunk) = chunks.recv().await {
             self.call(file.write_bytes(chunk)).await?;
         }
         self.call(file.close()).await
+    }
+
+    async fn mode(&self, path: &str) -> Result<Option<u32>> {
+        Ok(self.status(path).await?.map(|status| status.permission.into()))
+    }
+
+    async fn copy_permissions(&self, from: &str, to: &str) -> Result<()> {
+        let Some(old) = self.status(from).await?.filter(|old| !old.isdir) else { return Ok(()) };
+        let client = self.client().await?;
+        let new = self.call(client.get_file_info(to)).await?;
+        if new.group != old.group {
+            self.call(client.set_owner(to, None, Some(&old.group))).await?;
+        }
+        // A cluster without ACLs refuses to be asked for one.
+        match self.call(client.get_acl_status(from)).await {
+            Ok(acl) => {
+                self.call(client.remove_acl(to)).await?;
+                if !acl.entries.is_empty() {
+                    self.call(client.modify_acl_entries(to, acl.entries)).await?;
+                }
+            }
+            Err(error) if error.kind() == ErrorKind::Fatal => {}
+            Err(error) => return Err(error),
+        }
+        self.call(client.set_permission(to, u32::from(old.permission) & 0o777)).await?;
+        if new.owner != old.owner {
+            // Only the superuser may give a file away.
+            let _ = self.call(client.set_owner(to, Some(&old.owner), None)).await;
+        }
+        Ok(())
     }
 
     async fn make_folder(&self, path: &str) -> Result<()> {

@@ -59,6 +59,16 @@ pub(super) trait Upload: Download {
 
     fn put(&self, path: &str, bytes: Bytes) -> impl Reply<()>;
 
+    /// A file's permission bits, if the store has such.
+    fn mode(&self, _path: &str) -> impl Reply<Option<u32>> {
+        async { Ok(None) }
+    }
+
+    /// Gives the file `to` the permissions of `from`, for which [`Self::mode`] gave some.
+    fn copy_permissions(&self, _from: &str, _to: &str) -> impl Reply<()> {
+        async { Ok(()) }
+    }
+
     fn publish(&self, file: &Staged) -> impl Reply<()>;
 
     fn discard(&self, file: &Staged) -> impl Reply<()>;
@@ -236,6 +246,19 @@ impl<C: Upload> Store for RemoteStore<C> {
     fn put(&self, path: &str, bytes: &[u8]) -> Result<()> {
         let put = self.shared.client.put(path, Bytes::copy_from_slice(bytes));
         self.job.block_on(put)?.map_err(self.shared.failed("write", path))
+    }
+
+    fn keep_permissions(&self, old: &[Entry], new: &[Staged]) -> Result<()> {
+        let old: Vec<&Entry> = old.iter().filter(|entry| !entry.is_folder).collect();
+        let openness = async |client: &C, file: &&Entry| {
+            let mode = client.mode(&file.path).await?;
+            Ok(mode.map(|mode| ((mode & 0o077).count_ones(), file.path.clone())))
+        };
+        let modes = self.each("read", &old, |file| &file.path, openness)?;
+        let Some((_, model)) = modes.into_iter().flatten().min() else { return Ok(()) };
+        let copy =
+            async |client: &C, file: &Staged| client.copy_permissions(&model, &file.handle).await;
+        self.each("set the permissions of", new, |file| &file.path, copy).map(drop)
     }
 
     fn publish(&self, files: &[Staged]) -> Result<()> {

@@ -11,6 +11,17 @@ pub(super) trait FileSystem: Download {
     /// If there is a file at `replaced`, the new one gets its permissions before it gets any data.
     fn create(&self, path: &str, replaced: &str, chunks: Chunks) -> impl Reply<()>;
 
+    /// As [`Upload::mode`].
+    fn mode(&self, _path: &str) -> impl Reply<Option<u32>> {
+        async { Ok(None) }
+    }
+
+    /// Gives `to` the mode and the group of the file `from`, if there is one, and its owner if the
+    /// server lets us.
+    fn copy_permissions(&self, _from: &str, _to: &str) -> impl Reply<()> {
+        async { Ok(()) }
+    }
+
     /// The folder above it exists.
     fn make_folder(&self, path: &str) -> impl Reply<()>;
 
@@ -40,6 +51,14 @@ impl<F: FileSystem> Upload for F {
         drop(sender);
         make_folders(self, split_path(path).0).await?;
         self.create(path, path, chunks).await
+    }
+
+    async fn mode(&self, path: &str) -> Result<Option<u32>> {
+        FileSystem::mode(self, path).await
+    }
+
+    async fn copy_permissions(&self, from: &str, to: &str) -> Result<()> {
+        FileSystem::copy_permissions(self, from, to).await
     }
 
     async fn publish(&self, file: &Staged) -> Result<()> {

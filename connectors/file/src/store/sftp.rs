@@ -12,8 +12,8 @@ use russh::keys::known_hosts::known_host_keys_path;
 use russh::keys::{HashAlg, PrivateKeyWithHashAlg, PublicKey, PublicKeyOrCertificate};
 use russh_sftp::client::SftpSession;
 use russh_sftp::client::error::Error as SftpError;
-use russh_sftp::client::fs::{File, Metadata};
-use russh_sftp::protocol::{OpenFlags, StatusCode};
+use russh_sftp::client::fs::Metadata;
+use russh_sftp::protocol::StatusCode;
 use tokio::io::{AsyncReadExt, AsyncSeekExt, AsyncWriteExt};
 use tokio::sync::Mutex;
 
@@ -176,26 +176,9 @@ impl Sftp {
         outcome
     }
 
-    /// Makes a file with the permissions and the group of `old`, and its owner if the server lets us.
-    async fn create_like(&self, session: &Session, path: &str, old: &Metadata) -> Result<File> {
-        let mode = |file: &Metadata| file.permissions.map(|bits| bits & 0o777);
-        let permissions = Metadata { permissions: mode(old), ..Metadata::empty() };
-        let flags = OpenFlags::CREATE | OpenFlags::TRUNCATE | OpenFlags::WRITE;
-        let open = session.files.open_with_flags_and_attributes(path, flags, permissions.clone());
-        let file = self.call(open).await?;
-        // Some servers have no permissions to set. They show the same ones for every file.
-        let Ok(new) = self.call(file.metadata()).await else { return Ok(file) };
-        let owned_by = |uid| file.set_metadata(Metadata { uid, gid: old.gid, ..Metadata::empty() });
-        let blame =
-            |error: Error| error.at("cannot keep the permissions of the file that it replaces");
-        let has_owner = new.uid != old.uid && self.call(owned_by(old.uid)).await.is_ok();
-        if !has_owner && new.gid != old.gid {
-            self.call(owned_by(new.uid)).await.map_err(blame)?;
-        }
-        if mode(&new) != mode(old) {
-            self.call(file.set_metadata(permissions)).await.map_err(blame)?;
-        }
-        Ok(file)
+    async fn metadata(&self, path: &str) -> Result<Option<Metadata>> {
+        let session = self.session().await?;
+        self.call(async { existing(session.files.metadata(path).await) }).await
     }
 
     /// An open file gives only the text of an error. If the server still answers, it was its own.
@@ -219,9 +202,7 @@ impl Download for Sftp {
     const REQUESTS: usize = 4;
 
     async fn stat(&self, path: &str) -> Result<Option<Entry>> {
-        let session = self.session().await?;
-        let found = self.call(async { existing(session.files.metadata(path).await) }).await?;
-        Ok(found.map(|metadata| entry(path.to_owned(), &metadata)))
+        Ok(self.metadata(path).await?.map(|metadata| entry(path.to_owned(), &metadata)))
     }
 
     async fn list(&self, folder: &str) -> Result<Vec<Entry>> {
@@ -258,18 +239,39 @@ impl Download for Sftp {
 impl FileSystem for Sftp {
     async fn create(&self, path: &str, replaced: &str, mut chunks: Chunks) -> Result<()> {
         let session = self.session().await?;
-        let old = self.call(async { existing(session.files.metadata(replaced).await) }).await?;
-        let mut file = match old {
-            Some(old) if !old.file_type().is_dir() => {
-                self.create_like(&session, path, &old).await?
-            }
-            _ => self.call(session.files.create(path)).await?,
-        };
+        let mut file = self.call(session.files.create(path)).await?;
+        if replaced != path {
+            let kept = self.copy_permissions(replaced, path).await;
+            kept.map_err(|error| error.at("cannot keep the old file's permissions"))?;
+        }
         while let Some(chunk) = chunks.recv().await {
             self.transfer(&session, file.write_all(&chunk)).await?;
         }
         self.transfer(&session, file.flush()).await?;
         self.transfer(&session, file.close()).await
+    }
+
+    async fn mode(&self, path: &str) -> Result<Option<u32>> {
+        Ok(self.metadata(path).await?.as_ref().and_then(mode))
+    }
+
+    /// Changes only what differs. A server without permissions shows the same for every file.
+    async fn copy_permissions(&self, from: &str, to: &str) -> Result<()> {
+        let old = self.metadata(from).await?.filter(|old| !old.file_type().is_dir());
+        let Some(old) = old else { return Ok(()) };
+        // Some servers show a file only once it is closed.
+        let Some(new) = self.metadata(to).await? else { return Ok(()) };
+        let session = self.session().await?;
+        let set = |change| self.call(session.files.set_metadata(to, change));
+        let owned_by = |uid| Metadata { uid, gid: old.gid, ..Metadata::empty() };
+        let has_owner = new.uid != old.uid && set(owned_by(old.uid)).await.is_ok();
+        if !has_owner && new.gid != old.gid {
+            set(owned_by(new.uid)).await?;
+        }
+        if mode(&new) != mode(&old) {
+            set(Metadata { permissions: mode(&old), ..Metadata::empty() }).await?;
+        }
+        Ok(())
     }
 
     async fn make_folder(&self, path: &str) -> Result<()> {
@@ -299,6 +301,10 @@ fn entry(path: String, metadata: &Metadata) -> Entry {
         true => Entry::folder(path),
         false => Entry::file(path, metadata.len(), metadata.mtime.unwrap_or_default().to_string()),
     }
+}
+
+fn mode(file: &Metadata) -> Option<u32> {
+    file.permissions.map(|bits| bits & 0o777)
 }
 
 fn existing<T>(result: Result<T, SftpError>) -> Result<Option<T>, SftpError> {

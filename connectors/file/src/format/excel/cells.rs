@@ -6,6 +6,8 @@ use crate::format::text_rows::{Held, Row};
 /// The values of one row of a sheet. Its memory serves row after row.
 #[derive(Default)]
 pub(super) struct SheetRow {
+    /// One more than the position of its last cell.
+    pub width: usize,
     pub values: Row,
     /// The columns that hold empty text, which says nothing about their type.
     pub empty_texts: Vec<usize>,
@@ -22,22 +24,14 @@ pub(super) struct Reading {
 
 impl SheetRow {
     pub fn clear(&mut self) {
+        self.width = 0;
         self.values.clear();
         self.empty_texts.clear();
         self.faults.clear();
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.values.width() == 0 && self.faults.is_empty()
-    }
-
-    /// One more than the position of its last cell.
-    pub fn width(&self) -> usize {
-        let others = self.empty_texts.iter().chain(self.faults.iter().map(|(index, _)| index));
-        others.fold(self.values.width(), |width, index| width.max(index + 1))
-    }
-
     pub fn set(&mut self, index: usize, cell: Cell<'_>, reading: Reading) {
+        self.width = self.width.max(index + 1);
         match cell {
             Cell::Text(text) => match if reading.trim { text.trim() } else { text } {
                 "" if reading.trim => {}

@@ -82,12 +82,12 @@ impl ExcelRead {
             job.check_cancelled()?;
             let has_text =
                 |index: &usize| row.values.get(*index).is_some_and(|text| !text.trim().is_empty());
-            let filled = || (0..row.width()).filter(has_text);
+            let filled = || (0..row.width).filter(has_text);
             // A first column of row labels often has no name.
             let is_unnamed =
                 |index| (index > 0 || heading.len() == 1) && heading.binary_search(&index).is_err();
             match &names {
-                _ if row.is_empty() || number < header_row.unwrap_or(0) => {}
+                _ if row.width == 0 || number < header_row.unwrap_or(0) => {}
                 None if header && let Some((_, reason)) = row.faults.first() => {
                     return Err(Error::new(reason).at(format_args!("{}: the header", file.name())));
                 }
@@ -136,10 +136,10 @@ impl ReadFormat for ExcelRead {
         for file in files {
             let (mut seen, mut ends_with_sums) = (Vec::<Inference>::new(), false);
             let names = self.each_row(file, job, |_, row, _| {
-                let label = (0..row.width()).find_map(|index| row.values.get(index));
+                let label = (0..row.width).find_map(|index| row.values.get(index));
                 let label = label.unwrap_or_default().trim();
                 ends_with_sums = SUM_LABELS.iter().any(|word| word.eq_ignore_ascii_case(label));
-                seen.resize_with(seen.len().max(row.width()), Inference::default);
+                seen.resize_with(seen.len().max(row.width), Inference::default);
                 seen.iter_mut()
                     .enumerate()
                     .for_each(|(index, column)| column.observe(&row.values, index));
@@ -210,8 +210,8 @@ impl ReadFormat for ExcelRead {
         let mut positions: HashMap<String, usize> = HashMap::new();
         let mut places: Vec<Option<usize>> = vec![None; self.keys.len()];
         self.each_row(file, output.job(), |number, row, names| {
-            if positions.len() < row.width() {
-                let more = positions.len()..row.width();
+            if positions.len() < row.width {
+                let more = positions.len()..row.width;
                 positions.extend(more.map(|index| (name_at(names, index).to_lowercase(), index)));
                 places = self.keys.iter().map(|key| positions.get(key).copied()).collect();
             }
