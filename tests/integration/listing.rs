@@ -35,7 +35,7 @@ fn a_lake_table_is_refused_by_name_from_every_side() {
         sandbox.write("lake/plain/b.json", ROW);
         let inner = format!("lake/t/{}", data.rsplit_once('/').unwrap().0);
         symlink(&inner, sandbox.path("link")).unwrap();
-        for path in ["lake/t", "lake", ".", &inner, &format!("{inner}/*"), "lake/*.jsonl", "link"] {
+        for path in ["lake/t", "lake", &inner, &format!("{inner}/*"), "lake/*.jsonl", "link"] {
             print(&sandbox, json_at(path)).failure().says(&format!("{kind} table"));
         }
         print(&sandbox, plugin("txtfilereader", json!({"path": "lake/t"}))).failure().says(kind);

@@ -157,8 +157,10 @@ fn a_replaced_file_keeps_its_mode_needs_sshd() {
         assert_eq!(fs::metadata(&file).unwrap().permissions().mode() & 0o777, mode);
     }
 
+    let writer = store.plugin("parquetwriter", json!({"writeMode": "truncate"}));
     fs::set_permissions(&file, Permissions::from_mode(0o640)).unwrap();
-    write(&sandbox, store.plugin("parquetwriter", json!({"writeMode": "truncate"})), &[]).success();
+    fs::rename(&file, format!("{file}__old.parquet")).unwrap();
+    write(&sandbox, writer, &[]).success();
     let files = fs::read_dir(store.server_and_path().1).unwrap();
     let modes = files.map(|file| file.unwrap().metadata().unwrap().permissions().mode() & 0o777);
     assert_eq!(modes.collect::<Vec<_>>(), [0o640]);

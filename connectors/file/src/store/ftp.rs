@@ -112,6 +112,19 @@ impl Ftp {
         self.release(connection, names.map(Some))
     }
 
+    async fn entries(&self, folder: &str, names: Vec<(String, Listed)>) -> Result<Vec<Entry>> {
+        let mut entries = Vec::new();
+        for (name, listed) in names {
+            let path = join(folder, &name);
+            entries.push(match listed {
+                Listed::File(size) => Entry::file(path, size, ""),
+                Listed::Folder => Entry::folder(path),
+                Listed::Other => self.stat(&path).await?.unwrap_or(Entry::broken_link(path)),
+            });
+        }
+        Ok(entries)
+    }
+
     /// Tells a folder that is closed to us from one that is not there.
     async fn check_absent(&self, mut path: &str) -> Result<()> {
         while path != "/" {
@@ -147,16 +160,15 @@ impl Download for Ftp {
         let Some(names) = self.names(folder).await? else {
             return self.check_absent(folder).await.map(|()| Vec::new());
         };
-        let mut entries = Vec::new();
-        for (name, listed) in names {
-            let path = join(folder, &name);
-            entries.extend(match listed {
-                Listed::File(size) => Some(Entry::file(path, size, "")),
-                Listed::Folder => Some(Entry::folder(path)),
-                Listed::Other => self.stat(&path).await?.or(Some(Entry::broken_link(path))),
-            });
+        self.entries(folder, names).await
+    }
+
+    /// Spares the listings above that tell a closed folder from a missing one.
+    async fn list_permitted(&self, folder: &str) -> Result<Vec<Entry>> {
+        match self.names(folder).await {
+            Err(error) if error.kind() == ErrorKind::Fatal => Ok(Vec::new()),
+            names => self.entries(folder, names?.unwrap_or_default()).await,
         }
-        Ok(entries)
     }
 
     async fn download(&self, path: &str, range: Range<u64>, to: Delivery) -> Result<()> {

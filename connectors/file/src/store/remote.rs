@@ -41,6 +41,16 @@ pub(super) trait Download: Send + Sync + 'static {
     /// What is directly in `folder`, which need not exist.
     fn list(&self, folder: &str) -> impl Reply<Vec<Entry>>;
 
+    /// The same, but a folder that the server refuses to show counts as empty.
+    fn list_permitted(&self, folder: &str) -> impl Reply<Vec<Entry>> {
+        async {
+            match self.list(folder).await {
+                Err(error) if error.kind() == ErrorKind::Fatal => Ok(Vec::new()),
+                listed => listed,
+            }
+        }
+    }
+
     /// Sends the bytes of `range`, which is not empty, as far as the file has them.
     fn download(&self, path: &str, range: Range<u64>, to: Delivery) -> impl Reply<()>;
 }
@@ -186,11 +196,9 @@ impl<C: Upload> Store for RemoteStore<C> {
     }
 
     fn list_permitted(&self, folders: &[&str]) -> Result<Vec<Entry>> {
-        let list = async |client: &C, path: &&str| match client.list(path).await {
-            Err(error) if error.kind() == ErrorKind::Fatal => Ok(Vec::new()),
-            listed => listed,
-        };
-        Ok(self.each("list", folders, |path| path, list)?.concat())
+        Ok(self
+            .each("list", folders, |path| path, |client, path| client.list_permitted(path))?
+            .concat())
     }
 
     fn read(&self, path: &str, range: Range<u64>) -> Result<Box<dyn Read + Send>> {
