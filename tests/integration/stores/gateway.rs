@@ -14,9 +14,15 @@ pub struct Request {
     /// With the query.
     pub target: String,
     pub length: u64,
+    /// The lines before the body.
+    head: Vec<String>,
 }
 
 impl Request {
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.head.iter().find_map(|line| line.strip_prefix(name)?.strip_prefix(": "))
+    }
+
     pub fn starts_upload(&self) -> bool {
         self.method == "POST" && self.target.contains("?uploads")
     }
@@ -93,6 +99,7 @@ fn serve(
         target: words.next().unwrap_or_default(),
         host: header("host: ").to_owned(),
         length: header("content-length: ").parse().unwrap_or_default(),
+        head: head.clone(),
     };
     let mut body = input.take(request.length);
     if let Some((status, code)) = judge(&request) {

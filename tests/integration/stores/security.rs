@@ -6,6 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use serde_json::{Value, json};
 
 use super::csv;
+use super::gateway::{Gateway, Request};
 use crate::support::{
     HttpServer, Job, Program, Response, Run, Sandbox, Store, merged, plugin, provided,
 };
@@ -23,22 +24,14 @@ fn write(sandbox: &Sandbox, writer: Value, site: &[(&str, &str)]) -> Run {
     sandbox.job_command(&Job::new(csv("in.csv"), writer)).env("HADOOP_CONF_DIR", "conf").run()
 }
 
-/// An empty bucket that refuses every upload, once it has seen how it starts.
-fn bucket() -> HttpServer {
-    HttpServer::start(|request, _| match request.method.as_str() {
-        "GET" => Response::new(200, "<ListBucketResult></ListBucketResult>"),
-        "HEAD" => Response::new(404, ""),
-        _ => Response::new(403, ""),
-    })
-}
-
 fn writer_to(bucket: &HttpServer, url: &str, more: Value) -> Value {
     let keys = json!({"endpoint": bucket.url, "accessId": "id", "accessKey": "a2V5a2V5"});
     plugin("parquetwriter", json!({"path": url, "storage": merged(keys, more)}))
 }
 
 #[test]
-fn an_upload_asks_for_the_encryption_that_hadoop_would() {
+#[ignore = "needs MinIO; run tests/run"]
+fn an_upload_asks_for_the_encryption_that_hadoop_would_needs_minio() {
     let old = "fs.s3a.server-side-encryption-algorithm";
     let kms =
         [(old, "SSE-KMS"), ("fs.s3a.server-side-encryption.key", "${key}"), ("key", "alias/site")];
@@ -55,10 +48,14 @@ fn an_upload_asks_for_the_encryption_that_hadoop_would() {
         (json!({}), &kms, [Some("aws:kms"), Some("alias/site")]),
         (of_bucket, &kms, [Some("aws:kms:dsse"), Some("alias/lake")]),
     ] {
-        let (sandbox, bucket) = (Sandbox::new(), bucket());
-        write(&sandbox, writer_to(&bucket, "s3a://lake/t", json!({"hadoopConfig": config})), site)
-            .failure();
-        let start = bucket.requests().into_iter().find(|request| request.method == "POST").unwrap();
+        // This MinIO has no key service, so the upload gets no further than its start.
+        let (sandbox, store) = (Sandbox::new(), Store::minio());
+        let gateway = Gateway::start(&store, |request, _| {
+            request.starts_upload().then_some((403, "AccessDenied"))
+        });
+        let store = store.with(json!({"endpoint": gateway.url, "hadoopConfig": config}));
+        write(&sandbox, store.plugin("parquetwriter", json!({})), site).failure();
+        let start = gateway.requests(Request::starts_upload).remove(0);
         let headers =
             ["x-amz-server-side-encryption", "x-amz-server-side-encryption-aws-kms-key-id"];
         assert_eq!(headers.map(|name| start.header(name)), expected);
@@ -67,7 +64,7 @@ fn an_upload_asks_for_the_encryption_that_hadoop_would() {
 
 #[test]
 fn a_security_setting_that_cannot_be_honoured_is_refused_before_any_request() {
-    let (sandbox, bucket) = (Sandbox::new(), bucket());
+    let (sandbox, bucket) = (Sandbox::new(), HttpServer::start(|_, _| Response::new(403, "")));
     for (url, key, value, cause) in [
         ("s3a://lake/t", "fs.s3a.encryption.algorithm", "CSE-KMS", "CSE-KMS"),
         ("s3a://lake/t", "fs.s3a.encryption.algorithm", "SSE-C", "https"),
