@@ -44,7 +44,7 @@ fn copy(database: &MySql) -> Job {
 /// Gives `writer` the rows of a CSV file in which `\N` is null.
 #[track_caller]
 fn load(text: &str, writer: Value) -> Sandbox {
-    let sandbox = Sandbox::new();
+    let sandbox = Sandbox::allowing_dirty_rows();
     sandbox.write("in.csv", text);
     let reader = json!({"path": "in.csv", "column": ["*"], "nullFormat": "\\N"});
     sandbox.run_job(&Job::new(plugin("txtfilereader", reader), writer).channels(1)).success();

@@ -30,7 +30,7 @@ fn load(sandbox: &Sandbox, lines: &str, writer: Value) -> Job {
     sandbox.write("in.txt", lines);
     let source =
         json!({"path": "in.txt", "column": ["*"], "fieldDelimiter": "|", "nullFormat": r"\N"});
-    Job::new(plugin("txtfilereader", source), writer)
+    Job::new(plugin("txtfilereader", source), writer).allowing_dirty_rows()
 }
 
 /// Asserts that two tables hold the same rows, down to their text, and that there are some.

@@ -109,7 +109,8 @@ mod needs_clickhouse {
     fn values_fit_their_types_or_are_dirty() {
         let columns = "id UInt8, money Decimal(9, 2), wide Decimal(38, 10), day Date, at DateTime, kind Enum8('a' = 1, 'b\\'' = -2), \
                        code FixedString(3), key Nullable(UUID), list Array(Nullable(Int16)), twice UInt16 MATERIALIZED id * 2";
-        let (sandbox, server) = (Sandbox::new(), ClickHouse::new("CLICKHOUSE", columns));
+        let (sandbox, server) =
+            (Sandbox::allowing_dirty_rows(), ClickHouse::new("CLICKHOUSE", columns));
         let good = [
             "1",
             "-1.5",
@@ -167,8 +168,10 @@ mod needs_clickhouse {
     #[test]
     #[ignore = "needs ClickHouse; run tests/run"]
     fn text_keys_split_settings_hold_and_a_late_error_fails_the_job() {
-        let (sandbox, server) =
-            (Sandbox::new(), ClickHouse::new("CLICKHOUSE", "id Int64, note String"));
+        let (sandbox, server) = (
+            Sandbox::allowing_dirty_rows(),
+            ClickHouse::new("CLICKHOUSE", "id Int64, note String"),
+        );
         server.sql(r"INSERT INTO t SELECT number, concat('\'\\', toString(number % 1000), if(number = 7, '\xff', '')) FROM numbers(300000)");
         let counting = |more| {
             Job::new(
@@ -249,8 +252,10 @@ mod needs_chdb {
     #[test]
     #[ignore = "needs chDB; run tests/run"]
     fn a_constraint_costs_only_the_rows_that_break_it() {
-        let (sandbox, server) =
-            (Sandbox::new(), ClickHouse::new("CHDB", "id Int64, CONSTRAINT lucky CHECK id != 13"));
+        let (sandbox, server) = (
+            Sandbox::allowing_dirty_rows(),
+            ClickHouse::new("CHDB", "id Int64, CONSTRAINT lucky CHECK id != 13"),
+        );
         let ids: String = (0..100).map(|id| format!("{id}\n")).collect();
         sandbox
             .run_job(&Job::new(text_source(&sandbox, &ids), server.writer(server.port)))

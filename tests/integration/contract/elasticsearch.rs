@@ -70,7 +70,7 @@ mod needs_opensearch {
     #[test]
     #[ignore = "needs OpenSearch; run tests/run"]
     fn columns_make_the_mapping_and_the_documents() {
-        let (sandbox, index) = (Sandbox::new(), Index(fresh_name()));
+        let (sandbox, index) = (Sandbox::allowing_dirty_rows(), Index(fresh_name()));
         let column = json!([
             {"name": "pk", "type": "keyword"}, {"name": "price", "type": "double"}, {"name": "ip", "type": "ip"},
             {"name": "at", "type": "date", "format": "dd/MM/yyyy HH:mm", "timezone": "UTC"},
@@ -123,8 +123,12 @@ mod needs_opensearch {
     #[test]
     #[ignore = "needs OpenSearch; run tests/run"]
     fn actions_truncation_and_aliases_do_as_datax_says() {
-        let (sandbox, index, other, alias) =
-            (Sandbox::new(), Index(fresh_name()), Index(fresh_name()), fresh_name());
+        let (sandbox, index, other, alias) = (
+            Sandbox::allowing_dirty_rows(),
+            Index(fresh_name()),
+            Index(fresh_name()),
+            fresh_name(),
+        );
         let run = |index: &Index, field: &str, rows: &str, more| {
             let column = json!({"column": [{"name": "id", "type": "id"}, {"name": field, "type": "keyword"}]});
             sandbox

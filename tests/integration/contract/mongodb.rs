@@ -55,7 +55,7 @@ mod needs_mongodb {
     #[test]
     #[ignore = "needs MongoDB; run tests/run"]
     fn declared_types_are_stored_as_those_and_read_back() {
-        let (sandbox, mongo) = (Sandbox::new(), Mongo(fresh_name()));
+        let (sandbox, mongo) = (Sandbox::allowing_dirty_rows(), Mongo(fresh_name()));
         let kinds = [
             ("_id", "objectId"),
             ("n", "int"),
@@ -100,7 +100,7 @@ mod needs_mongodb {
     #[test]
     #[ignore = "needs MongoDB; run tests/run"]
     fn ids_and_values_of_mixed_types_are_all_read() {
-        let (sandbox, mongo) = (Sandbox::new(), Mongo(fresh_name()));
+        let (sandbox, mongo) = (Sandbox::allowing_dirty_rows(), Mongo(fresh_name()));
         mongo.run(
             "ids = [*range(3000), *map(str, range(500)), 0.5, float('nan'), None, {'a': 1}, MaxKey(), ObjectId()]
 db.t.insert_many({'_id': id, 'in': {'n': n if n != 2500 else 2.5}, 'skip': n == 1} for n, id in enumerate(ids))",

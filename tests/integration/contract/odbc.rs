@@ -93,7 +93,7 @@ mod needs_odbc_needs_postgres {
             let columns = format!(
                 "id int PRIMARY KEY CHECK (id <> 3), money numeric(38, 4), real float8, flag bool, day date, at timestamp, note {kind}"
             );
-            let (sandbox, table) = (Sandbox::new(), Odbc::new(&columns));
+            let (sandbox, table) = (Sandbox::allowing_dirty_rows(), Odbc::new(&columns));
             let row = |id| {
                 format!(
                     "{id}|-{}.0001|0.30000000000000004|true|0001-01-02|2031-01-02 03:04:05.678901|{note}",
@@ -123,7 +123,7 @@ mod needs_odbc_needs_postgres {
     #[ignore = "needs ODBC and PostgreSQL; run tests/run"]
     fn what_the_driver_or_the_server_would_lose_is_dirty() {
         let (sandbox, table) =
-            (Sandbox::new(), Odbc::new("id numeric, note varchar(3), bytes bytea"));
+            (Sandbox::allowing_dirty_rows(), Odbc::new("id numeric, note varchar(3), bytes bytea"));
         table.0.sql(
             "CREATE FUNCTION skip() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN CASE WHEN NEW.id <> 3 THEN NEW END; END';
              CREATE TRIGGER skip BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION skip()",
