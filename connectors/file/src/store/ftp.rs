@@ -3,6 +3,7 @@
 use std::io;
 use std::ops::Range;
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use bytes::BytesMut;
 use datax_arrow_engine::{Error, ErrorKind, Result};
@@ -18,6 +19,9 @@ use super::renaming::FileSystem;
 use super::server::Server;
 use super::storage::{given, given_secret};
 use super::{Entry, Storage, join, split_path};
+
+/// An idle connection may have been dropped without a word, and a new one is cheap.
+const IDLE_CHECK_TIMEOUT: Duration = Duration::from_secs(3);
 
 const READ_BYTES: usize = 256 << 10;
 
@@ -49,7 +53,7 @@ impl Ftp {
     async fn connection(&self) -> Result<Connection> {
         loop {
             let Some(mut connection) = self.idle().pop() else { break };
-            if self.call(connection.noop()).await.is_ok() {
+            if let Ok(Ok(())) = within(IDLE_CHECK_TIMEOUT, connection.noop()).await {
                 return Ok(connection);
             }
         }
