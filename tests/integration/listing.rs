@@ -78,6 +78,7 @@ fn a_hidden_file_that_looks_like_data_is_not_passed_over() {
         }
         print(&sandbox, json_at("in")).failure().says(hidden);
         assert_eq!(sandbox.rows_of(json_at(["in", hidden])), ["1", "1"]);
+        assert_eq!(sandbox.rows_of(json_at(hidden.replace("jsonl", "*"))), ["1"]);
         assert_eq!(sandbox.rows_of(json_at("in/a*")), ["1"]);
     }
 }

@@ -190,7 +190,12 @@ pub(crate) enum Skip {
 impl Skip {
     /// Whether a file that is passed over might be data. macOS keeps attributes in `._NAME`.
     fn doubts(self, file: &Entry) -> bool {
-        self == Self::Hidden && file.is_hidden() && file.size > 0 && !file.name().starts_with("._")
+        self == Self::Hidden
+            && file.is_hidden()
+            && !file.is_staged()
+            && !file.is_marker()
+            && file.size > 0
+            && !file.name().starts_with("._")
     }
 
     fn applies_to(self, entry: &Entry) -> bool {
@@ -241,8 +246,12 @@ impl<'a> Walk<'a> {
                 _ if entry.is_folder => below.push(entry.path),
                 Some((_, pattern)) if !pattern.is_match(&entry.path) => {}
                 _ if !is_skipped => self.found.push(entry),
-                _ if self.skip.doubts(&entry) => self.hidden.push(entry),
-                _ => {}
+                _ if !self.skip.doubts(&entry) => {}
+                // A pattern such as `_2031*` spells out the start of the name, and so means it.
+                Some((start, _)) if start.len() > entry.path.len() - entry.name().len() => {
+                    self.found.push(entry)
+                }
+                _ => self.hidden.push(entry),
             }
         }
         let below: Vec<&str> = below.iter().map(String::as_str).collect();
