@@ -171,3 +171,13 @@ fn hadoop_reads_our_compressed_text_and_we_read_its_needs_spark() {
         (500_000, 24_999_750_000u64)
     );
 }
+
+#[test]
+fn a_bare_decimal_rounds_nothing() {
+    let (sandbox, parquet) = (Sandbox::new(), json!({"fileType": "parquet"}));
+    write(&sandbox, "1.255\n", &["decimal"], parquet.clone()).failure().says("1.255");
+    for (input, declared) in [("1.260\n", "decimal"), ("1.255\n", "decimal(10,2)")] {
+        write(&sandbox, input, &[declared], parquet.clone()).success();
+        assert_eq!(sandbox.rows_of(plugin("parquetreader", json!({"path": "t"}))), ["1.26"]);
+    }
+}

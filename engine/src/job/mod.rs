@@ -48,6 +48,8 @@ struct Document {
     root: Node,
     /// Without the defaults, which may change from one release to the next.
     own: Node,
+    /// What journals know it by, if not by `own`.
+    known_as: Option<Node>,
     /// With its references and its encrypted values as they were, and the user's own defaults.
     written: Node,
     has_references: bool,
@@ -113,6 +115,14 @@ impl Job {
         self.with_strictness(Strictness::Inspected)
     }
 
+    /// Has journals know it by the text of `other`.
+    #[must_use]
+    #[doc(hidden)]
+    pub fn known_as(self, other: &Self) -> Self {
+        let known_as = Some(other.0.own.clone());
+        Self(Document { known_as, ..Arc::unwrap_or_clone(self.0) }.into())
+    }
+
     fn with_strictness(self, strictness: Strictness) -> Self {
         Self(Document { strictness, ..Arc::unwrap_or_clone(self.0) }.into())
     }
@@ -166,6 +176,7 @@ impl Job {
             name: name.map(str::to_owned),
             root,
             own,
+            known_as: None,
             written,
             has_references,
             strictness: Strictness::Run,
@@ -208,7 +219,7 @@ impl Job {
     }
 
     pub(crate) fn to_own_masked_json(&self) -> serde_json::Value {
-        self.0.own.to_masked_json()
+        self.0.known_as.as_ref().unwrap_or(&self.0.own).to_masked_json()
     }
 
     pub(crate) fn place(&self, path: impl Into<String>) -> Place {

@@ -223,7 +223,7 @@ impl Run {
             }
             None if may_repeat || !entry.has_rows() => Ok(false),
             None => Err(Error::new("cannot resume: the source's parts were those of a snapshot, which did not outlive the process")
-                .help(format!("{AFRESH}; give the table a primary key or a `splitPk`"))),
+                .help(format!("{AFRESH}; a job with a `splitPk`, or with `consistentSnapshot` false and a primary key, can always resume"))),
         }
     }
 

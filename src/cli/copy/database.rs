@@ -123,6 +123,7 @@ impl Database {
             "writeMode": write_mode,
             "createTable": true,
             "matchColumns": "name",
+            "fractions": true,
         });
         Ok((self.kind.writer, parameter))
     }

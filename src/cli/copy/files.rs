@@ -132,6 +132,7 @@ pub fn writer(target: &str, mode: Option<Mode>) -> Result<(&'static str, Value)>
             parameter["header"] = true.into();
             parameter["nullFormat"] = "".into();
             parameter["onDelimiter"] = "escape".into();
+            parameter["fractions"] = true.into();
             parameter["offsets"] = true.into();
             parameter["quoteText"] = true.into();
             parameter["byteEncoding"] = "hex".into();

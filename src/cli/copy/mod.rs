@@ -11,6 +11,11 @@ use database::Database;
 use datax_arrow_engine::{Error, Job, Options, Result, Run, Table};
 use serde_json::{Value, json};
 
+/// A journal is found by its job's text, which for one command must be the same in every release.
+/// So a key that `copy` comes to set by itself is listed here.
+const KEYS_OUTSIDE_JOURNAL: [&str; 5] =
+    ["zeroDates", "matchFiles", "offsets", "quoteText", "byteEncoding"];
+
 pub fn print_job(args: &CopyArgs) -> Result<String> {
     let job = job(args)?;
     Run::new(job.clone(), &registry(), Options::default())?;
@@ -18,7 +23,17 @@ pub fn print_job(args: &CopyArgs) -> Result<String> {
 }
 
 pub fn job(args: &CopyArgs) -> Result<Job> {
-    Ok(Job::from_json(&job_json(args)?)?.with_strict_parameters())
+    let mut json = job_json(args)?;
+    let job = Job::from_json(&json)?.with_strict_parameters();
+    let content = &mut json["job"]["content"][0];
+    for (end, given) in [("reader", &args.read), ("writer", &args.write)] {
+        if let Some(parameter) = content[end]["parameter"].as_object_mut() {
+            parameter.retain(|key, _| {
+                !KEYS_OUTSIDE_JOURNAL.contains(&key.as_str()) || given.iter().any(|it| it.0 == *key)
+            });
+        }
+    }
+    Ok(job.known_as(&Job::from_json(&json)?))
 }
 
 fn job_json(args: &CopyArgs) -> Result<Value> {

@@ -134,3 +134,14 @@ fn a_large_table_is_copied_within_its_own_file() {
     copy(&sandbox, &file.table("t"), &file.table("u"), "--select id --channels 2").success();
     assert_eq!((file.sql("SELECT COUNT(*) FROM u"), tasks(&sandbox)), (vec!["4096".to_owned()], 1));
 }
+
+#[test]
+fn a_plan_of_many_tables_reads_each_in_one_task() {
+    let (sandbox, source) = (Sandbox::new(), Db::sqlite());
+    create_large_table(&source);
+    source.sql("CREATE TABLE u (id integer)");
+    let job = copy(&sandbox, &source.url(), "out/", "--print-job").success().stdout;
+    sandbox.write("job.json", job);
+    let plan = sandbox.run(["plan", "job.json", "--out", "plan", "--channels", "4"]);
+    assert!(plan.success().says("a moment of its own").stdout.starts_with("2 tasks"));
+}

@@ -243,3 +243,17 @@ fn a_failed_append_is_not_run_again_beside_its_own_rows() {
         assert_eq!(loaded, Vec::from_iter(super::source_rows()));
     }
 }
+
+#[test]
+fn a_copy_finds_the_journal_that_version_1_left_for_the_same_command() {
+    for (source, target, name) in [
+        ("/nowhere/a.csv", "/nowhere/out/", "03736cd25839d153"),
+        ("/nowhere/a.parquet", "/nowhere/b.tsv", "65561dd006c64aa8"),
+        ("mysql://127.0.0.1:1/db?table=t", "sqlite:///nowhere/a.db", "b06a6d20c83703d4"),
+    ] {
+        let sandbox = Sandbox::new();
+        sandbox.write(format!("state/{name}.journal"), "no journal\n");
+        let copy = sandbox.run(["copy", source, target, "--state-dir", "state", "--resume"]);
+        copy.failure().says(&format!("{name}.journal: it is corrupt"));
+    }
+}

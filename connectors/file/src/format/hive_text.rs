@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use arrow::datatypes::SchemaRef;
-use datax_arrow_engine::{JobContext, Result, Want, Wants};
+use datax_arrow_engine::{JobContext, Result, Wants};
 
 use super::output::OutputColumns;
 use super::text_writer::{TextOptions, TextWriter};
@@ -36,9 +36,9 @@ impl WriteFormat for HiveText {
     fn wants(&mut self, offered: &SchemaRef) -> Result<Wants> {
         let mut wants = self.text.wants(offered)?.columns;
         let types = self.columns.wanted(offered)?;
-        for ((want, wanted), column) in wants.iter_mut().zip(types).zip(&self.columns.column) {
-            if column.declared.is_some() {
-                *want = Want::Type(wanted);
+        for (index, wanted) in types.into_iter().enumerate() {
+            if self.columns.is_declared(index) {
+                wants[index] = self.columns.want(index, wanted);
             }
         }
         Ok(Wants::new(wants))

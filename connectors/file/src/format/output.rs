@@ -8,8 +8,8 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType, Field, Schema, SchemaRef, TimeUnit};
 use datax_arrow_engine::convert::TextRenderer;
 use datax_arrow_engine::{
-    Batch, DeclaredType, Error, Input, JobContext, Result, Tag, WALL_CLOCK, decimal_type,
-    instant_type,
+    Batch, DeclaredType, Error, Input, JobContext, Result, Tag, WALL_CLOCK, Want, Wants,
+    decimal_type, instant_type,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -31,6 +31,9 @@ pub(crate) struct OutputColumn {
     /// The type to convert it to. Without one, it keeps the source's.
     #[serde(rename = "type")]
     pub declared: Option<DeclaredType>,
+    /// Whether the job left the digits of that type to us, so that it may round nothing.
+    #[serde(skip)]
+    pub is_assumed: bool,
 }
 
 impl ColumnList for OutputColumns {
@@ -72,6 +75,18 @@ impl OutputColumns {
             .enumerate()
             .map(|(at, field)| wanted(field, declared(at)))
             .collect())
+    }
+
+    /// The wish for the column at `index`, in one of the types that are [`Self::wanted`].
+    pub(super) fn want(&self, index: usize, wanted: DataType) -> Want {
+        match self.column.get(index).is_some_and(|column| column.is_assumed) {
+            true => Want::Exactly(wanted),
+            false => Want::Type(wanted),
+        }
+    }
+
+    pub(super) fn wants(&self, wanted: Vec<DataType>) -> Wants {
+        Wants::new(wanted.into_iter().enumerate().map(|(at, it)| self.want(at, it)).collect())
     }
 
     /// Hive, Spark and DuckDB ignore the letter case of names, and refuse or rename repeats.

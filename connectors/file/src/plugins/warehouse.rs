@@ -120,6 +120,7 @@ impl Table {
         let column = |(index, column): (usize, &HiveColumn)| {
             let HiveColumn { name, declared, precision, scale } = column;
             let lower = declared.as_deref().unwrap_or_default().trim().to_ascii_lowercase();
+            let is_assumed = lower == "decimal" && scale.is_none();
             let declared = match lower.split('<').next().unwrap_or_default().trim() {
                 "" | "array" | "map" | "struct" => None,
                 "decimal" => {
@@ -139,7 +140,7 @@ impl Table {
             };
             let declared = declared.map(|text| text.parse::<DeclaredType>()).transpose();
             let declared = declared.map_err(|error| error.key(format!("column[{index}].type")))?;
-            Ok(OutputColumn { name: name.clone(), declared })
+            Ok(OutputColumn { name: name.clone(), declared, is_assumed })
         };
         Ok(OutputColumns {
             column: self.column.iter().enumerate().map(column).collect::<Result<_>>()?,

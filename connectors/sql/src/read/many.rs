@@ -113,10 +113,12 @@ impl SqlReader {
                 {
                     log::info!("the tables are read one at a time: {}", error.message());
                     share(1)
-                } else if group.tables.len() == 1 {
-                    Ok(View::Own)
                 } else {
-                    Err(error)
+                    if group.tables.len() > 1 {
+                        let cause = error.message();
+                        job.warn(format!("each table is read at a moment of its own: {cause}"));
+                    }
+                    Ok(View::Own)
                 }
             }
             shared => shared,

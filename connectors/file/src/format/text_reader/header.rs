@@ -30,6 +30,8 @@ pub(super) struct Header {
     pub is_padded: bool,
     /// Whether it ends as the lines of a spreadsheet do.
     pub ends_with_crlf: bool,
+    /// Whether a row of nothing but delimiters stands above it, where no row of nulls can.
+    pub follows_void_row: bool,
 }
 
 impl Header {
@@ -76,7 +78,7 @@ pub(super) fn skip_title(blocks: &mut Blocks<'_>, skip_rows: usize) -> Result<()
 
 /// Moves past the header and the blank lines above it. None if there is no header, or no text.
 pub(super) fn read_header(blocks: &mut Blocks<'_>, heading: Heading) -> Result<Option<Header>> {
-    let mut block = Block::default();
+    let (mut block, mut follows_void_row) = (Block::default(), false);
     while heading != Heading::None && !block.is_last {
         let line = blocks.line();
         blocks.next_record(&mut block)?;
@@ -94,6 +96,7 @@ pub(super) fn read_header(blocks: &mut Blocks<'_>, heading: Heading) -> Result<O
             let gaps = memchr::memmem::find_iter(&block.bytes, &padded_delimiter).count();
             return Ok(Some(Header {
                 is_padded: gaps > 0 && gaps + 1 >= values().filter(|cell| !cell.is_empty()).count(),
+                follows_void_row,
                 ends_with_crlf: block.bytes.ends_with(b"\r\n"),
                 cells: values().map(|cell| String::from_utf8_lossy(cell).trim().into()).collect(),
                 line,
@@ -102,6 +105,7 @@ pub(super) fn read_header(blocks: &mut Blocks<'_>, heading: Heading) -> Result<O
                 is_faulty: is_faulty && (heading == Heading::Names || !is_line),
             }));
         }
+        follows_void_row |= row.is_some_and(|row| row.width > 1);
     }
     Ok(None)
 }
@@ -116,6 +120,7 @@ mod tests {
         let header = Header {
             is_padded: false,
             ends_with_crlf: false,
+            follows_void_row: false,
             cells,
             line: 1,
             is_utf8: true,

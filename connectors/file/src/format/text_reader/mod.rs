@@ -109,6 +109,7 @@ impl TextReader {
         match self.options.skips_empty_rows() {
             _ if !self.goes_by_content() => VoidRows::Kept,
             Some(true) => VoidRows::Dropped,
+            None if header.is_some_and(|header| header.follows_void_row) => VoidRows::Dropped,
             None if header.is_some_and(|header| header.ends_with_crlf) => VoidRows::Dirty,
             _ => VoidRows::Kept,
         }

@@ -13,7 +13,7 @@ use arrow::array::{ArrayRef, RecordBatch};
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
 use datax_arrow_engine::convert::Zone;
-use datax_arrow_engine::{Batch, Input, JobContext, Result, Want, Wants};
+use datax_arrow_engine::{Batch, Input, JobContext, Result, Wants};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -84,7 +84,7 @@ impl WriteFormat for OrcWrite {
             let stored = in_file(&self.columns.stored(index, field, wanted));
             file::describe(&[stored].into_iter().collect(), &Zone::default())?;
         }
-        Ok(Wants::new(types.into_iter().map(Want::Type).collect()))
+        Ok(self.columns.wants(types))
     }
 
     fn encoder<'a>(

@@ -25,7 +25,7 @@ use std::io::Write;
 use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, SchemaRef, TimeUnit};
 use datax_arrow_engine::{
-    Batch, DeclaredType, Error, Input, JobContext, Result, Want, Wants, decimal_type,
+    Batch, DeclaredType, Error, Input, JobContext, Result, Wants, decimal_type,
 };
 use parquet::basic::Type as Physical;
 use parquet::schema::types::SchemaDescriptor;
@@ -97,7 +97,7 @@ impl WriteFormat for ParquetWrite {
             }
             physical::parquet_type(&self.columns.stored(index, field, wanted), compatibility)?;
         }
-        Ok(Wants::new(types.into_iter().map(Want::Type).collect()))
+        Ok(self.columns.wants(types))
     }
 
     fn encoder<'a>(
@@ -166,7 +166,7 @@ pub(crate) fn columns_of_schema(text: &str) -> Result<(OutputColumns, Compatibil
         {
             compatibility = Compatibility::Standard;
         }
-        column.push(OutputColumn { name: Some(field.name().clone()), declared });
+        column.push(OutputColumn { name: Some(field.name().clone()), declared, is_assumed: false });
     }
     Ok((OutputColumns { column }, compatibility))
 }
