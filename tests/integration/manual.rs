@@ -11,8 +11,10 @@ use crate::support::{Job, REPOSITORY, Sandbox, plugin};
 fn pages() -> Vec<(PathBuf, String)> {
     let root = Path::new(REPOSITORY);
     let docs = fs::read_dir(root.join("docs")).unwrap().map(|entry| entry.unwrap().path());
-    let all = docs
-        .chain(["README.md", "benches/README.md", "tests/README.md"].map(|name| root.join(name)));
+    let all = docs.chain(
+        ["README.md", "CHANGELOG.md", "benches/README.md", "tests/README.md"]
+            .map(|name| root.join(name)),
+    );
     all.filter(|path| path.extension().is_some_and(|it| it == "md"))
         .map(|path| (path.clone(), fs::read_to_string(path).unwrap()))
         .collect()
