@@ -232,10 +232,11 @@ fn the_s3_and_oss_plugins_name_and_replace_objects_as_theirs_do_needs_minio_need
         let parameter = merged(keys.clone(), json!({"object": objects, "column": ["*"]}));
         sandbox.rows_of(plugin(name, merged(parameter, more)))
     };
-    assert_eq!(
-        read("s3reader", &["a_*.csv", "gone.csv"], json!({"skipHeader": true})),
-        ["1|old|a"]
-    );
+    assert_eq!(read("s3reader", &["a_*.csv"], json!({"skipHeader": true})), ["1|old|a"]);
+    let objects = ["a_*.csv", "gone.csv"].map(|object| format!("{folder}/{object}"));
+    let lacking = plugin("s3reader", merged(keys.clone(), json!({"object": objects})));
+    let printing = plugin("streamwriter", json!({}));
+    sandbox.run_job(&Job::new(lacking, printing)).failure().says("gone.csv does not exist");
     assert_eq!(read("s3reader", &["*.orc"], json!({"fileFormat": "orc"})), ["1.0|old|a"]);
     assert_eq!(read("ossreader", &["b*"], json!({"fieldDelimiter": "\t"})), ["1|old|a"]);
     assert_eq!(read("ossreader", &["none*"], json!({"successOnNoObject": true})), [""; 0]);
