@@ -3,15 +3,16 @@
 use std::collections::BTreeMap;
 
 use datax_arrow_engine::{Error, Result, Watermark};
+use datax_arrow_formats::SourceFile;
 
-use crate::store::SourceFile;
+use crate::stored_file::StoredFile;
 
 /// The size and the version of each, by its full path. A watermark stores this.
 type Loaded = BTreeMap<String, (u64, String)>;
 
 /// Tells for each of `files` whether it is to be read, and gives the watermark for afterwards.
 pub(crate) fn choose(
-    files: &[&SourceFile],
+    files: &[&StoredFile],
     earlier: Option<&Watermark>,
     may_repeat_rows: bool,
 ) -> Result<(Vec<bool>, Option<Watermark>)> {

@@ -8,9 +8,8 @@ use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
 use datax_arrow_engine::{Error, Result};
+use datax_arrow_store::{Address, Entry, Store, join, split_path};
 use regex::Regex;
-
-use crate::store::{Address, Entry, Store, join, split_path};
 
 /// The folders in which the tables keep their metadata.
 const METADATA_FOLDERS: [&str; 4] = ["_delta_log", ".hoodie", "metadata", "snapshot"];

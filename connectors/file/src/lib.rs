@@ -1,9 +1,9 @@
-//! Files for datax-arrow: every format on every store.
+//! The file plugins of datax-arrow: every format on every store.
 //!
 //! Formats know nothing of stores, and stores nothing of formats. One generic reader and one generic
-//! writer join the two, and each plugin name only maps its parameters onto them.
+//! writer join the two, and each plugin name only maps its parameters onto them. Listing,
+//! partitions, and journals and state at URLs are here too.
 
-mod format;
 mod incremental;
 mod journal;
 mod lake;
@@ -12,7 +12,7 @@ mod partition;
 mod plugins;
 mod reader;
 mod state;
-mod store;
+mod stored_file;
 mod tables;
 mod writer;
 

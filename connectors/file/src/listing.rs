@@ -4,10 +4,10 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use datax_arrow_engine::{Error, JobContext, Result, Table};
+use datax_arrow_store::{Address, Entry, Store, join, split_path};
 use regex::Regex;
 
 use crate::lake::LakeTable;
-use crate::store::{Address, Entry, Store, join, split_path};
 
 /// Links can make a folder its own descendant.
 const MAX_DEPTH: usize = 32;

@@ -9,14 +9,15 @@ use datax_arrow_engine::{
     Error, Increment, JobContext, Output, Reader, Result, Split, SplitAdvice, Table, TablePatterns,
     Wants, Watermark, positional_name,
 };
+use datax_arrow_formats::column::{ColumnEntry, ColumnSource};
+use datax_arrow_formats::{Part, ReadFormat, SourceFile, changed};
+use datax_arrow_store::{Address, Entry, Storage, Stores};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::format::column::{ColumnEntry, ColumnSource};
-use crate::format::{Part, ReadFormat, changed};
 use crate::listing::{self, Skip, Wildcards};
-use crate::partition::{FileOutput, FolderColumns};
-use crate::store::{Address, Entry, SourceFile, Storage, Stores};
+use crate::partition::{FolderColumns, file_output};
+use crate::stored_file::StoredFile;
 use crate::{incremental, lake, tables};
 
 /// Where the files are.
@@ -62,7 +63,7 @@ pub(crate) struct FileReader {
     folder_columns: FolderColumns,
     conventions: Arc<Conventions>,
     /// Each with the index of the address that it was found at.
-    files: Vec<(usize, SourceFile)>,
+    files: Vec<(usize, StoredFile)>,
 }
 
 #[derive(Deserialize, Serialize)]
@@ -104,7 +105,7 @@ impl FileReader {
         format: Box<dyn ReadFormat>,
         job: &JobContext,
     ) -> Self {
-        let file = |entry| (0, SourceFile { store: folder.store.clone(), entry });
+        let file = |entry| (0, StoredFile { store: folder.store.clone(), entry });
         Self {
             sources: Sources::new("path", Vec::new(), Storage::default(), true, Choice::default()),
             addresses: vec![folder.clone()],
@@ -117,7 +118,8 @@ impl FileReader {
 
     fn find_files(&mut self, job: &JobContext) -> Result<()> {
         let Sources { key, wildcards, skip, may_be_empty, .. } = self.sources;
-        let search = (wildcards, skip.unwrap_or(self.format.skips()));
+        let usual = if self.format.reads_hidden_files() { Skip::Staged } else { Skip::Hidden };
+        let search = (wildcards, skip.unwrap_or(usual));
         let (mut seen, mut folders, mut doubtful) = (HashSet::new(), Vec::new(), Vec::new());
         for (index, address) in self.addresses.iter().enumerate() {
             let blame = |error: Error| error.key(format!("{key}[{index}]"));
@@ -135,7 +137,7 @@ impl FileReader {
             for entry in found.files {
                 if seen.insert(address.store.identity(&entry.path)) {
                     job.add_source(&address.store.real_path(&entry.path));
-                    self.files.push((index, SourceFile { store: address.store.clone(), entry }));
+                    self.files.push((index, StoredFile { store: address.store.clone(), entry }));
                 }
             }
         }
@@ -166,7 +168,7 @@ fn columns_without_files(list: &[ColumnEntry]) -> SchemaRef {
 }
 
 fn cut(
-    files: &[&(usize, SourceFile)],
+    files: &[&(usize, StoredFile)],
     format: &dyn ReadFormat,
     advice: SplitAdvice,
     job: &JobContext,
@@ -224,8 +226,8 @@ impl Reader for FileReader {
         if self.files.is_empty() {
             return Ok(columns_without_files(self.format.column_list()));
         }
-        let files: Vec<SourceFile> = self.files.iter().map(|(_, file)| file.clone()).collect();
-        let paths = self.files.iter().map(|(address, SourceFile { entry, .. })| {
+        let files: Vec<_> = self.files.iter().map(|(_, file)| file.as_source()).collect();
+        let paths = self.files.iter().map(|(address, StoredFile { entry, .. })| {
             (
                 entry.path.as_str(),
                 listing::part_below(&self.addresses[*address], self.sources.wildcards, entry),
@@ -262,7 +264,7 @@ impl Reader for FileReader {
         advice: SplitAdvice,
         job: &JobContext,
     ) -> Result<Increment<FilePart>> {
-        let files: Vec<&SourceFile> = self.files.iter().map(|(_, file)| file).collect();
+        let files: Vec<&StoredFile> = self.files.iter().map(|(_, file)| file).collect();
         let (chosen, watermark) = incremental::choose(&files, earlier, advice.may_repeat_rows)?;
         let new: Vec<_> = self
             .files
@@ -299,9 +301,9 @@ impl Reader for FileReader {
         let address = self.addresses.get(split.address);
         let store =
             address.ok_or_else(|| Error::new("the split belongs to another job"))?.store.clone();
-        let file = SourceFile { store, entry: split.file };
+        let file = StoredFile { store, entry: split.file };
         if file.size() > 0 {
-            let mut output = FileOutput::new(output, &self.folder_columns, &file.entry.path)?;
+            let mut output = file_output(output, &self.folder_columns, &file.entry.path)?;
             self.format.read(&file, split.part, &mut output)?;
         }
         // Parts of two versions of a file would not add up to either.

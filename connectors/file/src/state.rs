@@ -1,20 +1,27 @@
 //! The folders of watermarks and plans on a remote store.
 
 use std::io::Write;
+use std::sync::Arc;
 
 use datax_arrow_engine::{JobContext, Result, StateStore};
-
-use crate::store::{Address, Entry, Storage, Stores, join, split_path};
+use datax_arrow_store::{Address, Entry, Storage, Store, Stores, join, split_path};
 
 /// The files that are asked for at once.
 const FETCHES: usize = 32;
 
-/// Opens the folder at `url`, with the keys of the environment.
-pub(crate) fn open(url: &str, job: &JobContext) -> Result<Box<dyn StateStore>> {
-    Ok(Box::new(Stores::new(&Storage::default(), job).address(url)?))
+/// A folder that holds watermarks or plans.
+struct RemoteState {
+    store: Arc<dyn Store>,
+    path: String,
 }
 
-impl Address {
+/// Opens the folder at `url`, with the keys of the environment.
+pub(crate) fn open(url: &str, job: &JobContext) -> Result<Box<dyn StateStore>> {
+    let Address { store, path } = Stores::new(&Storage::default(), job).address(url)?;
+    Ok(Box::new(RemoteState { store, path }))
+}
+
+impl RemoteState {
     fn find(&self, path: &str) -> Result<Option<Entry>> {
         self.store.stat(&join(&self.path, path))
     }
@@ -26,7 +33,7 @@ impl Address {
     }
 }
 
-impl StateStore for Address {
+impl StateStore for RemoteState {
     fn names(&self, folder: &str) -> Result<Vec<String>> {
         Ok(self.visible_in(folder)?.iter().map(|entry| entry.name().to_owned()).collect())
     }

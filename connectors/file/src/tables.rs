@@ -1,9 +1,9 @@
 //! Many tables as files: `@table` in a path stands for the name of each.
 
 use datax_arrow_engine::{Error, Result, Table, TablePatterns};
+use datax_arrow_store::{Address, split_path};
 
 use crate::partition::{escape, unescape};
-use crate::store::{Address, split_path};
 
 /// `template` with the table's name, which stays one path segment whatever it holds.
 pub(crate) fn fill_in(template: &str, table: &Table) -> String {

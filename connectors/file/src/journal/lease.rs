@@ -10,8 +10,7 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use datax_arrow_engine::{Error, ErrorKind, JobContext, Result};
-
-use crate::store::{Address, Entry, join};
+use datax_arrow_store::{Address, Entry, join};
 
 const BEAT: Duration = Duration::from_secs(2);
 /// An owner that misses this many is taken for dead.

@@ -3,9 +3,9 @@
 mod lease;
 
 use datax_arrow_engine::{Error, JobContext, JournalStore, Result};
+use datax_arrow_store::{Address, Entry, Storage, Stores, join};
 
 use self::lease::Lease;
-use crate::store::{Address, Entry, Storage, Stores, join};
 
 struct RemoteJournal {
     folder: Address,

@@ -2,17 +2,15 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, StringArray, UInt32Array};
-use arrow::compute::take;
+use arrow::array::StringArray;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datax_arrow_engine::convert::{Conventions, DatePattern, TextParser};
-use datax_arrow_engine::{
-    Batch, DeclaredType, DirtyRow, Error, JobContext, Output, Rejection, Result, Want, Wants,
-};
+use datax_arrow_engine::{DeclaredType, Error, Output, Rejection, Result, Want, Wants};
+use datax_arrow_formats::column::{ColumnEntry, ColumnSource};
+use datax_arrow_formats::{FileOutput, Slot};
 use indexmap::IndexMap;
 
 use super::parse_folder;
-use crate::format::column::{ColumnEntry, ColumnSource};
 
 /// The columns of a job that come from folders, and where they stand among the format's own.
 #[derive(Default)]
@@ -41,12 +39,6 @@ enum Place {
     Before(usize),
     /// At the end, unless the files have a column of that name.
     Unasked,
-}
-
-#[derive(Clone, Copy)]
-enum Slot {
-    Inner(usize),
-    Folder(usize),
 }
 
 /// The partitions among the folders of `path`, from the top.
@@ -128,18 +120,18 @@ impl FolderColumns {
         self.columns
             .retain(|column| !matches!(column.place, Place::Unasked) || !is_stored(&column.name));
         let width = if self.is_all { 0 } else { inner.fields().len() };
-        self.order = (0..width).map(Slot::Inner).collect();
+        self.order = (0..width).map(Slot::File).collect();
         for (index, column) in self.columns.iter().enumerate() {
             let position = match column.place {
                 Place::After(count) => count.min(width),
                 Place::Before(count) => width.saturating_sub(count),
                 Place::Unasked => width,
             };
-            self.order.insert(position + index, Slot::Folder(index));
+            self.order.insert(position + index, Slot::Constant(index));
         }
         let fields = self.order.iter().enumerate().map(|(at, slot)| match *slot {
-            Slot::Inner(index) => Ok(inner.field(index).clone()),
-            Slot::Folder(index) => self.columns[index]
+            Slot::File(index) => Ok(inner.field(index).clone()),
+            Slot::Constant(index) => self.columns[index]
                 .settle(wants.map_or(&Want::Any, |wants| &wants.columns[at]), conventions),
         });
         let fields = fields.collect::<Result<Vec<_>>>()?;
@@ -154,7 +146,7 @@ impl FolderColumns {
         if !self.columns.is_empty() {
             (narrowed.columns, narrowed.ragged) = (vec![Want::Any; inner.fields().len()], false);
             for (slot, want) in self.order.iter().zip(&wants.columns) {
-                if let Slot::Inner(index) = slot {
+                if let Slot::File(index) = slot {
                     narrowed.columns[*index] = want.clone();
                 }
             }
@@ -187,78 +179,24 @@ fn infer(values: &[String]) -> DeclaredType {
     }
 }
 
-/// Where a format sends the rows of one file. It is an [`Output`] that adds the folders' columns.
-pub(crate) struct FileOutput<'a, 'task> {
+/// An output for the file at `path`, which adds the values of its folders to each row.
+pub(crate) fn file_output<'a, 'task>(
     output: &'a mut Output<'task>,
     columns: &'a FolderColumns,
-    /// One value for each folder column.
-    values: Vec<ArrayRef>,
-}
-
-impl<'a, 'task> FileOutput<'a, 'task> {
-    pub fn new(
-        output: &'a mut Output<'task>,
-        columns: &'a FolderColumns,
-        path: &str,
-    ) -> Result<Self> {
-        let value = |(column, parser): (&FolderColumn, &TextParser)| {
-            let text = partitions(path)
-                .filter(|(key, _)| *key == column.key)
-                .last()
-                .and_then(|(_, value)| value);
-            let mut rejections = Vec::new();
-            let value = parser.parse(&StringArray::from(vec![text]), 0, &mut rejections)?;
-            match rejections.pop() {
-                Some(Rejection { reason, .. }) => Err(Error::new(reason)
-                    .at(format!("{path}: partition `{}`", column.key))
-                    .help("check its `type` in `column`")),
-                None => Ok(value),
-            }
-        };
-        let values = columns
-            .columns
-            .iter()
-            .filter_map(|column| Some((column, column.parser.as_ref()?)))
-            .map(value)
-            .collect::<Result<_>>()?;
-        Ok(Self { output, columns, values })
-    }
-
-    pub fn job(&self) -> &'task JobContext {
-        self.output.job()
-    }
-
-    pub fn send(&mut self, batch: Batch) -> Result<()> {
-        self.send_except(batch, Vec::new())
-    }
-
-    pub fn send_except(&mut self, batch: Batch, mut rejections: Vec<Rejection>) -> Result<()> {
-        let (rows, order) = (batch.num_rows(), &self.columns.order);
-        let column = |slot: &Slot| match *slot {
-            Slot::Inner(index) => Ok(batch.records.column(index).clone()),
-            Slot::Folder(index) => {
-                take(&self.values[index], &UInt32Array::from_value(0, rows), None)
-            }
-        };
-        let options = RecordBatchOptions::new().with_row_count(Some(rows));
-        let records = RecordBatch::try_new_with_options(
-            self.output.schema().clone(),
-            order.iter().map(column).collect::<Result<_, _>>()?,
-            &options,
-        )?;
-        for rejection in &mut rejections {
-            rejection.column = order.iter().position(
-                |slot| matches!(slot, Slot::Inner(index) if Some(*index) == rejection.column),
-            );
+    path: &str,
+) -> Result<FileOutput<'a, 'task>> {
+    let mut values = Vec::new();
+    for column in &columns.columns {
+        let Some(parser) = &column.parser else { continue };
+        let folder = partitions(path).filter(|(key, _)| *key == column.key).last();
+        let text = folder.and_then(|(_, value)| value);
+        let mut rejections = Vec::new();
+        values.push(parser.parse(&StringArray::from(vec![text]), 0, &mut rejections)?);
+        if let Some(Rejection { reason, .. }) = rejections.pop() {
+            return Err(Error::new(reason)
+                .at(format!("{path}: partition `{}`", column.key))
+                .help("check its `type` in `column`"));
         }
-        self.output.send_except(Batch { records, origin: batch.origin }, rejections)
     }
-
-    pub fn reject(&mut self, row: DirtyRow) -> Result<()> {
-        self.output.reject(row)
-    }
-
-    pub fn advance(&mut self, size: u64) {
-        self.output.advance(size);
-    }
+    Ok(FileOutput::new(output, &columns.order, values))
 }

@@ -6,7 +6,7 @@ mod spill;
 
 use percent_encoding::percent_decode_str;
 
-pub(crate) use self::folders::{FileOutput, FolderColumns};
+pub(crate) use self::folders::{FolderColumns, file_output};
 pub(crate) use self::router::{Partitioning, Router};
 
 /// What stands for null in a folder's name.

@@ -3,15 +3,15 @@
 use std::collections::BTreeMap;
 
 use datax_arrow_engine::{ByteSize, Error, JobContext, Registry, Result, Secret};
+use datax_arrow_formats::text_writer::{Syntax, TextWriter};
+use datax_arrow_formats::{WriteFormat, text_reader, text_writer};
+use datax_arrow_store::{Credentials, Storage};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::warehouse::{FileType, ParquetKeys, Table, WIDEST_DECIMAL};
-use crate::format::text_writer::{Syntax, TextWriter};
-use crate::format::{WriteFormat, text_reader, text_writer};
 use crate::listing::Wildcards;
 use crate::reader::{Choice, FileReader, Sources};
-use crate::store::{Credentials, Storage};
 use crate::writer::{FileWriter, Layout, Names, Target};
 
 pub(super) fn register(registry: &mut Registry) {

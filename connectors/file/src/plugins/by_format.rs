@@ -1,18 +1,18 @@
 //! The plugins that are named after a format. Their `path` may be on any store.
 
 use datax_arrow_engine::{JobContext, Registry, Result};
+use datax_arrow_formats::excel::ExcelRead;
+use datax_arrow_formats::json::{JsonRead, JsonWrite, JsonWriteOptions};
+use datax_arrow_formats::orc::{OrcRead, OrcWrite};
+use datax_arrow_formats::parquet::{ParquetRead, ParquetWrite};
+use datax_arrow_formats::text_reader::TextReader;
+use datax_arrow_formats::text_writer::TextWriter;
+use datax_arrow_formats::{ReadFormat, WriteFormat};
+use datax_arrow_store::Storage;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::format::excel::ExcelRead;
-use crate::format::json::{JsonRead, JsonWrite, JsonWriteOptions};
-use crate::format::orc::{OrcRead, OrcWrite};
-use crate::format::parquet::{ParquetRead, ParquetWrite};
-use crate::format::text_reader::TextReader;
-use crate::format::text_writer::TextWriter;
-use crate::format::{ReadFormat, WriteFormat};
 use crate::reader::{Choice, FileReader, Sources};
-use crate::store::Storage;
 use crate::writer::{FileWriter, Layout, MatchFiles, Names, Target};
 
 pub(super) fn register(registry: &mut Registry) {

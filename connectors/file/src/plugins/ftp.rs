@@ -1,13 +1,13 @@
 //! `ftpreader` and `ftpwriter`: delimited text over FTP or SFTP.
 
 use datax_arrow_engine::{Error, JobContext, Registry, Result, Secret};
+use datax_arrow_formats::text_reader::{self, TextReader};
+use datax_arrow_formats::text_writer::{self, TextWriter};
+use datax_arrow_store::Storage;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::format::text_reader::{self, TextReader};
-use crate::format::text_writer::{self, TextWriter};
 use crate::reader::{Choice, FileReader, Sources};
-use crate::store::Storage;
 use crate::writer::{FileWriter, Layout, Names, Target};
 
 pub(super) fn register(registry: &mut Registry) {

@@ -3,17 +3,17 @@
 use std::collections::BTreeMap;
 
 use datax_arrow_engine::{Error, JobContext, Registry, Result};
+use datax_arrow_formats::compression::Compression;
+use datax_arrow_formats::hive_text::HiveText;
+use datax_arrow_formats::text_reader;
+use datax_arrow_formats::text_writer::{OnDelimiter, TextOptions};
+use datax_arrow_store::Storage;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::warehouse::{FileType, ParquetKeys, Table, WIDEST_DECIMAL};
-use crate::format::compression::Compression;
-use crate::format::hive_text::HiveText;
-use crate::format::text_reader;
-use crate::format::text_writer::{OnDelimiter, TextOptions};
 use crate::listing::{Skip, Wildcards};
 use crate::reader::{Choice, FileReader, Sources};
-use crate::store::Storage;
 use crate::writer::{FileWriter, Layout, Names, Target};
 
 pub(super) fn register(registry: &mut Registry) {

@@ -1,20 +1,19 @@
 //! The formats of the plugins that are named after a store, and that a parameter chooses among.
 
 use datax_arrow_engine::{DeclaredType, Error, JobContext, Result, suggest};
-use schemars::JsonSchema;
-use serde::Deserialize;
-
-use crate::format::compression::Compression;
-use crate::format::orc::{OrcCodec, OrcRead, OrcReadOptions, OrcWrite, OrcWriteOptions};
-use crate::format::output::{OutputColumn, OutputColumns};
-use crate::format::parquet::{
+use datax_arrow_formats::compression::Compression;
+use datax_arrow_formats::orc::{OrcCodec, OrcRead, OrcReadOptions, OrcWrite, OrcWriteOptions};
+use datax_arrow_formats::output::{OutputColumn, OutputColumns};
+use datax_arrow_formats::parquet::{
     Calendar, Codec, Compatibility, ParquetRead, ParquetReadOptions, ParquetWrite,
     ParquetWriteOptions, columns_of_schema,
 };
-use crate::format::select::Selection;
-use crate::format::text_reader::{TextOptions, TextReader};
-use crate::format::timestamps::Timestamps;
-use crate::format::{ReadFormat, WriteFormat};
+use datax_arrow_formats::select::Selection;
+use datax_arrow_formats::text_reader::{TextOptions, TextReader};
+use datax_arrow_formats::timestamps::Timestamps;
+use datax_arrow_formats::{ReadFormat, WriteFormat};
+use schemars::JsonSchema;
+use serde::Deserialize;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum FileType {

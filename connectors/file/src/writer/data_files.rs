@@ -3,10 +3,10 @@
 use std::collections::{BTreeSet, HashSet};
 
 use datax_arrow_engine::{Error, Result};
+use datax_arrow_store::{Address, Entry, split_path};
 
 use super::target::{Target, WriteMode};
 use crate::partition::parse_folder;
-use crate::store::{Address, Entry, split_path};
 
 const ENDINGS: [&str; 3] = ["parquet", "parq", "pq"];
 /// A name with one of these, or with no ending as Hive's, does not tell the format.

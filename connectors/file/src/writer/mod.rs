@@ -17,13 +17,13 @@ use datax_arrow_engine::{
     Batch, Deleted, Error, Guarantee, Input, JobContext, Published, PublishedFile, Result, Table,
     TaskLayout, Verifier, Want, Wants, Writer, fail_point,
 };
+use datax_arrow_formats::WriteFormat;
+use datax_arrow_store::{Address, Entry, SUCCESS_FILE, Staged, Stores, join, split_path};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::target::{Layout, MatchFiles, Names, Target, WriteMode};
-use crate::format::WriteFormat;
 use crate::lake;
 use crate::partition::{Partitioning, Router};
-use crate::store::{Address, Entry, SUCCESS_FILE, Staged, Stores, join, split_path};
 use crate::tables::fill_in;
 
 pub(crate) struct FileWriter {

@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 
 use datax_arrow_engine::{Error, JobContext, Result, Table};
+use datax_arrow_store::{Address, Entry, join};
 use regex::Regex;
 
 use super::data_files;
 use super::target::{Layout, MatchFiles, Target, WriteMode};
-use crate::store::{Address, Entry, join};
 
 impl Target {
     /// The files that count as the job's, once it has `written` these partitions.

@@ -1,10 +1,9 @@
 //! A file writer's place, and the names of its files.
 
 use datax_arrow_engine::{ByteSize, Error, Result};
+use datax_arrow_store::{Entry, Storage};
 use schemars::JsonSchema;
 use serde::Deserialize;
-
-use crate::store::{Entry, Storage};
 
 pub(crate) struct Target {
     /// The local path or the URL of the folder.

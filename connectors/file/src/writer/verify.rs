@@ -7,9 +7,9 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, StringArray};
 use arrow::datatypes::DataType;
 use datax_arrow_engine::{DeclaredType, Error, Input, JobContext, ReadBack, Result, Verifier};
+use datax_arrow_formats::column::{ColumnEntry, ColumnSource};
 
 use super::{FileWriter, WriteMode};
-use crate::format::column::{ColumnEntry, ColumnSource};
 use crate::listing;
 use crate::partition::{Router, parse_folder};
 use crate::reader::FileReader;

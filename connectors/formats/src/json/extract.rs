@@ -1,0 +1,179 @@
+//! Picks values out of JSON text without building a tree, so that numbers keep their digits.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use indexmap::IndexMap;
+use serde::Deserialize;
+use serde::de::{Deserializer, Error as _, MapAccess, SeqAccess, Visitor};
+use serde_json::Result;
+use serde_json::value::RawValue;
+
+use super::path::Step;
+use crate::text_rows::{Held, Row};
+
+/// Which columns a value gives, itself and through its parts.
+#[derive(Default)]
+pub(super) struct Picker {
+    columns: Vec<usize>,
+    members: IndexMap<String, Picker>,
+    items: IndexMap<usize, Picker>,
+    /// Whether a member that no column takes is an error.
+    pub is_closed: bool,
+}
+
+impl Picker {
+    pub fn add(&mut self, steps: &[Step], column: usize) {
+        let leaf = steps.iter().fold(self, |picker, step| match step {
+            Step::Key(key) => picker.members.entry(key.clone()).or_default(),
+            Step::Item(index) => picker.items.entry(*index).or_default(),
+        });
+        leaf.columns.push(column);
+    }
+
+    /// Checks that `record` is JSON with the shape of a row, and sets its values in `row`.
+    pub fn pick_record(&self, record: &str, row: &mut Row) -> Result<()> {
+        let is_walked = match record.as_bytes().first() {
+            Some(b'{') => !self.members.is_empty() || self.is_closed,
+            Some(b'[') => !self.items.is_empty(),
+            _ => false,
+        };
+        if !is_walked {
+            serde_json::from_str::<&RawValue>(record)?;
+            if self.columns.is_empty()
+                && (self.is_closed || self.members.len() + self.items.len() > 0)
+            {
+                let shape = if self.items.is_empty() { "an object" } else { "an array" };
+                return Err(serde_json::Error::custom(format!("the record is not {shape}")));
+            }
+        }
+        self.pick(record, row)
+    }
+
+    fn pick(&self, json: &str, row: &mut Row) -> Result<()> {
+        if !self.columns.is_empty() && json != "null" {
+            let (text, held) = match json.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'))
+            {
+                Some(inner) if inner.contains('\\') => (serde_json::from_str(json)?, Held::AsText),
+                Some(inner) => (Cow::Borrowed(inner), Held::AsText),
+                None => (Cow::Borrowed(json), Held::Typed),
+            };
+            if let Some(first) = row.get(self.columns[0]).filter(|first| *first != text) {
+                return Err(serde_json::Error::custom(format!(
+                    "a key comes twice, with the values `{first:.60}` and `{text:.60}`; remove one"
+                )));
+            }
+            for column in &self.columns {
+                row.set(*column, &text, held);
+            }
+        }
+        if self.members.is_empty() && self.items.is_empty() && !self.is_closed {
+            return Ok(());
+        }
+        each_part(json, |index, key, value| {
+            let part = match key {
+                // Records mostly have their keys in one order.
+                Some(key) => match self.members.get_index(index) {
+                    Some((expected, member)) if expected == key => Some(member),
+                    _ => self.members.get(key),
+                },
+                None => self.items.get(&index),
+            };
+            match (part, key) {
+                (Some(part), _) => part.pick(value, row),
+                (None, Some(key)) if self.is_closed && value != "null" => {
+                    Err(serde_json::Error::custom(format!(
+                        "the first records have no key `{key}`; list the columns in `column`"
+                    )))
+                }
+                (None, _) => Ok(()),
+            }
+        })
+    }
+}
+
+/// Shows `visit` the position, key and JSON of each part of an object or an array.
+pub(super) fn each_part<'a>(
+    json: &'a str,
+    visit: impl FnMut(usize, Option<&str>, &'a str) -> Result<()>,
+) -> Result<()> {
+    if !json.starts_with(['{', '[']) {
+        return Ok(());
+    }
+    let mut parser = serde_json::Deserializer::from_str(json);
+    parser.deserialize_any(Parts(visit))?;
+    parser.end()
+}
+
+struct Parts<F>(F);
+
+#[derive(Deserialize)]
+struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
+
+impl<'a, F: FnMut(usize, Option<&str>, &'a str) -> Result<()>> Visitor<'a> for Parts<F> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object or an array")
+    }
+
+    fn visit_map<A: MapAccess<'a>>(mut self, mut map: A) -> std::result::Result<(), A::Error> {
+        let mut index = 0;
+        while let Some((Key(key), value)) = map.next_entry::<_, &RawValue>()? {
+            self.0(index, Some(&key), value.get()).map_err(A::Error::custom)?;
+            index += 1;
+        }
+        Ok(())
+    }
+
+    fn visit_seq<A: SeqAccess<'a>>(mut self, mut items: A) -> std::result::Result<(), A::Error> {
+        let mut index = 0;
+        while let Some(value) = items.next_element::<&RawValue>()? {
+            self.0(index, None, value.get()).map_err(A::Error::custom)?;
+            index += 1;
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn random_value(random: &mut fastrand::Rng, depth: u32) -> Value {
+        let key = |random: &mut fastrand::Rng| ["a", "b\"", "杭"][random.usize(..3)].to_owned();
+        match random.u32(..if depth == 0 { 4 } else { 7 }) {
+            0 => Value::Null,
+            1 => json!(random.i64(..)),
+            2 => json!(random.bool()),
+            3 => json!(key(random).repeat(random.usize(..3)) + ["", "\n", "\\"][random.usize(..3)]),
+            4 => (0..random.usize(..3)).map(|_| random_value(random, depth - 1)).collect(),
+            _ => (0..3).map(|_| (key(random), random_value(random, depth - 1))).collect(),
+        }
+    }
+
+    #[test]
+    fn values_are_those_of_the_parsed_tree() {
+        let key = |name: &str| Step::Key(name.to_owned());
+        let paths = [vec![key("a")], vec![key("a"), key("b\"")], vec![key("杭"), Step::Item(1)]];
+        let mut picker = Picker::default();
+        paths.iter().enumerate().for_each(|(column, steps)| picker.add(steps, column));
+        let (mut random, mut row) = (fastrand::Rng::with_seed(8), Row::default());
+        for _ in 0..3000 {
+            let record = random_value(&mut random, 3);
+            let text = record.to_string();
+            row.clear();
+            assert_eq!(picker.pick_record(&text, &mut row).is_ok(), record.is_object());
+            for (column, value) in
+                [&record["a"], &record["a"]["b\""], &record["杭"][1]].into_iter().enumerate()
+            {
+                let expected = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+                assert_eq!(row.get(column), (!value.is_null()).then_some(expected.as_str()));
+            }
+            let cut = text.floor_char_boundary(random.usize(..text.len()));
+            assert!(picker.pick_record(&text[..cut], &mut row).is_err());
+        }
+    }
+}

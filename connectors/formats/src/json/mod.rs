@@ -1,0 +1,10 @@
+//! JSON Lines, and for reading also whole JSON documents.
+
+mod extract;
+mod path;
+mod read;
+mod records;
+mod write;
+
+pub use read::JsonRead;
+pub use write::{JsonWrite, JsonWriteOptions};

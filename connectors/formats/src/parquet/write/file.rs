@@ -1,0 +1,130 @@
+//! Writes one file: cuts rows into row groups by bytes, and hands each column to its encoder.
+
+use std::io::Write;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::{Fields, Schema};
+use datax_arrow_engine::Result;
+use parquet::basic::Compression;
+use parquet::file::metadata::KeyValue;
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::file::writer::SerializedFileWriter;
+use parquet::schema::types::{SchemaDescriptor, Type};
+
+use super::Compatibility;
+use super::codec::{Codec, Compressor};
+use super::footer::{self, Sink};
+use super::group::{Column, Limits, SLICE_BYTES};
+use super::nested::{NestedColumn, embed_schema};
+use super::physical::{flat_column, parquet_type};
+use crate::parquet::from_parquet;
+use crate::size::slices;
+
+const SLICE_ROWS: usize = 1 << 14;
+
+const ROW_GROUP_ROWS: usize = 1 << 20;
+
+/// About what one column chunk adds to the footer.
+const FOOTER_BYTES_PER_CHUNK: usize = 100;
+
+pub(super) struct FileEncoder<'a> {
+    file: SerializedFileWriter<Sink<'a>>,
+    columns: Vec<Box<dyn Column>>,
+    compressor: Compressor,
+    limits: Limits,
+    open_rows: usize,
+}
+
+impl<'a> FileEncoder<'a> {
+    /// Starts a file with `fields`, which have the types that the format asked for.
+    pub fn new(
+        fields: &Fields,
+        codec: Codec,
+        compatibility: Compatibility,
+        limits: Limits,
+        sink: &'a mut (dyn Write + Send),
+    ) -> Result<Self> {
+        let types = fields.iter().map(|field| parquet_type(field, compatibility));
+        let root = Type::group_type_builder("schema").with_fields(types.collect::<Result<_>>()?);
+        let root = Arc::new(root.build().map_err(from_parquet)?);
+        let mut properties = properties(codec, limits);
+        embed_schema(&Schema::new(fields.clone()), &mut properties);
+        let properties = Arc::new(properties);
+
+        let descriptors = SchemaDescriptor::new(root.clone());
+        let mut leaves = (0..descriptors.num_columns()).peekable();
+        let mut columns = Vec::with_capacity(fields.len());
+        for (index, (field, stored)) in fields.iter().zip(root.get_fields()).enumerate() {
+            let own = || leaves.next_if(|leaf| descriptors.get_column_root_idx(*leaf) == index);
+            let leaf = std::iter::from_fn(own).last().map(|leaf| descriptors.column(leaf));
+            columns.push(
+                match leaf.and_then(|leaf| flat_column(field.data_type(), leaf, limits)) {
+                    Some(column) => column,
+                    None => Box::new(NestedColumn::new(field, stored, &properties)?),
+                },
+            );
+        }
+        let file = SerializedFileWriter::new(Sink::new(sink), root, properties);
+        let mut file = file.map_err(from_parquet)?;
+        if compatibility == Compatibility::Hive {
+            // Without this, Hive takes dates before 1582 for Julian ones.
+            let flag = KeyValue::new("writer.date.proleptic".to_owned(), "true".to_owned());
+            file.append_key_value_metadata(flag);
+        }
+        Ok(Self { file, columns, compressor: Compressor::new(codec), limits, open_rows: 0 })
+    }
+
+    pub fn append(&mut self, records: &RecordBatch) -> Result<()> {
+        for slice in slices(records, SLICE_ROWS, SLICE_BYTES) {
+            let fields = records.schema_ref().fields();
+            for ((column, array), field) in self.columns.iter_mut().zip(slice.columns()).zip(fields)
+            {
+                column
+                    .write(array, &mut self.compressor)
+                    .map_err(|error| error.at(format_args!("column `{}`", field.name())))?;
+            }
+            self.open_rows += slice.num_rows();
+            let memory: usize = self.columns.iter().map(|column| column.size().memory).sum();
+            if memory >= self.limits.row_group_bytes || self.open_rows >= ROW_GROUP_ROWS {
+                self.end_row_group()?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn size(&self) -> u64 {
+        let open: usize = self.columns.iter().map(|column| column.size().encoded).sum();
+        let chunks = (self.file.flushed_row_groups().len() + 1) * self.columns.len();
+        (self.file.bytes_written() + open + chunks * FOOTER_BYTES_PER_CHUNK) as u64
+    }
+
+    pub fn finish(mut self) -> Result<()> {
+        self.end_row_group()?;
+        footer::finish(self.file)
+    }
+
+    fn end_row_group(&mut self) -> Result<()> {
+        if std::mem::take(&mut self.open_rows) == 0 {
+            return Ok(());
+        }
+        let mut group = self.file.next_row_group().map_err(from_parquet)?;
+        for column in &mut self.columns {
+            column.flush(&mut group, &mut self.compressor)?;
+        }
+        group.close().map(drop).map_err(from_parquet)
+    }
+}
+
+/// The settings of the file, and of the columns that the `parquet` crate encodes.
+fn properties(codec: Codec, limits: Limits) -> WriterProperties {
+    WriterProperties::builder()
+        .set_created_by(concat!("datax-arrow version ", env!("CARGO_PKG_VERSION")).to_owned())
+        // The crate makes a page one LZ4 block, which may be more than Spark can decode.
+        .set_compression(if codec == Codec::Lz4 { Compression::SNAPPY } else { codec.into() })
+        .set_statistics_enabled(EnabledStatistics::Chunk)
+        .set_offset_index_disabled(true)
+        .set_data_page_size_limit(limits.page_bytes)
+        .set_dictionary_page_size_limit(limits.dictionary_bytes)
+        .build()
+}

@@ -1,0 +1,120 @@
+//! Gets from the bytes of a file to its rows: decompresses, decodes, and drops what is not a row.
+
+use datax_arrow_engine::{Error, Result};
+
+use super::header::{Header, Heading, read_header, skip_title};
+use super::sample::Sample;
+use super::tokens::{Block, Blocks, Dialect, WithoutFooter};
+use super::{TextReader, diagnose};
+use crate::SourceFile;
+use crate::compression::Compression;
+use crate::lines::{as_utf8, entry_name, is_utf8};
+
+/// How much of the top of a file is searched for the reason why it does not read.
+const TOP_BYTES: usize = 32 << 10;
+
+/// One file, or one entry of an archive, at its first row.
+pub(super) struct Opened<'a, 'b> {
+    pub name: &'a str,
+    pub header: Option<Header>,
+    pub blocks: &'a mut Blocks<'b>,
+    /// The text from the header on, as it stands in the file.
+    pub top: Vec<u8>,
+}
+
+impl TextReader {
+    /// Whether the text of `file` is its very bytes, so that a range of them can be read alone.
+    pub(super) fn is_plain(&self, file: &dyn SourceFile) -> Result<bool> {
+        Ok(self.options.compress.of(file)? == Compression::None
+            && is_utf8(self.charset, &file.bytes(0..file.size().min(2))?))
+    }
+
+    /// Shows `visit` each text in `file`, for as long as it answers true.
+    pub(super) fn open(
+        &self,
+        file: &dyn SourceFile,
+        compression: Compression,
+        mut visit: impl FnMut(Opened<'_, '_>) -> Result<bool>,
+    ) -> Result<()> {
+        let (mut entries, mut goes_on, mut first_header) = (0, true, None);
+        compression.decode(file, &mut |bytes| {
+            if !goes_on {
+                return Ok(());
+            }
+            entries += 1;
+            let (name, mut text) = (entry_name(file, entries), as_utf8(self.charset, bytes)?);
+            let mut text = WithoutFooter::new(&mut text, &self.dialect, self.options.skip_footer);
+            let locate = |line| format!("{name}, line {line}");
+            let mut blocks = Blocks::new(&mut text, &self.dialect, &locate);
+            let (header, top) = self.read_top(&mut blocks, &name, &mut first_header)?;
+            goes_on = visit(Opened { name: &name, header, blocks: &mut blocks, top })?;
+            Ok(())
+        })
+    }
+
+    /// Moves `blocks` to its first row. Gives the header, and the text from there on.
+    pub(super) fn read_top(
+        &self,
+        blocks: &mut Blocks<'_>,
+        name: &str,
+        first_header: &mut Option<Vec<u8>>,
+    ) -> Result<(Option<Header>, Vec<u8>)> {
+        skip_title(blocks, self.options.skip_rows)?;
+        let top = blocks.peek(TOP_BYTES)?;
+        diagnose::check_is_text(&top).map_err(|error| error.at(name))?;
+
+        // DataX drops only the first header of an archive, so later entries need not have one.
+        let first_line = top.trim_ascii_start().split(|byte| b"\r\n".contains(byte)).next();
+        let is_row = first_line.filter(|line| !line.is_empty()).is_some_and(|line| {
+            self.heading == Heading::Skipped
+                && first_header.get_or_insert_with(|| line.to_vec()) != line
+        });
+        let header = read_header(blocks, if is_row { Heading::None } else { self.heading })?;
+        if let Some(header) = header.as_ref().filter(|header| header.is_faulty) {
+            return Err(Error::new("the header's quotes do not match")
+                .at(format!("{name}, line {}", header.line))
+                .help(diagnose::FAULTY_HEADER));
+        }
+        if self.goes_by_content() {
+            blocks.set_dialect(self.dialect_below(header.as_ref(), blocks.dialect()));
+        }
+        Ok((header, top))
+    }
+
+    /// A job that DataX could not run need not drop what DataX drops.
+    fn dialect_below(&self, header: Option<&Header>, dialect: &Dialect) -> Dialect {
+        let mut dialect = dialect.clone();
+        if self.options.trims().is_none() {
+            dialect.trim &= header.is_some_and(|header| header.is_padded);
+        }
+        // In a file of one column, a blank line is how a null is written.
+        if self.options.skips_empty_rows().is_none() && self.options.empty_as_null {
+            dialect.skip_empty &= header.is_none_or(|header| header.cells.len() > 1);
+        }
+        dialect
+    }
+
+    /// The rows in the first `size` bytes of `file`, or None if it has no text at all.
+    pub(super) fn sample(&self, file: &dyn SourceFile, size: usize) -> Result<Option<Sample>> {
+        let mut sample = None;
+        self.open(
+            file,
+            self.options.compress.of(file)?,
+            |Opened { name, header, blocks, top }| {
+                let (mut block, dialect) = (Block::default(), blocks.dialect().clone());
+                while block.rows.is_empty() && !block.is_last {
+                    blocks.next(&mut block, size)?;
+                    // They say nothing about the columns.
+                    let mut rows = std::mem::take(&mut block.rows);
+                    rows.retain(|row| !(self.goes_by_content() && block.is_void(row, &dialect)));
+                    block.rows = rows;
+                }
+                if header.is_some() || !block.rows.is_empty() {
+                    sample = Some(Sample { name: name.to_owned(), dialect, header, top, block });
+                }
+                Ok(sample.is_none())
+            },
+        )?;
+        Ok(sample)
+    }
+}

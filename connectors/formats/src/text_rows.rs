@@ -1,0 +1,296 @@
+//! Makes columns of values that come a row at a time, as text: from JSON and from spreadsheets.
+
+use std::fmt::{Display, Write};
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, StringBuilder};
+use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
+use datax_arrow_engine::convert::ByteEncoding;
+use datax_arrow_engine::convert::exact::double_holds;
+use datax_arrow_engine::{
+    BATCH_BYTES, DeclaredType, JobContext, Origin, Rejection, Result, Source, Want, Wants,
+    positional_name,
+};
+
+use crate::column::{ColumnEntry, ColumnSource};
+use crate::infer::{Guess, is_non_finite};
+use crate::select::{RowMaker, Selection};
+use crate::{FileOutput, SourceFile};
+
+const BATCH_ROWS: usize = 1 << 14;
+
+/// The values of one row. Its memory serves row after row.
+#[derive(Default)]
+pub(super) struct Row {
+    text: String,
+    cells: Vec<Option<(Range<usize>, Held)>>,
+}
+
+/// Whether the file holds a value as text, which is then never taken for a number.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Held {
+    AsText,
+    Typed,
+}
+
+impl Row {
+    pub fn clear(&mut self) {
+        self.text.clear();
+        self.cells.clear();
+    }
+
+    pub fn set(&mut self, index: usize, value: impl Display, held: Held) {
+        let start = self.text.len();
+        write!(self.text, "{value}").expect("a String takes any write");
+        if self.cells.len() <= index {
+            self.cells.resize(index + 1, None);
+        }
+        self.cells[index] = Some((start..self.text.len(), held));
+    }
+
+    pub fn get(&self, index: usize) -> Option<&str> {
+        Some(&self.text[self.cells.get(index)?.as_ref()?.0.clone()])
+    }
+
+    /// One more than the position of its last value.
+    pub fn width(&self) -> usize {
+        self.cells.len()
+    }
+}
+
+/// The types that all values of a column so far would fit, the narrowest first.
+#[derive(Clone, Default)]
+pub(super) struct Inference {
+    candidates: Option<Vec<Guess>>,
+    /// Without a value that is not text, `"NaN"` is only a word.
+    has_typed_value: bool,
+}
+
+impl Inference {
+    pub fn observe(&mut self, row: &Row, index: usize) {
+        use Guess::*;
+        let Some(Some((span, held))) = row.cells.get(index) else { return };
+        let text = row.text[span.clone()].as_bytes();
+        let all = || [[Boolean, Integer, Float, Date(b'-')], Guess::TIMESTAMPS].concat();
+        self.has_typed_value |= *held == Held::Typed;
+        self.candidates.get_or_insert_with(all).retain(|guess| match guess {
+            Float if *held == Held::Typed => double_holds(text, b'.'),
+            Boolean | Integer | Float => {
+                (*held == Held::Typed || is_non_finite(text)) && fits(*guess, text)
+            }
+            // The shape alone would let `0000-00-00` through.
+            _ => fits(*guess, text) && Guess::of_one(text, b'.').is_some(),
+        });
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        self.has_typed_value |= other.has_typed_value;
+        match (&mut self.candidates, &other.candidates) {
+            (Some(own), Some(others)) => own.retain(|guess| others.contains(guess)),
+            (None, _) => self.candidates.clone_from(&other.candidates),
+            (_, None) => {}
+        }
+    }
+
+    pub fn has_values(&self) -> bool {
+        self.candidates.is_some()
+    }
+
+    pub fn guess(&self) -> Option<Guess> {
+        let guess = *self.candidates.as_ref()?.first()?;
+        (guess.is_temporal() || self.has_typed_value).then_some(guess)
+    }
+}
+
+fn fits(guess: Guess, text: &[u8]) -> bool {
+    guess.fits(text, b'.')
+        || (matches!(guess, Guess::WallClock(_)) && Guess::Date(b'-').fits(text, b'.'))
+}
+
+/// The job's columns. Those that the files hold are numbered, in the order of the job.
+pub(super) struct TextColumns {
+    pub entries: Vec<ColumnEntry>,
+    selection: Selection,
+    fields: Fields,
+    /// For each numbered column, the type that was inferred and that later values are held to.
+    guesses: Vec<Option<Guess>>,
+    /// For each column of the job that has no declared type, its number.
+    inferred: Vec<Option<usize>>,
+    is_json: bool,
+}
+
+impl TextColumns {
+    pub fn new(entries: Vec<ColumnEntry>) -> Self {
+        Self {
+            entries,
+            selection: Selection::default(),
+            fields: Fields::empty(),
+            guesses: Vec::new(),
+            inferred: Vec::new(),
+            is_json: false,
+        }
+    }
+
+    /// The job's list, in which none means all.
+    pub fn sources(&mut self) -> Vec<ColumnSource> {
+        if self.entries.is_empty() {
+            self.entries.push(ColumnEntry::ALL);
+        }
+        self.entries.iter().map(|entry| entry.from.clone()).collect()
+    }
+
+    /// `found` has, for each of [`Self::sources`], the columns of the files that it stands for.
+    pub fn settle(
+        &mut self,
+        found: Vec<Vec<(String, Inference)>>,
+        files: &[&dyn SourceFile],
+        job: &JobContext,
+    ) -> Result<SchemaRef> {
+        let mut list = Vec::new();
+        for (entry, found) in self.entries.iter().zip(found) {
+            if matches!(entry.from, ColumnSource::Constant(_) | ColumnSource::SourceFile) {
+                list.push(entry.clone());
+                self.inferred.push(None);
+            }
+            for (name, inference) in found {
+                let guess = inference.guess().filter(|_| entry.declared.is_none());
+                let declared = guess.map(|guess| match guess {
+                    // DataX's `date` would gain a time of day as text.
+                    Guess::Date(_) => DeclaredType::Exact(DataType::Date32),
+                    other => other.declaration().0,
+                });
+                list.push(ColumnEntry {
+                    from: ColumnSource::Index(self.guesses.len()),
+                    name: entry.name.clone().or(Some(name)),
+                    declared: entry.declared.clone().or(declared),
+                    format: entry.format.clone(),
+                });
+                self.inferred.push(entry.declared.is_none().then_some(self.guesses.len()));
+                self.guesses.push(guess);
+            }
+        }
+        let field = |index| Field::new(positional_name(index), DataType::Utf8, true);
+        self.fields = (0..self.guesses.len()).map(field).collect();
+        self.selection = Selection::new(list);
+        self.selection.settle(files, job, |_| Ok(self.fields.clone()))
+    }
+
+    pub fn negotiate(&mut self, wants: &Wants) -> Result<SchemaRef> {
+        self.selection.negotiate(wants)
+    }
+
+    /// For JSON, whose strings stand for bytes and times only if the target takes them so.
+    pub fn read_strings_for(&mut self, wants: &Wants) {
+        self.is_json = true;
+        self.selection.set_byte_encoding(ByteEncoding::Base64);
+        for (column, (number, want)) in self.inferred.iter().zip(&wants.columns).enumerate() {
+            let Some(guess) = number.map(|number| &mut self.guesses[number]) else { continue };
+            if guess.is_some_and(|guess| !guess.is_temporal()) {
+                continue;
+            }
+            let read_as = match want {
+                Want::Type(DataType::Binary) => DataType::Binary,
+                Want::Text | Want::Type(DataType::Utf8) | Want::Exactly(_) => DataType::Utf8,
+                _ => continue,
+            };
+            self.selection.declare(column, DeclaredType::Exact(read_as));
+            *guess = None;
+        }
+    }
+
+    /// The first value of `row` that is text in a column whose first values were not.
+    pub fn stray_text<'r>(&self, row: &'r Row) -> Option<(&'r str, Guess)> {
+        self.guesses.iter().zip(&row.cells).find_map(|pair| match pair {
+            (Some(guess), Some((span, Held::AsText))) if !guess.is_temporal() => {
+                let text = &row.text[span.clone()];
+                (!is_non_finite(text.as_bytes())).then_some((text, *guess))
+            }
+            _ => None,
+        })
+    }
+
+    /// In JSON, `12E3` without quotes is a number, and no code.
+    fn fits(&self, guess: Guess, text: &[u8]) -> bool {
+        match guess {
+            Guess::Float if self.is_json => double_holds(text, b'.'),
+            _ => fits(guess, text),
+        }
+    }
+
+    pub fn gatherer(&self, file: &dyn SourceFile, source: Arc<Source>) -> Result<Gatherer<'_>> {
+        Ok(Gatherer {
+            columns: self,
+            maker: self.selection.row_maker(file, &self.fields)?,
+            builders: self.guesses.iter().map(|_| StringBuilder::with_capacity(0, 0)).collect(),
+            source,
+            positions: Vec::new(),
+            faults: Vec::new(),
+            bytes: 0,
+        })
+    }
+}
+
+/// Gathers rows into batches.
+pub(super) struct Gatherer<'a> {
+    columns: &'a TextColumns,
+    maker: RowMaker,
+    builders: Vec<StringBuilder>,
+    source: Arc<Source>,
+    positions: Vec<u64>,
+    faults: Vec<Rejection>,
+    bytes: usize,
+}
+
+impl Gatherer<'_> {
+    /// Makes the row that is pushed next dirty, because of a numbered column.
+    pub fn reject_next(&mut self, column: usize, reason: String) {
+        self.faults.push(Rejection { row: self.positions.len(), column: Some(column), reason });
+    }
+
+    /// Adds the row at `position`, for which `cell` gives the value of each numbered column.
+    pub fn push<'v>(
+        &mut self,
+        position: u64,
+        cell: impl Fn(usize) -> Option<&'v str>,
+        output: &mut FileOutput<'_, '_>,
+    ) -> Result<()> {
+        for (index, (builder, guess)) in
+            self.builders.iter_mut().zip(&self.columns.guesses).enumerate()
+        {
+            let value = cell(index);
+            if let (Some(text), Some(guess)) = (value, guess)
+                && !self.columns.fits(*guess, text.as_bytes())
+            {
+                let shown: String = text.chars().take(60).collect();
+                let reason = format!(
+                    "{shown:?} is no {guess}, as the first values were; give the column a `type`"
+                );
+                self.faults.push(Rejection {
+                    row: self.positions.len(),
+                    column: Some(index),
+                    reason,
+                });
+            }
+            self.bytes += 4 + value.map_or(0, str::len);
+            builder.append_option(value);
+        }
+        self.positions.push(position);
+        match self.bytes >= BATCH_BYTES || self.positions.len() >= BATCH_ROWS {
+            true => self.flush(output),
+            false => Ok(()),
+        }
+    }
+
+    pub fn flush(&mut self, output: &mut FileOutput<'_, '_>) -> Result<()> {
+        let arrays = self.builders.iter_mut().map(|builder| Arc::new(builder.finish()) as ArrayRef);
+        let records = RecordBatch::try_new_with_options(
+            Arc::new(Schema::new(self.columns.fields.clone())),
+            arrays.collect(),
+            &RecordBatchOptions::new().with_row_count(Some(self.positions.len())),
+        )?;
+        self.bytes = 0;
+        let origin = Origin::each(&self.source, std::mem::take(&mut self.positions));
+        self.maker.send(&records, std::mem::take(&mut self.faults), origin, output)
+    }
+}
