@@ -14,7 +14,7 @@ use datax_arrow_engine::{Batch, Error, Input, JobContext, Rejection, Result};
 use super::dialect::{Dialect, Hazard};
 use super::fields::{Fields, Frame, Starts};
 use super::options::OnDelimiter;
-use super::{TextWriter, is_ragged};
+use super::writer::{TextWriter, is_ragged};
 use crate::Encoder;
 use crate::compression::Compressor;
 

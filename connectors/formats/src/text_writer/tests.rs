@@ -1,5 +1,6 @@
 use arrow::array::{Array, AsArray, BooleanArray, StringArray};
 use arrow::compute::nullif;
+use arrow::datatypes::Schema;
 use csv_core::{ReadFieldResult, ReaderBuilder};
 use fastrand::Rng;
 use serde_json::{Value, json};

@@ -10,10 +10,12 @@ use datax_arrow_engine::{Error, Result, Secret};
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as S3Key, AwsCredential};
 use object_store::azure::{AzureConfigKey as AzureKey, MicrosoftAzureBuilder};
 use object_store::gcp::{GoogleCloudStorageBuilder, GoogleConfigKey as GoogleKey};
-use object_store::{BackoffConfig, ClientOptions, RetryConfig, StaticCredentialProvider};
+use object_store::multipart::MultipartStore;
+use object_store::{
+    BackoffConfig, ClientOptions, ObjectStore, RetryConfig, StaticCredentialProvider,
+};
 use url::{Host, Url};
 
-use super::Bucket;
 use super::security::Settings;
 use crate::storage::{Credentials, Storage, given, given_secret};
 
@@ -26,6 +28,10 @@ pub(crate) enum Cloud {
     Google,
     Azure,
 }
+
+pub(super) trait Bucket: ObjectStore + MultipartStore {}
+
+impl<T: ObjectStore + MultipartStore> Bucket for T {}
 
 type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
 

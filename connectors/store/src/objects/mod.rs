@@ -13,11 +13,12 @@ use std::time::Duration;
 use bytes::Bytes;
 use datax_arrow_engine::{Error, ErrorKind, Result};
 use futures_util::{StreamExt, TryStreamExt, stream};
-use object_store::multipart::{MultipartStore, PartId};
+use object_store::multipart::PartId;
 use object_store::path::Path;
-use object_store::{GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, PutPayload};
+use object_store::{GetOptions, ObjectMeta, ObjectStoreExt, PutPayload};
 use tokio::sync::OnceCell;
 
+use self::clients::Bucket;
 pub(super) use self::clients::Cloud;
 use self::failure::{existing, explain};
 use super::remote::{CHUNK_BYTES, Chunks, Delivery, Download, Upload};
@@ -30,10 +31,6 @@ const SMALLEST_PART: u64 = 5 << 20;
 const LARGEST_PART: u64 = 4000 << 20;
 /// In milliseconds.
 const PAUSES_FOR_COMPLETION: [u64; 4] = [0, 100, 500, 2000];
-
-trait Bucket: ObjectStore + MultipartStore {}
-
-impl<T: ObjectStore + MultipartStore> Bucket for T {}
 
 pub(super) struct Objects {
     cloud: Cloud,

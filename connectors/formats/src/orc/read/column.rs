@@ -11,7 +11,7 @@ use arrow::compute::take;
 use arrow::datatypes::{DataType, FieldRef, Fields};
 use datax_arrow_engine::Result;
 
-use super::corrupt;
+use super::error::corrupt;
 use super::stream::Runs;
 use super::stripe::StripeParts;
 use super::values::{Values, offsets, total};

@@ -9,7 +9,7 @@ use prost::Message;
 
 use super::clock::Clock;
 use super::column::Column;
-use super::corrupt;
+use super::error::corrupt;
 use super::stream::{Compression, Stream};
 use super::stripe::StripeParts;
 use crate::SourceFile;

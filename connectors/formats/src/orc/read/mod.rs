@@ -2,12 +2,12 @@
 
 mod clock;
 mod column;
+mod error;
 mod file;
 mod stream;
 mod stripe;
 mod values;
 
-use std::fmt::Display;
 use std::sync::Arc;
 
 use arrow::array::{RecordBatch, RecordBatchOptions};
@@ -20,6 +20,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use self::column::Column;
+use self::error::corrupt;
 use self::file::OrcFile;
 use crate::column::ColumnEntry;
 use crate::leaves::{self, has_timestamp};
@@ -203,11 +204,6 @@ impl Batches {
     fn size(&mut self, limit: usize) -> Result<usize> {
         column::size_of_all(self.columns.iter_mut().map(|(_, column)| column), self.length, limit)
     }
-}
-
-fn corrupt(cause: impl Display) -> Error {
-    Error::new(format!("the ORC file is corrupt or unsupported: {cause}"))
-        .help("check that the tool that wrote it can read it, and write or copy it again")
 }
 
 /// Every row of a file, with the rows that would be dirty.

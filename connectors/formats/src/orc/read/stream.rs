@@ -3,7 +3,7 @@
 use bytes::{Buf, Bytes};
 use datax_arrow_engine::Result;
 
-use super::corrupt;
+use super::error::corrupt;
 use crate::block_codec::BlockCodec;
 use crate::lanes::Lane;
 use crate::orc::integers::{MOST_RUN_BYTES, decode_bytes, decode_v1, decode_v2};

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use datax_arrow_engine::Result;
 
 use super::clock::Clock;
-use super::corrupt;
+use super::error::corrupt;
 use super::stream::{Runs, Stream};
 use crate::orc::proto::{ColumnEncoding, Type, encoding};
 

@@ -14,7 +14,7 @@ use arrow::datatypes::{
 use datax_arrow_engine::Result;
 
 use super::clock::{Clock, Timestamps};
-use super::corrupt;
+use super::error::corrupt;
 use super::stream::{Runs, Stream};
 use super::stripe::StripeParts;
 use crate::leaves::Faults;

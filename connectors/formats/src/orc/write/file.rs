@@ -10,7 +10,7 @@ use datax_arrow_engine::convert::Zone;
 use datax_arrow_engine::{Error, Result};
 use prost::Message;
 
-use super::OrcCodec;
+use super::codec::OrcCodec;
 use super::column::{StripeEncoder, empty_summaries};
 use super::statistics::Summary;
 use super::stream::{BLOCK_BYTES, compressed};

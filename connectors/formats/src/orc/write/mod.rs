@@ -1,5 +1,6 @@
 //! Writes ORC that Hive, Spark and Trino read: with statistics, and an index of every 10,000 rows.
 
+mod codec;
 mod column;
 mod file;
 mod statistics;
@@ -17,13 +18,13 @@ use datax_arrow_engine::{Batch, Input, JobContext, Result, Wants};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+pub use self::codec::OrcCodec;
 pub(super) use self::file::FileEncoder;
 use super::{OrcRead, OrcReadOptions};
 use crate::column::ColumnEntry;
 use crate::leaves::{self, has_timestamp, map_arrays};
 use crate::output::{OutputColumns, Storing, portable};
-use crate::select::Selection;
-use crate::select::map_leaves;
+use crate::select::{Selection, map_leaves};
 use crate::{ColumnList, Encoder, ReadFormat, WriteFormat};
 
 /// A stripe's rows are held as they came, and take about three times what they will in the file.
@@ -34,25 +35,6 @@ const STRIPE_BYTES: usize = 48 << 20;
 pub struct OrcWriteOptions {
     /// How streams are compressed.
     pub compress: OrcCodec,
-}
-
-/// How the streams of an ORC file are compressed.
-#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema, PartialEq)]
-#[serde(rename_all = "lowercase")]
-pub enum OrcCodec {
-    /// Fast, and read by everything.
-    #[default]
-    Snappy,
-    /// Hive's default: small files, slowly.
-    #[serde(alias = "gzip")]
-    Zlib,
-    /// Small and fast. Needs Hive 4 or Spark 3.2.
-    Zstd,
-    /// Fast. Needs Hive 2.3.
-    Lz4,
-    /// No compression.
-    #[serde(alias = "uncompressed", alias = "")]
-    None,
 }
 
 pub struct OrcWrite {

@@ -12,8 +12,8 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::{SchemaDescriptor, Type};
 
-use super::Compatibility;
 use super::codec::{Codec, Compressor};
+use super::compatibility::Compatibility;
 use super::footer::{self, Sink};
 use super::group::{Column, Limits, SLICE_BYTES};
 use super::nested::{NestedColumn, embed_schema};

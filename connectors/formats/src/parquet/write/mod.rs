@@ -7,6 +7,7 @@ mod booleans;
 mod chunk;
 mod codec;
 mod column;
+mod compatibility;
 mod dictionary;
 mod file;
 mod footer;
@@ -33,6 +34,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 pub use self::codec::Codec;
+pub use self::compatibility::Compatibility;
 use self::file::FileEncoder;
 use self::group::Limits;
 use super::{ParquetRead, ParquetReadOptions, from_parquet};
@@ -51,17 +53,6 @@ pub struct ParquetWriteOptions {
     /// Whether an INT96 holds a wall clock, as Impala expects, and not an instant.
     #[serde(skip)]
     pub wall_clocks: bool,
-}
-
-/// Which readers the types of a Parquet file are chosen for.
-#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, JsonSchema, PartialEq)]
-#[serde(rename_all = "lowercase")]
-pub enum Compatibility {
-    /// Timestamps as 64-bit numbers, and decimals of up to 18 digits as integers.
-    #[default]
-    Standard,
-    /// INT96 timestamps and fixed-length decimals, for Hive 2 and 3 and older Impala.
-    Hive,
 }
 
 /// The Parquet format, for writing.

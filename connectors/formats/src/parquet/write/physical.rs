@@ -14,9 +14,9 @@ use parquet::arrow::ArrowSchemaConverter;
 use parquet::basic::{LogicalType, Repetition, Type as Physical};
 use parquet::schema::types::{ColumnDescPtr, Type, TypePtr};
 
-use super::Compatibility;
 use super::booleans::Booleans;
 use super::column::{FlatColumn, Values};
+use super::compatibility::Compatibility;
 use super::group::{Column, Limits};
 use super::key::Number;
 use super::numbers::{Extract, Layout, Numbers};

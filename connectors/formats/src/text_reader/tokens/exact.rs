@@ -8,7 +8,7 @@ use std::ops::Range;
 use memchr::{memchr, memchr2, memchr3};
 
 use super::dialect::{Dialect, is_blank};
-use super::{Fault, MAX_FIELDS, Span};
+use super::field::{Fault, MAX_FIELDS, Span};
 
 /// What stands at the start of a record.
 #[derive(Debug)]
