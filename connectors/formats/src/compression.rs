@@ -72,7 +72,7 @@ impl Compression {
         if self != Self::None {
             return Ok(self);
         }
-        // Hadoop's own codecs have no mark, and go by the name.
+        // Hadoop's own codecs have no magic number, and go by the name.
         let by_name = [Self::Deflate, Self::Snappy, Self::Lz4]
             .into_iter()
             .find(|codec| file.name().ends_with(codec.extension()));
@@ -102,7 +102,7 @@ impl Compression {
     fn sniff(head: &[u8]) -> Option<Self> {
         match head {
             [0x1F, 0x8B, 8, ..] => Some(Self::Gzip),
-            // Text can start with `BZh`, so the mark of the first block has to follow.
+            // Text can start with `BZh`, so the magic number of the first block has to follow.
             [b'B', b'Z', b'h', b'1'..=b'9', rest @ ..]
                 if rest.starts_with(b"1AY&SY") || rest.starts_with(b"\x17rE8P\x90") =>
             {

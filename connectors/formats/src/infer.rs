@@ -280,14 +280,14 @@ fn is_real_day(value: &[u8]) -> bool {
 }
 
 fn after_time(text: &[u8], unit: TimeUnit) -> Option<&[u8]> {
-    let most_digits = match unit {
+    let max_digits = match unit {
         TimeUnit::Nanosecond => NANOSECOND_YEARS.contains(text.first_chunk()?).then_some(9)?,
         _ => 6,
     };
     let [b' ' | b'T', time @ ..] = after_shape(text, b"9999-99-99")? else { return None };
     match after_shape(time, b"99:99:99")? {
         [b'.', rest @ ..] => {
-            split_digits(rest).filter(|(digits, _)| digits.len() <= most_digits).map(|s| s.1)
+            split_digits(rest).filter(|(digits, _)| digits.len() <= max_digits).map(|s| s.1)
         }
         rest => Some(rest),
     }

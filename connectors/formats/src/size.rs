@@ -39,17 +39,17 @@ fn bytes_of_rows(array: &dyn Array, rows: Range<usize>) -> usize {
 /// The rows of `records` in order, in slices that keep to both limits or have a single row.
 pub(super) fn slices(
     records: &RecordBatch,
-    most_rows: usize,
-    most_bytes: usize,
+    max_rows: usize,
+    max_bytes: usize,
 ) -> impl Iterator<Item = RecordBatch> {
     let mut start = 0;
-    let mut length = most_rows;
+    let mut length = max_rows;
     std::iter::from_fn(move || {
-        length = length.saturating_mul(2).min(most_rows).min(records.num_rows() - start);
+        length = length.saturating_mul(2).min(max_rows).min(records.num_rows() - start);
         let bytes = |length: usize| -> usize {
             records.columns().iter().map(|c| bytes_of_rows(c, start..start + length)).sum()
         };
-        while length > 1 && bytes(length) > most_bytes {
+        while length > 1 && bytes(length) > max_bytes {
             length = length.div_ceil(2);
         }
         start += length;

@@ -14,7 +14,7 @@ use suppaftp::{FtpError, FtpResult, Mode};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-use super::remote::{Chunks, Delivery, Download, within};
+use super::remote::{Chunks, Delivery, Download, with_timeout};
 use super::renaming::FileSystem;
 use super::server::Server;
 use super::storage::{given, given_secret};
@@ -53,7 +53,7 @@ impl Ftp {
     async fn connection(&self) -> Result<Connection> {
         loop {
             let Some(mut connection) = self.idle().pop() else { break };
-            if let Ok(Ok(())) = within(IDLE_CHECK_TIMEOUT, connection.noop()).await {
+            if let Ok(Ok(())) = with_timeout(IDLE_CHECK_TIMEOUT, connection.noop()).await {
                 return Ok(connection);
             }
         }
@@ -77,7 +77,7 @@ impl Ftp {
     }
 
     async fn call<T>(&self, request: impl Future<Output = FtpResult<T>>) -> Result<T> {
-        within(self.storage.timeout(), request).await?.map_err(explain)
+        with_timeout(self.storage.timeout(), request).await?.map_err(explain)
     }
 
     async fn transfer<T>(&self, step: impl Future<Output = io::Result<T>>) -> Result<T> {
@@ -86,7 +86,7 @@ impl Ftp {
 
     /// `None` if the server says no for good, which is all that it says of a missing path.
     async fn try_call<T>(&self, request: impl Future<Output = FtpResult<T>>) -> Result<Option<T>> {
-        match within(self.storage.timeout(), request).await? {
+        match with_timeout(self.storage.timeout(), request).await? {
             Err(FtpError::UnexpectedResponse(reply)) if reply.status.code() >= 500 => Ok(None),
             other => other.map(Some).map_err(explain),
         }

@@ -11,7 +11,7 @@ use hdfs_native::{Client, ClientBuilder, HdfsError, WriteOptions};
 use tokio::sync::OnceCell;
 
 use super::hadoop::{self, Properties};
-use super::remote::{Chunks, Delivery, Download, within};
+use super::remote::{Chunks, Delivery, Download, with_timeout};
 use super::renaming::FileSystem;
 use super::storage::given;
 use super::{Entry, Storage, join, split_path};
@@ -95,7 +95,7 @@ impl Hdfs {
     }
 
     async fn call<T>(&self, request: impl Future<Output = Result<T, HdfsError>>) -> Result<T> {
-        within(self.storage.timeout(), request).await?.map_err(explain)
+        with_timeout(self.storage.timeout(), request).await?.map_err(explain)
     }
 }
 

@@ -22,8 +22,8 @@ pub(super) const CHUNK_BYTES: usize = 1 << 20;
 const QUEUED_UPLOAD_CHUNKS: usize = 2;
 const QUEUED_DOWNLOAD_CHUNKS: usize = 16;
 
-/// How long a job that has failed or was stopped waits for each step of tidying up a file.
-const TIDYING_TIME: Duration = Duration::from_secs(2);
+/// How long a job that has failed or was stopped waits for each step of cleaning up a file.
+const CLEANUP_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(super) type Chunks = mpsc::Receiver<Bytes>;
 
@@ -98,7 +98,7 @@ impl Delivery {
 }
 
 /// Gives up on a server that says nothing for `time`.
-pub(super) async fn within<T>(time: Duration, work: impl Future<Output = T>) -> Result<T> {
+pub(super) async fn with_timeout<T>(time: Duration, work: impl Future<Output = T>) -> Result<T> {
     tokio::time::timeout(time, work).await.map_err(|_| {
         Error::transient(format!("the server did not answer within {time:?}"))
             .help("check the server and the network, or raise `timeout`")
@@ -244,7 +244,10 @@ impl<C: Upload> Store for RemoteStore<C> {
         let mut begin = pin!(self.shared.client.begin(root, path));
         // Were this simply broken off, the server might keep an upload whose id nobody knows.
         let handle = self.job.block_on(&mut begin).or_else(|stopped| {
-            self.job.uncancellable().block_on(within(TIDYING_TIME / 2, begin))?.or(Err(stopped))
+            self.job
+                .uncancellable()
+                .block_on(with_timeout(CLEANUP_TIMEOUT / 2, begin))?
+                .or(Err(stopped))
         })?;
         let staged = Staged::new(path, handle.map_err(self.shared.failed("create", path))?);
         let store = Self { shared: self.shared.clone(), job: self.job.clone() };
@@ -419,14 +422,14 @@ impl<C: Upload> Drop for Outgoing<C> {
             return;
         }
         let (shared, file, upload) = (&self.store.shared, &self.staged, self.upload.take());
-        let tidy = async {
+        let cleanup = async {
             // An upload that is still under way could make its file again after the discard.
             if let Some(work) = upload.map(|(_, work)| work) {
-                let _ = within(TIDYING_TIME / 2, work.outcome()).await;
+                let _ = with_timeout(CLEANUP_TIMEOUT / 2, work.outcome()).await;
             }
-            within(TIDYING_TIME, shared.client.discard(file)).await?
+            with_timeout(CLEANUP_TIMEOUT, shared.client.discard(file)).await?
         };
-        if let Err(error) = self.store.job.uncancellable().block_on(tidy).flatten() {
+        if let Err(error) = self.store.job.uncancellable().block_on(cleanup).flatten() {
             log::warn!("{}", shared.failed("discard", &file.path)(error).message());
         }
     }

@@ -17,7 +17,7 @@ use russh_sftp::protocol::StatusCode;
 use tokio::io::{AsyncReadExt, AsyncSeekExt, AsyncWriteExt};
 use tokio::sync::Mutex;
 
-use super::remote::{Chunks, Delivery, Download, within};
+use super::remote::{Chunks, Delivery, Download, with_timeout};
 use super::renaming::FileSystem;
 use super::server::Server;
 use super::storage::{given, given_secret};
@@ -162,13 +162,13 @@ impl Sftp {
         if let Some(session) = current.as_ref().filter(|session| !session.ssh.is_closed()) {
             return Ok(session.clone());
         }
-        let session = within(self.storage.timeout(), self.connect()).await?;
+        let session = with_timeout(self.storage.timeout(), self.connect()).await?;
         Ok(current.insert(Arc::new(session.map_err(|failure| failure.0)?)).clone())
     }
 
-    /// After a passing fault, the next request gets a new connection.
+    /// After a transient error, the next request gets a new connection.
     async fn call<T>(&self, request: impl Future<Output = Result<T, SftpError>>) -> Result<T> {
-        let outcome = within(self.storage.timeout(), request).await;
+        let outcome = with_timeout(self.storage.timeout(), request).await;
         let outcome = outcome.and_then(|reply| reply.map_err(explain));
         if outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Transient) {
             self.session.lock().await.take();

@@ -1,7 +1,8 @@
 //! Keeps two processes from one remote folder, with neither locks nor clocks that agree.
 //!
-//! Each has a file there, which it replaces with one of another name at every beat. A newcomer makes
-//! its own before it looks for others, so of two that start together at least one sees the other.
+//! Each has a file there, which it replaces with one of another name at every heartbeat. A newcomer
+//! makes its own before it looks for others, so of two that start together at least one sees the
+//! other.
 
 use std::collections::BTreeSet;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
@@ -12,22 +13,23 @@ use std::time::Duration;
 use datax_arrow_engine::{Error, ErrorKind, JobContext, Result};
 use datax_arrow_store::{Address, Entry, join};
 
-const BEAT: Duration = Duration::from_secs(2);
+const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(2);
 /// An owner that misses this many is taken for dead.
-const MISSED_BEATS: u32 = 5;
+const MAX_MISSED_HEARTBEATS: u32 = 5;
 const ENDING: &str = ".lease";
 
 pub(super) struct Lease {
     loss: Arc<OnceLock<Error>>,
     /// Dropping the sender ends the thread.
-    heart: Option<(Sender<()>, JoinHandle<()>)>,
+    heartbeat: Option<(Sender<()>, JoinHandle<()>)>,
 }
 
 impl Lease {
     /// `None` if another process has the folder.
     pub fn take(folder: &Address, job: &JobContext) -> Result<Option<Self>> {
         let owner = uuid::Uuid::new_v4().simple().to_string();
-        let lease = Self::start(Heart { folder: folder.clone(), owner: owner.clone(), beats: 0 })?;
+        let lease =
+            Self::start(Heartbeat { folder: folder.clone(), owner: owner.clone(), beats: 0 })?;
         let others = || -> Result<BTreeSet<String>> {
             let files = folder.store.list(&[&folder.path])?.into_iter();
             let is_foreign =
@@ -35,8 +37,8 @@ impl Lease {
             Ok(files.filter(is_foreign).map(|file| file.path).collect())
         };
         let first = others()?;
-        for _ in (0..MISSED_BEATS).filter(|_| !first.is_empty()) {
-            job.sleep(BEAT)?;
+        for _ in (0..MAX_MISSED_HEARTBEATS).filter(|_| !first.is_empty()) {
+            job.sleep(HEARTBEAT_INTERVAL)?;
             if !others()?.is_subset(&first) {
                 return Ok(None);
             }
@@ -47,20 +49,20 @@ impl Lease {
         Ok(Some(lease))
     }
 
-    fn start(mut heart: Heart) -> Result<Self> {
-        heart.folder.store.put(&heart.file(0).path, b"\n")?;
+    fn start(mut heartbeat: Heartbeat) -> Result<Self> {
+        heartbeat.folder.store.put(&heartbeat.file(0).path, b"\n")?;
         let (loss, (sender, end)) = (Arc::new(OnceLock::new()), mpsc::channel());
         let lost = loss.clone();
         let beat = move || {
-            while end.recv_timeout(BEAT) == Err(RecvTimeoutError::Timeout) {
-                match heart.beat() {
+            while end.recv_timeout(HEARTBEAT_INTERVAL) == Err(RecvTimeoutError::Timeout) {
+                match heartbeat.beat() {
                     Err(error) if error.kind() == ErrorKind::Fatal => return drop(lost.set(error)),
                     _ => {}
                 }
             }
         };
         let thread = thread::Builder::new().name("lease".into()).spawn(beat)?;
-        Ok(Self { loss, heart: Some((sender, thread)) })
+        Ok(Self { loss, heartbeat: Some((sender, thread)) })
     }
 
     pub fn check(&self) -> Result<()> {
@@ -70,20 +72,20 @@ impl Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        if let Some((sender, thread)) = self.heart.take() {
+        if let Some((sender, thread)) = self.heartbeat.take() {
             drop(sender);
             let _ = thread.join();
         }
     }
 }
 
-struct Heart {
+struct Heartbeat {
     folder: Address,
     owner: String,
     beats: u64,
 }
 
-impl Heart {
+impl Heartbeat {
     fn file(&self, beat: u64) -> Entry {
         Entry::file(join(&self.folder.path, &format!("{}.{beat}{ENDING}", self.owner)), 0, "")
     }
@@ -102,7 +104,7 @@ impl Heart {
     }
 }
 
-impl Drop for Heart {
+impl Drop for Heartbeat {
     fn drop(&mut self) {
         // One that stays only makes the next run wait.
         let _ = self.folder.store.delete(&[self.file(self.beats)]);

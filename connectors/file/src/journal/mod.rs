@@ -20,8 +20,8 @@ pub(crate) fn open(
     name: &str,
     job: &JobContext,
 ) -> Result<Option<Box<dyn JournalStore>>> {
-    let (storage, patient) = (Storage::default(), job.uncancellable());
-    let Address { store, path } = Stores::new(&storage, &patient).address(url)?;
+    let (storage, uncancellable) = (Storage::default(), job.uncancellable());
+    let Address { store, path } = Stores::new(&storage, &uncancellable).address(url)?;
     let folder = Address { store, path: join(&path, name) };
     let lease = Lease::take(&folder, job)?;
     Ok(lease.map(|lease| Box::new(RemoteJournal { folder, length: 0, lease: Some(lease) }) as _))

@@ -12,7 +12,7 @@ use arrow::ipc::reader::FileReader;
 use arrow::ipc::writer::FileWriter;
 use datax_arrow_engine::{BATCH_BYTES, Batch, Error, Origin, Result, Source};
 
-const MOST_HELD_BYTES: usize = 32 << 20;
+const MAX_HELD_BYTES: usize = 32 << 20;
 
 pub(super) struct Spill {
     /// The rows' columns, and then each row's position in its source.
@@ -43,7 +43,7 @@ impl Spill {
     pub fn new(schema: &Schema, memory: usize) -> Self {
         let position = Arc::new(Field::new("position", DataType::UInt64, false));
         let schema = Arc::new(Schema::new([&schema.fields()[..], &[position]].concat()));
-        let limit = memory.min(MOST_HELD_BYTES);
+        let limit = memory.min(MAX_HELD_BYTES);
         Self {
             schema,
             limit,

@@ -44,7 +44,8 @@ impl FileType {
         parquet: ParquetKeys,
         job: &JobContext,
     ) -> Result<Box<dyn ReadFormat>> {
-        let ParquetKeys { timestamps, calendar, parquet_utc_timestamp: wall_clocks, .. } = parquet;
+        let ParquetKeys { timestamps, calendar, parquet_utc_timestamp: int96_is_local, .. } =
+            parquet;
         let selection = |mut text: TextOptions| {
             // The name then says where a column is, whatever its index.
             if parquet.support_add_middle_column {
@@ -56,7 +57,7 @@ impl FileType {
             Self::Text => Box::new(TextReader::new(text, job)?),
             Self::Orc => Box::new(OrcRead::new(selection(text), OrcReadOptions { timestamps })),
             Self::Parquet => {
-                let options = ParquetReadOptions { timestamps, calendar, wall_clocks };
+                let options = ParquetReadOptions { timestamps, calendar, int96_is_local };
                 Box::new(ParquetRead::new(selection(text), options))
             }
         })
@@ -188,7 +189,7 @@ impl Table {
         let options = ParquetWriteOptions {
             compress,
             compatibility,
-            wall_clocks: self.parquet_utc_timestamp,
+            int96_is_local: self.parquet_utc_timestamp,
         };
         Ok(Box::new(ParquetWrite::new(options, columns)))
     }

@@ -24,7 +24,7 @@ use crate::column::{ColumnEntry, ColumnSource};
 use crate::text_rows::{Inference, Row, TextColumns};
 use crate::{FileOutput, Part, ReadFormat, SourceFile};
 
-const MOST_COLUMNS: usize = 16_384;
+const MAX_COLUMNS: usize = 16_384;
 const SUM_LABELS: [&str; 5] = ["total", "grand total", "sum", "合计", "总计"];
 
 /// What the header calls each column.
@@ -112,7 +112,7 @@ impl ExcelRead {
                 row.clear();
                 current = number;
             }
-            if index as usize >= MOST_COLUMNS {
+            if index as usize >= MAX_COLUMNS {
                 return Err(corrupt(file, "a cell lies beyond the last column"));
             }
             row.set(index as usize, cell, Reading { trim, errors_as_null });

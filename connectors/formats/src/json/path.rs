@@ -2,7 +2,7 @@
 
 use datax_arrow_engine::{Error, Result};
 
-const MOST_STEPS: usize = 64;
+const MAX_STEPS: usize = 64;
 
 #[derive(Clone, Debug, Eq, Hash, PartialEq)]
 pub(super) enum Step {
@@ -39,8 +39,8 @@ impl JsonPath {
             let (step, after) = next_step(rest).ok_or_else(refuse)?;
             path.steps.push(step);
             rest = after;
-            if path.steps.len() > MOST_STEPS {
-                return Err(Error::new(format!("the path has more than {MOST_STEPS} steps")));
+            if path.steps.len() > MAX_STEPS {
+                return Err(Error::new(format!("the path has more than {MAX_STEPS} steps")));
             }
         }
         Ok(path)

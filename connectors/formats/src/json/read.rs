@@ -26,7 +26,7 @@ use crate::{FileOutput, Part, Progress, ReadFormat, SourceFile, changed};
 /// Keys and types come from this much of the first files.
 const SAMPLE_BYTES: usize = 4 << 20;
 const SAMPLE_FILES: usize = 16;
-const MOST_KEYS: usize = 10_000;
+const MAX_KEYS: usize = 10_000;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -402,8 +402,8 @@ fn keys_of(sample: &[Vec<String>], array: usize) -> Result<IndexSet<String>> {
         }
     }
     match keys.len() {
-        ..=MOST_KEYS => Ok(keys),
-        _ => Err(Error::new(format!("the records have more than {MOST_KEYS} different keys"))
+        ..=MAX_KEYS => Ok(keys),
+        _ => Err(Error::new(format!("the records have more than {MAX_KEYS} different keys"))
             .help("put keys that are data inside one member")),
     }
 }

@@ -7,7 +7,7 @@ const WIDTHS: [u32; 32] = [
 ];
 const LONGEST_RUN: usize = 512;
 /// No run takes more: its values, a patch list and a header.
-pub const MOST_RUN_BYTES: usize = LONGEST_RUN * 8 + 512;
+pub const MAX_RUN_BYTES: usize = LONGEST_RUN * 8 + 512;
 
 const SHORT_REPEAT: u8 = 0;
 const DIRECT: u8 = 1;
@@ -273,7 +273,7 @@ mod tests {
         while !input.is_empty() {
             let before = input.len();
             run(&mut input, &mut values)?;
-            assert!(before - input.len() <= MOST_RUN_BYTES);
+            assert!(before - input.len() <= MAX_RUN_BYTES);
         }
         Some(values)
     }

@@ -12,7 +12,7 @@ use super::tokens::{Block, Blocks, Dialect, Parser, Scanned};
 use crate::SourceFile;
 use crate::lines::{LineCounts, each_chunk};
 
-/// How far past a candidate the two readings are followed: a quick try, then a patient one.
+/// How far past a candidate the two readings are followed: a short way first, then a long one.
 const WINDOWS: [u64; 2] = [32 << 10, 2 << 20];
 const CHUNK: u64 = 256 << 10;
 

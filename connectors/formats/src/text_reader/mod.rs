@@ -45,7 +45,7 @@ const BLOCK_BYTES: usize = 256 << 10;
 const BLOCK_BYTES_PER_COLUMN: usize = 4 << 10;
 const LARGEST_BLOCK_BYTES: usize = 8 << 20;
 /// One thread reads and tokenises, and cannot feed more than this many.
-const MOST_HELPERS: usize = 6;
+const MAX_HELPERS: usize = 6;
 
 pub struct TextReader {
     options: TextOptions,
@@ -249,7 +249,7 @@ impl ReadFormat for TextReader {
         job: &JobContext,
     ) -> Result<Vec<(Part, u64)>> {
         let cores = count.min(job.channels());
-        let helpers = if cores > 1 { cores.min(MOST_HELPERS) } else { 0 };
+        let helpers = if cores > 1 { cores.min(MAX_HELPERS) } else { 0 };
         let whole = vec![(Part::Whole { helpers }, file.size())];
         if !file.is_local() || !self.is_plain(file)? {
             return Ok(whole);

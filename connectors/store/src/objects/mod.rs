@@ -24,7 +24,7 @@ use self::failure::{existing, explain};
 use super::remote::{CHUNK_BYTES, Chunks, Delivery, Download, Upload};
 use super::{Entry, Staged, Storage, hadoop};
 
-const MOST_PARTS: usize = 10_000;
+const MAX_PARTS: usize = 10_000;
 const PARTS_AT_ONCE: usize = 2;
 const PART_BYTES: u64 = 8 << 20;
 const SMALLEST_PART: u64 = 5 << 20;
@@ -111,7 +111,7 @@ impl Download for Objects {
 
 impl Upload for Objects {
     fn largest_file(&self) -> u64 {
-        (MOST_PARTS * self.chunks_per_part) as u64 * CHUNK_BYTES as u64
+        (MAX_PARTS * self.chunks_per_part) as u64 * CHUNK_BYTES as u64
     }
 
     async fn begin(&self, _root: &str, path: &str) -> Result<String> {
@@ -126,8 +126,8 @@ impl Upload for Objects {
     ) -> Result<Vec<String>> {
         let (bucket, key) = (self.bucket().await?, &key(&file.path)?);
         let put = |(index, part): (usize, Vec<Bytes>)| async move {
-            if index == MOST_PARTS {
-                return Err(Error::new(format!("the file needs more than {MOST_PARTS} parts"))
+            if index == MAX_PARTS {
+                return Err(Error::new(format!("the file needs more than {MAX_PARTS} parts"))
                     .help("raise `partSize`, or write several files"));
             }
             let stored = bucket.put_part(key, &file.handle, index, PutPayload::from_iter(part));

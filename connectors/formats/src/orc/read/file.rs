@@ -14,9 +14,9 @@ use super::stream::{Compression, Stream};
 use super::stripe::StripeParts;
 use crate::SourceFile;
 use crate::block_codec::BlockCodec;
-use crate::lanes::Lane;
 use crate::orc::MAGIC;
 use crate::orc::proto::{self, Footer, PostScript, Stripe, StripeFooter, codec, kind};
+use crate::range_reader::RangeReader;
 use crate::timestamps::Precision;
 
 /// The first request reaches this far back, which mostly takes in the footer too.
@@ -90,8 +90,8 @@ impl<'a> OrcFile<'a> {
             }
             start = end;
         }
-        let lanes = Lane::all(self.source, &ranges, memory)?.into_iter();
-        let streams = lanes.map(|lane| Stream::new(lane, self.compression));
+        let readers = RangeReader::all(self.source, &ranges, memory)?.into_iter();
+        let streams = readers.map(|reader| Stream::new(reader, self.compression));
         let mut parts = StripeParts {
             types: &self.footer.types,
             encodings: &footer.columns,

@@ -5,8 +5,8 @@ use datax_arrow_engine::Result;
 
 use super::error::corrupt;
 use crate::block_codec::BlockCodec;
-use crate::lanes::Lane;
-use crate::orc::integers::{MOST_RUN_BYTES, decode_bytes, decode_v1, decode_v2};
+use crate::orc::integers::{MAX_RUN_BYTES, decode_bytes, decode_v1, decode_v2};
+use crate::range_reader::RangeReader;
 
 const HEADER_BYTES: u64 = 3;
 const PLAIN_CHUNK: u64 = 64 << 10;
@@ -49,7 +49,7 @@ fn ends_early() -> datax_arrow_engine::Error {
 /// A writer may leave out a stream that is empty, which is what the default is.
 #[derive(Default)]
 pub(super) struct Stream {
-    lane: Option<Lane>,
+    reader: Option<RangeReader>,
     compression: Compression,
     /// Where the next chunk starts in the file.
     position: u64,
@@ -57,27 +57,33 @@ pub(super) struct Stream {
 }
 
 impl Stream {
-    pub fn new(lane: Lane, compression: Compression) -> Self {
-        Self { position: lane.range().start, lane: Some(lane), compression, bytes: Bytes::new() }
+    pub fn new(reader: RangeReader, compression: Compression) -> Self {
+        Self {
+            position: reader.range().start,
+            reader: Some(reader),
+            compression,
+            bytes: Bytes::new(),
+        }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.lane.as_ref().is_none_or(|lane| lane.range().is_empty())
+        self.reader.as_ref().is_none_or(|reader| reader.range().is_empty())
     }
 
     fn next_chunk(&mut self) -> Result<Option<Bytes>> {
-        let Some(lane) = self.lane.as_mut().filter(|lane| self.position < lane.range().end) else {
+        let Some(reader) = self.reader.as_mut().filter(|reader| self.position < reader.range().end)
+        else {
             return Ok(None);
         };
         let Some((codec, block_size)) = self.compression else {
-            let bytes = lane.bytes_from(self.position, PLAIN_CHUNK)?;
+            let bytes = reader.bytes_from(self.position, PLAIN_CHUNK)?;
             let bytes = bytes.slice(..bytes.len().min(PLAIN_CHUNK as usize));
             self.position += bytes.len() as u64;
             return Ok(Some(bytes));
         };
-        let (length, is_plain) = chunk_header(&lane.bytes_from(self.position, HEADER_BYTES)?)?;
+        let (length, is_plain) = chunk_header(&reader.bytes_from(self.position, HEADER_BYTES)?)?;
         let whole = HEADER_BYTES as usize + length;
-        let bytes = lane.bytes_from(self.position, whole as u64)?;
+        let bytes = reader.bytes_from(self.position, whole as u64)?;
         if bytes.len() < whole {
             return Err(ends_early());
         }
@@ -142,7 +148,7 @@ impl<T> Runs<T> {
             self.values.drain(..std::mem::take(&mut self.taken));
             while self.values.len() < count {
                 self.stream
-                    .decode(MOST_RUN_BYTES, |input| (self.decode)(input, &mut self.values))?;
+                    .decode(MAX_RUN_BYTES, |input| (self.decode)(input, &mut self.values))?;
             }
         }
         Ok(&self.values[self.taken..self.taken + count])

@@ -23,7 +23,7 @@ use crate::orc::proto::{encoding, kind, stream};
 use crate::timestamps;
 
 const LARGEST_DICTIONARY: usize = 1 << 30;
-const MOST_DECIMAL_BYTES: usize = 19;
+const MAX_DECIMAL_BYTES: usize = 19;
 
 #[expect(clippy::large_enum_variant, reason = "there is one for each column")]
 pub(super) enum Values {
@@ -177,7 +177,7 @@ fn decimals(
     };
     let mut stored = Vec::with_capacity(scales.len());
     for some in scales.chunks(256) {
-        digits.decode(some.len() * MOST_DECIMAL_BYTES, |input| {
+        digits.decode(some.len() * MAX_DECIMAL_BYTES, |input| {
             some.iter().try_for_each(|_| decode_decimal(input).map(|value| stored.push(value)))
         })?;
     }

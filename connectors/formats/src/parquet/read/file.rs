@@ -56,7 +56,7 @@ pub(super) struct ParquetFile<'a> {
 pub(super) struct Times<'a> {
     pub precision: &'a Precision,
     /// Whether an INT96 is a timestamp without a time zone.
-    pub wall_clocks: bool,
+    pub int96_is_local: bool,
     pub calendar: Option<Calendar>,
     pub job_zone: &'a Zone,
 }
@@ -78,7 +78,7 @@ impl<'a> ParquetFile<'a> {
                 ArrowReaderMetadata::try_new(footer.clone(), options)
             })?;
             let rebase = Rebase::new(footer.file_metadata(), times.calendar, times.job_zone);
-            let types = Types::new(&natural, times.precision, !times.wall_clocks, &rebase);
+            let types = Types::new(&natural, times.precision, !times.int96_is_local, &rebase);
 
             let stored = natural.parquet_schema();
             if stored.columns().iter().any(|leaf| is_raw(leaf.self_type())) {
@@ -244,7 +244,7 @@ fn decode<T, E: Display>(
 /// How many rows to decode at a time, so that they come to about [`BATCH_BYTES`].
 fn batch_rows(rows: u64, chunks: &[&ColumnChunkMetaData], pages: &Pages) -> ParquetResult<u64> {
     let mut bytes = 0u64;
-    let mut most_rows = BATCH_ROWS;
+    let mut max_rows = BATCH_ROWS;
     for chunk in chunks {
         let values = chunk.num_values().max(1) as u64;
         let mut stored = chunk.uncompressed_size();
@@ -256,12 +256,12 @@ fn batch_rows(rows: u64, chunks: &[&ColumnChunkMetaData], pages: &Pages) -> Parq
         let varies = chunk.column_type() == Physical::BYTE_ARRAY || values > rows;
         if varies && chunk.uncompressed_size() > SURVEYED_CHUNK {
             let values_per_row = values.div_ceil(rows);
-            most_rows = most_rows.min(values_within_budget(&pages.survey(chunk)?) / values_per_row);
+            max_rows = max_rows.min(values_within_budget(&pages.survey(chunk)?) / values_per_row);
         }
     }
     // Very wide rows get larger batches, or the cost of each column would outweigh its values.
     let budget = BATCH_BYTES.max(chunks.len() * 4096) as u64;
-    Ok((budget / bytes.div_ceil(rows).max(1)).min(most_rows).max(1))
+    Ok((budget / bytes.div_ceil(rows).max(1)).min(max_rows).max(1))
 }
 
 /// The most values that can be read from anywhere in `pages`, given as values and bytes, while the

@@ -31,9 +31,9 @@ pub struct ParquetReadOptions {
     pub timestamps: Timestamps,
     /// The calendar of dates before October 1582, if not what each file says.
     pub calendar: Option<Calendar>,
-    /// Whether an INT96 is a wall clock, as Impala writes it, and not an instant.
+    /// Whether an INT96 is a timestamp without a time zone, as in Impala.
     #[serde(skip)]
-    pub wall_clocks: bool,
+    pub int96_is_local: bool,
 }
 
 /// The Parquet format, for reading.
@@ -93,12 +93,12 @@ impl ParquetRead {
 
 fn open<'a>(
     file: &'a dyn SourceFile,
-    &ParquetReadOptions { calendar, wall_clocks, .. }: &ParquetReadOptions,
+    &ParquetReadOptions { calendar, int96_is_local, .. }: &ParquetReadOptions,
     precision: &Precision,
     job: &JobContext,
 ) -> Result<ParquetFile<'a>> {
     let job_zone = job.conventions().zone();
-    ParquetFile::open(file, Times { precision, wall_clocks, calendar, job_zone })
+    ParquetFile::open(file, Times { precision, int96_is_local, calendar, job_zone })
 }
 
 impl ReadFormat for ParquetRead {

@@ -15,8 +15,8 @@ use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::reader::{ChunkReader, Length, SerializedPageReader};
 
 use crate::SourceFile;
-use crate::lanes::Lane;
 use crate::parquet::THRIFT_NEXT_I32;
+use crate::range_reader::RangeReader;
 
 /// Some writers understate the size of a chunk, which is harmless for pages up to this size.
 const HARMLESS_PAGE: u64 = 8 << 20;
@@ -33,7 +33,7 @@ struct Shared {
 #[derive(Default)]
 struct State {
     /// In the order of their places in the file, each with its uncompressed size.
-    chunks: Vec<(Lane, u64)>,
+    chunks: Vec<(RangeReader, u64)>,
     last_page_bytes: u64,
     store_error: Option<Error>,
 }
@@ -55,8 +55,8 @@ impl Pages {
             chunks.iter().map(place).collect::<Option<_>>().ok_or_else(outside)?;
         places.sort_by_key(|(range, _)| (range.start, range.end));
         let (ranges, sizes): (Vec<_>, Vec<_>) = places.into_iter().unzip();
-        let lanes = Lane::all(file, &ranges, memory).map_err(|_| outside())?;
-        let state = State { chunks: lanes.into_iter().zip(sizes).collect(), ..State::default() };
+        let readers = RangeReader::all(file, &ranges, memory).map_err(|_| outside())?;
+        let state = State { chunks: readers.into_iter().zip(sizes).collect(), ..State::default() };
         Ok(Self(Arc::new(Shared { file_size: file.size(), state: Mutex::new(state) })))
     }
 
@@ -85,10 +85,11 @@ impl Pages {
     /// The bytes from `start` to the end of its window: at least `length`, if the chunk has them.
     fn fetch(&self, start: u64, length: u64) -> ParquetResult<(Bytes, u64)> {
         let state = &mut *self.state();
-        let before = state.chunks.partition_point(|(lane, _)| lane.range().start <= start);
-        let chunk = state.chunks[..before].last_mut().filter(|(lane, _)| start < lane.range().end);
-        let (lane, size) = chunk.ok_or_else(|| invalid("a page lies outside its column"))?;
-        let bytes = lane.bytes_from(start, length).map_err(|error| {
+        let before = state.chunks.partition_point(|(reader, _)| reader.range().start <= start);
+        let chunk =
+            state.chunks[..before].last_mut().filter(|(reader, _)| start < reader.range().end);
+        let (reader, size) = chunk.ok_or_else(|| invalid("a page lies outside its column"))?;
+        let bytes = reader.bytes_from(start, length).map_err(|error| {
             state.store_error = Some(error);
             invalid("the store failed")
         })?;

@@ -57,7 +57,7 @@ impl<K: Key> Table<K> {
 pub(super) struct NumberDictionary<T: Number> {
     pub entries: Vec<T>,
     lookup: Lookup<T::Key>,
-    most_slots: usize,
+    max_slots: usize,
 }
 
 enum Lookup<K> {
@@ -73,7 +73,7 @@ impl<T: Number> NumberDictionary<T> {
     /// A dictionary that hashes once a slot for each integer in its range takes over `bytes`.
     pub fn new(bytes: usize) -> Self {
         let lookup = Lookup::Direct { base: 0, slots: Vec::new() };
-        Self { entries: Vec::new(), lookup, most_slots: bytes / size_of::<u32>() }
+        Self { entries: Vec::new(), lookup, max_slots: bytes / size_of::<u32>() }
     }
 
     /// Writes the index of each value to `indices`, which is as long.
@@ -120,7 +120,7 @@ impl<T: Number> NumberDictionary<T> {
         for value in self.entries.iter().chain(coming) {
             (least, most) = (least.min(value.integer()?), most.max(value.integer()?));
         }
-        let span = most.checked_sub(least).filter(|span| *span < self.most_slots as i64 / 2)? + 1;
+        let span = most.checked_sub(least).filter(|span| *span < self.max_slots as i64 / 2)? + 1;
         let base = least.wrapping_sub(span / 2);
         let mut slots = vec![EMPTY; 2 * span as usize];
         for (index, entry) in self.entries.iter().enumerate() {

@@ -50,9 +50,9 @@ pub struct ParquetWriteOptions {
     pub compress: Codec,
     /// Which readers the types are chosen for.
     pub compatibility: Compatibility,
-    /// Whether an INT96 holds a wall clock, as Impala expects, and not an instant.
+    /// Whether an INT96 is a timestamp without a time zone, as in Impala.
     #[serde(skip)]
-    pub wall_clocks: bool,
+    pub int96_is_local: bool,
 }
 
 /// The Parquet format, for writing.
@@ -73,14 +73,14 @@ impl WriteFormat for ParquetWrite {
     }
 
     fn wants(&mut self, offered: &SchemaRef) -> Result<Wants> {
-        let ParquetWriteOptions { compatibility, wall_clocks, .. } = self.options;
+        let ParquetWriteOptions { compatibility, int96_is_local, .. } = self.options;
         let mut types = self.columns.wanted(offered)?;
         self.columns.check_names(offered)?;
         for (index, (field, wanted)) in offered.fields().iter().zip(&mut types).enumerate() {
             if let DataType::Timestamp(unit, zone) = wanted {
                 if compatibility == Compatibility::Hive {
                     // An INT96 does not say which of the two it is, so all are made the same.
-                    *zone = (!wall_clocks).then(|| "UTC".into());
+                    *zone = (!int96_is_local).then(|| "UTC".into());
                 } else if self.columns.is_declared(index) {
                     // Spark cannot read nanoseconds in any other form than INT96.
                     *unit = TimeUnit::Microsecond;
@@ -107,8 +107,8 @@ impl WriteFormat for ParquetWrite {
 
     fn read_back(&self, _: &JobContext) -> Result<Box<dyn ReadFormat>> {
         let all = Selection::new(vec![ColumnEntry::ALL]);
-        let wall_clocks = self.options.wall_clocks;
-        let options = ParquetReadOptions { wall_clocks, ..ParquetReadOptions::default() };
+        let int96_is_local = self.options.int96_is_local;
+        let options = ParquetReadOptions { int96_is_local, ..ParquetReadOptions::default() };
         Ok(Box::new(ParquetRead::new(all, options)))
     }
 }

@@ -51,7 +51,7 @@ pub fn random_text(rng: &mut Rng, dialect: &Dialect) -> Vec<u8> {
     let quoted = ["a", " ", "\"\"", delimiter, ends[0], ends[1], ends[2], "#"];
     let noise = ["\"", "\"", "\\", "\\x4", "#", "|", " ", delimiter, ends[0], ends[2]];
     let (noisiness, quotedness) = (rng.choice([0, 1, 5, 40]).unwrap(), rng.u8(..4).pow(3) * 3);
-    let most_pieces = rng.choice([1, 3, 3, 3]).unwrap();
+    let max_pieces = rng.choice([1, 3, 3, 3]).unwrap();
     let mut text = delimiter.repeat(rng.choice([0, 0, 0, 70]).unwrap());
     for _ in 0..rng.usize(..150) {
         let (quote, pieces) = match rng.u8(..100) < quotedness {
@@ -59,7 +59,7 @@ pub fn random_text(rng: &mut Rng, dialect: &Dialect) -> Vec<u8> {
             false => ("", &bare[..]),
         };
         text += quote;
-        text.extend((0..rng.usize(..=most_pieces)).map(|_| *rng.choice(pieces).unwrap()));
+        text.extend((0..rng.usize(..=max_pieces)).map(|_| *rng.choice(pieces).unwrap()));
         text += quote;
         text += if rng.u8(..4) == 0 { rng.choice(ends).unwrap() } else { delimiter };
         if rng.u8(..100) < noisiness {

@@ -1,7 +1,7 @@
 //! Ranges of one file that are read side by side, each from front to back: the columns of a row
 //! group or a stripe.
 //!
-//! A lane holds one window of its range. From a remote store, its next window is on the way while
+//! A reader holds one window of its range. From a remote store, its next window is on the way while
 //! this one is decoded, and neighbours whose windows touch share one request.
 
 use std::ops::Range;
@@ -15,13 +15,13 @@ use crate::source::{Fetch, SourceFile, check_range};
 /// On a local disk a window need only hold a header, or a few small pages.
 const LOCAL_WINDOW: u64 = 4 << 10;
 const SMALLEST_REMOTE_WINDOW: u64 = 16 << 10;
-/// For the windows of all lanes together.
+/// For the windows of all readers together.
 const REMOTE_WINDOWS: u64 = 16 << 20;
 /// Fewer bytes than this between two ranges cost less than another request.
 const CHEAP_GAP: u64 = 32 << 10;
 const LARGEST_SHARED_REQUEST: u64 = 8 << 20;
 
-/// Bytes that were asked for, perhaps for several lanes.
+/// Bytes that were asked for, perhaps for several readers.
 struct Request {
     range: Range<u64>,
     bytes: LazyLock<Result<Bytes>, Fetch>,
@@ -34,7 +34,7 @@ impl Request {
     }
 }
 
-pub(crate) struct Lane {
+pub(crate) struct RangeReader {
     file: Arc<dyn SourceFile>,
     range: Range<u64>,
     window_bytes: u64,
@@ -44,15 +44,15 @@ pub(crate) struct Lane {
     ahead: Option<Arc<Request>>,
 }
 
-impl Lane {
-    /// One lane for each range. `memory` is what the task may use in all.
+impl RangeReader {
+    /// One reader for each range. `memory` is what the task may use in all.
     pub fn all(file: &dyn SourceFile, ranges: &[Range<u64>], memory: usize) -> Result<Vec<Self>> {
         for range in ranges {
             check_range(file, range)?;
         }
         let total = ranges.iter().map(|range| range.end - range.start).sum::<u64>().max(1);
         let share = REMOTE_WINDOWS.min(memory as u64 / 8) as f64 / total as f64;
-        let lane = |range: &Range<u64>| Self {
+        let reader = |range: &Range<u64>| Self {
             file: file.share(),
             range: range.clone(),
             window_bytes: match file.is_local() {
@@ -65,14 +65,14 @@ impl Lane {
             held: Bytes::new(),
             ahead: None,
         };
-        let mut lanes: Vec<Self> = ranges.iter().map(lane).collect();
+        let mut readers: Vec<Self> = ranges.iter().map(reader).collect();
         if !file.is_local() {
             let mut waiting: Vec<_> =
-                lanes.iter_mut().filter(|lane| !lane.range.is_empty()).collect();
-            waiting.sort_by_key(|lane| lane.range.start);
+                readers.iter_mut().filter(|reader| !reader.range.is_empty()).collect();
+            waiting.sort_by_key(|reader| reader.range.start);
             request_first_windows(file, &mut waiting);
         }
-        Ok(lanes)
+        Ok(readers)
     }
 
     pub fn range(&self) -> &Range<u64> {
@@ -124,21 +124,21 @@ impl Lane {
     }
 }
 
-fn request_first_windows(file: &dyn SourceFile, mut lanes: &mut [&mut Lane]) {
-    while let Some(first) = lanes.first() {
+fn request_first_windows(file: &dyn SourceFile, mut readers: &mut [&mut RangeReader]) {
+    while let Some(first) = readers.first() {
         let mut shared = first.window_from(first.range.start);
-        let joins = |lane: &&&mut Lane| {
-            let window = lane.window_from(lane.range.start);
+        let joins = |reader: &&&mut RangeReader| {
+            let window = reader.window_from(reader.range.start);
             let fits = window.start <= shared.end + CHEAP_GAP
                 && window.end - shared.start <= LARGEST_SHARED_REQUEST;
             shared.end = if fits { shared.end.max(window.end) } else { shared.end };
             fits
         };
-        let count = 1 + lanes[1..].iter().take_while(joins).count();
+        let count = 1 + readers[1..].iter().take_while(joins).count();
         let request = Request::new(file, shared);
-        let (sharing, rest) = lanes.split_at_mut(count);
-        sharing.iter_mut().for_each(|lane| lane.ahead = Some(request.clone()));
-        lanes = rest;
+        let (sharing, rest) = readers.split_at_mut(count);
+        sharing.iter_mut().for_each(|reader| reader.ahead = Some(request.clone()));
+        readers = rest;
     }
 }
 
@@ -148,17 +148,17 @@ mod tests {
     use crate::source::MemoryFile;
 
     #[test]
-    fn a_lane_gives_the_bytes_of_its_range_whatever_it_skips() {
+    fn a_reader_gives_the_bytes_of_its_range_whatever_it_skips() {
         let mut random = fastrand::Rng::with_seed(6);
         let mut bytes = vec![0; 5 << 20];
         random.fill(&mut bytes);
         let ranges = [7..7, 5..90_000, 90_000..90_010, 100_000..3_000_000, 4_400_000..5 << 20];
         for file in [MemoryFile::new(&bytes), MemoryFile::new(&bytes).remote()] {
-            for mut lane in Lane::all(&file, &ranges, 4 << 20).unwrap() {
-                let Range { mut start, end } = *lane.range();
+            for mut reader in RangeReader::all(&file, &ranges, 4 << 20).unwrap() {
+                let Range { mut start, end } = *reader.range();
                 while start < end {
                     let length = random.u64(1..700).pow(2).min(end - start);
-                    let got = lane.bytes_from(start, length).unwrap();
+                    let got = reader.bytes_from(start, length).unwrap();
                     assert!((length..=end - start).contains(&(got.len() as u64)));
                     assert!(bytes[start as usize..].starts_with(&got));
                     start += length + random.u64(..4) / 3 * 300_000;
