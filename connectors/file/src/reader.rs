@@ -41,7 +41,7 @@ pub(crate) type Choice = (TablePatterns, Incremental);
 #[derive(Default, Deserialize, JsonSchema)]
 pub(crate) struct Incremental {
     /// `true` reads only the files that no earlier run has loaded.
-    incremental: Option<serde_json::Value>,
+    incremental: Option<bool>,
 }
 
 impl Sources {
@@ -250,12 +250,7 @@ impl Reader for FileReader {
     }
 
     fn is_incremental(&self) -> bool {
-        self.sources
-            .choice
-            .1
-            .incremental
-            .as_ref()
-            .is_some_and(|value| *value != false && *value != "false")
+        self.sources.choice.1.incremental == Some(true)
     }
 
     fn split_since(

@@ -84,6 +84,20 @@ def publish(table: Table, partition: Partition, receipts: list[Json], truncates:
                 raise PassingFailure(f"the session {session.id} is still open; commit it again")
 
 
+def can_be_given_up(
+    table: Table, partition: Partition, receipts: list[Json], truncates: bool
+) -> bool:
+    """Whether the commit can never be finished, and a new run would double no row."""
+    is_open: list[bool | None] = []
+    for receipt in receipts:
+        try:
+            is_open.append(not _is_closed(_settled(table, partition, receipt)))
+        except LostSession:
+            is_open.append(None)
+    # Sessions are committed in order, and one that has expired may have been committed before.
+    return None in is_open and (truncates or is_open[0] is True)
+
+
 def _is_closed(session: Any) -> bool:
     return bool(session.status.value == "CLOSED")
 
@@ -122,8 +136,12 @@ def _reload(table: Table, partition: Partition, receipt: Json) -> Any:
     return None if session.status.value == "CLOSING" else session
 
 
-def _lost(receipt: Json, state: str) -> Failure:
-    return Failure(
+class LostSession(Failure):
+    """A session that can no longer be committed."""
+
+
+def _lost(receipt: Json, state: str) -> LostSession:
+    return LostSession(
         f"the upload session {receipt['session']} {state}, so the commit cannot be finished; "
-        "a session lasts 24 hours. See what the table holds, and run the job under a new --job-key"
+        "a session lasts 24 hours. Run the job again"
     )

@@ -8,7 +8,7 @@ from odps_sdk import pa, pc
 from odps_step import Failure, Json, Parameters, reply, serve
 from odps_table import Table
 from odps_types import check_supported, tunnel_schema
-from odps_upload import Upload, publish
+from odps_upload import Upload, can_be_given_up, publish
 from odps_values import Fitter, wanted, where
 
 FIELD_BYTES = 8 << 20
@@ -120,9 +120,18 @@ def write(request: Json, parameters: Parameters) -> None:
 
 def commit(request: Json, parameters: Parameters) -> None:
     target = Target(parameters)
-    receipts = [it["receipt"]["upload"] for it in request["attempts"] if it["receipt"]["upload"]]
-    publish(target.table, target.partition, receipts, target.truncates)
+    publish(target.table, target.partition, _uploads(request), target.truncates)
     reply({"partitions": [spell(target.partition)] if target.partition else []})
+
+
+def withdraw(request: Json, parameters: Parameters) -> None:
+    target, receipts = Target(parameters), _uploads(request)
+    is_over = can_be_given_up(target.table, target.partition, receipts, target.truncates)
+    reply({"withdrawn": is_over})
+
+
+def _uploads(request: Json) -> list[Json]:
+    return [it["receipt"]["upload"] for it in request["attempts"] if it["receipt"]["upload"]]
 
 
 def abort(request: Json, parameters: Parameters) -> None:
@@ -135,7 +144,8 @@ def post(request: Json, parameters: Parameters) -> None:
 
 
 def main() -> None:
-    serve({step.__name__: step for step in (init, prepare, write, commit, abort, post)})
+    steps = (init, prepare, write, commit, withdraw, abort, post)
+    serve({step.__name__: step for step in steps})
 
 
 if __name__ == "__main__":

@@ -91,7 +91,7 @@ impl Manifest {
         }
         let known: &[&str] = match role {
             Role::Reader => &["schema", "split", "read", "post"],
-            Role::Writer => &["init", "prepare", "write", "commit", "abort", "post"],
+            Role::Writer => &["init", "prepare", "write", "commit", "withdraw", "abort", "post"],
             _ => &["handle"],
         };
         if let Some(step) = self.steps.iter().find(|step| !known.contains(&step.as_str())) {

@@ -57,6 +57,11 @@ struct Committed {
     partitions: Vec<String>,
 }
 
+#[derive(Default, Deserialize)]
+struct Withdrawal {
+    withdrawn: bool,
+}
+
 impl ProgramWriter {
     fn stream(&self, attempt: &str, input: &mut Input<'_>) -> Result<Json> {
         let request =
@@ -167,6 +172,12 @@ impl Writer for ProgramWriter {
         let mut published = Published::default();
         (published.files, published.partitions) = (files, partitions);
         Ok(published)
+    }
+
+    fn withdraw(&self, attempts: Vec<Attempt>, job: &JobContext) -> Result<bool> {
+        let Withdrawal { withdrawn } =
+            self.0.ask("withdraw", json!({"attempts": attempts}), job)?;
+        Ok(withdrawn)
     }
 
     fn abort(&self, attempts: Vec<Attempt>, job: &JobContext) -> Result<()> {

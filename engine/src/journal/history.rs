@@ -119,6 +119,11 @@ impl EntryHistory {
         self.staging.iter().map(|(_, receipt)| receipt.clone()).collect()
     }
 
+    /// Whether its tasks add rows to a table that nothing empties first.
+    pub fn only_appends(&self) -> bool {
+        self.tasks.as_ref().is_some_and(|tasks| tasks.only_append)
+    }
+
     pub fn has_rows(&self) -> bool {
         !self.done.is_empty() || !self.in_doubt.is_empty()
     }

@@ -59,6 +59,23 @@ struct Written {
     is_optional: bool,
 }
 
+impl Written {
+    fn append(&mut self, line: &str, is_durable: bool) -> Result<()> {
+        let lines = self.pending.as_ref().map(Record::line).transpose()?.unwrap_or_default() + line;
+        let Some(store) = self.store.as_mut().filter(|_| !lines.is_empty()) else { return Ok(()) };
+        match store.append(lines.as_bytes(), is_durable) {
+            Ok(()) => self.pending = None,
+            // A journal with a gap would be worse than none.
+            Err(error) if self.is_optional => {
+                log::warn!("this run cannot be resumed: {}", error.message());
+                return self.store.take().map_or(Ok(()), |mut store| store.clear());
+            }
+            Err(error) => return Err(error.of_job()),
+        }
+        Ok(())
+    }
+}
+
 impl Journal {
     /// One that nothing outlives.
     pub fn in_memory(plugins: Vec<String>) -> Self {
@@ -159,6 +176,11 @@ impl Journal {
         self.write(record, false)
     }
 
+    /// Stores the start, if it is still held back.
+    pub fn flush(&self) -> Result<()> {
+        self.written().append("", true)
+    }
+
     fn write(&self, record: Record, is_durable: bool) -> Result<()> {
         let step = record.name();
         if let Some(relay) = &self.relay {
@@ -171,19 +193,11 @@ impl Journal {
         let line = record.line()?;
         let mut written = self.written();
         self.history().apply(record);
-        let start = written.pending.as_ref().map(Record::line).transpose()?.unwrap_or_default();
-        let Some(store) = &mut written.store else { return Ok(()) };
-        fail_point(&format!("before-{step}"));
-        match store.append((start + &line).as_bytes(), is_durable) {
-            Ok(()) => written.pending = None,
-            // A journal with a gap would be worse than none.
-            Err(error) if written.is_optional => {
-                log::warn!("this run cannot be resumed: {}", error.message());
-                return written.store.take().map_or(Ok(()), |mut store| store.clear());
-            }
-            Err(error) => return Err(error.of_job()),
+        if written.store.is_some() {
+            fail_point(&format!("before-{step}"));
+            written.append(&line, is_durable)?;
+            fail_point(&format!("after-{step}"));
         }
-        fail_point(&format!("after-{step}"));
         Ok(())
     }
 

@@ -9,7 +9,7 @@ use twox_hash::XxHash64;
 
 use crate::checksum::Checksum;
 use crate::tally::Tally;
-use crate::{Deleted, Error, PublishedFile, Result, Split, Watermark};
+use crate::{Deleted, Error, Guarantee, PublishedFile, Result, Split, Watermark};
 
 pub(super) const VERSION: u64 = 1;
 
@@ -93,6 +93,9 @@ pub(crate) struct Tasks {
     /// Whether they add rows to a table that nothing empties first, so that a new run doubles them.
     #[serde(default)]
     pub only_append: bool,
+    /// The writer's, as `init` has settled it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub guarantee: Option<Guarantee>,
 }
 
 #[derive(Clone, Deserialize, Serialize)]

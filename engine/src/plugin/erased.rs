@@ -61,11 +61,13 @@ impl<P> Placed<P> {
     }
 }
 
-type TableReaders = Vec<(Table, Box<dyn AnyReader>)>;
+pub(crate) type TableReaders = Vec<(Table, Box<dyn AnyReader>)>;
 type Splits = Vec<Split<Json>>;
 
 pub(crate) trait AnyReader: Send + Sync {
     fn is_database(&self) -> bool;
+    /// Another from the same parameters.
+    fn remake(&self, job: &JobContext) -> Result<Box<dyn AnyReader>>;
     fn for_each_table(&mut self, job: &JobContext) -> Result<Option<TableReaders>>;
     fn init(&mut self, job: &JobContext) -> Result<SchemaRef>;
     fn definition(&self, job: &JobContext) -> Result<Option<Definition>>;
@@ -87,6 +89,11 @@ pub(crate) trait AnyReader: Send + Sync {
 impl<R: Reader> AnyReader for Placed<R> {
     fn is_database(&self) -> bool {
         self.plugin.is_database()
+    }
+
+    fn remake(&self, job: &JobContext) -> Result<Box<dyn AnyReader>> {
+        let plugin = self.site.call(|| (self.remake)(job))?;
+        Ok(Box::new(Self::at(plugin, self.site.clone())))
     }
 
     fn for_each_table(&mut self, job: &JobContext) -> Result<Option<TableReaders>> {

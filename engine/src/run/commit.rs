@@ -65,14 +65,15 @@ impl Run {
             let history = self.journal.history();
             (history.is_sealed(), history.entries.clone())
         };
+        // Nobody would look for a staging table, which fills a database, unless they mean to resume.
+        let has_stages = (0..entries.len()).any(|entry| self.stages_tables(entry));
+        let is_suspended = self.options.stop.is_suspended() && !has_stages;
         // A commit that failed for good may have published some files, which must not stay.
-        let is_wanted = (self.is_resumable() || self.options.stop.is_suspended())
+        let is_wanted = (self.is_resumable() || is_suspended)
             && can_go_on
             && !(is_sealed && error.kind() == ErrorKind::Fatal);
         let has_committed = entries.iter().any(|entry| entry.published.is_some());
         if self.journal.is_stored() && (is_wanted || has_committed) {
-            let has_stages =
-                (0..entries.len()).any(|entry| self.is_staged(entry) && !self.stages_files(entry));
             self.has_left_debris.fetch_or(has_stages, Ordering::Relaxed);
             return;
         }

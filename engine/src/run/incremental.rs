@@ -50,7 +50,7 @@ impl Run {
             for entry in 0..self.pipelines.len() {
                 if self.watermark_key(&self.pipelines[entry]) == key {
                     let pipeline = &mut self.pipelines[entry];
-                    pipeline.watermark = tables.remove(&pipeline.table.clone().unwrap_or_default());
+                    pipeline.watermark = tables.remove(&pipeline.table_name().unwrap_or_default());
                 }
             }
         }
@@ -67,7 +67,7 @@ impl Run {
             {
                 let tables =
                     moved.entry((self.watermark_key(pipeline), &pipeline.places)).or_default();
-                tables.insert(pipeline.table.clone().unwrap_or_default(), watermark);
+                tables.insert(pipeline.table_name().unwrap_or_default(), watermark);
             }
         }
         moved

@@ -9,6 +9,7 @@ mod cluster;
 mod commit;
 mod counters;
 mod dirty;
+mod earlier;
 mod handlers;
 mod incremental;
 mod input;
@@ -372,6 +373,10 @@ impl Run {
             }
             self.context.check_cancelled()?;
             if !self.journal.history().entries[entry].is_prepared {
+                // The next run finds a staging table only by this run's key.
+                if self.stages_tables(entry) {
+                    self.journal.flush()?;
+                }
                 pipeline.writer.prepare(&self.context_of(entry))?;
                 self.record_step(entry, Record::Prepared { entry })?;
             }

@@ -7,10 +7,11 @@ use arrow::datatypes::SchemaRef;
 use crate::convert::{Converter, type_name};
 use crate::job::Place;
 use crate::job::settings::Content;
-use crate::plugin::erased::{AnyReader, AnyTransformer, AnyWriter};
+use crate::plugin::erased::{AnyReader, AnyTransformer, AnyWriter, TableReaders};
 use crate::watermark::key;
 use crate::{
-    Error, JobContext, Registry, Result, Role, Transform, Want, Wants, Watermark, mask_secrets,
+    Error, JobContext, Registry, Result, Role, Table, Transform, Want, Wants, Watermark,
+    mask_secrets,
 };
 
 pub(super) const FOR_TABLE: &str = " for the table ";
@@ -23,7 +24,7 @@ pub(super) struct Pipeline {
     pub name: String,
     /// The number of its entry of `job.content`.
     pub content: usize,
-    pub table: Option<String>,
+    pub table: Option<Table>,
     /// Where that entry reads and writes, whatever the day.
     pub places: String,
     /// How far earlier runs have come.
@@ -83,6 +84,11 @@ impl Pipeline {
     ) -> Result<Vec<Self>> {
         let Some(mut readers) = self.reader.for_each_table(job)? else { return Ok(vec![self]) };
         readers.retain(|(table, _)| is_wanted(&format!("{}{FOR_TABLE}{table}", self.name)));
+        self.with_readers(readers, job)
+    }
+
+    /// One for each of the tables' `readers`.
+    pub fn with_readers(&self, readers: TableReaders, job: &JobContext) -> Result<Vec<Self>> {
         let tables: Vec<_> = readers.iter().map(|(table, _)| table.clone()).collect();
         let pairs = readers.into_iter().zip(self.writer.for_each_table(&tables, job)?);
         let pipelines = pairs.map(|((table, reader), writer)| Self {
@@ -91,12 +97,16 @@ impl Pipeline {
             writer,
             name: self.name.clone(),
             content: self.content,
-            table: Some(table.to_string()),
+            table: Some(table),
             places: self.places.clone(),
             watermark: None,
             place: self.place.clone(),
         });
         Ok(pipelines.collect())
+    }
+
+    pub fn table_name(&self) -> Option<String> {
+        self.table.as_ref().map(Table::to_string)
     }
 
     /// What a journal knows it by.
@@ -106,8 +116,8 @@ impl Pipeline {
     }
 
     /// The same for two pipelines that write to one place.
-    pub fn target(&self) -> (String, Option<&str>) {
-        (key::place(&self.place.join("writer.parameter").to_masked_json()), self.table.as_deref())
+    pub fn target(&self) -> (String, Option<&Table>) {
+        (key::place(&self.place.join("writer.parameter").to_masked_json()), self.table.as_ref())
     }
 
     pub fn has_database(&self) -> bool {

@@ -70,7 +70,7 @@ impl Run {
                 )?;
             }
             previews.push(Preview {
-                table: pipeline.table.clone(),
+                table: pipeline.table_name(),
                 schema: flow.converter.schema().clone(),
                 rows,
             });

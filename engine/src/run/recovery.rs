@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 use std::sync::atomic::Ordering;
 
 use super::Run;
-use super::pipeline::{FOR_TABLE, Flow, Pipeline};
+use super::earlier::{Action, Intent, decide};
+use super::pipeline::{Flow, Pipeline};
 use crate::journal::{EntryHistory, History, Record};
-use crate::{Error, Guarantee, JobContext, Journaling, Placement, Result};
+use crate::{Error, ErrorKind, Guarantee, JobContext, Journaling, Placement, Published, Result};
 
 const AFRESH: &str = "take the earlier run's rows out of the target, and run with `--restart`";
 
@@ -24,34 +25,38 @@ impl Run {
             (options.key, options.is_asked_for) = (options.key.or(Some(keys.join(" "))), true);
         }
         let earlier = self.journal.open(&options, &text, self.open_remote_journal, job)?;
-        let is_resumed = options.resume && earlier.is_some();
+        let intent = if options.resume {
+            Intent::Resume
+        } else if self.options.restart || job.placement != Placement::Here {
+            Intent::Restart
+        } else {
+            Intent::Start
+        };
         match earlier {
-            Some(history) if options.resume => {
-                let history = history?;
-                if history.start.plugins != plugins {
-                    return Err(another_job(&history.start.plugins, &plugins));
+            Some(Ok(history)) => {
+                let actions = decide(&history, &plugins, intent)?;
+                if actions == [Action::Resume] {
+                    self.resume(history, &text);
+                    return Ok(());
                 }
-                let done: usize = history.entries.iter().map(|entry| entry.done.len()).sum();
-                log::info!("resuming an earlier run, in which {done} of the tasks had finished");
-                self.has_left_debris.store(true, Ordering::Relaxed);
-                if !self.journal.take_up(history, &text) {
-                    job.warn("the job's text has changed since the run that is resumed");
-                }
+                self.clear_earlier_run(&history, &actions)?;
             }
-            Some(Ok(history)) if history.start.plugins == plugins => {
-                self.check_no_row_doubles(&history)?;
-                self.clear_earlier_run(&history)?
-            }
-            Some(Ok(_)) => job.warn("another job had this key, and what it staged is left behind"),
+            Some(Err(error)) if intent == Intent::Resume => return Err(error),
             Some(Err(error)) => {
                 job.warn(format!("what the earlier run staged is left behind: {}", error.message()))
             }
             None => {}
         }
-        if !is_resumed {
-            self.journal.start(&text, plugins)?;
+        self.journal.start(&text, plugins)
+    }
+
+    fn resume(&self, history: History, text: &str) {
+        let done: usize = history.entries.iter().map(|entry| entry.done.len()).sum();
+        log::info!("resuming an earlier run, in which {done} of the tasks had finished");
+        self.has_left_debris.store(true, Ordering::Relaxed);
+        if !self.journal.take_up(history, text) {
+            self.context.warn("the job's text has changed since the run that is resumed");
         }
-        Ok(())
     }
 
     /// The job's text less its secrets, and the folder that its relative paths start at.
@@ -82,8 +87,18 @@ impl Run {
         self.is_staged(entry) && !self.pipelines[entry].writer.is_database()
     }
 
+    pub(super) fn stages_tables(&self, entry: usize) -> bool {
+        self.is_staged(entry) && self.pipelines[entry].writer.is_database()
+    }
+
     pub(super) fn is_staged(&self, entry: usize) -> bool {
-        self.pipelines[entry].writer.guarantee() == Guarantee::Staged
+        self.is_staged_in(&self.journal.history(), entry)
+    }
+
+    /// A writer knows only after `init`, which a run that merely finishes a commit leaves out.
+    fn is_staged_in(&self, history: &History, entry: usize) -> bool {
+        let recorded = history.entries[entry].tasks.as_ref().and_then(|tasks| tasks.guarantee);
+        recorded.unwrap_or_else(|| self.pipelines[entry].writer.guarantee()) == Guarantee::Staged
     }
 
     /// The context for the plugins of one entry.
@@ -96,60 +111,92 @@ impl Run {
         JobContext { run_key, is_marking: history.is_marking, ..self.context.clone() }
     }
 
-    /// Fails if a run that starts afresh would add rows that the earlier one has committed.
-    fn check_no_row_doubles(&self, history: &History) -> Result<()> {
-        if self.options.restart || self.context.placement != Placement::Here {
-            return Ok(());
-        }
-        for (pipeline, entry) in self.pipelines.iter().zip(&history.entries) {
-            let has_committed = !entry.in_doubt.is_empty()
-                || entry.done.values().any(|task| task.counts.tally.records().written > 0);
-            let only_appends = entry.tasks.as_ref().is_some_and(|tasks| tasks.only_append);
-            if !has_committed || !only_appends || entry.published.is_some() {
-                continue;
-            }
-            if !pipeline.writer.is_empty(&self.context).unwrap_or(false) {
-                return Err(Error::new(
-                        "an earlier run of this job stopped with rows in the target, which this one would add again",
-                    )
-                    .help("go on from there with `--resume`; or take those rows out, and run with `--restart`"));
-            }
-        }
-        Ok(())
-    }
-
-    /// Takes back a commit that was cut short or, where that is too late, finishes it.
-    fn clear_earlier_run(&self, history: &History) -> Result<()> {
+    fn clear_earlier_run(&self, history: &History, actions: &[Action]) -> Result<()> {
         let mut entries = history.entries.clone();
-        let mut has_committed = entries.iter().any(|entry| entry.published.is_some());
-        for (index, (pipeline, entry)) in self.pipelines.iter().zip(&mut entries).enumerate() {
-            let (writer, job) = (&pipeline.writer, self.context_in(history, index).uncancellable());
-            let mut clear = || {
-                match &entry.sealed {
-                    _ if entry.published.is_some() => {}
-                    Some(commit) if has_committed || !writer.withdraw(commit, &job)? => {
-                        (entry.published, has_committed) =
-                            (Some(writer.commit(commit, &job)?), true);
-                    }
-                    _ => writer.abort(&entry.receipts(), &job)?,
+        let mut is_too_late = false;
+        for &action in actions {
+            let outcome = match action {
+                Action::Resume => Ok(()),
+                Action::LeaveBehind => {
+                    self.context
+                        .warn("another job had this key, and what it staged is left behind");
+                    return Ok(());
                 }
-                writer.abort(&entry.debris(), &job)?;
-                writer.forget(&job)
+                Action::RequireEmpty(index) => {
+                    self.require_empty(index)?;
+                    Ok(())
+                }
+                Action::Withdraw(index) | Action::Finish(index) => {
+                    let may_withdraw = action == Action::Withdraw(index) && !is_too_late;
+                    self.end_earlier_commit(history, index, may_withdraw).map(|published| {
+                        is_too_late |= published.is_some();
+                        entries[index].published = published;
+                    })
+                }
+                Action::Abort(index) => {
+                    let job = self.context_in(history, index).uncancellable();
+                    self.pipelines[index].writer.abort(&entries[index].receipts(), &job)
+                }
+                Action::CleanUp(index) => self.clean_up(history, index, &entries[index]),
             };
-            clear().map_err(|error| error.before("cannot clear up after the earlier run"))?;
-            let was_checked = entry.tasks.as_ref().is_some_and(|tasks| tasks.only_append);
-            if !self.is_staged(index)
-                && entry.has_rows()
-                && entry.published.is_none()
-                && !was_checked
-            {
-                self.context.warn(
-                    "starting afresh, though an earlier run of this job stopped with rows in the target; \
-                     `--resume` would have gone on from there",
-                );
-            }
+            outcome.map_err(|error| error.before("cannot clear up after the earlier run"))?;
         }
         self.move_watermarks(&entries)
+    }
+
+    fn require_empty(&self, index: usize) -> Result<()> {
+        if self.pipelines[index].writer.is_empty(&self.context).unwrap_or(false) {
+            return Ok(());
+        }
+        Err(Error::new(
+            "an earlier run of this job stopped with rows in the target, which this one would add again",
+        )
+        .help("go on from there with `--resume`; or take those rows out, and run with `--restart`"))
+    }
+
+    /// Gives what is visible, unless the commit is taken back or given up.
+    fn end_earlier_commit(
+        &self,
+        history: &History,
+        index: usize,
+        may_withdraw: bool,
+    ) -> Result<Option<Published>> {
+        let (writer, entry) = (&self.pipelines[index].writer, &history.entries[index]);
+        let job = self.context_in(history, index).uncancellable();
+        let commit = entry.sealed.clone().unwrap_or_default();
+        if !may_withdraw || !writer.withdraw(&commit, &job)? {
+            let refusal = match writer.commit(&commit, &job) {
+                Err(error) if error.kind() == ErrorKind::Fatal => error,
+                outcome => return outcome.map(Some),
+            };
+            // Where tasks commit their own rows, none waits for this commit.
+            let has_rows_waiting =
+                (0..history.entries.len()).any(|entry| self.is_staged_in(history, entry));
+            if has_rows_waiting && !self.options.restart && !writer.withdraw(&commit, &job)? {
+                let remedy = refusal.remedy().unwrap_or("remove the cause".to_owned());
+                return Err(refusal.help(format!(
+                    "{remedy}\nhelp: part of that commit may be in the target; to give up the rest, {AFRESH}"
+                )));
+            }
+            log::info!("the earlier run's commit is given up: {}", refusal.message());
+        }
+        writer.abort(&entry.receipts(), &job).map(|()| None)
+    }
+
+    fn clean_up(&self, history: &History, index: usize, entry: &EntryHistory) -> Result<()> {
+        let writer = &self.pipelines[index].writer;
+        let job = self.context_in(history, index).uncancellable();
+        writer.abort(&entry.debris(), &job)?;
+        writer.forget(&job)?;
+        let has_rows_in_target =
+            !self.is_staged_in(history, index) && entry.has_rows() && entry.published.is_none();
+        if has_rows_in_target && !entry.only_appends() {
+            self.context.warn(
+                "starting afresh, though an earlier run of this job stopped with rows in the target; \
+                 `--resume` would have gone on from there",
+            );
+        }
+        Ok(())
     }
 
     /// Checks that the rest of the earlier run's tasks can join those that are done. Gives the entries
@@ -233,31 +280,10 @@ impl Run {
         let has_begun = |(index, entry): (usize, &EntryHistory)| {
             entry.has_rows()
                 || entry.sealed.is_some()
-                || (entry.is_prepared && !self.is_staged(index))
+                || (entry.is_prepared && !self.is_staged_in(&history, index))
         };
         history.is_marking
             || history.entries.iter().enumerate().any(has_begun)
             || self.has_left_debris.load(Ordering::Relaxed)
     }
-}
-
-/// Why a run with the plugins and tables of `now` cannot take up one with those of `then`.
-fn another_job(then: &[String], now: &[String]) -> Error {
-    match changed_table(then, now) {
-        Some(change) => Error::new(format!("cannot resume: {change} since the earlier run")).help(
-            "choose the same tables, and give both runs one `--job-key`; or run without `--resume`",
-        ),
-        None => Error::new(format!("the earlier run with this key was {}", then.join(", ")))
-            .help("give this job a `--job-key` of its own"),
-    }
-}
-
-/// Such as `the table orders is new`.
-pub(super) fn changed_table(then: &[String], now: &[String]) -> Option<String> {
-    let lacks = |all: &[String], others: &[String]| {
-        let name = others.iter().find(|name| !all.contains(name))?;
-        Some(name.split_once(FOR_TABLE)?.1.to_owned())
-    };
-    let new = lacks(then, now).map(|table| format!("the table {table} is new"));
-    new.or_else(|| lacks(now, then).map(|table| format!("the table {table} is gone")))
 }

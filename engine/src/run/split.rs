@@ -69,7 +69,8 @@ impl Run {
             && !writer.guarantee().allows_repeats()
             && writer.scripted_removals(Stage::Before).is_empty()
             && writer.removals(&self.context)?.is_empty();
-        let tasks = Tasks { shape: flow.shape(&self.context), splits, watermark, only_append };
+        let (shape, guarantee) = (flow.shape(&self.context), Some(writer.guarantee()));
+        let tasks = Tasks { shape, splits, watermark, only_append, guarantee };
         self.journal.record(Record::Split { entry, tasks })
     }
 
@@ -77,7 +78,7 @@ impl Run {
         let mut tasks = Vec::new();
         for (content, entry) in self.journal.history().entries.iter().enumerate() {
             let slices = entry.tasks.iter().flat_map(|tasks| tasks.splits.clone()).enumerate();
-            let table = &self.pipelines[content].table;
+            let table = self.pipelines[content].table_name();
             let first = tasks.len();
             tasks.extend(slices.map(|(slice, splits)| PlannedTask {
                 id: first + slice,

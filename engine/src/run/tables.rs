@@ -3,7 +3,7 @@
 use super::Run;
 use super::pipeline::Flow;
 use crate::journal::Journal;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, Table};
 
 impl Run {
     /// Asks the readers for their tables. It comes before all else that touches the source.
@@ -17,6 +17,27 @@ impl Run {
             self.pipelines.extend(pipeline.for_each_table(is_wanted, &self.context)?);
         }
         self.journal = Journal::in_memory(self.plugin_names());
+        Ok(())
+    }
+
+    /// The tables that were found, each with the number of its entry of `job.content`.
+    pub(super) fn tables(&self) -> Vec<(usize, Table)> {
+        self.pipelines.iter().filter_map(|it| Some((it.content, it.table.clone()?))).collect()
+    }
+
+    /// Makes the writers for these `tables`, without asking the source. Nothing can then be read.
+    pub(super) fn restore_tables(&mut self, tables: &[(usize, Table)]) -> Result<()> {
+        for pipeline in std::mem::take(&mut self.pipelines) {
+            let mut readers = Vec::new();
+            for (_, table) in tables.iter().filter(|(content, _)| *content == pipeline.content) {
+                readers.push((table.clone(), pipeline.reader.remake(&self.context)?));
+            }
+            if readers.is_empty() {
+                self.pipelines.push(pipeline);
+            } else {
+                self.pipelines.extend(pipeline.with_readers(readers, &self.context)?);
+            }
+        }
         Ok(())
     }
 
@@ -77,7 +98,7 @@ impl Run {
     }
 }
 
-fn listed(problems: &[(String, Error)]) -> Error {
+fn listed(problems: &[(Table, Error)]) -> Error {
     let mut cause = match problems.len() {
         1 => "a table cannot be copied:".to_owned(),
         count => format!("{count} tables cannot be copied:"),

@@ -244,13 +244,16 @@ impl<'a> Transfer<'a> {
         report.tables = self.measure_tables(&tallies);
         report.bottleneck = total.bottleneck();
         report.counters = total.under_datax_names(elapsed);
+        if self.purpose != Purpose::Verify {
+            self.count_committed(report);
+        }
     }
 
     /// The tasks of a table are neighbours.
     fn measure_tables(&self, tallies: &[Tally]) -> Vec<TableReport> {
         let tasks = &self.plan.tasks;
         let measure = |(entry, pipeline): (usize, &Pipeline)| {
-            let name = pipeline.table.clone()?;
+            let name = pipeline.table_name()?;
             let own = tasks.partition_point(|task| task.content < entry)
                 ..tasks.partition_point(|task| task.content <= entry);
             let total: Tally = tallies[own.clone()].iter().copied().sum();

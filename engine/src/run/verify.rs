@@ -52,7 +52,7 @@ impl Run {
             let differs =
                 |(index, _): &(usize, String)| column(&expected, *index) != column(&found, *index);
             let verification = Verification {
-                table: self.pipelines[entry].table.clone(),
+                table: self.pipelines[entry].table_name(),
                 is_equal: expected == found,
                 source_rows: expected.rows,
                 target_rows: found.rows,

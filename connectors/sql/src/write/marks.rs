@@ -82,6 +82,11 @@ impl<'a> Marks<'a> {
         )
     }
 
+    /// Takes back the mark of one step.
+    pub fn release(&self, step: &str, connection: &mut dyn Connection) -> Result<()> {
+        connection.execute(&format!("DELETE FROM {} WHERE {}", self.table, self.row(step)))
+    }
+
     pub fn forget(&self, connection: &mut dyn Connection) -> Result<()> {
         match self.exist(connection)? {
             true => connection

@@ -44,7 +44,7 @@ impl SqlWriter {
         let problems =
             self.member.iter().flat_map(|member| member.problems.clone()).collect::<Vec<_>>();
         let dialect = self.product.dialect;
-        let found = if self.may_stage() {
+        let found = if self.may_stage() && !self.is_stage_renamed(connection, job)? {
             dialect.catalog()?.find(connection, &self.own_name()?)?
         } else {
             None

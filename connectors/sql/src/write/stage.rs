@@ -3,7 +3,7 @@
 //! Each task marks its commit there, so that it lands once however often it runs. The names hold the
 //! run's key, so a resumed run finds them again, and no other run does.
 
-use datax_arrow_engine::{Error, JobContext, Result, Table};
+use datax_arrow_engine::{Error, JobContext, Result, Table, fail_point};
 
 use super::SqlWriter;
 use super::landing::Landing;
@@ -13,6 +13,9 @@ use crate::database::lock;
 use crate::dialect::{Connection, Dialect, MarkSql};
 use crate::schema::{OWN_PREFIX, sql_name};
 use crate::write_mode::{OldRows, WriteMode};
+
+/// The step during which a new table has its own name, for `preSql`.
+const RENAMED: &str = "renamed";
 
 /// The part of a run's key that all its writers share.
 pub(super) fn run_of(job: &JobContext) -> &str {
@@ -155,17 +158,43 @@ impl SqlWriter {
         let (Route::Create(table), true) = (&self.route, self.has_pre_sql()) else { return run() };
         let (ddl, catalog) = (dialect.ddl()?, dialect.catalog()?);
         let (own, stage) = (&table.blueprint.name, &self.stage_name(job)?);
+        let marks = marks_beside(stage, dialect, job);
         self.with_connection(sink, job, |connection| {
+            if self.is_stage_renamed(connection, job)? && catalog.find(connection, own)?.is_some() {
+                return Ok(());
+            }
             self.stage(connection, job)?;
+            marks.claim(RENAMED, |sql| connection.query(sql))?;
+            connection.execute(&marks.settle(RENAMED, "done"))?;
             connection.execute(&ddl.rename(stage, own))
         })?;
+        fail_point("renamed-stage");
         let outcome = run();
         *lock(&self.has_stage) = false;
         let mut connection = self.databases[0].connect(&job.uncancellable())?;
         if catalog.find(connection.as_mut(), own)?.is_some() {
             connection.execute(&ddl.rename(own, stage))?;
         }
+        if marks.exist(connection.as_mut())? {
+            marks.release(RENAMED, connection.as_mut())?;
+        }
         outcome
+    }
+
+    /// Whether a table with the target's name is this run's stage, which a kill in `preSql` left so.
+    pub(super) fn is_stage_renamed(
+        &self,
+        connection: &mut dyn Connection,
+        job: &JobContext,
+    ) -> Result<bool> {
+        if !self.params.create_table || !self.has_pre_sql() {
+            return Ok(false);
+        }
+        let (stage, dialect) = (self.stage_name(job)?, self.product.dialect);
+        let marks = marks_beside(&stage, dialect, job);
+        Ok(marks.exist(connection)?
+            && marks.count(RENAMED, connection)? > 0
+            && dialect.catalog()?.find(connection, &stage)?.is_none())
     }
 
     /// Checks that the stage has the rows of so many `tasks`, and makes it ready for the commit.
@@ -197,6 +226,16 @@ impl SqlWriter {
         let (stage, dialect) = (self.stage_name(job)?, self.product.dialect);
         let marks = marks_beside(&stage, dialect, job);
         *lock(&self.has_stage) = false;
+        let own = self.own_name()?;
+        if self.is_stage_renamed(connection, job)?
+            && dialect.catalog()?.find(connection, &own)?.is_some()
+        {
+            // Rows in it may be anyone's by now.
+            let own = sql_name(&own, dialect.quote);
+            if !connection.has_rows(&own)? {
+                connection.execute(&format!("DROP TABLE {own}"))?;
+            }
+        }
         if dialect.catalog()?.find(connection, &stage)?.is_some() {
             connection.execute(&format!("DROP TABLE {}", sql_name(&stage, dialect.quote)))?;
         }

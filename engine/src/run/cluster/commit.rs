@@ -51,7 +51,8 @@ impl StoredPlan {
     /// Rows that tasks have committed to a table stay.
     pub fn abort(&self, job: Job, registry: &Registry, options: Options) -> Result<()> {
         let mut run = self.start_ending(job, registry, options)?;
-        let plan = self.lock(&mut run)?;
+        let plan = self.take_up_writers(&mut run)?;
+        self.lock(&run)?;
         if matches!(self.folder.phase()?, Phase::Committed(_)) {
             return Err(Error::new("the plan is committed, and cannot be aborted"));
         }
@@ -79,15 +80,14 @@ impl StoredPlan {
     }
 
     /// Opens the journal of the commit, which only one process can have.
-    fn lock(&self, run: &mut Run) -> Result<Plan> {
-        let plan = self.take_up(run, None)?;
+    fn lock(&self, run: &Run) -> Result<()> {
         let journal = Journaling::new(self.folder.place());
         let earlier =
             run.journal.open(&journal, "commit", run.open_remote_journal, &run.context)?;
         if let Some(earlier) = earlier {
             run.journal.take_up_commit(earlier?);
         }
-        Ok(plan)
+        Ok(())
     }
 
     /// Chooses an attempt at each task, and stops the workers. Gives the report instead if that and
@@ -97,7 +97,8 @@ impl StoredPlan {
         if let Phase::Committed(report) = self.folder.phase()? {
             return Ok(Err(report));
         }
-        let plan = self.lock(run)?;
+        let plan = self.take_up(run, None)?;
+        self.lock(run)?;
         let chosen = match self.folder.phase()? {
             Phase::Committed(report) => return Ok(Err(report)),
             Phase::Aborted => return Err(Error::new("the plan was aborted").help("make another")),

@@ -96,6 +96,7 @@ impl Run {
             watermarks: self.watermark_place()?,
             job: StoredJob::new(&self.file, &self.context.conventions.zone().to_string()),
             groups: plan.groups.clone(),
+            tables: self.tables(),
             steps,
         })?;
         (report.tasks.total, report.task_groups, report.channels) =

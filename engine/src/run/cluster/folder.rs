@@ -41,6 +41,9 @@ pub(super) struct Manifest {
     pub job: StoredJob,
     pub groups: Vec<TaskGroup>,
     /// The journal's records up to the first task.
+    /// The source's tables if it has many, each with the number of its entry of `job.content`.
+    #[serde(default)]
+    pub tables: Vec<(usize, crate::Table)>,
     pub steps: Vec<Record>,
 }
 

@@ -22,7 +22,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use self::folder::{Manifest, PlanFolder, RunFolder};
-use super::recovery::changed_table;
+use super::earlier::changed_table;
 use super::{Options, Plan, Run, TaskGroup};
 use crate::journal::{Journal, Relay};
 use crate::{ByteSize, Error, Job, Journaling, Registry, Result};
@@ -75,21 +75,39 @@ impl StoredPlan {
 
     /// Puts `run` where the planning process left off.
     fn take_up(&self, run: &mut Run, relay: Option<Relay>) -> Result<Plan> {
+        // A table that is new is left for the next plan.
+        let planned = self.journal(None)?.history().start.plugins.clone();
+        let planned: HashSet<&str> = planned.iter().map(String::as_str).collect();
+        run.find_tables_among(&|name| planned.contains(name))?;
+        self.take_up_steps(run, relay)
+    }
+
+    /// The same for a run that reads nothing, and so needs no source.
+    fn take_up_writers(&self, run: &mut Run) -> Result<Plan> {
+        if self.manifest.tables.is_empty() {
+            return self.take_up(run, None);
+        }
+        run.restore_tables(&self.manifest.tables)?;
+        self.take_up_steps(run, None)
+    }
+
+    fn journal(&self, relay: Option<Relay>) -> Result<Journal> {
         let journal = Journal::after(self.manifest.steps.clone(), relay);
         let journal = journal.map_err(|_| self.folder.corrupt())?;
-        let then = journal.history().start.plugins.clone();
         if journal.history().start.run != self.manifest.run {
             return Err(self.folder.corrupt());
         }
-        // A table that is new is left for the next plan.
-        let planned: HashSet<&str> = then.iter().map(String::as_str).collect();
-        run.find_tables_among(&|name| planned.contains(name))?;
-        run.journal = journal;
+        Ok(journal)
+    }
+
+    fn take_up_steps(&self, run: &mut Run, relay: Option<Relay>) -> Result<Plan> {
+        run.journal = self.journal(relay)?;
+        let then = run.journal.history().start.plugins.clone();
         let now = run.plugin_names();
         if then != now {
             let change = changed_table(&then, &now).unwrap_or("the job has changed".to_owned());
             return Err(Error::new(format!("{change} since the plan was made"))
-                .help("put it back, if only empty, to commit or abort the plan"));
+                .help("put it back, if only empty, or `abort` the plan"));
         }
         let plan = Plan { groups: self.manifest.groups.clone(), ..run.recorded_plan() };
         let mut ids: Vec<usize> =
