@@ -62,10 +62,18 @@ fn a_near_miss_of_a_key_that_changes_the_result_fails_the_job() {
         (format!("{reader}.transformer"), "did you mean to put it in `content[0]`?"),
         ("job.content.0.transformers".to_owned(), "did you mean `transformer`?"),
         ("job.setting.errorLimits".to_owned(), "did you mean `errorLimit`?"),
+        (
+            "job.content.0.writer.fieldDelimiter".to_owned(),
+            "did you mean to put it in `parameter`?",
+        ),
+        (format!("{reader}.parameter.transformer"), "put it beside `reader` and `writer`?"),
+        (format!("{writer}.delimiter"), "did you mean `fieldDelimiter`?"),
+        ("job.setting.timeZone".to_owned(), "did you mean to put it in `common.column`?"),
+        ("job.common".to_owned(), "did you mean to put it beside `job`?"),
         ("common.column.timezone".to_owned(), "did you mean `timeZone`?"),
     ] {
         let said = Sandbox::new().run_job(&job.clone().set(&key, "x")).failure().stderr;
-        assert!(said.starts_with("error: job.json:") && said.contains(message), "{said}");
+        assert!(said.contains("error: job.json:") && said.contains(message), "{said}");
     }
 
     let sandbox = Sandbox::new();

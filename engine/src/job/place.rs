@@ -27,7 +27,14 @@ impl Place {
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
         let objects = Objects::default();
         let value = self.parse_into(&objects)?;
-        for key in objects.unknown_keys() {
+        let mut keys = Vec::new();
+        if let Some(plugin) = self.path.strip_suffix(".parameter") {
+            let plugin = Self { document: self.document.clone(), path: plugin.to_owned() };
+            if let Value::Object(beside) = &plugin.nearest_node().0.value {
+                keys = objects.keys_outside(&self.path, beside);
+            }
+        }
+        for key in keys.into_iter().chain(objects.unknown_keys()) {
             let place = self.describe(key.spot.clone());
             let refused_from = match key.kind {
                 Kind::Misspelt => Strictness::Inspected,

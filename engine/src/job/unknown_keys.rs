@@ -3,7 +3,7 @@
 
 use std::cell::RefCell;
 
-use super::node::{Members, Value};
+use super::node::{Members, Node, Value};
 use crate::{Error, nearest};
 
 /// A line of the job file, and the JSON path of the value there.
@@ -22,6 +22,23 @@ const TUNING_WORDS: [&str; 9] = [
     "autosplit",
 ];
 
+/// Wherever one of these is not read, it was meant for the place that is named.
+const KEYS_WITH_ONE_PLACE: [(&str, &str); 4] = [
+    ("common", "beside `job`"),
+    ("timeZone", "in `common.column`"),
+    ("transformer", "beside `reader` and `writer`"),
+    ("trimWhitespace", "in `csvReaderConfig`"),
+];
+
+/// What other tools call a key.
+const SYNONYMS: [(&str, &str); 5] = [
+    ("delimiter", "fieldDelimiter"),
+    ("hasHeader", "skipHeader"),
+    ("header", "skipHeader"),
+    ("sep", "fieldDelimiter"),
+    ("separator", "fieldDelimiter"),
+];
+
 /// The objects that one parse has read.
 #[derive(Default)]
 pub(super) struct Objects(RefCell<Vec<Object>>);
@@ -31,8 +48,14 @@ struct Object {
     known: Vec<&'static str>,
     /// The known keys that it does not set.
     unset: Vec<&'static str>,
-    /// Each with its line.
-    unknown: Vec<(String, usize)>,
+    unknown: Vec<Member>,
+}
+
+struct Member {
+    key: String,
+    line: usize,
+    /// Templates leave keys that are empty or false, and ask for nothing.
+    is_blank: bool,
 }
 
 pub(super) struct UnknownKey {
@@ -59,15 +82,34 @@ impl Objects {
             path: path.to_owned(),
             known: known.to_vec(),
             unset: known.iter().copied().filter(is_unset).collect(),
-            unknown: unknown.map(|(key, node)| (key.clone(), node.line)).collect(),
+            unknown: unknown.map(|(key, node)| Member::new(key, node)).collect(),
         });
+    }
+
+    /// The keys among `beside` that belong in the object at `path`, which they stand next to.
+    pub fn keys_outside(&self, path: &str, beside: &Members) -> Vec<UnknownKey> {
+        let (objects, mut found) = (self.0.borrow(), Vec::new());
+        let Some(object) = objects.iter().find(|object| object.path == path) else { return found };
+        let Some((parent, own)) = path.rsplit_once('.') else { return found };
+        for (key, node) in beside {
+            let is_meant = object.unset.contains(&key.as_str()) && !Member::new(key, node).is_blank;
+            if is_meant && !is_tuning(key) && key != "name" {
+                found.push(UnknownKey {
+                    spot: (node.line, format!("{parent}.{key}")),
+                    guess: Some(format!("did you mean to put it in `{own}`?")),
+                    kind: Kind::Misplaced,
+                });
+            }
+        }
+        found
     }
 
     pub fn unknown_keys(self) -> Vec<UnknownKey> {
         let objects = self.0.into_inner();
         let mut found = Vec::new();
         for object in &objects {
-            for (key, line) in &object.unknown {
+            for member in &object.unknown {
+                let Member { key, line, .. } = member;
                 let dot = if object.path.is_empty() { "" } else { "." };
                 let spot = (*line, format!("{}{dot}{key}", object.path));
                 let (guess, kind) = match objects.iter().find(|it| it.lacks(key, object)) {
@@ -76,7 +118,7 @@ impl Objects {
                         let kind = if is_tuning(key) { Kind::Harmless } else { Kind::Misplaced };
                         (Some(format!("did you mean to put it in `{parent}`?")), kind)
                     }
-                    None => object.guess(key),
+                    None => object.meant_otherwise(member).unwrap_or_else(|| object.guess(key)),
                 };
                 found.push(UnknownKey { spot, guess, kind });
             }
@@ -85,7 +127,33 @@ impl Objects {
     }
 }
 
+impl Member {
+    fn new(key: &str, node: &Node) -> Self {
+        let is_blank = match &node.value {
+            Value::Null | Value::Bool(false) => true,
+            Value::Text(text) => text.is_empty() || text == "false",
+            Value::List(items) => items.is_empty(),
+            Value::Object(members) => members.is_empty(),
+            _ => false,
+        };
+        Self { key: key.to_owned(), line: node.line, is_blank }
+    }
+}
+
 impl Object {
+    fn meant_otherwise(&self, member: &Member) -> Option<(Option<String>, Kind)> {
+        let key = member.key.as_str();
+        let place = KEYS_WITH_ONE_PLACE.iter().find(|(known, _)| *known == key);
+        let synonym = SYNONYMS.iter().find(|(word, own)| *word == key && self.unset.contains(own));
+        let guess = match (place, synonym) {
+            _ if member.is_blank => return None,
+            (Some((_, place)), _) => format!("did you mean to put it {place}?"),
+            (None, Some((_, own))) => format!("did you mean `{own}`?"),
+            (None, None) => return None,
+        };
+        Some((Some(guess), Kind::Misplaced))
+    }
+
     /// Whether `key`, which stands in an object below this one, is missing here.
     fn lacks(&self, key: &str, below: &Self) -> bool {
         let rest = below.path.strip_prefix(&self.path);
@@ -127,11 +195,7 @@ impl UnknownKey {
 
 /// Adds a member to an object. Of two values the last one counts, as in DataX, but a whole object or
 /// list must not be lost so: it may be a second reader, or more tables.
-pub(super) fn insert_once(
-    members: &mut Members,
-    key: String,
-    node: super::Node,
-) -> Result<(), Error> {
+pub(super) fn insert_once(members: &mut Members, key: String, node: Node) -> Result<(), Error> {
     if let Some(earlier) = members.get(&key)
         && matches!(earlier.value, Value::Object(_) | Value::List(_))
         && !is_comment(&key)

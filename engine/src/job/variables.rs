@@ -16,7 +16,8 @@ use crate::secret::{is_secret_key, mask_value, remember};
 
 /// Schedulers have names such as `${biz.date}` and `${yyyy-MM-dd HH:mm}`.
 static VARIABLE: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"\$\{([^{}$"'\\\n]+)\}|\$([A-Za-z0-9_]+)"#).expect("the pattern is valid")
+    Regex::new(r#"\$\{((?:[^{}$"'\\\n]|\\u[0-9a-fA-F]{4})+)\}|\$([A-Za-z0-9_]+)"#)
+        .expect("the pattern is valid")
 });
 
 /// The values of a job's variables.
@@ -65,6 +66,8 @@ impl Variables {
         let (mut copied, mut left) = (0, HashSet::new());
         for found in VARIABLE.captures_iter(text) {
             let (spelt, [name]) = found.extract();
+            // Python writes JSON with `\uXXXX` for each letter outside ASCII.
+            let (spelt, name) = (&unescaped(spelt), &unescaped(name));
             match self.values.get(name) {
                 Some(value) => {
                     result.extend([&text[copied..found.get_match().start()], value]);
@@ -131,6 +134,10 @@ impl Script {
     }
 }
 
+fn unescaped(text: &str) -> String {
+    serde_json::from_str(&format!("\"{text}\"")).unwrap_or_else(|_| text.to_owned())
+}
+
 fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty())
 }
@@ -147,5 +154,8 @@ mod tests {
         let (text, left) = variables.substitute("$a $ab ${a}b $abc 5$ ${d.e} $1").unwrap();
         assert_eq!(text, "$ab 2 $abb $abc 5$ ${d.e} $1");
         assert_eq!(left, HashSet::from(["$abc".to_owned(), "${d.e}".to_owned()]));
+        variables.set("日", "3");
+        let (text, left) = variables.substitute(r"${\u65e5} ${\u671f}").unwrap();
+        assert_eq!((&*text, left), (r"3 ${\u671f}", HashSet::from(["${期}".to_owned()])));
     }
 }
