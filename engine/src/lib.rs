@@ -50,7 +50,7 @@ pub use run::{
     Input, Observer, Options, Output, Plan, PlannedTask, Preview, Run, Stop, StoredPlan, Task,
     TaskGroup,
 };
-pub use secret::{Secret, mask_secrets, remember_secrets_in_arguments};
+pub use secret::{Secret, has_password, mask_secrets, remember_secrets_in_arguments};
 pub use state::{OpenState, StateStore};
 pub use types::{
     DeclaredType, Tag, WALL_CLOCK, Want, Wants, decimal_type, instant_type, positional_name,

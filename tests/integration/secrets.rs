@@ -152,3 +152,22 @@ fn a_usage_error_repeats_no_secret() {
         sandbox.run(command).exits(2).never_says("S3CRet");
     }
 }
+
+#[test]
+fn a_mistyped_address_becomes_no_folder_and_shows_no_password() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in.csv", "id\n1\n");
+    for target in [
+        "ftp:/me:Zq9sekret@127.0.0.1:1/a.csv",
+        "sftp//me:Zq9sekret@127.0.0.1:1/d/",
+        "me:Zq9sekret@127.0.0.1:1/a.csv",
+        "me:Zq9sekret@tcp(127.0.0.1:1)/db",
+        "me/Zq9sekret@127.0.0.1:1/db",
+    ] {
+        sandbox.run(["copy", "in.csv", target, "--report", "r.json"]).failure().never_says("Zq9");
+        assert!(!sandbox.text("r.json").contains("Zq9"), "{target}");
+    }
+    assert!(!sandbox.all_files(".").concat().contains("Zq9"));
+    let forgot = ["copy", "in.csv", "out/", "--read", "password Zq9sekret"];
+    sandbox.run(forgot).exits(2).never_says("Zq9");
+}

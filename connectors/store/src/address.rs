@@ -54,15 +54,21 @@ impl<'a> Stores<'a> {
                 .help("remove `encrypt` from `storage`"));
         }
         if scheme == "file" {
-            return match rest.trim().is_empty() {
-                true => {
-                    Err(Error::new("the path is empty").help("write `.` for the current folder"))
-                }
-                false => {
-                    self.job.uses_path(rest);
-                    Ok(Address { store: Arc::new(LocalStore), path: rest.to_owned() })
-                }
-            };
+            if rest.trim().is_empty() {
+                return Err(
+                    Error::new("the path is empty").help("write `.` for the current folder")
+                );
+            }
+            // It would become the name of a folder.
+            if !rest.starts_with(['/', '.'])
+                && rest.contains('@')
+                && datax_arrow_engine::has_password(rest)
+            {
+                return Err(Error::new(format!("{rest} has a login, but is no URL"))
+                    .help("start it like `sftp://`; if it is a local path, start it with `./`"));
+            }
+            self.job.uses_path(rest);
+            return Ok(Address { store: Arc::new(LocalStore), path: rest.to_owned() });
         }
         let (authority, path) = rest.split_once('/').unwrap_or((rest, ""));
         let server = format!("{scheme}://{authority}");

@@ -22,8 +22,11 @@ static SCHEME: LazyLock<Regex> = LazyLock::new(|| {
 });
 static ORACLE_LOGIN: LazyLock<Regex> =
     LazyLock::new(|| regex(r"(?is)^\s*(?:jdbc:)?oracle:[a-z]*:?[^/@\s]+/(.+)@"));
-/// What follows the `@` of a login.
-static HOSTS: LazyLock<Regex> = LazyLock::new(|| regex(r"(?s)^[\w.\[\]:,%${}-]*(?:[/?;#].*)?$"));
+/// The same as SQL*Plus takes it. Only the port tells it from a path.
+static BARE_ORACLE_LOGIN: LazyLock<Regex> =
+    LazyLock::new(|| regex(r"(?s)^\w+/([^/]+)@(?://)?[\w.-]+:\d+(?:[/:][\w.]*)?$"));
+/// What follows the `@` of a login. Go's drivers write `tcp(host:port)`.
+static HOSTS: LazyLock<Regex> = LazyLock::new(|| regex(r"(?s)^[\w.\[\]():,%${}-]*(?:[/?;#].*)?$"));
 /// What follows the colon after a host, up to an `@` that is in the path or in the query.
 static PORT_AND_REST: LazyLock<Regex> = LazyLock::new(|| {
     regex(
@@ -45,7 +48,9 @@ pub(super) fn passwords(value: &str) -> Vec<Range<usize>> {
     if scheme.is_some() || CONNECTION_STRING.is_match(value) {
         for property in PROPERTY.captures_iter(value) {
             let (key, start) = (&property[1], property.get_match().end());
-            let is_secret = is_secret_key(key) || key.eq_ignore_ascii_case("sig");
+            let is_secret = is_secret_key(key)
+                || ["sig", "pass"].iter().any(|word| key.eq_ignore_ascii_case(word))
+                || strsim::osa_distance(&key.to_lowercase(), "password") <= 2;
             if is_secret && found.last().is_none_or(|last| last.end <= start) {
                 found.push(start..start + property_length(&value[start..]));
             }
@@ -56,7 +61,8 @@ pub(super) fn passwords(value: &str) -> Vec<Range<usize>> {
 }
 
 fn login_password(value: &str, scheme: Option<usize>) -> Option<Range<usize>> {
-    if let Some(login) = ORACLE_LOGIN.captures(value) {
+    if let Some(login) = ORACLE_LOGIN.captures(value).or_else(|| BARE_ORACLE_LOGIN.captures(value))
+    {
         return Some(login.get(1)?.range());
     }
     let (before, rest) = value.split_at(scheme.unwrap_or(0));
@@ -119,6 +125,8 @@ mod tests {
             "jdbc:sqlserver://db:1433;password=PW",
             "jdbc:oracle:thin:me/PW@db:1521:ORCL",
             "host=db password=PW user=me",
+            "me:PW@tcp(db:3306)/shop",
+            "postgres://db/shop?pasword=PW&table=t",
         ];
         let characters: Vec<char> = "ab1 /?#@:&%'\"\\密".chars().collect();
         let mut random = fastrand::Rng::with_seed(15);
@@ -132,6 +140,7 @@ mod tests {
             }
         }
         assert_eq!(found("postgres://me:hunter2/shop"), ["hunter2"]);
+        assert_eq!(found("me/hunter2@db:1521/shop"), ["hunter2"]);
     }
 
     #[test]

@@ -124,6 +124,14 @@ pub fn remember_secrets_in_arguments(arguments: &[String]) {
             remember_passwords_in(rest);
             value = rest;
         }
+        // Such as `--read 'password ...'`, where the `=` is forgotten.
+        if let Some((key, rest)) = argument.split_once([' ', ':'])
+            && is_secret_key(key)
+            && !key.contains(['/', '='])
+            && !rest.trim_start().starts_with(['=', '<', '>', '!'])
+        {
+            remember(rest.trim());
+        }
         let following = &arguments[index + 1..];
         if argument.starts_with('-') && !argument.contains('=') && is_secret_key(argument) {
             remember(following.first().map_or("", String::as_str));
@@ -147,6 +155,12 @@ pub(crate) fn passwords_in_value(value: &str) -> Vec<Range<usize>> {
         places.extend(found.get(1).or(found.get(2)).map(|password| password.range()));
     }
     places
+}
+
+/// Whether `value` is written like an address with a password, however badly.
+#[doc(hidden)]
+pub fn has_password(value: &str) -> bool {
+    !addresses::passwords(value).is_empty()
 }
 
 /// Hides the passwords in a value of a job.
