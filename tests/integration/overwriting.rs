@@ -164,3 +164,49 @@ fn the_summary_counts_the_old_rows_of_tables() {
     sandbox.run(copy).success().never_says("deleted");
     sandbox.run(copy).success().says("deleted: 3 old rows");
 }
+
+#[test]
+fn an_overwrite_that_forgets_the_partitions_is_refused() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in.csv", "id,day\n1,a\n2,b\n");
+    sandbox.run(["copy", "in.csv", "out/", "--write", "partitionBy=day"]).success();
+    let copy = |mode| sandbox.run(["copy", "in.csv", "out/", "--where", "id = 1", "--mode", mode]);
+    copy("overwrite").failure().says("partitionBy=day");
+    assert_eq!(rows(&sandbox, "out"), ["1|a", "2|b"]);
+    copy("overwrite-all").success();
+    assert_eq!(rows(&sandbox, "out"), ["1|a"]);
+}
+
+#[test]
+fn a_file_name_does_not_take_in_longer_ones() {
+    let sandbox = Sandbox::new();
+    for (id, name) in ["orders_archive", "orders_2024", "orders", "orders"].iter().enumerate() {
+        sandbox.write("in.csv", format!("id\n{id}\n"));
+        let name = format!("fileName={name}");
+        sandbox.run(["copy", "in.csv", "out/", "--write", &name, "--mode", "overwrite"]).success();
+    }
+    assert_eq!(rows(&sandbox, "out"), ["0", "1", "3"]);
+}
+
+#[test]
+fn two_entries_do_not_write_one_file() {
+    let sandbox = Sandbox::new();
+    let reader = plugin("streamreader", json!({"sliceRecordCount": 1, "column": [{"value": "a"}]}));
+    let writer =
+        |path| plugin("parquetwriter", json!({"path": path, "fileName": "x", "singleFile": true}));
+    let content = ["out", "./out/"].map(|path| json!({"reader": reader, "writer": writer(path)}));
+    let job = Job::new(reader.clone(), writer("out")).set("job.content", json!(content));
+    sandbox.run_job(&job.setting("runAllContent", true)).failure().says("x twice");
+    assert!(!sandbox.path("out/x").exists());
+}
+
+#[test]
+fn copy_takes_no_backup_for_data_and_no_pattern_for_a_name() {
+    for extra in ["orders.csv.bak", "orders.csv~", ".orders.csv"] {
+        let sandbox = Sandbox::new();
+        sandbox.write("in/orders.csv", "id\n1\n");
+        sandbox.write(format!("in/{extra}"), "id\n1\n");
+        sandbox.run(["copy", "in/", "out.parquet"]).failure().says(extra);
+        sandbox.run(["copy", "in/orders.csv", "out/*.csv"]).failure().says("is a pattern");
+    }
+}

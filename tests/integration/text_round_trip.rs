@@ -124,3 +124,12 @@ fn a_name_that_would_shift_the_header_fails_the_job() {
     let writer = plugin("txtfilewriter", json!({"path": "out", "header": true}));
     sandbox.run_job(&Job::new(reader, writer)).failure().says("the name \"a,b\" holds a delimiter");
 }
+
+#[test]
+fn one_column_with_semicolons_is_read_by_its_name() {
+    let sandbox = crate::support::Sandbox::new();
+    sandbox.write("in.csv", "c\na;b\nc;d\n");
+    sandbox.run(["copy", "in.csv", "out.jsonl"]).failure().says("by its name");
+    sandbox.run(["copy", "in.csv", "out.jsonl", "--read", r#"column=[{"name":"c"}]"#]).success();
+    assert_eq!(sandbox.text("out.jsonl"), "{\"c\":\"a;b\"}\n{\"c\":\"c;d\"}\n");
+}

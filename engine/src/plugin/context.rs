@@ -1,6 +1,6 @@
 //! What the engine lends to the plugins of one run.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
@@ -28,6 +28,8 @@ pub struct JobContext {
     pub(crate) has_relative_path: Arc<AtomicBool>,
     pub(crate) local_files: Arc<LocalFiles>,
     pub(crate) sources: Arc<Mutex<HashSet<String>>>,
+    /// Each with the run key of its writer.
+    pub(crate) targets: Arc<Mutex<HashMap<String, Arc<str>>>>,
 }
 
 /// Where the tasks run of the splits that this process makes.
@@ -111,6 +113,13 @@ impl JobContext {
         self.sources.lock().unwrap_or_else(PoisonError::into_inner).contains(place)
     }
 
+    /// Takes `place` for this writer alone. Tells whether no other writer of the run has it.
+    #[doc(hidden)]
+    pub fn claim_target(&self, place: &str) -> bool {
+        let mut targets = self.targets.lock().unwrap_or_else(PoisonError::into_inner);
+        *targets.entry(place.to_owned()).or_insert_with(|| self.run_key.clone()) == self.run_key
+    }
+
     pub(crate) fn has_relative_path(&self) -> bool {
         self.has_relative_path.load(Ordering::Relaxed)
     }
@@ -160,6 +169,7 @@ impl Default for JobContext {
             has_relative_path: Arc::default(),
             local_files: Arc::default(),
             sources: Arc::default(),
+            targets: Arc::default(),
         }
     }
 }

@@ -7,6 +7,8 @@ use serde_json::{Value, json};
 
 use super::args::Mode;
 
+const BACKUP_ENDINGS: [&str; 5] = ["~", ".bak", ".orig", ".old", ".tmp"];
+
 enum Format {
     Parquet,
     Orc,
@@ -73,7 +75,7 @@ pub fn stem(path: &str) -> Result<&str> {
 }
 
 pub fn reader(source: &str) -> Result<(&'static str, Value)> {
-    let format = if is_folder(source) { Some(format_in(source)) } else { Format::of(source) };
+    let format = if is_folder(source) { Some(format_in(source)?) } else { Format::of(source) };
     Ok(match format.ok_or_else(|| unknown_format(source))? {
         Format::Parquet => ("parquetreader", json!({"path": [source]})),
         Format::Orc => ("orcreader", json!({"path": [source]})),
@@ -88,13 +90,26 @@ pub fn reader(source: &str) -> Result<(&'static str, Value)> {
 }
 
 /// A folder holds Parquet files unless the names in it say otherwise.
-fn format_in(folder: &str) -> Format {
+fn format_in(folder: &str) -> Result<Format> {
     let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
     let mut names: Vec<_> =
         entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();
     names.sort();
     let mut visible = names.iter().filter(|name| !name.starts_with(['.', '_']));
-    visible.find_map(|name| Format::of(name)).unwrap_or(Format::Parquet)
+    let format = visible.find_map(|name| Format::of(name)).unwrap_or(Format::Parquet);
+    let reads_hidden_files = matches!(format, Format::Text { .. });
+    let is_copy = |name: &&String| {
+        let is_hidden_data = name.starts_with('.') && Format::of(name).is_some();
+        let is_backup = BACKUP_ENDINGS.iter().any(|ending| name.to_lowercase().ends_with(ending));
+        if name.starts_with('.') { reads_hidden_files && is_hidden_data } else { is_backup }
+    };
+    match names.iter().find(is_copy) {
+        Some(name) => {
+            Err(Error::new(format!("{name} in {folder} may be data, or a copy of other data"))
+                .help("move it away, or choose the files with a pattern such as `orders*.csv`"))
+        }
+        None => Ok(format),
+    }
 }
 
 pub fn writer(target: &str, mode: Option<Mode>) -> Result<(&'static str, Value)> {
@@ -113,6 +128,10 @@ pub fn writer(target: &str, mode: Option<Mode>) -> Result<(&'static str, Value)>
     if is_folder {
         let parameter = json!({"path": target, "writeMode": write_mode, "matchFiles": "format"});
         return Ok(("parquetwriter", parameter));
+    }
+    if target.contains('*') {
+        return Err(Error::new(format!("{target} is a pattern, and no name for a file"))
+            .help("name one file, or a folder with `/` at its end"));
     }
     let (folder, name) =
         target.rfind('/').map_or((".", target), |slash| target.split_at(slash + 1));

@@ -54,7 +54,7 @@ pub(super) fn find(
     };
 
     let mut files = walk(folder, enters)?;
-    files.retain(|file| file.name().starts_with(prefix));
+    files.retain(|file| prefix.is_empty() || is_named(file.name(), prefix));
     let files = keep_parquet(folder, files)?;
     for file in &files {
         let (below, name) = (folder_below(folder, file), folder.store.display(&file.path));
@@ -106,6 +106,35 @@ pub(super) fn check_partitions_stay(
             "`--mode overwrite-partitions` keeps the partitions that get no rows, and `--mode \
              overwrite-all` deletes them (`overwritePartitions` and `overwrite` in a job)",
         ))
+}
+
+/// Fails if `old` files are partitioned by one of the `columns` of a job that makes no partitions.
+pub(super) fn check_partitions_are_not_forgotten(
+    folder: &Address,
+    old: &[Entry],
+    columns: &[String],
+) -> Result<()> {
+    for below in old.iter().map(|file| folder_below(folder, file)) {
+        for (key, _) in partition_of(below) {
+            if let Some(column) = columns.iter().find(|column| column.to_lowercase() == key) {
+                return Err(Error::new(format!("the partition {below} would be deleted"))
+                    .key("writeMode")
+                    .help(format!(
+                        "to replace only some partitions, add `--write partitionBy={column}` and use \
+                         `--mode overwrite-partitions`; `--mode overwrite-all` deletes them all"
+                    )));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// `orders__1a2b`, `orders-0001` and `orders.parquet` are `orders`, but `orders_archive` is not.
+fn is_named(name: &str, prefix: &str) -> bool {
+    let Some(rest) = name.strip_prefix(prefix) else { return false };
+    let is_numbered = rest.trim_start_matches(['-', '_']).starts_with(|c: char| c.is_ascii_digit());
+    let is_ours_of_another = !rest.starts_with("__") && rest.contains("__");
+    rest.starts_with("__") || ((rest.starts_with('.') || is_numbered) && !is_ours_of_another)
 }
 
 /// The visible files in `folder`, and in those below it that the walk `enters`.

@@ -130,6 +130,13 @@ impl Writer for FileWriter {
     }
 
     fn check_free(&self, job: &JobContext) -> Result<()> {
+        let Address { store, path } = &self.folder;
+        let file = join(path, &self.target.names.single);
+        if self.target.layout.single_file && !job.claim_target(&store.real_path(&file)) {
+            return Err(Error::new(format!("the job writes {} twice", store.display(&file)))
+                .key("fileName")
+                .help("give each writer a file of its own, or read both sources with one reader"));
+        }
         self.target.replaced_files(&self.folder, &BTreeSet::new(), job).map(drop)
     }
 
@@ -170,9 +177,12 @@ impl Writer for FileWriter {
         let mut delete = self.target.replaced_files(&folder, &written, job)?;
         if self.target.names.matching == MatchFiles::Format
             && layout.write_mode == WriteMode::Truncate
-            && !layout.partition_by.is_empty()
         {
-            data_files::check_partitions_stay(&folder, &delete, &written)?;
+            if layout.partition_by.is_empty() {
+                data_files::check_partitions_are_not_forgotten(&folder, &delete, &self.names)?;
+            } else {
+                data_files::check_partitions_stay(&folder, &delete, &written)?;
+            }
         }
         let mut deleted = Deleted::default();
         deleted.files = delete.len() as u64;

@@ -59,8 +59,13 @@ impl Target {
             .key(self.key)
             .help("write to another place, and move the new files afterwards"));
         }
+        if let Some(first) = old.first().filter(|first| *single_file && first.is_folder) {
+            return Err(Error::new(format!("{} is a folder", store.display(&first.path)))
+                .key("fileName")
+                .help("write into it as a folder; for `copy`, end the target with `/`"));
+        }
         if let Some(first) = old.first()
-            && (*write_mode == WriteMode::NonConflict || (*single_file && first.is_folder))
+            && *write_mode == WriteMode::NonConflict
         {
             let cause = format!("{} is already there", store.display(&first.path));
             return Err(Error::new(cause).key("writeMode").help(

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use datax_arrow_engine::{Result, positional_name};
 
+use super::options::TextOptions;
 use super::tokens::{Block, Blocks};
 use crate::lines::count_lines;
 
@@ -54,7 +55,7 @@ impl Header {
 }
 
 /// Moves past the mark, Excel's `sep=;` line and the first `skip_rows` lines, which count that one.
-pub(super) fn skip_title(blocks: &mut Blocks<'_>, skip_rows: usize) -> Result<()> {
+pub(super) fn skip_title(blocks: &mut Blocks<'_>, options: &TextOptions) -> Result<()> {
     blocks.skip_prefix("\u{feff}".as_bytes())?;
     let head = blocks.peek(8)?;
     let line = head.split(|byte| matches!(byte, b'\r' | b'\n')).next().unwrap_or_default();
@@ -62,12 +63,12 @@ pub(super) fn skip_title(blocks: &mut Blocks<'_>, skip_rows: usize) -> Result<()
         [b's', b'e', b'p', b'=', byte] | [b'"', b's', b'e', b'p', b'=', byte, b'"'] => Some(*byte),
         _ => None,
     };
-    let announced = announced.filter(|byte| b",;\t|:^~ ".contains(byte));
+    let announced = announced.filter(|byte| b",;\t|:^~ ".contains(byte) && !options.is_hive);
     if let Some(delimiter) = announced {
         blocks.set_dialect(blocks.dialect().with_delimiter(&[delimiter]));
     }
     let mut block = Block::default();
-    for _ in 0..skip_rows.max(announced.map_or(0, |_| 1)) {
+    for _ in 0..options.skip_rows.max(announced.map_or(0, |_| 1)) {
         blocks.next_line(&mut block)?;
         if block.is_last {
             break;

@@ -59,7 +59,7 @@ impl TextReader {
         name: &str,
         first_header: &mut Option<Vec<u8>>,
     ) -> Result<(Option<Header>, Vec<u8>)> {
-        skip_title(blocks, self.options.skip_rows)?;
+        skip_title(blocks, &self.options)?;
         let top = blocks.peek(TOP_BYTES)?;
         diagnose::check_is_text(&top).map_err(|error| error.at(name))?;
 

@@ -17,7 +17,7 @@ const DAY: i64 = 86_400 * MICROS;
 const UNSTORABLE: &str =
     "ORC cannot hold a fraction of the last second of 1969: readers would add a second";
 const REPEATED: &str = "the clocks of the job's time zone show this time twice, and ORC's \
-    `timestamp` cannot say which is meant; set `timeZone` to UTC";
+    `timestamp` cannot say which is meant; run with `TZ=UTC`, or set `timeZone` to UTC in the job";
 const OUT_OF_RANGE: &str = "the timestamp is out of range";
 
 /// `array` with its instants as the clocks of `zone` show them. Reports the timestamps that would
