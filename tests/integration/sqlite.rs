@@ -300,3 +300,19 @@ fn several_target_tables_need_as_many_tasks() {
     sandbox.run_job(&job("a, b")).success();
     assert_eq!(rows(&sandbox, "SELECT * FROM dst_0, dst_1"), ["1|2"]);
 }
+
+#[test]
+fn text_that_says_more_than_its_column_is_dirty() {
+    let sandbox = with_database(
+        "CREATE TABLE t (day DATE, at DATETIME, code INTEGER_OR_TEXT);
+         INSERT INTO t VALUES ('2024-01-01 00:00:00', '2024-07-01T10:00:00Z', 1),
+             ('2024-01-01', '2024-07-01 10:00:00', 'x'), ('2024-01-01 10:30:00', NULL, 2),
+             (NULL, '2024-10-27T00:30:00Z', 3), (NULL, '2024-07-01 10:00:00+05:00', 4)",
+    );
+    let job = to_text("t", json!({})).set("common.column.timeZone", "Europe/Berlin");
+    sandbox.run_job(&job).success().says("CAST(x AS TEXT)").never_says("--round");
+    assert_eq!(
+        sandbox.lines("out"),
+        ["2024-01-01|2024-07-01 10:00:00|x", "2024-01-01|2024-07-01 12:00:00|1"]
+    );
+}

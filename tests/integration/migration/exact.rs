@@ -221,3 +221,18 @@ fn a_column_without_a_type_keeps_an_offset() {
     copy(&sandbox, "t.jsonl", &target.url(), "--verify").success();
     assert_eq!(target.sql("SELECT * FROM t"), ["2031-01-02T03:04:05+02:00|100"]);
 }
+
+#[test]
+#[ignore = "needs PostgreSQL; run tests/run"]
+fn digits_in_a_file_are_bits_and_an_iso_period_keeps_its_months_needs_postgres() {
+    let (sandbox, target) = (Sandbox::new(), Db::postgres());
+    target.sql("CREATE TABLE b (some_bits varbit, four bit(4))");
+    sandbox.write("b.csv", "some_bits,four\n10,1010\n11,1111\n");
+    copy(&sandbox, "b.csv", &target.table("b"), "").success();
+    assert_eq!(target.sql("SELECT * FROM b"), ["10|1010", "11|1111"]);
+
+    target.sql("CREATE TABLE i (v interval year)");
+    sandbox.write("i.csv", "v\nP1Y0M\nP1Y2M\n");
+    copy(&sandbox, "i.csv", &target.table("i"), "--max-errors 1").success().says("P1Y2M");
+    assert_eq!(target.sql("SELECT * FROM i"), ["1 year"]);
+}

@@ -132,6 +132,8 @@ pub(crate) enum Accepts {
     /// `Binary` if the source has bytes, and else `Utf8`.
     #[cfg_attr(not(feature = "clickhouse"), expect(dead_code))]
     Octets,
+    /// The same as `Anything`, but the digits of a file are bits, and no number.
+    Bits,
     /// Whatever the source has.
     Anything,
 }

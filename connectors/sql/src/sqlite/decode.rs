@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BinaryBuilder, Float64Builder, Int64Builder, RecordBatch};
 use arrow::datatypes::{DataType, Field};
+use datax_arrow_engine::convert::exact::REMEDY;
 use datax_arrow_engine::convert::{Conventions, TextParser, type_name};
 use datax_arrow_engine::{BATCH_BYTES, DeclaredType, Error, Rejection, Result, Tag, Want};
 use rusqlite::types::ValueRef;
@@ -128,6 +129,10 @@ impl Decoder {
             (DataType::Float64, _) => return Ok(Self::Real(Float64Builder::new())),
             (DataType::Binary, _) => return Ok(Self::Blob(BinaryBuilder::new())),
             (_, Some(_)) => (DeclaredType::Double, Want::Text),
+            // Its text may say more than the column's type: a time of day, or an offset.
+            (time, None) if time.is_temporal() => {
+                (DeclaredType::Exact(time.clone()), Want::Exactly(time.clone()))
+            }
             (other, None) => (DeclaredType::Exact(other.clone()), Want::Any),
         };
         let parser = Box::new(TextParser::new(field.name(), &declared, None, &want, conventions)?);
@@ -171,7 +176,14 @@ impl Decoder {
             Self::Integer(values) => Ok(Arc::new(values.finish())),
             Self::Real(values) => Ok(Arc::new(values.finish())),
             Self::Blob(values) => Ok(Arc::new(values.finish())),
-            Self::Text { cells, parser, .. } => parser.parse(&cells.finish(), column, rejections),
+            Self::Text { cells, parser, .. } => {
+                let known = rejections.len();
+                let values = parser.parse(&cells.finish(), column, rejections);
+                for Rejection { reason, .. } in &mut rejections[known..] {
+                    *reason = reason.replace(REMEDY, "; `CAST(x AS TEXT)` in `column` keeps it");
+                }
+                values
+            }
         }
     }
 }

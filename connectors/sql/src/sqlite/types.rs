@@ -21,6 +21,8 @@ impl Declared {
         let has = |parts: &[&str]| parts.iter().any(|part| name.contains(part));
         match name.as_str() {
             "" | "ANY" => Self::Nothing,
+            // Such as `INTEGER_OR_TEXT`.
+            _ if has(&["INT"]) && has(&["TEXT"]) => Self::Unknown,
             _ if has(&["INT"]) && !has(&["POINT", "INTERVAL"]) => Self::Type(DataType::Int64),
             _ if has(&["CHAR", "CLOB", "TEXT"]) => Self::Type(DataType::Utf8),
             _ if has(&["BLOB", "BINARY"]) => Self::Type(DataType::Binary),

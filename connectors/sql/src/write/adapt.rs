@@ -46,7 +46,8 @@ pub(super) fn want(offered: &Field, accepts: &Accepts, fit: Fit) -> Want {
     let given = offered.data_type();
     match accepts {
         Accepts::Anything if fit == Fit::Exact && is_instant(given) => Want::Text,
-        Accepts::Anything => Want::Any,
+        Accepts::Bits if fit != Fit::AsDeclared && given.is_integer() => Want::Number,
+        Accepts::Anything | Accepts::Bits => Want::Any,
         Accepts::Moment(_) | Accepts::Octets => want(offered, &accepts.settled(offered), fit),
         // A file may spell bytes in its own way.
         Accepts::Type(DataType::Binary) => Want::Type(DataType::Binary),
@@ -234,7 +235,7 @@ impl Route<'_> {
         };
         match accepts {
             Accepts::Anything if self.is_exact && is_instant(&given) => self.render(Some(true)),
-            Accepts::Anything => Ok(()),
+            Accepts::Anything | Accepts::Bits => Ok(()),
             Accepts::Literal => self.render(Some(true)),
             Accepts::Moment(_) | Accepts::Octets => {
                 self.lead_to(&accepts.settled(&self.field), rules)

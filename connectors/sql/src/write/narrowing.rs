@@ -137,6 +137,16 @@ fn interval_fields(text: &str) -> usize {
     if second_digits(text) > 0 {
         return 6;
     }
+    if let Some(period) = text.trim_start_matches('-').strip_prefix('P') {
+        let (date, time) = period.split_once('T').unwrap_or((period, ""));
+        let finest = |part: &str, units: &[(char, usize)]| {
+            let amounts = part.split_inclusive(char::is_alphabetic).filter(|it| is_not_zero(it));
+            let unit_of = |amount: &str| units.iter().find(|(unit, _)| amount.ends_with(*unit));
+            amounts.filter_map(unit_of).map(|(_, fields)| *fields).max().unwrap_or(0)
+        };
+        let of_date = finest(date, &[('M', 2), ('W', 3), ('D', 3)]);
+        return of_date.max(finest(time, &[('H', 4), ('M', 5), ('S', 6)]));
+    }
     text.split([' ', ',', 'T']).filter_map(fields).max().unwrap_or(0)
 }
 

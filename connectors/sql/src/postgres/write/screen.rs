@@ -12,7 +12,7 @@ use tokio_postgres::types::Type;
 
 use super::shape::Column;
 use super::text::{build, is_list, texts};
-use crate::dialect::{Accepts, Screen};
+use crate::dialect::Screen;
 
 const NAME_BYTES: usize = 63;
 
@@ -21,7 +21,7 @@ pub(super) fn new(columns: Vec<Column>, strip_nul: bool, conventions: Arc<Conven
         let (mut arrays, mut rejections) = (Vec::new(), Vec::new());
         for (index, (array, column)) in records.columns().iter().zip(&columns).enumerate() {
             let mut array: ArrayRef = match array.data_type() {
-                _ if column.accepts() != Accepts::Anything => array.clone(),
+                _ if !column.is_array() && !column.is_bits() => array.clone(),
                 list if column.is_array() && is_list(list) => Arc::new(texts(array)?),
                 DataType::Binary if column.is_bits() => Arc::new(bytes_as_bits(array, column)?),
                 whole if column.is_bits() && is_whole(whole) => {

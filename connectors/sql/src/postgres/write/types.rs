@@ -66,7 +66,8 @@ impl Column {
     pub fn accepts(&self) -> Accepts {
         match self.sql_type {
             Type::NUMERIC | Type::MONEY => Accepts::Number,
-            _ if self.is_array() || self.is_bits() => Accepts::Anything,
+            _ if self.is_bits() => Accepts::Bits,
+            _ if self.is_array() => Accepts::Anything,
             _ => arrow_type(&self.sql_type).map_or(Accepts::Literal, Accepts::Type),
         }
     }
