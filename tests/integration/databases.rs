@@ -27,7 +27,8 @@ fn one_job_reads_both_into_one_folder_needs_mariadb_needs_postgres() {
 #[test]
 #[ignore = "needs MySQL and PostgreSQL; run tests/run"]
 fn mysql_values_reach_postgres_exactly_or_are_dirty_needs_mysql_needs_postgres() {
-    let (sandbox, mysql, postgres) = (Sandbox::new(), MySql::mysql(), Postgres::new());
+    let (sandbox, mysql, postgres) =
+        (Sandbox::allowing_dirty_rows(), MySql::mysql(), Postgres::new());
     let widest = format!("{}.{}", "9".repeat(35), "1".repeat(30));
     mysql.sql(&format!(
         "CREATE TABLE t (id int, flag bit(1), bits bit(12), money decimal(18,2), wide decimal(65,30),
@@ -56,7 +57,8 @@ fn mysql_values_reach_postgres_exactly_or_are_dirty_needs_mysql_needs_postgres()
 #[test]
 #[ignore = "needs MariaDB and PostgreSQL; run tests/run"]
 fn postgres_values_that_mysql_lacks_are_dirty_needs_mariadb_needs_postgres() {
-    let (sandbox, mysql, postgres) = (Sandbox::new(), MySql::mariadb(), Postgres::new());
+    let (sandbox, mysql, postgres) =
+        (Sandbox::allowing_dirty_rows(), MySql::mariadb(), Postgres::new());
     postgres.sql(
         "CREATE TABLE t (id int, n numeric(8,3), d date, bare numeric, list int[], f float8);
          INSERT INTO t VALUES (1, 1.5, '0007-03-04', 0.125, '{{1},{NULL}}', 0.1), (2, 'NaN', NULL, 0, NULL, 0),

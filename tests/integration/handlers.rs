@@ -84,10 +84,14 @@ fn sql_records_each_run_in_sqlite() {
 fn sql_records_each_run_on_a_server_needs_postgres_needs_mariadb() {
     let (postgres, mariadb) = (Postgres::new(), MySql::mariadb());
     let at = |server: String, name: &str| json!({"jdbcUrl": format!("{server}/{name}")});
-    records_each_run(&Sandbox::new(), at(postgres.server_url(), &postgres.name), |sql| {
-        postgres.sql(sql)
-    });
-    records_each_run(&Sandbox::new(), at(mariadb.server_url(), &mariadb.name), |sql| {
-        mariadb.sql(sql)
-    });
+    records_each_run(
+        &Sandbox::allowing_dirty_rows(),
+        at(postgres.server_url(), &postgres.name),
+        |sql| postgres.sql(sql),
+    );
+    records_each_run(
+        &Sandbox::allowing_dirty_rows(),
+        at(mariadb.server_url(), &mariadb.name),
+        |sql| mariadb.sql(sql),
+    );
 }

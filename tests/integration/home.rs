@@ -33,6 +33,10 @@ fn printing() -> Job {
         .channels(1)
 }
 
+fn without_variables() -> Job {
+    printing().set("job.content.0.reader.parameter.column", json!([{"value": 0}, {"value": 0}]))
+}
+
 /// As datax-web does: of each line with a label, what follows the first colon.
 fn parse_summary(output: &str) -> BTreeMap<&str, &str> {
     let mut found = BTreeMap::new();
@@ -51,6 +55,7 @@ fn takes_the_command_lines_of_schedulers(python: &str) {
     let sandbox = home();
     sandbox.write("12_34_job.json", printing().to_string());
     sandbox.write("jobTmp-1f.conf", printing().to_string());
+    sandbox.write("plain.json", without_variables().to_string());
     let check = |program: Program, row: &str| {
         let run = program.run().success();
         assert!(run.stdout.lines().any(|line| line == row) && run.stderr.is_empty(), "{run:?}");
@@ -70,20 +75,17 @@ fn takes_the_command_lines_of_schedulers(python: &str) {
             .env("DATAX_LAUNCHER", sandbox.path("datax/bin/datax.py"))
     };
     check(
-        shell(
-            r#"$PYTHON_LAUNCHER ${DATAX_HOME}/bin/datax.py --jvm="-Xms1G -Xmx1G" 12_34_job.json"#,
-        ),
-        "${a}|${b}",
+        shell(r#"$PYTHON_LAUNCHER ${DATAX_HOME}/bin/datax.py --jvm="-Xms1G -Xmx1G" plain.json"#),
+        "0|0",
     );
     let newer = r#"${PYTHON_LAUNCHER} ${DATAX_LAUNCHER} --jvm="-Xms1G -Xmx1G" -p "-Da='2031-01-02 03:04:05' -Db='订单'" 12_34_job.json"#;
     check(shell(newer), "2031-01-02 03:04:05|订单");
 
     // datax-web joins its options into one argument, and quotes each space.
-    for (options, row) in [
-        (r#"-j"-Xms2G -Xmx2G""#, "${a}|${b}"),
-        (r#"-p"-Da=1 -Db='x'""#, "1|'x'"),
-        (r#"-j"-Xms2G -Xmx2G" -p"-Da=1 -Db=2""#, "1|2"),
-    ] {
+    check(launch(&sandbox, python).args([r#"-j"-Xms2G" "-Xmx2G""#, "plain.json"]), "0|0");
+    for (options, row) in
+        [(r#"-p"-Da=1 -Db='x'""#, "1|'x'"), (r#"-j"-Xms2G -Xmx2G" -p"-Da=1 -Db=2""#, "1|2")]
+    {
         check(
             launch(&sandbox, python).args([&options.replace(' ', r#"" ""#), "jobTmp-1f.conf"]),
             row,
@@ -140,7 +142,8 @@ fn python_2_takes_the_command_lines_of_schedulers_needs_legacy() {
 #[ignore = "needs Python; run tests/run"]
 fn signals_reach_the_job_and_the_heap_limits_its_memory_needs_python() {
     let sandbox = home();
-    let endless = printing().set("job.content.0.reader.parameter.sliceRecordCount", 1_000_000);
+    let endless =
+        without_variables().set("job.content.0.reader.parameter.sliceRecordCount", 1_000_000);
     sandbox.write_job(&endless.channels(4).setting("speed.record", 10));
     for (signal, status) in [("TERM", 143), ("QUIT", 143), ("INT", 130)] {
         let mut job =

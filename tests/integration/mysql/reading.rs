@@ -27,8 +27,8 @@ on_both_servers! {
              INSERT INTO src VALUES (0, 0), ('2031-00-09', 0), ('0007-03-04', '0007-03-04')",
         );
         for name in ["mysqlreader", "starrocksreader"] {
-            let sandbox =
-                run(Job::new(named(database.reader("src", json!({})), name), text_writer()));
+            let job = Job::new(named(database.reader("src", json!({})), name), text_writer());
+            let sandbox = run(job.allowing_dirty_rows());
             assert_eq!(sandbox.lines("out"), ["0007-03-04|0007-03-04 00:00:00", "null|null"]);
             assert!(matches!(&dirty(&sandbox)[..], [(_, reason)] if reason.contains("2031-00-09")));
         }
@@ -59,10 +59,8 @@ on_both_servers! {
             "CREATE TABLE src (id int, a varchar(9) CHARSET latin1);
              INSERT INTO src VALUES (1, x'BABCD6DD'), (2, NULL), (3, x'BA')",
         );
-        let sandbox = run(Job::new(
-            database.reader("src", json!({"mandatoryEncoding": "GBK"})),
-            text_writer(),
-        ));
+        let reader = database.reader("src", json!({"mandatoryEncoding": "GBK"}));
+        let sandbox = run(Job::new(reader, text_writer()).allowing_dirty_rows());
         assert_eq!(sandbox.lines("out"), ["1|杭州", "2|null"]);
         assert_eq!(dirty(&sandbox).len(), 1);
     }
