@@ -101,6 +101,14 @@ class Committing(Case):
         self.assertIn("is EXPIRED", self.program("commit", "plan", status=1))
         self.assertEqual(self.rows(), OLD)
 
+    def test_an_expired_session_does_not_block_the_next_run(self) -> None:
+        self.write_job(self.from_parquet({"id": [1]}), self.writer("t"))
+        self.program("run", "job.json", status=AT_FAIL_POINT, DATAX_ARROW_FAIL_AT="after-sealed")
+        for session in self.service.sessions.values():
+            session.status = "expired"
+        self.program("run", "job.json")
+        self.assertEqual(self.rows(), [1])
+
     def test_an_aborted_plan_leaves_the_old_rows(self) -> None:
         self.plan()
         self.work()

@@ -74,7 +74,9 @@ impl History {
             }
             Record::Discarded { entry } => {
                 let discarded = entries.get_mut(entry)?;
-                discarded.done.clear();
+                // Removing it may fail, and is then left to the next run.
+                let done = std::mem::take(&mut discarded.done).into_values();
+                discarded.staging.extend(done.map(|task| (task.attempt, task.receipt)));
                 discarded.in_doubt.clear();
                 entries.iter_mut().for_each(|entry| entry.sealed = None);
             }

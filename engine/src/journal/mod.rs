@@ -54,6 +54,7 @@ pub(crate) type Relay = Box<dyn Fn(&Record) -> Result<()> + Send + Sync>;
 #[derive(Default)]
 struct Written {
     store: Option<Box<dyn JournalStore>>,
+    name: String,
     /// The start is held back until there is more, so a job that fails its checks leaves nothing.
     pending: Option<Record>,
     is_optional: bool,
@@ -115,17 +116,10 @@ impl Journal {
         remote: Option<OpenJournal>,
         job: &JobContext,
     ) -> Result<Option<Result<History>>> {
-        let (folder, name) =
-            (&options.folder, hash(options.key.as_deref().unwrap_or(text).as_bytes()));
-        let opened = match (state::local_path(folder), remote) {
-            (Some(path), _) => LocalJournal::open(path, &name)
-                .map(|journal| journal.map(|journal| Box::new(journal) as _)),
-            (None, Some(open)) => open(folder, &name, job),
-            (None, None) => Err(Error::new("there is no store for journals at a URL")),
-        };
-        let mut store = match opened {
-            Ok(Some(store)) => store,
-            Ok(None) => {
+        let name = hash(options.key.as_deref().unwrap_or(text).as_bytes());
+        match self.lock(&options.folder, &name, remote, job) {
+            Ok(true) => {}
+            Ok(false) => {
                 return Err(Error::new("another run of this job is under way").help(
                     "wait for it to end; if both are meant to run, give each its own `--job-key`",
                 ));
@@ -135,12 +129,44 @@ impl Journal {
                 job.warn(format!("this run cannot be resumed: {}", error.message()));
                 return Ok(None);
             }
+        }
+        self.written().is_optional = !options.is_asked_for;
+        self.read()
+    }
+
+    /// Takes the journal with this `name` as its store, unless another process has it.
+    pub fn lock(
+        &self,
+        folder: &str,
+        name: &str,
+        remote: Option<OpenJournal>,
+        job: &JobContext,
+    ) -> Result<bool> {
+        let store = match (state::local_path(folder), remote) {
+            (Some(path), _) => {
+                LocalJournal::open(path, name)?.map(|journal| Box::new(journal) as _)
+            }
+            (None, Some(open)) => open(folder, name, job)?,
+            (None, None) => return Err(Error::new("there is no store for journals at a URL")),
         };
-        let (lines, place) = (store.read()?, format!("the journal {}", store.name()));
         let mut written = self.written();
-        (written.store, written.is_optional) = (Some(store), !options.is_asked_for);
+        (written.store, written.name) = (store, name.to_owned());
+        Ok(written.store.is_some())
+    }
+
+    /// What an earlier run has left in the store.
+    pub fn read(&self) -> Result<Option<Result<History>>> {
+        let mut written = self.written();
+        let Some(store) = &mut written.store else { return Ok(None) };
+        let (lines, place) = (store.read()?, format!("the journal {}", store.name()));
         let read = || History::of(Record::parse_all(&lines)?);
         Ok((!lines.is_empty()).then(|| read().map_err(|error| error.at(place))))
+    }
+
+    /// What it is stored as, if it is.
+    pub fn name(&self) -> Option<String> {
+        let written = self.written();
+        written.store.is_some().then(|| written.name.clone())
     }
 
     /// Forgets any earlier run, and starts a new one.

@@ -52,7 +52,7 @@ pub(crate) enum Record {
         slice: usize,
         task: Done,
     },
-    /// What the entry's tasks had staged is gone, and with it any seal.
+    /// What the entry's tasks have staged counts no more, nor does any seal.
     Discarded {
         entry: usize,
     },

@@ -61,7 +61,7 @@ pub(super) fn decide(earlier: &History, plugins: &[String], intent: Intent) -> R
     Ok(actions)
 }
 
-fn would_be_doubled(entry: &EntryHistory) -> bool {
+pub(super) fn would_be_doubled(entry: &EntryHistory) -> bool {
     let has_written = !entry.in_doubt.is_empty()
         || entry.done.values().any(|task| task.counts.tally.records().written > 0);
     has_written && entry.only_appends() && entry.published.is_none()

@@ -2,6 +2,7 @@
 //!
 //! Everything that can be checked is checked before `prepare`, the first step that changes anything.
 
+mod appends;
 mod attempt;
 mod budget;
 mod channel;
@@ -262,7 +263,7 @@ impl Run {
             report.error.is_some() && self.journal.is_stored() && self.is_journal_needed();
         let report = self.end(report, observer);
         if !report.resumable
-            && let Err(error) = self.journal.clear()
+            && let Err(error) = self.journal.clear().and_then(|()| self.withdraw_announcements())
         {
             log::warn!("{}", error.message());
         }
@@ -348,6 +349,7 @@ impl Run {
     }
 
     fn prepare_and_split(&self, flows: &[Flow]) -> Result<()> {
+        self.announce_appends()?;
         let mut unsplit = self.take_up_tasks(flows)?;
         if !self.before.is_empty() && !self.journal.history().is_handled {
             self.journal.record(Record::Handled)?;

@@ -120,6 +120,14 @@ impl Pipeline {
         (key::place(&self.place.join("writer.parameter").to_masked_json()), self.table.as_ref())
     }
 
+    /// Where it reads and writes, and its filter. `None` if its rows come from no place.
+    pub fn route(&self) -> Option<(String, String)> {
+        let parameter = |end: &str| self.place.join(format!("{end}.parameter")).to_masked_json();
+        let (reader, writer) = (parameter("reader"), parameter("writer"));
+        let (source, target) = (key::whole_place(&reader), key::whole_place(&writer));
+        (!source.is_empty()).then(|| (format!("{source} -> {target}"), key::filter(&reader)))
+    }
+
     pub fn has_database(&self) -> bool {
         self.reader.is_database() || self.writer.is_database()
     }

@@ -2,10 +2,10 @@
 
 use serde_json::Value as Json;
 
-use super::pipeline::Flow;
+use super::pipeline::{Flow, Pipeline};
 use super::{Plan, PlannedTask, Run, plan};
 use crate::journal::{Record, Tasks};
-use crate::{Error, Result, Split, SplitAdvice, Stage, TaskLayout, Watermark, mask_secrets};
+use crate::{Error, Result, Split, SplitAdvice, TaskLayout, Watermark, mask_secrets};
 
 impl Run {
     /// What this run is to load of one entry.
@@ -25,9 +25,21 @@ impl Run {
         self.record_tasks(entry, flow, splits, None)
     }
 
+    /// Of the rows of files that have one key, the last must win, so those are read in order.
+    fn layout(&self, entry: usize) -> TaskLayout {
+        let Pipeline { reader, writer, .. } = &self.pipelines[entry];
+        let keeps_order = writer.merges_rows()
+            && !reader.is_database()
+            && self.settings.job.setting.auto_split != Some(true);
+        match writer.layout() {
+            TaskLayout::Keyed if keeps_order => TaskLayout::Single,
+            layout => layout,
+        }
+    }
+
     fn advice(&self, entry: usize) -> SplitAdvice {
         let writer = &self.pipelines[entry].writer;
-        let auto_split = match writer.layout() {
+        let auto_split = match self.layout(entry) {
             TaskLayout::Free | TaskLayout::Single => true,
             TaskLayout::Keyed => self.wanted_channels > 1,
             TaskLayout::Exactly(_) => false,
@@ -49,7 +61,7 @@ impl Run {
     ) -> Result<()> {
         let pipeline = &self.pipelines[entry];
         splits.iter_mut().for_each(|split| split.label = mask_secrets(&split.label));
-        let splits = match pipeline.writer.layout() {
+        let splits = match self.layout(entry) {
             TaskLayout::Single => vec![splits],
             TaskLayout::Exactly(wanted) if wanted != splits.len() => {
                 let cause = format!(
@@ -64,12 +76,8 @@ impl Run {
             }
             _ => splits.into_iter().map(|split| vec![split]).collect(),
         };
-        let writer = &pipeline.writer;
-        let only_append = writer.is_database()
-            && !writer.guarantee().allows_repeats()
-            && writer.scripted_removals(Stage::Before).is_empty()
-            && writer.removals(&self.context)?.is_empty();
-        let (shape, guarantee) = (flow.shape(&self.context), Some(writer.guarantee()));
+        let only_append = self.only_appends(entry)?;
+        let (shape, guarantee) = (flow.shape(&self.context), Some(pipeline.writer.guarantee()));
         let tasks = Tasks { shape, splits, watermark, only_append, guarantee };
         self.journal.record(Record::Split { entry, tasks })
     }

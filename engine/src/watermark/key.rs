@@ -37,11 +37,27 @@ static LOGIN_OR_QUERY: LazyLock<Regex> =
 
 /// Where the plugin with these parameters reads or writes.
 pub(crate) fn place(parameter: &Json) -> String {
+    let bare = |value: &str| LOGIN_OR_QUERY.replace_all(value, "$1").into_owned();
+    values(parameter, &PLACES).iter().map(|value| bare(value)).collect::<Vec<_>>().join(" ")
+}
+
+/// The same with the keys of the plugins that have no watermark, and however a path starts.
+pub(crate) fn whole_place(parameter: &Json) -> String {
+    let keys = ["address", "dbName", "collectionName", "index", "project", "partition", "sheet"];
+    let mut places = values(parameter, &keys);
+    places.extend(place(parameter).split(' ').map(|it| it.trim_start_matches("./").to_owned()));
+    places.join(" ").trim().to_owned()
+}
+
+/// What chooses among the rows of a reader's place.
+pub(crate) fn filter(parameter: &Json) -> String {
+    values(parameter, &["where", "querySql", "query", "search"]).concat().trim().to_owned()
+}
+
+fn values(parameter: &Json, keys: &[&str]) -> Vec<String> {
     let holders = || std::iter::once(parameter).chain(items(&parameter["connection"]));
-    let values =
-        PLACES.iter().flat_map(|key| holders().flat_map(move |holder| items(&holder[key])));
-    let bare = |value| LOGIN_OR_QUERY.replace_all(&text(value), "$1").into_owned();
-    values.map(bare).collect::<Vec<_>>().join(" ")
+    let values = keys.iter().flat_map(|key| holders().flat_map(move |holder| items(&holder[key])));
+    values.map(text).collect()
 }
 
 /// Describes an entry of `job.content`. A date in the source's place makes it another source.

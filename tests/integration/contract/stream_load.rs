@@ -245,12 +245,13 @@ fn the_error_limit_decides_before_a_load_lands_unless_the_job_sets_a_ratio() {
     let (sandbox, cluster) = (Sandbox::allowing_dirty_rows(), Cluster::new("doriswriter"));
     let job = |more| Job::new(text_source(&sandbox, "1|a\nx|b\n"), cluster.with(more));
     sandbox.run_job(&job(json!({})).setting("errorLimit.record", 0)).failure().says("bad value");
-    sandbox
-        .run_job(&job(json!({"loadProps": {"max_filter_ratio": 0.1}})))
-        .failure()
-        .says("too many filtered rows");
+    let with_ratio = |ratio: f64| {
+        let job = job(json!({"loadProps": {"max_filter_ratio": ratio}}));
+        sandbox.job_command(&job).args(["--restart"]).run()
+    };
+    with_ratio(0.1).failure().says("too many filtered rows");
     assert_eq!(cluster.rows(), []);
-    sandbox.run_job(&job(json!({"loadProps": {"max_filter_ratio": 0.5}}))).success();
+    with_ratio(0.5).success();
     assert_eq!((cluster.rows().len(), sandbox.rejects().len()), (1, 1));
 }
 

@@ -197,3 +197,13 @@ fn a_watermark_can_live_on_a_store_needs_minio() {
         assert_eq!(sandbox.report()["records"]["written"], 1);
     }
 }
+
+#[test]
+fn false_in_any_spelling_turns_it_off() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in.csv", "id\n1\n");
+    for _ in 0..2 {
+        copy(&sandbox, "in.csv", "out/", "--mode append --read incremental=False").success();
+        assert_eq!(sandbox.report()["records"]["written"], 1);
+    }
+}

@@ -6,6 +6,7 @@ mod exact;
 mod guide;
 mod hidden;
 mod incremental;
+mod interrupted;
 mod moments;
 mod overwrite;
 mod schemas;

@@ -157,3 +157,15 @@ fn a_deferrable_key_matches_with_or_without_temporary_tables(owner: &Db) {
         owner.sql(&format!("REVOKE TEMP ON DATABASE {} FROM PUBLIC", server.name));
     }
 }
+
+on_each_server!(the_last_row_of_a_key_in_files_wins);
+
+fn the_last_row_of_a_key_in_files_wins(target: &Db) {
+    let sandbox = Sandbox::new();
+    target.sql("CREATE TABLE t (id int PRIMARY KEY, v varchar(9))");
+    let old: String = (1..=20_000).rev().map(|id| format!("{id},old\n")).collect();
+    sandbox.write("k1.csv", format!("id,v\n{old}"));
+    sandbox.write("k2.csv", "id,v\n1,new\n");
+    copy(&sandbox, "k?.csv", &target.table("t"), "--mode upsert --channels 2").success();
+    assert_eq!(target.sql("SELECT v FROM t WHERE id = 1"), ["new"]);
+}

@@ -1,6 +1,7 @@
 //! Jobs that are killed, stopped or cut off, and then end with every row once.
 
 mod crashes;
+mod in_memory;
 mod journal;
 mod network;
 mod plans;
