@@ -46,10 +46,33 @@ pub fn registry_with_functions(functions: Vec<datafusion_expr::ScalarUDF>) -> Re
     datax_arrow_documents::register(&mut registry);
     datax_arrow_file::register(&mut registry);
     datax_arrow_process::register(&mut registry);
-    datax_arrow_sql::register(&mut registry);
+    register_sql(&mut registry);
     datax_arrow_stream::register(&mut registry);
     datax_arrow_transformers::register(&mut registry, functions);
     http_handler::register(&mut registry);
     absent::register(&mut registry);
     registry
+}
+
+/// The SQL databases. No dialect knows another, so those that a plugin borrows are handed to it here.
+fn register_sql(registry: &mut Registry) {
+    datax_arrow_postgres::register(registry);
+    datax_arrow_mysql::register(registry);
+    datax_arrow_sqlite::register(registry);
+    #[cfg(feature = "clickhouse")]
+    datax_arrow_clickhouse::register(registry);
+    #[cfg(feature = "odbc")]
+    datax_arrow_odbc::register(registry);
+    #[cfg(feature = "oracle")]
+    datax_arrow_oracle::register(registry);
+    #[cfg(feature = "sqlserver")]
+    datax_arrow_sqlserver::register(registry);
+    #[cfg(feature = "stream-load")]
+    datax_arrow_stream_load::register(registry, &datax_arrow_mysql::DIALECT);
+    let dialects = vec![
+        &datax_arrow_postgres::DIALECT,
+        &datax_arrow_mysql::DIALECT,
+        &datax_arrow_sqlite::DIALECT,
+    ];
+    datax_arrow_sql::register_handler(registry, dialects);
 }

@@ -13,7 +13,7 @@ use crate::url::Url;
 /// The keys that readers and writers share.
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
-pub(crate) struct Login {
+pub struct Login {
     /// The user, unless the URL has one.
     #[schemars(extend("x-sample" = ""))]
     username: Option<String>,
@@ -29,7 +29,6 @@ pub(crate) struct Login {
     timeout: Option<u32>,
 }
 
-#[cfg(feature = "stream-load")]
 impl Login {
     pub fn credentials(&self) -> (String, Secret) {
         (self.username.clone().unwrap_or_default(), self.password.clone().unwrap_or_default())
@@ -39,7 +38,7 @@ impl Login {
 /// A query may sort for a long time before its first row.
 const USUAL_PATIENCE: Duration = Duration::from_secs(3600);
 
-pub(crate) struct Database {
+pub struct Database {
     pub url: Url,
     server: Box<dyn Server>,
     session: Vec<String>,
@@ -147,7 +146,7 @@ pub(crate) fn all_columns() -> Vec<String> {
 }
 
 /// SQL from a job without its closing semicolon, unless it is blank.
-pub(crate) fn statement_text(sql: &str) -> Option<&str> {
+pub fn statement_text(sql: &str) -> Option<&str> {
     let is_padding = |c: char| c.is_whitespace() || c == ';' || c == '；';
     Some(sql.trim_start().trim_end_matches(is_padding)).filter(|sql| !sql.is_empty())
 }
@@ -196,6 +195,6 @@ impl Pool {
     }
 }
 
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

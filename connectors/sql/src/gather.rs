@@ -13,7 +13,7 @@ use datax_arrow_engine::{BATCH_BYTES, DeclaredType, Error, JobContext, Rejection
 use crate::dialect::Sink;
 
 #[derive(Debug, PartialEq)]
-pub(crate) enum Cell<'a> {
+pub enum Cell<'a> {
     Null,
     /// An integer, a boolean, or days since 1970.
     Whole(i64),
@@ -34,7 +34,7 @@ enum Column {
     Text(BinaryBuilder, Box<TextParser>),
 }
 
-pub(crate) struct Gatherer<'a, 'sink> {
+pub struct Gatherer<'a, 'sink> {
     schema: &'a SchemaRef,
     sink: &'a mut Sink<'sink>,
     columns: Vec<Column>,
@@ -80,6 +80,7 @@ impl<'a, 'sink> Gatherer<'a, 'sink> {
     }
 
     /// Adds the row's value in the column at `index`.
+    #[inline]
     pub fn push(&mut self, index: usize, cell: Cell<'_>) -> Result<()> {
         self.bytes += 8;
         match (self.columns.get_mut(index).ok_or_else(columns_changed)?, cell) {
@@ -115,6 +116,7 @@ impl<'a, 'sink> Gatherer<'a, 'sink> {
         Ok(())
     }
 
+    #[inline]
     pub fn end_row(&mut self) -> Result<()> {
         self.rows += 1;
         if self.bytes >= BATCH_BYTES { self.send() } else { Ok(()) }
@@ -156,7 +158,7 @@ fn spell_time(nanos: i128, is_instant: bool, text: &mut String) -> Cell<'_> {
     Cell::Text(text)
 }
 
-pub(crate) fn columns_changed() -> Error {
+pub fn columns_changed() -> Error {
     Error::new("its columns changed while the job ran").help("run the job again")
 }
 

@@ -1,74 +1,34 @@
-//! SQL databases for datax-arrow: one core, and a small dialect for each family.
+//! The core of datax-arrow's SQL connectors: all that is the same for every database.
 //!
-//! The core has the parameters, the URLs, splitting, `preSql` and `postSql`, the isolation of dirty
-//! rows, and staging. A dialect has its wire protocol, its types, its catalogue and its DDL.
+//! It has the parameters, the URLs, splitting, `preSql` and `postSql`, the isolation of dirty rows,
+//! and staging. Each family of databases is a crate over this one, with its wire protocol, its types,
+//! its catalogue and its DDL. Such a crate fills in a [`Dialect`], and registers a
+//! [`Product`](products::Product) for each name by which job files know it.
 
-#[cfg(feature = "clickhouse")]
-mod clickhouse;
-mod database;
-mod dialect;
-#[cfg(any(feature = "odbc", feature = "oracle", feature = "sqlserver"))]
-#[cfg_attr(not(all(feature = "oracle", feature = "sqlserver")), allow(dead_code))]
-mod gather;
-#[cfg(any(feature = "oracle", feature = "sqlserver"))]
-mod merge;
-mod mysql;
-#[cfg(feature = "odbc")]
-mod odbc;
-#[cfg(feature = "oracle")]
-mod oracle;
+pub mod database;
+pub mod dialect;
+pub mod fuzz;
+pub mod gather;
+pub mod merge;
 mod plugins;
-mod postgres;
-mod products;
+pub mod products;
 mod read;
-mod schema;
-#[cfg(any(feature = "clickhouse", feature = "odbc", feature = "oracle", feature = "sqlserver"))]
-#[cfg_attr(not(all(feature = "oracle", feature = "sqlserver")), allow(dead_code))]
-mod screening;
-mod sqlite;
-#[cfg(feature = "sqlserver")]
-mod sqlserver;
-#[cfg(feature = "stream-load")]
-mod stream_load;
-mod tables;
-mod tls;
-mod upsert;
-mod url;
-mod write;
-mod write_mode;
+pub mod schema;
+pub mod screening;
+pub mod tables;
+pub mod tls;
+pub mod upsert;
+pub mod url;
+pub mod write;
+pub mod write_mode;
 
 use datax_arrow_engine::Registry;
 
-/// Adds the readers and writers of the SQL databases, and the handler `sql`.
-pub fn register(registry: &mut Registry) {
-    postgres::register(registry);
-    mysql::register(registry);
-    sqlite::register(registry);
-    #[cfg(feature = "clickhouse")]
-    clickhouse::register(registry);
-    #[cfg(feature = "odbc")]
-    odbc::register(registry);
-    #[cfg(feature = "oracle")]
-    oracle::register(registry);
-    #[cfg(feature = "sqlserver")]
-    sqlserver::register(registry);
-    #[cfg(feature = "stream-load")]
-    stream_load::register(registry);
-    registry.handler("sql", "Records the job's outcome and counters in a table", |params, job| {
-        write::OutcomeTable::new(
-            &[&postgres::DIALECT, &mysql::DIALECT, &sqlite::DIALECT],
-            params,
-            job,
-        )
-    });
-}
+use crate::dialect::Dialect;
+use crate::write::OutcomeTable;
 
-/// The rounds of a fuzz test: `usual` many or, with `FUZZ_SECONDS`, for that long.
-#[cfg(test)]
-fn fuzz_rounds(usual: usize) -> impl Iterator<Item = usize> {
-    let seconds = std::env::var("FUZZ_SECONDS").ok().map(|text| text.parse().unwrap());
-    let start = std::time::Instant::now();
-    (0..).take_while(move |round| {
-        seconds.map_or(*round < usual, |seconds| start.elapsed().as_secs() < seconds)
-    })
+/// Adds the handler `sql`, which takes the URLs of these `dialects`.
+pub fn register_handler(registry: &mut Registry, dialects: Vec<&'static Dialect>) {
+    let summary = "Records the job's outcome and counters in a table";
+    registry.handler("sql", summary, move |params, job| OutcomeTable::new(&dialects, params, job));
 }

@@ -4,7 +4,7 @@ use datax_arrow_engine::{Error, Result};
 
 use crate::write_mode::WriteMode;
 
-pub(crate) struct RowStatement {
+pub struct RowStatement {
     /// Quoted.
     pub names: Vec<String>,
     /// The columns that rows are matched by. None for a plain insert.
@@ -15,7 +15,7 @@ pub(crate) struct RowStatement {
 
 /// Why a value stands in a statement.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Use {
+pub enum Use {
     Compared,
     Stored,
 }

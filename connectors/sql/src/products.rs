@@ -5,7 +5,7 @@ use datax_arrow_engine::Result;
 use crate::dialect::{Dialect, ServerOptions};
 use crate::write_mode::WriteMode;
 
-pub(crate) struct Product {
+pub struct Product {
     /// The plugins' names, less `reader` and `writer`.
     pub name: &'static str,
     pub title: &'static str,

@@ -10,13 +10,12 @@ use datax_arrow_engine::{Rejection, Result};
 
 use crate::dialect::Screen;
 
-pub(crate) const DAY_MICROS: i64 = 86_400_000_000;
+pub const DAY_MICROS: i64 = 86_400_000_000;
 /// From 0001-01-01 to the end of 9999, in microseconds since 1970.
-pub(crate) const FOUR_DIGIT_YEARS: std::ops::Range<i64> =
-    -719_162 * DAY_MICROS..2_932_897 * DAY_MICROS;
+pub const FOUR_DIGIT_YEARS: std::ops::Range<i64> = -719_162 * DAY_MICROS..2_932_897 * DAY_MICROS;
 
 /// Rejects each value that is not null and for which `fault` gives a reason.
-pub(crate) fn reject_each<T>(
+pub fn reject_each<T>(
     values: impl IntoIterator<Item = Option<T>>,
     column: usize,
     rejections: &mut Vec<Rejection>,
@@ -29,7 +28,7 @@ pub(crate) fn reject_each<T>(
 }
 
 /// A [`Screen`] that takes each column by itself, with its index.
-pub(crate) fn screen_by_column(
+pub fn screen_by_column(
     screen: impl Fn(&ArrayRef, usize, &mut Vec<Rejection>) -> Result<ArrayRef> + Send + Sync + 'static,
 ) -> Screen {
     Arc::new(move |records| {
@@ -44,7 +43,7 @@ pub(crate) fn screen_by_column(
 }
 
 /// Rejects the nulls, for a column that takes none.
-pub(crate) fn reject_nulls(array: &dyn Array, column: usize, rejections: &mut Vec<Rejection>) {
+pub fn reject_nulls(array: &dyn Array, column: usize, rejections: &mut Vec<Rejection>) {
     let nulls = array.nulls().into_iter().flatten().map(|is_valid| (!is_valid).then_some(()));
     reject_each(nulls, column, rejections, |()| {
         Some("it is null, which the column cannot be".into())
@@ -52,7 +51,7 @@ pub(crate) fn reject_nulls(array: &dyn Array, column: usize, rejections: &mut Ve
 }
 
 /// The same times, after `round` has moved their microseconds. Those not `within` are rejected.
-pub(crate) fn rounded_times(
+pub fn rounded_times(
     array: &ArrayRef,
     round: impl Fn(i64) -> i64,
     within: std::ops::Range<i64>,
@@ -68,17 +67,18 @@ pub(crate) fn rounded_times(
 }
 
 /// Rounds microseconds to a multiple of `step`, half up.
-pub(crate) fn to_nearest(step: i64) -> impl Fn(i64) -> i64 {
+pub fn to_nearest(step: i64) -> impl Fn(i64) -> i64 {
     move |micros| micros.saturating_add(step / 2).div_euclid(step).saturating_mul(step)
 }
 
 /// The microseconds in the last of so many digits of a second.
-pub(crate) fn step_of(digits: u32) -> i64 {
+pub fn step_of(digits: u32) -> i64 {
     10_i64.pow(6_u32.saturating_sub(digits))
 }
 
 /// The bytes that `text` takes in `charset`, or why the server would store a `?` in it.
-pub(crate) fn encoded_length(
+#[inline]
+pub fn encoded_length(
     text: &str,
     charset: Charset,
     scratch: &mut Vec<u8>,

@@ -36,7 +36,7 @@ pub(crate) fn expand(entries: &[String]) -> Result<Vec<String>> {
 }
 
 /// Splits at the commas that are outside quotes and parentheses, and drops blank items.
-pub(crate) fn split_list(text: &str) -> impl Iterator<Item = &str> {
+pub fn split_list(text: &str) -> impl Iterator<Item = &str> {
     let (mut quote, mut depth) = (None, 0_i32);
     let separates = move |c: char| {
         match (quote, c) {

@@ -16,7 +16,7 @@ use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme
 
 /// The modes of libpq's `sslmode` and MySQL's `sslMode`, from the weakest to the strictest.
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
-pub(crate) enum TlsMode {
+pub enum TlsMode {
     Disable,
     /// Encrypts if the server can.
     Prefer,
@@ -45,7 +45,7 @@ impl TlsMode {
 
 /// What a URL says about TLS. The files are PEM.
 #[derive(Clone, Debug)]
-pub(crate) struct Tls {
+pub struct Tls {
     pub mode: TlsMode,
     /// The authorities to trust, instead of the system's.
     pub root_certificate: Option<String>,

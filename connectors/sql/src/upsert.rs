@@ -10,7 +10,7 @@ use crate::dialect::Screen;
 ///
 /// `unique` has the columns of each index that holds whole values of all rows, the primary key's
 /// first. All three lists must spell a column alike.
-pub(crate) fn choose_key(
+pub fn choose_key(
     named: &[String],
     unique: &[Vec<String>],
     written: &[String],
@@ -36,7 +36,7 @@ pub(crate) fn choose_key(
     Ok(named.to_vec())
 }
 
-pub(crate) fn first_written_key<'a>(
+pub fn first_written_key<'a>(
     unique: &'a [Vec<String>],
     written: &[String],
 ) -> Option<&'a Vec<String>> {
@@ -44,18 +44,18 @@ pub(crate) fn first_written_key<'a>(
 }
 
 /// Whether two keys have the same columns, in any order.
-pub(crate) fn is_same_key(a: &[String], b: &[String]) -> bool {
+pub fn is_same_key(a: &[String], b: &[String]) -> bool {
     a.iter().all(|name| b.contains(name)) && b.iter().all(|name| a.contains(name))
 }
 
 /// The position of each column of `key` among the `written` ones.
-pub(crate) fn positions(key: &[String], written: &[String]) -> Vec<usize> {
+pub fn positions(key: &[String], written: &[String]) -> Vec<usize> {
     key.iter().filter_map(|part| written.iter().position(|name| name == part)).collect()
 }
 
 /// Extends `screen` to reject a null in the columns at `key`. Such a row matches none, so each run
 /// would add it again.
-pub(crate) fn rejecting_null_keys(screen: Screen, key: &[usize]) -> Screen {
+pub fn rejecting_null_keys(screen: Screen, key: &[usize]) -> Screen {
     let key = key.to_vec();
     Arc::new(move |records| {
         let (records, mut rejections) = screen(records)?;

@@ -17,7 +17,7 @@ static WITHOUT_USER: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Url {
+pub struct Url {
     /// In lower case, without `jdbc:`.
     pub scheme: String,
     /// A second word after it, as in `clickhouse:https://`.
@@ -34,7 +34,7 @@ pub(crate) struct Url {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Host {
+pub struct Host {
     pub name: String,
     pub port: Option<u16>,
 }
@@ -83,7 +83,6 @@ impl Url {
     }
 
     /// Adds those of `a=1;b={2;}}}`, in which braces quote a value and `}}` is a brace.
-    #[cfg(any(feature = "odbc", feature = "sqlserver"))]
     pub fn set_all(&mut self, mut text: &str) -> Result<()> {
         static PAIR: LazyLock<Regex> = LazyLock::new(|| {
             Regex::new(r"^([^=;]+)=\s*(?:\{((?:[^}]|\}\})*)\}\s*|([^;]*))(?:;|$)")
@@ -168,7 +167,7 @@ impl Host {
 }
 
 /// What follows `prefix`, in any letter case.
-pub(crate) fn without<'a>(text: &'a str, prefix: &str) -> Option<&'a str> {
+pub fn without<'a>(text: &'a str, prefix: &str) -> Option<&'a str> {
     let (start, rest) = text.split_at_checked(prefix.len())?;
     start.eq_ignore_ascii_case(prefix).then_some(rest)
 }

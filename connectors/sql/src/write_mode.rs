@@ -6,7 +6,7 @@ use crate::tables::split_list;
 
 /// What happens to a row whose key is already there.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum WriteMode {
+pub enum WriteMode {
     /// It is dirty.
     Insert,
     /// It is passed over.
@@ -36,7 +36,6 @@ pub(crate) fn parse(text: &str) -> Result<(WriteMode, OldRows)> {
 
 impl WriteMode {
     /// For a database that only appends.
-    #[cfg(any(feature = "clickhouse", feature = "odbc"))]
     pub fn check_is_insert(&self) -> Result<()> {
         match self {
             Self::Insert => Ok(()),
@@ -46,7 +45,6 @@ impl WriteMode {
     }
 
     /// For a database that has `MERGE`.
-    #[cfg(any(feature = "oracle", feature = "sqlserver"))]
     pub fn check_is_mergeable(&self) -> Result<()> {
         match self {
             Self::Replace => Err(Error::new("this database has no `replace`")

@@ -11,7 +11,7 @@ use datax_arrow_engine::{Error, JobContext, Rejection, Result, Want, Wants};
 use super::target::{Step, Target, TargetSpec, TextRows};
 
 #[derive(Clone, Copy, Default)]
-pub(crate) struct ServerOptions {
+pub struct ServerOptions {
     /// The server only speaks the protocol. Assume no more of it than plain `SELECT` and `INSERT`:
     /// no bulk path, savepoints, snapshots or system catalogues.
     pub compatible_only: bool,
@@ -32,7 +32,7 @@ pub(crate) struct ServerOptions {
 }
 
 /// One database, not yet connected to.
-pub(crate) trait Server: Send + Sync {
+pub trait Server: Send + Sync {
     /// Logs in, or fails within seconds. The connection's waits end when `job` is stopped.
     fn connect(&self, job: &JobContext) -> Result<Box<dyn Connection>>;
 
@@ -43,7 +43,7 @@ pub(crate) trait Server: Send + Sync {
 }
 
 /// One session. Dropping it rolls back what it has not committed.
-pub(crate) trait Connection: Send {
+pub trait Connection: Send {
     /// How long the server may be silent from now on.
     fn set_patience(&mut self, _patience: Option<Duration>) {}
 
@@ -149,18 +149,18 @@ fn no_snapshots() -> Error {
         .help("set this to false, or read with one channel")
 }
 
-pub(crate) struct Scan<'a> {
+pub struct Scan<'a> {
     pub query: &'a str,
     /// What [`SourceColumn::deliver`] gave for `wants` when the job started.
     pub schema: &'a SchemaRef,
     pub wants: &'a Wants,
 }
 
-pub(crate) type Sink<'a> = dyn FnMut(RecordBatch, Vec<Rejection>) -> Result<()> + 'a;
+pub type Sink<'a> = dyn FnMut(RecordBatch, Vec<Rejection>) -> Result<()> + 'a;
 
 /// A column of a query.
 #[derive(Clone, Debug)]
-pub(crate) struct SourceColumn {
+pub struct SourceColumn {
     /// In its natural type, and nullable.
     pub field: Field,
     /// Its field for a writer's wish. Most columns ignore the wish: see [`SourceColumn::natural`].
@@ -173,7 +173,7 @@ pub(crate) struct SourceColumn {
 }
 
 /// A column of a table, as its catalogue lists it.
-pub(crate) struct TableColumn {
+pub struct TableColumn {
     pub name: String,
     /// Whether `SELECT *` leaves it out.
     pub is_hidden: bool,
@@ -202,7 +202,7 @@ impl SourceColumn {
 
 /// Estimates, all of which may be missing or stale. They decide only how even the splits are.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct TableFacts {
+pub struct TableFacts {
     pub bytes: Option<u64>,
     pub rows: Option<u64>,
     /// The first column of the primary key, quoted.
@@ -216,14 +216,14 @@ pub(crate) struct TableFacts {
 
 /// A table's storage, where ranges of it can be read cheaply. They hold only under a snapshot.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Pages {
+pub struct Pages {
     pub count: u64,
     /// The condition for a range. The last one ends at `u64::MAX`, which means no end.
     pub condition: fn(Range<u64>) -> String,
 }
 
 /// The values of one column among the rows that a job reads.
-pub(crate) struct Keys<'a> {
+pub struct Keys<'a> {
     pub table: &'a str,
     pub column: &'a str,
     /// Selects the job's rows that have a key.

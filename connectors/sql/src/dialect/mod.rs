@@ -13,22 +13,22 @@ use std::time::Duration;
 
 use datax_arrow_engine::{Error, Result};
 
-pub(crate) use self::connection::{
+pub use self::connection::{
     Connection, Keys, Pages, Scan, Server, ServerOptions, Sink, SourceColumn, TableColumn,
     TableFacts,
 };
-pub(crate) use self::target::{
+pub use self::target::{
     Accepts, Atomicity, Keeps, Narrowing, Refusal, Rows, Screen, Step, Target, TargetColumn,
     TargetSpec, TextRows,
 };
 use crate::schema::{Catalog, Ddl};
 use crate::url::Url;
 
-pub(crate) const ROW_SECURITY_REMEDY: &str = "log in as a user whom no policy binds, or set \
+pub const ROW_SECURITY_REMEDY: &str = "log in as a user whom no policy binds, or set \
     `visibleRowsOnly` to true to copy just the rows that this one sees (`--read visibleRowsOnly=true`)";
 
 /// A family of databases that speak one protocol.
-pub(crate) struct Dialect {
+pub struct Dialect {
     /// The URL schemes that it takes, the usual one first. Empty for any.
     pub schemes: &'static [&'static str],
     pub parse_url: fn(&str) -> Result<Url>,
@@ -102,7 +102,7 @@ impl Dialect {
 
 /// How several connections come to see one state of the database.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Snapshots {
+pub enum Snapshots {
     /// They cannot.
     None,
     /// They join while writers are held off.
@@ -110,13 +110,12 @@ pub(crate) enum Snapshots {
     /// They join at any time, and no lock is taken.
     Exported,
     /// The same, but it takes a privilege that few users have.
-    #[cfg(feature = "oracle")]
     Privileged,
 }
 
 /// The SQL that the table of commit marks needs.
 #[derive(Clone, Copy)]
-pub(crate) struct MarkSql {
+pub struct MarkSql {
     /// A type for text of any length.
     pub text_type: &'static str,
     /// What a `CREATE TABLE` ends with for the table to have transactions.
@@ -137,12 +136,12 @@ impl MarkSql {
 }
 
 /// `name` between two `quote`s, with those inside it doubled.
-pub(crate) fn quoted(name: &str, quote: char) -> String {
+pub fn quoted(name: &str, quote: char) -> String {
     format!("{quote}{}{quote}", name.replace(quote, &format!("{quote}{quote}")))
 }
 
 /// The error for a name that is not among a table's `columns`.
-pub(crate) fn no_such_column<'a>(
+pub fn no_such_column<'a>(
     table: &str,
     name: &str,
     columns: impl IntoIterator<Item = &'a str>,

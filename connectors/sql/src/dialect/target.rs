@@ -8,9 +8,9 @@ use datax_arrow_engine::{Rejection, Result};
 
 use crate::write_mode::WriteMode;
 
-pub(crate) type TextRows = Vec<Vec<Option<String>>>;
+pub type TextRows = Vec<Vec<Option<String>>>;
 
-pub(crate) struct TargetSpec<'a> {
+pub struct TargetSpec<'a> {
     pub table: &'a str,
     /// `None` for all columns that are not generated, in the table's order.
     pub columns: Option<&'a [String]>,
@@ -18,7 +18,7 @@ pub(crate) struct TargetSpec<'a> {
 }
 
 /// A table that is being written, over one connection.
-pub(crate) trait Target {
+pub trait Target {
     fn columns(&self) -> &[TargetColumn];
 
     fn atomicity(&self) -> Atomicity;
@@ -56,13 +56,12 @@ pub(crate) trait Target {
 
 /// Rejects what the server cannot be sent, or would change without saying so, and may put the rows
 /// into another form. It gives as many rows as it got.
-pub(crate) type Screen =
-    Arc<dyn Fn(RecordBatch) -> Result<(RecordBatch, Vec<Rejection>)> + Send + Sync>;
+pub type Screen = Arc<dyn Fn(RecordBatch) -> Result<(RecordBatch, Vec<Rejection>)> + Send + Sync>;
 
-pub(crate) type Rows<'a> = dyn Iterator<Item = Result<RecordBatch>> + 'a;
+pub type Rows<'a> = dyn Iterator<Item = Result<RecordBatch>> + 'a;
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct TargetColumn {
+pub struct TargetColumn {
     pub name: String,
     pub accepts: Accepts,
     pub keeps: Keeps,
@@ -71,7 +70,7 @@ pub(crate) struct TargetColumn {
 
 /// How the server would change, without an error, a value of the type that a column [`Accepts`].
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Narrowing {
+pub enum Narrowing {
     None,
     /// It rounds a number to so many decimal places.
     Places(i32),
@@ -101,7 +100,7 @@ pub(crate) enum Narrowing {
 
 /// What a column keeps of a value that has passed the [`Screen`].
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Keeps {
+pub enum Keeps {
     All,
     /// Its text, whatever type it comes back in.
     Text,
@@ -119,7 +118,7 @@ pub(crate) enum Keeps {
 
 /// What the core turns a column into before the dialect sees it.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Accepts {
+pub enum Accepts {
     Type(DataType),
     /// A number that the server will fit to the column: `Int64`, a decimal of any width, or `Utf8`
     /// that is a valid number, `NaN` or an infinity.
@@ -130,7 +129,6 @@ pub(crate) enum Accepts {
     /// server places in its own zone.
     Moment(TimeUnit),
     /// `Binary` if the source has bytes, and else `Utf8`.
-    #[cfg_attr(not(feature = "clickhouse"), expect(dead_code))]
     Octets,
     /// The same as `Anything`, but the digits of a file are bits, and no number.
     Bits,
@@ -140,7 +138,7 @@ pub(crate) enum Accepts {
 
 /// What can be undone when the server refuses a row.
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
-pub(crate) enum Atomicity {
+pub enum Atomicity {
     /// Nothing, as in MyISAM. Rows go one at a time.
     None,
     /// A whole transaction. Each unit is committed by itself.
@@ -150,7 +148,7 @@ pub(crate) enum Atomicity {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Step {
+pub enum Step {
     Begin,
     Commit,
     Rollback,
@@ -176,7 +174,7 @@ impl Step {
 
 /// The server's objection to one or more of the rows.
 #[derive(Clone, Debug)]
-pub(crate) struct Refusal {
+pub struct Refusal {
     pub reason: String,
     /// The index of the column that it names, if it names one.
     pub column: Option<usize>,

@@ -9,7 +9,7 @@ use datax_arrow_engine::{Table, Tag, Want};
 use super::{Column, Ddl, Definition, ForeignKey, Index, KeyPart, Preset, Scope, Survey, Trait};
 use crate::dialect::{Connection, Dialect, quoted};
 
-pub(crate) struct Blueprint {
+pub struct Blueprint {
     pub name: Table,
     pub comment: String,
     pub columns: Vec<NewColumn>,
@@ -25,7 +25,7 @@ pub(crate) struct Blueprint {
 }
 
 #[derive(Default)]
-pub(crate) struct NewColumn {
+pub struct NewColumn {
     pub name: String,
     pub sql_type: String,
     /// The statement that makes that type.
@@ -48,7 +48,7 @@ impl NewColumn {
     }
 }
 
-pub(crate) struct NewKey {
+pub struct NewKey {
     pub name: String,
     pub parts: Vec<KeyPart>,
     pub is_unique: bool,
@@ -79,7 +79,7 @@ impl NewKey {
 }
 
 /// A column of the source.
-pub(crate) struct Source<'a> {
+pub struct Source<'a> {
     pub field: &'a Field,
     /// Blank if there is no catalogue to tell.
     pub column: &'a Column,

@@ -10,7 +10,7 @@ use super::{list, sql_name};
 use crate::dialect::quoted;
 
 #[derive(Clone, Debug)]
-pub(crate) struct Definition {
+pub struct Definition {
     /// The usual URL scheme of its database.
     pub family: &'static str,
     pub table: Table,
@@ -36,7 +36,7 @@ impl Definition {
 }
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Column {
+pub struct Column {
     pub name: String,
     /// Its type in its own family's SQL.
     pub declared: String,
@@ -54,7 +54,7 @@ pub(crate) struct Column {
 
 /// What a type says beyond the Arrow type that holds its values.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) enum Trait {
+pub enum Trait {
     #[default]
     Nothing,
     /// The most characters or bytes, which the server enforces.
@@ -73,7 +73,7 @@ pub(crate) enum Trait {
 
 /// A column's default.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Preset {
+pub enum Preset {
     Value(String),
     Now,
     Today,
@@ -112,7 +112,7 @@ impl Preset {
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Index {
+pub struct Index {
     pub name: String,
     pub parts: Vec<KeyPart>,
     pub is_unique: bool,
@@ -126,7 +126,7 @@ impl Index {
 }
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct KeyPart {
+pub struct KeyPart {
     pub column: String,
     pub is_descending: bool,
     /// The characters of it that MySQL indexes.
@@ -134,7 +134,7 @@ pub(crate) struct KeyPart {
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
-pub(crate) struct ForeignKey {
+pub struct ForeignKey {
     pub name: String,
     pub child: Table,
     pub columns: Vec<String>,
@@ -201,7 +201,7 @@ impl ForeignKey {
 }
 
 /// Neighbouring rows that start with the same value.
-pub(crate) fn group<const N: usize>(rows: &[[String; N]]) -> impl Iterator<Item = &[[String; N]]> {
+pub fn group<const N: usize>(rows: &[[String; N]]) -> impl Iterator<Item = &[[String; N]]> {
     rows.chunk_by(|a, b| a[0] == b[0])
 }
 

@@ -13,18 +13,17 @@ use std::collections::HashSet;
 use datax_arrow_engine::{Result, Table};
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::blueprint::{Blueprint, Drafter, NewColumn, NewKey, Source};
-pub(crate) use self::definition::{
-    Column, Definition, ForeignKey, Index, KeyPart, Preset, Trait, group,
-};
-pub(crate) use self::names::{list, parse_name, sql_name};
+pub(crate) use self::blueprint::Drafter;
+pub use self::blueprint::{Blueprint, NewColumn, NewKey, Source};
+pub use self::definition::{Column, Definition, ForeignKey, Index, KeyPart, Preset, Trait, group};
+pub use self::names::{list, parse_name, sql_name};
 use crate::dialect::Connection;
 
 /// What the names of our own tables start with.
-pub(crate) const OWN_PREFIX: &str = "datax_arrow_";
+pub const OWN_PREFIX: &str = "datax_arrow_";
 
 /// The rows of a query that has `N` columns, with empty text for null.
-pub(crate) fn rows<const N: usize>(
+pub fn rows<const N: usize>(
     connection: &mut dyn Connection,
     sql: &str,
 ) -> Result<Vec<[String; N]>> {
@@ -35,12 +34,12 @@ pub(crate) fn rows<const N: usize>(
     Ok(connection.query(sql)?.into_iter().map(texts).collect())
 }
 
-pub(crate) fn table_in(schema: String, name: String) -> Table {
+pub fn table_in(schema: String, name: String) -> Table {
     Table { schema: Some(schema).filter(|schema| !schema.is_empty()), name }
 }
 
 /// Reads a database's catalogue. The tables that it names have no schema if theirs is the home.
-pub(crate) trait Catalog: Sync {
+pub trait Catalog: Sync {
     /// The schema that a bare name means.
     fn home(&self, connection: &mut dyn Connection) -> Result<String>;
 
@@ -76,7 +75,7 @@ pub(crate) trait Catalog: Sync {
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Relation {
+pub struct Relation {
     pub table: Table,
     /// `table`, [`Self::PARENT`], [`Self::PARTITION`], or any other word for people.
     pub kind: String,
@@ -107,7 +106,7 @@ impl Relation {
 
 /// What a target has already.
 #[derive(Default)]
-pub(crate) struct Survey {
+pub struct Survey {
     /// Names that no new index or constraint in their schema may have, in lower case.
     pub taken: HashSet<Table>,
     /// Its collations, and the types that users have added.
@@ -117,12 +116,12 @@ pub(crate) struct Survey {
 
 /// How far the name of an index or a constraint has to be unique.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Scope {
+pub enum Scope {
     Table,
     Schema,
 }
 
-pub(crate) struct DdlRules {
+pub struct DdlRules {
     pub has_transactions: bool,
     pub has_comments: bool,
     /// Whether tables can be put in schemas that do not exist yet.
@@ -137,7 +136,7 @@ pub(crate) struct DdlRules {
 
 /// Rows that wait in `stage` for their way into a table that exists.
 #[derive(Clone, Deserialize, Serialize)]
-pub(crate) struct Merge {
+pub struct Merge {
     pub table: Table,
     pub stage: Table,
     pub columns: Vec<String>,
@@ -150,7 +149,7 @@ pub(crate) struct Merge {
 }
 
 /// Writes the statements that make and fill tables. A `stage` is where a table is loaded out of sight.
-pub(crate) trait Ddl: Sync {
+pub trait Ddl: Sync {
     fn rules(&self) -> &'static DdlRules;
 
     fn survey(&self, connection: &mut dyn Connection) -> Result<Survey>;
@@ -224,7 +223,7 @@ pub(crate) trait Ddl: Sync {
 }
 
 /// `DELETE`, unlike `TRUNCATE` or a change of names, lets a reader with an older snapshot keep its rows.
-pub(crate) fn move_rows(connection: &mut dyn Connection, merges: &[Merge]) -> Result<()> {
+pub fn move_rows(connection: &mut dyn Connection, merges: &[Merge]) -> Result<()> {
     merges.iter().try_for_each(|Merge { table, insert, old_rows, .. }| {
         let delete = old_rows.iter().map(|rows| format!("DELETE FROM {rows}"));
         delete

@@ -14,7 +14,7 @@ static NAME: LazyLock<Regex> = LazyLock::new(|| {
 
 /// `None` for a join, a subquery or whatever else `FROM` takes. With `folds`, a part without quotes
 /// is put in lower case.
-pub(crate) fn parse_name(written: &str, folds: bool) -> Option<Table> {
+pub fn parse_name(written: &str, folds: bool) -> Option<Table> {
     let parts = NAME.captures(written)?;
     let unquoted = |part: &str| match part.get(..1) {
         Some(quote @ ("`" | "\"")) => part[1..part.len() - 1].replace(&quote.repeat(2), quote),
@@ -25,13 +25,13 @@ pub(crate) fn parse_name(written: &str, folds: bool) -> Option<Table> {
     Some(Table { schema, name: unquoted(&parts[2]) })
 }
 
-pub(crate) fn sql_name(table: &Table, quote: char) -> String {
+pub fn sql_name(table: &Table, quote: char) -> String {
     let parts = table.schema.iter().chain([&table.name]);
     parts.map(|part| quoted(part, quote)).collect::<Vec<_>>().join(".")
 }
 
 /// The names, quoted and with commas between them.
-pub(crate) fn list<'a>(names: impl IntoIterator<Item = &'a String>, quote: char) -> String {
+pub fn list<'a>(names: impl IntoIterator<Item = &'a String>, quote: char) -> String {
     names.into_iter().map(|name| quoted(name, quote)).collect::<Vec<_>>().join(", ")
 }
 

@@ -33,7 +33,7 @@ use landing::{Lander, Landing};
 use load::Load;
 use marks::Marks;
 pub(crate) use outcome::OutcomeTable;
-pub(crate) use params::{ConnectionParams, Destination, Params};
+pub use params::{ConnectionParams, Destination, Params};
 use route::{AskSource, Route};
 
 use crate::database::{Database, Login, lock};

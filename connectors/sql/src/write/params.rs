@@ -10,14 +10,14 @@ use crate::database::all_columns;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Destination {
+pub struct Destination {
     /// The databases and their tables. With several tables, each task writes one of them.
     pub connection: Vec<ConnectionParams>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct ConnectionParams {
+pub struct ConnectionParams {
     /// A JDBC or native URL.
     #[serde(alias = "url")]
     pub jdbc_url: String,
@@ -27,22 +27,22 @@ pub(crate) struct ConnectionParams {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Params {
+pub struct Params {
     /// The columns that are written. `*` is all that are not generated.
     #[serde(default = "all_columns")]
-    pub column: Vec<String>,
+    pub(crate) column: Vec<String>,
     /// How they are paired with the source's.
     #[serde(default)]
-    pub match_columns: MatchColumns,
+    pub(crate) match_columns: MatchColumns,
     /// What to do about a column of the source that the table lacks.
     #[serde(default)]
-    pub on_new_column: OnNewColumn,
+    pub(crate) on_new_column: OnNewColumn,
     /// Whether a table that is missing is made like the source.
     #[serde(default)]
-    pub create_table: bool,
+    pub(crate) create_table: bool,
     /// SQL types for new columns, by `column` or `table.column`, in place of the usual ones.
     #[serde(default)]
-    pub column_types: BTreeMap<String, String>,
+    pub(crate) column_types: BTreeMap<String, String>,
     /// `insert`, `insert ignore`, `replace`, `update`, `update (key1, key2)`, `overwrite` to replace
     /// all rows in one step, or `nonConflict` to refuse a table that has rows.
     #[serde(alias = "obWriteMode")]
@@ -50,24 +50,24 @@ pub(crate) struct Params {
     pub write_mode: Option<String>,
     /// Statements that run before the load, for each table. `@table` is its name.
     #[serde(default)]
-    pub pre_sql: Vec<String>,
+    pub(crate) pre_sql: Vec<String>,
     /// Statements that run after a load that succeeded.
     #[serde(default)]
-    pub post_sql: Vec<String>,
+    pub(crate) post_sql: Vec<String>,
     /// Whether empty text is null in a numeric column. If not, its row is dirty. By default, as `round`.
     pub empty_as_null: Option<bool>,
     /// Whether a value may be rounded or cut to fit its column. If not, its row is dirty. By
     /// default it may, except with `createTable`.
-    pub round: Option<bool>,
+    pub(crate) round: Option<bool>,
     /// PostgreSQL: removes NUL from text, instead of leaving its row out as dirty.
-    pub strip_nul: Option<bool>,
+    pub(crate) strip_nul: Option<bool>,
     /// Whether a time in a text column keeps its fraction. By default it does, unless the job has a format.
-    pub fractions: Option<bool>,
+    pub(crate) fractions: Option<bool>,
     /// Accepted for DataX's sake: rows go in bulk, in units that are sized in bytes.
     #[serde(rename = "batchSize")]
     _batch_size: Option<u64>,
     /// The most bytes in a unit that is sent as one, and halved if the server refuses it.
-    pub batch_byte_size: Option<ByteSize>,
+    pub(crate) batch_byte_size: Option<ByteSize>,
 }
 
 #[derive(Clone, Copy, Default, Deserialize, JsonSchema, PartialEq)]

@@ -1,0 +1,149 @@
+//! A session as the core uses it: statements, scans and what the catalogue says.
+
+use chrono::Utc;
+use datax_arrow_engine::{Error, ErrorKind, JobContext, Result};
+use datax_arrow_sql::dialect::{
+    Connection, Keys, Scan, Server, Sink, SourceColumn, TableColumn, TableFacts, Target, TargetSpec,
+};
+use datax_arrow_sql::schema::parse_name;
+
+use super::login;
+use super::session::{Session, literal};
+use super::settings::Settings;
+use super::{catalog, scan, target, types};
+
+/// The seconds that writers may be held up by a lock that we are waiting for.
+const LOCK_PATIENCE: u32 = 10;
+
+impl Connection for Session {
+    fn execute(&mut self, sql: &str) -> Result<()> {
+        self.restore_names()?;
+        self.job_sets_sql_mode |= sql.to_ascii_lowercase().contains("sql_mode");
+        self.may_have_other_names = true;
+        self.client.run(sql).map(drop)
+    }
+
+    fn set_patience(&mut self, patience: Option<std::time::Duration>) {
+        self.client.wire.set_patience(patience);
+    }
+
+    fn query(&mut self, sql: &str) -> Result<Vec<Vec<Option<String>>>> {
+        self.restore_names()?;
+        Ok(self.client.list(sql)?.rows)
+    }
+
+    fn literal(&self, text: &str) -> String {
+        literal(text)
+    }
+
+    /// `IS NULL` also finds the zero dates of a `NOT NULL` column, which are in a range already.
+    fn is_null(&self, column: &str) -> String {
+        format!("{column} <=> NULL")
+    }
+
+    fn check_replica(&mut self) -> Result<()> {
+        let status = match self.client.try_list("SHOW REPLICA STATUS")? {
+            Ok(status) => status,
+            Err(_) => self.client.list("SHOW SLAVE STATUS")?,
+        };
+        let now = self.job.conventions().zone().to_wall_clock(Utc::now().timestamp_micros());
+        let since_midnight = now.unwrap_or_default() / 1_000_000 % 86_400;
+        for row in 0..status.rows.len() {
+            let get = |names: [&str; 2]| names.iter().find_map(|name| status.get(row, name));
+            let threads = [
+                get(["Replica_IO_Running", "Slave_IO_Running"]),
+                get(["Replica_SQL_Running", "Slave_SQL_Running"]),
+            ];
+            let lag = get(["Seconds_Behind_Source", "Seconds_Behind_Master"]);
+            let cause = match lag.and_then(|lag| lag.parse::<i64>().ok()) {
+                _ if threads != [Some("Yes"); 2] => "the replica has stopped".to_owned(),
+                Some(lag) if lag <= since_midnight => continue,
+                _ => format!("the replica is {} s behind, before midnight", lag.unwrap_or("?")),
+            };
+            return Err(Error::new(cause).help("wait for it, or list another server in `jdbcUrl`"));
+        }
+        Ok(())
+    }
+
+    fn describe(&mut self, query: &str) -> Result<Vec<SourceColumn>> {
+        Ok(self.columns_of(query)?.iter().map(types::source_column).collect())
+    }
+
+    fn scan(&mut self, scan: &Scan<'_>, sink: &mut Sink<'_>) -> Result<()> {
+        scan::run(self, scan, sink)
+    }
+
+    fn inspect(&mut self, table: &str) -> Result<TableFacts> {
+        catalog::inspect(self, table)
+    }
+
+    fn table_columns(&mut self, table: &str) -> Result<Vec<TableColumn>> {
+        self.restore_names()?;
+        if !self.options.writes {
+            catalog::check_sees_all_columns(self, table)?;
+        }
+        Ok(catalog::columns(self, table)?.into_iter().map(|shown| shown.column).collect())
+    }
+
+    fn fingerprint(&mut self, table: &str) -> Result<Option<String>> {
+        let listing = self.client.try_list(&format!("CHECKSUM TABLE {table}"))?.unwrap_or_default();
+        Ok(listing.get(0, "Checksum").map(str::to_owned))
+    }
+
+    fn sample_keys(&mut self, keys: &Keys<'_>, share: f64) -> Result<Vec<String>> {
+        catalog::sample_keys(self, keys, share)
+    }
+
+    fn estimate_rows(&mut self, table: &str, condition: &str) -> Result<Option<u64>> {
+        catalog::estimate_rows(self, table, condition)
+    }
+
+    fn share_snapshot(&mut self, tables: &[&str]) -> Result<String> {
+        if self.options.compatible_only {
+            return Err(Error::new("this server cannot share a snapshot").help("use one channel"));
+        }
+        let mut locks = Vec::new();
+        for table in tables {
+            if catalog::storage(self, table)?.is_some_and(|it| it.has_transactions == Some(false)) {
+                self.job.warn(format!(
+                    "{table} is read whole at a moment of its own: its engine has no snapshots"
+                ));
+            }
+            locks.push(parse_name(table, false).map(|_| format!("{table} READ")));
+        }
+        locks.sort();
+        locks.dedup();
+        let lock = match locks.into_iter().collect::<Option<Vec<_>>>() {
+            Some(locks) if !locks.is_empty() => format!("LOCK TABLES {}", locks.join(", ")),
+            _ => "FLUSH TABLES WITH READ LOCK".to_owned(),
+        };
+        // With autocommit, InnoDB would not wait for the transactions that have already written.
+        self.client.run(&format!(
+            "SET autocommit = 0, innodb_table_locks = 1, lock_wait_timeout = {LOCK_PATIENCE}, \
+             innodb_lock_wait_timeout = {LOCK_PATIENCE}"
+        ))?;
+        self.client.run(&lock).map(|_| String::new()).map_err(|error| match error.kind() {
+            ErrorKind::Conflict => {
+                Error::new(format!("a long write kept the tables busy for {LOCK_PATIENCE} s"))
+                    .help("run the job at a quieter time")
+            }
+            _ => error.at("cannot lock the tables for a snapshot"),
+        })
+    }
+
+    fn join_snapshot(&mut self, _: &str) -> Result<()> {
+        self.is_in_snapshot = true;
+        self.client.run("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ")?;
+        self.client.run("START TRANSACTION WITH CONSISTENT SNAPSHOT").map(drop)
+    }
+
+    fn target(&mut self, spec: &TargetSpec<'_>) -> Result<Box<dyn Target + '_>> {
+        Ok(Box::new(target::Table::open(self, spec)?))
+    }
+}
+
+impl Server for Settings {
+    fn connect(&self, job: &JobContext) -> Result<Box<dyn Connection>> {
+        Ok(Box::new(Session::start(login::connect(self, job)?, self, job)?))
+    }
+}

@@ -1,0 +1,311 @@
+//! The statements that make and fill tables in MySQL and MariaDB.
+
+use arrow::datatypes::DataType;
+use datax_arrow_engine::{Result, Table, Tag};
+use datax_arrow_sql::dialect::{Connection, quoted};
+use datax_arrow_sql::schema::{
+    Blueprint, Ddl, DdlRules, Definition, ForeignKey, NewColumn, NewKey, Scope, Source, Survey,
+    Trait, rows, sql_name, table_in,
+};
+
+const QUOTE: char = '`';
+const NAME_CHARACTERS: usize = 64;
+const COMMENT_CHARACTERS: usize = 1024;
+/// Of the 65,535 bytes of a row, what its `VARCHAR`s may take.
+const ROW_BYTES: u32 = 60_000;
+const KEY_BYTES: u32 = 3072;
+/// The most that any other type takes in a key: a `char(36)`.
+const FIXED_BYTES: u32 = 144;
+/// These tell any two texts apart, the last but for spaces at the end.
+const EXACT_COLLATIONS: [&str; 3] = ["utf8mb4_0900_bin", "utf8mb4_nopad_bin", "utf8mb4_bin"];
+
+pub(super) struct MySqlDdl;
+
+fn name(table: &Table) -> String {
+    sql_name(table, QUOTE)
+}
+
+fn first_characters(text: &str, count: usize) -> &str {
+    text.char_indices().nth(count).map_or(text, |(end, _)| &text[..end])
+}
+
+impl Ddl for MySqlDdl {
+    fn rules(&self) -> &'static DdlRules {
+        &DdlRules {
+            has_transactions: false,
+            has_comments: true,
+            has_schemas: false,
+            has_one_writer: false,
+            index_names: Scope::Table,
+            foreign_key_names: Scope::Schema,
+            // With its checks on, the server would copy a table to add a key.
+            unchecked_session: &[
+                "SET foreign_key_checks = 0, sql_mode = CONCAT(@@sql_mode, ',NO_AUTO_VALUE_ON_ZERO,STRICT_ALL_TABLES')",
+            ],
+        }
+    }
+
+    fn survey(&self, connection: &mut dyn Connection) -> Result<Survey> {
+        let taken = "SELECT CONSTRAINT_NAME FROM information_schema.REFERENTIAL_CONSTRAINTS WHERE CONSTRAINT_SCHEMA = DATABASE()";
+        let taken = rows(connection, taken)?.into_iter();
+        let known = rows(connection, "SELECT COLLATION_NAME FROM information_schema.COLLATIONS")?;
+        Ok(Survey {
+            taken: taken.map(|[name]| table_in(String::new(), name.to_lowercase())).collect(),
+            known: known.into_iter().map(|[name]| name).collect(),
+            folds_table_names: rows(connection, "SELECT @@lower_case_table_names")? != [["0"]],
+        })
+    }
+
+    fn shorten<'a>(&self, name: &'a str) -> &'a str {
+        first_characters(name, NAME_CHARACTERS)
+    }
+
+    fn fold(&self, name: &str) -> String {
+        name.to_lowercase()
+    }
+
+    fn name_fault(&self, name: &str) -> Option<&'static str> {
+        let is_refused =
+            name.ends_with(' ') || name.chars().any(|character| character.len_utf8() == 4);
+        is_refused.then_some("MySQL allows no space at the end, and no character of four bytes")
+    }
+
+    fn choose_type(
+        &self,
+        column: &mut NewColumn,
+        source: &Source<'_>,
+        _: &Table,
+        survey: &Survey,
+    ) -> bool {
+        let from = source.column;
+        let chosen = match source.is_kin {
+            true if survey.known.contains(&from.collation) => {
+                Some(format!("{} COLLATE {}", from.declared, from.collation))
+            }
+            true => Some(from.declared.clone()),
+            false => foreign_type(source),
+        };
+        chosen.map(|sql_type| column.sql_type = sql_type).is_some()
+    }
+
+    fn fit(&self, table: &mut Blueprint, survey: &Survey) {
+        let collation = EXACT_COLLATIONS.into_iter().find(|name| survey.known.contains(*name));
+        table.options = format!("ENGINE = InnoDB COLLATE = {}", collation.unwrap_or("utf8mb4_bin"));
+        for column in table.columns.iter_mut().filter(|column| column.is_identity).skip(1) {
+            column.is_identity = false;
+            table.not_carried.push(format!("the sequence of {}", column.name));
+        }
+        fit_row(table);
+        fit_keys(table);
+    }
+
+    fn create(&self, table: &Blueprint, stage: &Table) -> Vec<String> {
+        let mut lines: Vec<String> = table.columns.iter().map(declaration).collect();
+        lines.extend(
+            table.primary_key.iter().map(|key| format!("PRIMARY KEY ({})", key.list(QUOTE))),
+        );
+        let leads_key = |column: &NewColumn| {
+            table.primary_key.as_ref().is_some_and(|key| key.parts[0].column == column.name)
+        };
+        let unindexed =
+            table.columns.iter().filter(|column| column.is_identity && !leads_key(column));
+        lines.extend(
+            unindexed
+                .map(|column| format!("KEY `auto_increment` ({})", quoted(&column.name, QUOTE))),
+        );
+        vec![format!(
+            "CREATE TABLE {} (\n  {}\n) {}{}",
+            name(stage),
+            lines.join(",\n  "),
+            table.options,
+            comment(&table.comment)
+        )]
+    }
+
+    fn build_index(&self, index: &NewKey, stage: &Table) -> String {
+        index.create_on(&name(stage), QUOTE)
+    }
+
+    fn rename(&self, from: &Table, to: &Table) -> String {
+        format!("RENAME TABLE {} TO {}", name(from), name(to))
+    }
+
+    fn add_foreign_key(&self, key: &ForeignKey) -> Option<String> {
+        Some(key.alter_table(QUOTE))
+    }
+
+    fn add_column(&self, table: &str, column: &NewColumn) -> Vec<String> {
+        vec![format!("ALTER TABLE {table} ADD COLUMN {}", declaration(column))]
+    }
+
+    fn create_like(
+        &self,
+        definition: &Definition,
+        columns: &[String],
+        stage: &Table,
+    ) -> Vec<String> {
+        let counts =
+            |name: &String| definition.column(name).is_some_and(|column| column.is_identity);
+        let needless = definition
+            .indexes
+            .iter()
+            .filter(|index| !index.is_unique && !index.columns().any(counts));
+        let drops = needless
+            .map(|index| format!("DROP INDEX {} ON {}", quoted(&index.name, QUOTE), name(stage)));
+        // An upsert may leave out a required column, which the old row has.
+        let in_primary_key = |name: &String| {
+            definition
+                .indexes
+                .iter()
+                .any(|key| key.is_primary && key.columns().any(|it| it == name))
+        };
+        let left_out = definition.columns.iter().filter(|column| {
+            let is_filled = column.default.is_some() || column.is_identity || column.is_generated;
+            column.is_required
+                && !is_filled
+                && !columns.contains(&column.name)
+                && !in_primary_key(&column.name)
+        });
+        let optional = left_out.map(|column| {
+            let own = quoted(&column.name, QUOTE);
+            format!("ALTER TABLE {} MODIFY {own} {} NULL", name(stage), column.declared)
+        });
+        [format!("CREATE TABLE {} LIKE {}", name(stage), name(&definition.table))]
+            .into_iter()
+            .chain(drops)
+            .chain(optional)
+            .collect()
+    }
+}
+
+/// The grammar takes only plain quoted text here.
+fn comment(text: &str) -> String {
+    let text = first_characters(text, COMMENT_CHARACTERS).replace('\\', r"\\").replace('\0', "");
+    if text.is_empty() { text } else { format!(" COMMENT {}", quoted(&text, '\'')) }
+}
+
+fn declaration(column: &NewColumn) -> String {
+    let NewColumn { name, sql_type, clause, .. } = column;
+    let is_long = ["text", "blob", "json"]
+        .iter()
+        .any(|kind| sql_type.split(' ').next().is_some_and(|word| word.ends_with(kind)));
+    let default = match column.default.as_deref() {
+        None => String::new(),
+        Some(now @ "CURRENT_TIMESTAMP") => {
+            format!(" DEFAULT {now}{}", sql_type.find('(').map_or("", |start| &sql_type[start..]))
+        }
+        Some(sql) if is_long || sql == "CURRENT_DATE" => format!(" DEFAULT ({sql})"),
+        Some(sql) => format!(" DEFAULT {sql}"),
+    };
+    let required = if column.is_required { "NOT NULL" } else { "NULL" };
+    let more = if column.is_identity { "AUTO_INCREMENT" } else { clause };
+    let line = format!("{} {sql_type} {required}{default} {more}", quoted(name, QUOTE));
+    format!("{}{}", line.trim_end(), comment(&column.comment))
+}
+
+fn foreign_type(source: &Source<'_>) -> Option<String> {
+    use DataType::*;
+    let name = match (source.field.data_type(), &source.column.has) {
+        (_, Trait::Peculiar(_)) => return None,
+        (Utf8, Trait::Length(length)) => return Some(format!("varchar({length})")),
+        (Utf8, Trait::Uuid) => "char(36)",
+        (Utf8, Trait::Labels { .. }) => "varchar(63)",
+        (Utf8, _) if source.column.declared == "money" && Tag::of(source.field).is_some() => {
+            "decimal(30,10)"
+        }
+        // No decimal holds a number of any scale, and `json` would round long ones.
+        (
+            Utf8 | LargeUtf8 | Utf8View | Null | List(_) | LargeList(_) | FixedSizeList(..)
+            | Struct(_) | Map(..),
+            _,
+        ) => "longtext",
+        (Binary | LargeBinary | BinaryView | FixedSizeBinary(_), _) => "longblob",
+        (Boolean, _) => "boolean",
+        (Int8, _) => "tinyint",
+        (Int16 | UInt8, _) => "smallint",
+        (Int32 | UInt16, _) => "int",
+        (Int64 | UInt32, _) => "bigint",
+        (UInt64, _) => "bigint unsigned",
+        (Float16 | Float32, _) => "float",
+        (Float64, _) => "double",
+        (Decimal32(p, s) | Decimal64(p, s) | Decimal128(p, s) | Decimal256(p, s), _) => {
+            return (*p <= 65 && (0..=30).contains(s)).then(|| format!("decimal({p},{s})"));
+        }
+        (Date32 | Date64, _) => "date",
+        // `timestamp` ends in 2038.
+        (Timestamp(..), _) => "datetime(6)",
+        (Time32(_) | Time64(_) | Duration(_), _) => "time(6)",
+        _ => return None,
+    };
+    Some(name.to_owned())
+}
+
+/// Of a type in the table's own collation, the bytes of a character, and how many it holds.
+fn width(sql_type: &str) -> Option<(u32, u32)> {
+    match sql_type {
+        "longtext" => Some((4, u32::MAX)),
+        "longblob" => Some((1, u32::MAX)),
+        _ => Some((4, sql_type.strip_prefix("varchar(")?.strip_suffix(')')?.parse().ok()?)),
+    }
+}
+
+/// The widest `VARCHAR`s become text, which is stored outside the row.
+fn fit_row(table: &mut Blueprint) {
+    let length = |column: &NewColumn| {
+        width(&column.sql_type).map(|(_, length)| length).filter(|length| *length < u32::MAX)
+    };
+    while table.columns.iter().filter_map(length).fold(0, u32::saturating_add) > ROW_BYTES / 4 {
+        table
+            .columns
+            .iter_mut()
+            .max_by_key(|column| length(column))
+            .into_iter()
+            .for_each(|widest| widest.sql_type = "longtext".to_owned());
+    }
+}
+
+/// A key has room for only so much text. A primary or foreign one needs columns that are that
+/// short, and any other indexes their start.
+fn fit_keys(table: &mut Blueprint) {
+    let Blueprint { columns, primary_key, indexes, foreign_keys, not_carried, .. } = table;
+    let primary = primary_key.iter().map(|key| {
+        key.parts
+            .iter()
+            .filter(|part| part.prefix.is_none())
+            .map(|part| part.column.clone())
+            .collect()
+    });
+    for key in primary.chain(foreign_keys.iter().map(|key| key.columns.clone())) {
+        for (at, length) in too_long(&key, columns) {
+            let NewColumn { name, sql_type, .. } = &mut columns[at];
+            *sql_type = format!(
+                "{}({length})",
+                if sql_type == "longblob" { "varbinary" } else { "varchar" }
+            );
+            not_carried.push(format!("any length of {name}, which as a key is {sql_type}"));
+        }
+    }
+    for index in indexes {
+        let names: Vec<String> = index.parts.iter().map(|part| part.column.clone()).collect();
+        for (at, length) in too_long(&names, columns) {
+            let parts = index.parts.iter_mut().filter(|part| part.column == columns[at].name);
+            parts.for_each(|part| part.prefix = part.prefix.or(Some(length)));
+        }
+    }
+}
+
+/// The columns that make `key` too long, each with the length that would fit.
+fn too_long(key: &[String], columns: &[NewColumn]) -> Vec<(usize, u32)> {
+    let in_key = columns.iter().enumerate().filter(|(_, column)| key.contains(&column.name));
+    let mut varying: Vec<_> =
+        in_key.filter_map(|(at, column)| Some((width(&column.sql_type)?, at))).collect();
+    varying.sort_by_key(|((_, length), _)| *length);
+    let mut room = KEY_BYTES.saturating_sub(FIXED_BYTES * (key.len() - varying.len()) as u32);
+    let mut cut = Vec::new();
+    for (done, ((unit, length), at)) in varying.iter().enumerate() {
+        let most = (room / (varying.len() - done) as u32 / unit).max(1);
+        cut.extend((*length > most).then_some((*at, most)));
+        room = room.saturating_sub(most.min(*length) * unit);
+    }
+    cut
+}

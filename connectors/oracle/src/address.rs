@@ -1,0 +1,148 @@
+//! Oracle's URLs: `jdbc:oracle:thin:[user/password]@` and then `host:port:SID`, `[//]host[:port]/service`,
+//! a whole `(DESCRIPTION=...)`, or an alias from `tnsnames.ora`.
+
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use datax_arrow_engine::{Error, JobContext, Result, Secret};
+use datax_arrow_sql::dialect::{Connection, Server};
+use datax_arrow_sql::url::{Host, Url, without};
+use oracledb::Config;
+use regex::Regex;
+
+use super::failure::failed;
+use super::session::Session;
+
+/// The property that holds what the driver is given.
+const CONNECT_STRING: &str = "connect string";
+
+static WITH_SID: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"^(?://)?(\[[0-9A-Fa-f:]+\]|[\w.-]+):([0-9]+):([\w$#.]+)$")
+        .expect("the pattern is valid")
+});
+
+static WITH_SERVICE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"^(?:(?i:tcps?):)?(?://)?((?:\[[0-9A-Fa-f:]+\]|[\w.,-]+)(?::[0-9]+)?)(?:/([\w$#.-]*)[\w:/]*)?(?:\?.*)?$")
+        .expect("the pattern is valid")
+});
+
+static IN_DESCRIPTION: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?i)\(\s*(HOST|SERVICE_NAME|SID)\s*=\s*([^)\s]+)").expect("the pattern is valid")
+});
+
+pub(super) fn parse(text: &str) -> Result<Url> {
+    let text = without(text.trim(), "jdbc:").unwrap_or(text.trim());
+    let Some(rest) = ["oracle:thin:", "oracle:oci:"].iter().find_map(|start| without(text, start))
+    else {
+        let mut url = Url::parse(text)?;
+        url.set(CONNECT_STRING, url.name());
+        return Ok(url);
+    };
+    let mut url = Url { scheme: "oracle".to_owned(), ..Url::default() };
+    let (login, place) = rest.rsplit_once('@').ok_or_else(malformed)?;
+    if let Some((user, password)) = login.split_once('/') {
+        url.user = Some(user.to_owned());
+        url.password = Some(Secret::new(password.trim_matches('"')));
+    }
+    let mut place = place.trim().to_owned();
+    if let Some((_, [host, port, sid])) = WITH_SID.captures(&place).map(|found| found.extract()) {
+        let host = host.trim_matches(['[', ']']);
+        place = format!(
+            "(DESCRIPTION=(ADDRESS=(PROTOCOL=tcp)(HOST={host})(PORT={port}))(CONNECT_DATA=(SID={sid})))"
+        );
+    }
+    if place.starts_with('(') {
+        for (_, [key, value]) in IN_DESCRIPTION.captures_iter(&place).map(|found| found.extract()) {
+            match key.eq_ignore_ascii_case("host") {
+                true => url.hosts.push(Host { name: value.to_owned(), port: None }),
+                false => url.database = value.to_owned(),
+            }
+        }
+    } else {
+        let found = WITH_SERVICE.captures(&place).ok_or_else(malformed)?;
+        url.hosts.push(Host::parse(&found[1])?);
+        url.database = found.get(2).map_or("", |service| service.as_str()).to_owned();
+    }
+    url.set(CONNECT_STRING, place.trim_start_matches("//").to_owned());
+    Ok(url)
+}
+
+fn malformed() -> Error {
+    Error::new("the URL cannot be read")
+        .help("write `jdbc:oracle:thin:@host:1521/service` or `jdbc:oracle:thin:@host:1521:SID`")
+}
+
+pub(super) struct Service {
+    connect_string: String,
+    user: String,
+    password: Secret,
+}
+
+impl Service {
+    pub fn new(url: &Url) -> Result<Self> {
+        Ok(Self {
+            connect_string: url.property(CONNECT_STRING).unwrap_or_default().to_owned(),
+            user: url.user.clone().unwrap_or_default(),
+            password: url.password.clone().unwrap_or_default(),
+        })
+    }
+
+    /// An alias is looked up in `$TNS_ADMIN/tnsnames.ora`.
+    fn config(&self) -> Result<Config> {
+        let config = Config::default()
+            .set_credentials(&self.user, self.password.expose())
+            .set_transport_connect_timeout(Some(Duration::from_secs(10)));
+        config.set_connect_string(&self.connect_string).map_err(failed)
+    }
+}
+
+impl Server for Service {
+    fn connect(&self, job: &JobContext) -> Result<Box<dyn Connection>> {
+        datax_arrow_http::choose_cryptography();
+        let connection = oracledb::connect(self.config()?).map_err(failed)?;
+        Ok(Box::new(Session::new(connection, job)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_driver_takes_each_form_of_address() {
+        let description = "(DESCRIPTION=(ADDRESS=(PROTOCOL=TCP)(HOST=db)(PORT=1600))(CONNECT_DATA=(SERVICE_NAME=shop)))";
+        for (text, name, parts) in [
+            ("jdbc:oracle:thin:@db:1600:ORCL", "db/ORCL", ["(PORT=1600)", "(SID=ORCL)"]),
+            ("jdbc:oracle:thin:@db/shop", "db/shop", ["(PORT=1521)", "(SERVICE_NAME=shop)"]),
+            (
+                "JDBC:Oracle:thin:@//db:1600/a.b",
+                "db:1600/a.b",
+                ["(PORT=1600)", "(SERVICE_NAME=a.b)"],
+            ),
+            (
+                &format!("jdbc:oracle:thin:@{description}"),
+                "db/shop",
+                ["(PORT=1600)", "(SERVICE_NAME=shop)"],
+            ),
+            ("oracle://db:1600/shop", "db:1600/shop", ["(PORT=1600)", "(SERVICE_NAME=shop)"]),
+        ] {
+            let url = parse(text).unwrap();
+            let descriptor = Service::new(&url).unwrap().config().unwrap().get_connect_descriptor();
+            assert_eq!(url.name(), name);
+            assert!(
+                parts.iter().chain(&["(HOST=db)"]).all(|part| descriptor.contains(part)),
+                "{descriptor}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_login_may_stand_in_the_url_and_a_placeholder_may_not() {
+        let url = parse("jdbc:oracle:thin:scott/ti@ger@db:1521:ORCL").unwrap();
+        assert_eq!(
+            (url.user.as_deref(), url.password.unwrap().expose()),
+            (Some("scott"), "ti@ger")
+        );
+        assert!(parse("jdbc:oracle:thin:@[HOST_NAME]:PORT:[DATABASE_NAME]").is_err());
+    }
+}

@@ -1,0 +1,358 @@
+//! Decodes blocks of rows into Arrow columns, with one typed loop for each column.
+
+use std::mem;
+use std::sync::Arc;
+
+use arrow::array::{
+    ArrayRef, BinaryArray, BooleanArray, BooleanBufferBuilder, PrimitiveArray, RecordBatch,
+    StringArray,
+};
+use arrow::buffer::{NullBuffer, OffsetBuffer};
+use arrow::datatypes::*;
+use datax_arrow_engine::convert::type_name;
+use datax_arrow_engine::{Error, Rejection, Result, Want};
+use datax_arrow_sql::dialect::Scan;
+use tokio_postgres::Column;
+
+use super::block::Block;
+use super::types::{is_numeric, source_column};
+use crate::numeric::Numeric;
+use crate::{EPOCH_DAYS, EPOCH_MICROS};
+
+/// Gathers one batch at a time.
+pub(super) struct Decoder {
+    schema: SchemaRef,
+    columns: Vec<(Box<dyn Values>, Gaps)>,
+    rows: usize,
+}
+
+impl Decoder {
+    pub fn new(columns: &[Column], scan: &Scan<'_>) -> Result<Self> {
+        let wants = &scan.wants.columns;
+        let delivered = columns.iter().map(source_column).zip(wants);
+        let fields: Fields =
+            delivered.map(|(each, want)| (each.deliver)(&each.field, want)).collect();
+        if columns.len() != wants.len() || fields != *scan.schema.fields() {
+            return Err(
+                Error::new("its columns changed while the job ran").help("run the job again")
+            );
+        }
+        let values = fields.iter().zip(columns).zip(wants).map(|((field, column), want)| {
+            let to = field.data_type();
+            let infinities = scan.wants.infinities && *want == Want::Type(to.clone());
+            values_for(to, is_numeric(column), infinities)
+        });
+        Ok(Self::with_values(scan.schema, values))
+    }
+
+    fn with_values(schema: &SchemaRef, values: impl Iterator<Item = Box<dyn Values>>) -> Self {
+        let columns = values.map(|values| (values, Gaps::default())).collect();
+        Self { schema: schema.clone(), columns, rows: 0 }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.columns.iter().map(|(values, _)| values.bytes()).sum()
+    }
+
+    /// Takes the rows out of `block`. `None` if it is damaged.
+    pub fn append(&mut self, block: &mut Block) -> Option<()> {
+        block.open(self.columns.len())?;
+        for (values, gaps) in &mut self.columns {
+            values.append(block, gaps)?;
+        }
+        self.rows += block.rows();
+        block.close()
+    }
+
+    pub fn finish(&mut self) -> Result<(RecordBatch, Vec<Rejection>)> {
+        let (rows, mut arrays, mut rejections) =
+            (mem::take(&mut self.rows), Vec::new(), Vec::new());
+        for (index, (values, gaps)) in self.columns.iter_mut().enumerate() {
+            arrays.push(values.finish(gaps.take_nulls(rows))?);
+            let rejected = gaps.rejected.drain(..);
+            rejections.extend(rejected.map(|(row, reason)| Rejection {
+                row,
+                column: Some(index),
+                reason,
+            }));
+        }
+        Ok((RecordBatch::try_new(self.schema.clone(), arrays)?, rejections))
+    }
+}
+
+/// The rows of one column that have no value, and among them those whose value was rejected.
+#[derive(Default)]
+struct Gaps {
+    nulls: Vec<usize>,
+    rejected: Vec<(usize, String)>,
+}
+
+impl Gaps {
+    fn take_nulls(&mut self, rows: usize) -> Option<NullBuffer> {
+        (!self.nulls.is_empty()).then(|| {
+            let mut valid = BooleanBufferBuilder::new(rows);
+            valid.append_n(rows, true);
+            self.nulls.drain(..).for_each(|row| valid.set_bit(row, false));
+            valid.finish().into()
+        })
+    }
+}
+
+trait Values {
+    /// Takes the next column of `block`. `None` if it is damaged.
+    fn append(&mut self, block: &mut Block, gaps: &mut Gaps) -> Option<()>;
+
+    fn bytes(&self) -> usize;
+
+    fn finish(&mut self, nulls: Option<NullBuffer>) -> Result<ArrayRef>;
+}
+
+fn values_for(to: &DataType, is_numeric: bool, infinities: bool) -> Box<dyn Values> {
+    fn plain<T: ArrowPrimitiveType, const N: usize>(
+        to: &DataType,
+        decode: impl Fn([u8; N]) -> T::Native + 'static,
+    ) -> Box<dyn Values> {
+        fixed::<T>(to, move |bytes| Some(decode(bytes.try_into().ok()?)), |_, _| None)
+    }
+    fn decimal<T: DecimalType>(to: &DataType, precision: u8, scale: i8) -> Box<dyn Values> {
+        fixed::<T>(
+            to,
+            move |bytes| Numeric::parse(bytes)?.scaled::<T>(precision, scale),
+            unfit_number,
+        )
+    }
+
+    match *to {
+        DataType::Boolean => Box::new(Booleans(Vec::new())),
+        DataType::Int16 => plain::<Int16Type, 2>(to, i16::from_be_bytes),
+        DataType::Int32 => plain::<Int32Type, 4>(to, i32::from_be_bytes),
+        DataType::Int64 => plain::<Int64Type, 8>(to, i64::from_be_bytes),
+        DataType::Float32 => plain::<Float32Type, 4>(to, f32::from_be_bytes),
+        DataType::Float64 => plain::<Float64Type, 8>(to, f64::from_be_bytes),
+        DataType::Time64(_) => plain::<Time64MicrosecondType, 8>(to, i64::from_be_bytes),
+        DataType::Decimal64(precision, scale) => decimal::<Decimal64Type>(to, precision, scale),
+        DataType::Decimal128(precision, scale) => decimal::<Decimal128Type>(to, precision, scale),
+        DataType::Decimal256(precision, scale) => decimal::<Decimal256Type>(to, precision, scale),
+        DataType::Date32 => {
+            let decode = move |bytes: &[u8]| match i32::from_be_bytes(bytes.try_into().ok()?) {
+                infinity @ (i32::MIN | i32::MAX) => infinities.then_some(infinity),
+                days => days.checked_add(EPOCH_DAYS),
+            };
+            fixed::<Date32Type>(to, decode, unfit_moment)
+        }
+        DataType::Timestamp(..) => {
+            let decode = move |bytes: &[u8]| match i64::from_be_bytes(bytes.try_into().ok()?) {
+                infinity @ (i64::MIN | i64::MAX) => infinities.then_some(infinity),
+                micros => micros.checked_add(EPOCH_MICROS).filter(|micros| *micros != i64::MAX),
+            };
+            fixed::<TimestampMicrosecondType>(to, decode, unfit_moment)
+        }
+        _ if is_numeric => varying(true, |bytes, out| Numeric::parse(bytes)?.print(out)),
+        _ => varying(*to == DataType::Utf8, |bytes, out| {
+            out.extend_from_slice(bytes);
+            Some(())
+        }),
+    }
+}
+
+/// Why a value that did not decode is rejected, or `None` if it is damaged.
+type Explain = fn(&[u8], &DataType) -> Option<String>;
+
+fn unfit_number(bytes: &[u8], to: &DataType) -> Option<String> {
+    let mut text = Vec::new();
+    Numeric::parse(bytes)?.print(&mut text)?;
+    Some(format!("{:.80} does not fit {}", String::from_utf8_lossy(&text), type_name(to)))
+}
+
+fn unfit_moment(bytes: &[u8], to: &DataType) -> Option<String> {
+    let value = match bytes {
+        _ if Some(bytes.len()) != to.primitive_width() => return None,
+        [0x80, ..] => "-infinity",
+        [0x7F, 0xFF, 0xFF, 0xFF, ..] => "infinity",
+        _ => "a year after 294246",
+    };
+    Some(format!("{value} does not fit the target's {}", type_name(to)))
+}
+
+struct Fixed<T: ArrowPrimitiveType, F> {
+    values: Vec<T::Native>,
+    data_type: DataType,
+    decode: F,
+    explain: Explain,
+}
+
+fn fixed<T: ArrowPrimitiveType>(
+    data_type: &DataType,
+    decode: impl Fn(&[u8]) -> Option<T::Native> + 'static,
+    explain: Explain,
+) -> Box<dyn Values> {
+    Box::new(Fixed::<T, _> { values: Vec::new(), data_type: data_type.clone(), decode, explain })
+}
+
+impl<T: ArrowPrimitiveType, F: Fn(&[u8]) -> Option<T::Native>> Values for Fixed<T, F> {
+    fn append(&mut self, block: &mut Block, gaps: &mut Gaps) -> Option<()> {
+        let first = self.values.len();
+        self.values.resize(first + block.rows(), T::Native::default());
+        let slots = &mut self.values[first..];
+        block.next_column(|row, bytes| {
+            match bytes.and_then(&self.decode) {
+                Some(value) => slots[row] = value,
+                None => {
+                    gaps.nulls.push(first + row);
+                    if let Some(bytes) = bytes {
+                        gaps.rejected.push((first + row, (self.explain)(bytes, &self.data_type)?));
+                    }
+                }
+            }
+            Some(())
+        })
+    }
+
+    fn bytes(&self) -> usize {
+        size_of_val(self.values.as_slice())
+    }
+
+    fn finish(&mut self, nulls: Option<NullBuffer>) -> Result<ArrayRef> {
+        let array = PrimitiveArray::<T>::try_new(renew(&mut self.values).into(), nulls)?;
+        Ok(Arc::new(array.with_data_type(self.data_type.clone())))
+    }
+}
+
+struct Booleans(Vec<bool>);
+
+impl Values for Booleans {
+    fn append(&mut self, block: &mut Block, gaps: &mut Gaps) -> Option<()> {
+        block.next_column(|_, bytes| {
+            gaps.nulls.extend(bytes.is_none().then_some(self.0.len()));
+            let [byte] = bytes.unwrap_or(&[0]) else { return None };
+            self.0.push(*byte != 0);
+            Some(())
+        })
+    }
+
+    fn bytes(&self) -> usize {
+        self.0.len()
+    }
+
+    fn finish(&mut self, nulls: Option<NullBuffer>) -> Result<ArrayRef> {
+        Ok(Arc::new(BooleanArray::new(self.0.drain(..).collect(), nulls)))
+    }
+}
+
+struct Varying<F> {
+    offsets: Vec<i32>,
+    bytes: Vec<u8>,
+    is_text: bool,
+    decode: F,
+}
+
+fn varying(
+    is_text: bool,
+    decode: impl Fn(&[u8], &mut Vec<u8>) -> Option<()> + 'static,
+) -> Box<dyn Values> {
+    Box::new(Varying { offsets: vec![0], bytes: Vec::new(), is_text, decode })
+}
+
+impl<F: Fn(&[u8], &mut Vec<u8>) -> Option<()>> Values for Varying<F> {
+    fn append(&mut self, block: &mut Block, gaps: &mut Gaps) -> Option<()> {
+        let first = self.offsets.len() - 1;
+        self.offsets.resize(first + 1 + block.rows(), 0);
+        let ends = &mut self.offsets[first + 1..];
+        block.next_column(|row, bytes| {
+            match bytes {
+                Some(bytes) => (self.decode)(bytes, &mut self.bytes)?,
+                None => gaps.nulls.push(first + row),
+            }
+            ends[row] = self.bytes.len().try_into().ok()?;
+            Some(())
+        })
+    }
+
+    fn bytes(&self) -> usize {
+        self.bytes.len() + size_of_val(self.offsets.as_slice())
+    }
+
+    fn finish(&mut self, nulls: Option<NullBuffer>) -> Result<ArrayRef> {
+        let offsets = OffsetBuffer::new(renew(&mut self.offsets).into());
+        self.offsets.push(0);
+        let array = BinaryArray::try_new(offsets, renew(&mut self.bytes).into(), nulls)?;
+        Ok(if self.is_text {
+            Arc::new(StringArray::try_from_binary(array)?)
+        } else {
+            Arc::new(array)
+        })
+    }
+}
+
+/// Takes the values, and leaves room for a few more than as many again.
+fn renew<T>(values: &mut Vec<T>) -> Vec<T> {
+    let room = values.len().min(datax_arrow_engine::BATCH_BYTES);
+    mem::replace(values, Vec::with_capacity(room + room / 8))
+}
+
+#[cfg(test)]
+mod tests {
+    use arrow::array::{Array, AsArray};
+    use datax_arrow_engine::{Tag, WALL_CLOCK};
+
+    use super::*;
+
+    const ONE_AND_A_HALF: &[u8] = b"\0\x02\0\0\0\0\0\x02\0\x01\x13\x88";
+
+    fn sample() -> (SchemaRef, Vec<u8>) {
+        let field = |data_type| Field::new("c", data_type, true);
+        let columns: [(Field, Option<&[u8]>); 7] = [
+            (field(DataType::Int32), Some(b"\0\0\0\x07")),
+            (field(DataType::Boolean), None),
+            (field(DataType::Utf8), Some("字".as_bytes())),
+            (field(DataType::Decimal64(5, 2)), Some(ONE_AND_A_HALF)),
+            (Tag::Decimal.mark(field(DataType::Utf8)), Some(ONE_AND_A_HALF)),
+            (field(DataType::Date32), Some(b"\x7f\xff\xff\xff")),
+            (field(WALL_CLOCK), Some(&[0; 8])),
+        ];
+        let mut row = vec![0, columns.len() as u8];
+        for (_, value) in &columns {
+            row.extend(value.map_or(-1, |bytes| bytes.len() as i32).to_be_bytes());
+            row.extend(value.unwrap_or_default());
+        }
+        (Arc::new(Schema::new(columns.map(|(field, _)| field).to_vec())), row)
+    }
+
+    fn decode(schema: &SchemaRef, rows: &[&[u8]]) -> Option<(RecordBatch, Vec<Rejection>)> {
+        let values =
+            |field: &FieldRef| values_for(field.data_type(), Tag::of(field).is_some(), false);
+        let mut decoder = Decoder::with_values(schema, schema.fields().iter().map(values));
+        let mut block = Block::default();
+        rows.iter().for_each(|row| block.push(row));
+        decoder.append(&mut block)?;
+        decoder.finish().ok()
+    }
+
+    #[test]
+    fn a_value_that_does_not_fit_is_a_null_and_a_rejection() {
+        let (schema, row) = sample();
+        let (records, rejections) = decode(&schema, &[&row, &row]).unwrap();
+        assert_eq!(records.column(3).as_primitive::<Decimal64Type>().values(), &[150, 150]);
+        assert_eq!(records.column(4).as_string::<i32>().value(1), "1.50");
+        assert_eq!(records.column(5).null_count(), 2);
+        let places: Vec<_> = rejections.iter().map(|each| (each.row, each.column)).collect();
+        assert_eq!(places, [(0, Some(5)), (1, Some(5))]);
+    }
+
+    #[test]
+    fn fuzzed_damage_never_panics_and_never_reaches_the_next_row() {
+        let (schema, row) = sample();
+        let (intact, _) = decode(&schema, &[&row]).unwrap();
+        let mut random = fastrand::Rng::with_seed(11);
+        for _ in datax_arrow_sql::fuzz::rounds(20_000) {
+            assert!(decode(&schema, &[&row[..random.usize(..row.len())], &row]).is_none());
+            let mut damaged = row.clone();
+            for _ in 0..random.usize(1..4) {
+                damaged[random.usize(..row.len())] = random.u8(..);
+            }
+            if let Some((records, _)) = decode(&schema, &[&damaged, &row]) {
+                assert_eq!(records.slice(1, 1), intact);
+            }
+        }
+    }
+}

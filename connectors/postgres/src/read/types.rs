@@ -1,0 +1,108 @@
+//! The Arrow type of each PostgreSQL type. The server describes a domain as its base type.
+
+use arrow::datatypes::{DataType, Field, Fields};
+use datax_arrow_engine::{Tag, Want, decimal_type};
+use datax_arrow_sql::dialect::SourceColumn;
+use tokio_postgres::Column;
+use tokio_postgres::types::{Kind, Type};
+
+use crate::types::arrow_type;
+
+/// The type of a column whose binary form we decode.
+fn decoded_type(column: &Column) -> Option<DataType> {
+    match *column.type_() {
+        Type::NUMERIC => declared_decimal(column.type_modifier()).or(Some(DataType::Utf8)),
+        Type::JSON => Some(DataType::Utf8),
+        _ => arrow_type(column.type_()),
+    }
+}
+
+/// A negative scale shows as one above 1,000, and is left to text like the others that do not fit.
+fn declared_decimal(modifier: i32) -> Option<DataType> {
+    let shape = u32::try_from(modifier.checked_sub(4)?).ok()?;
+    decimal_type((shape >> 16).try_into().ok()?, (shape & 0xFFFF).try_into().ok()?)
+}
+
+pub(super) fn source_column(column: &Column) -> SourceColumn {
+    let sql_type = column.type_();
+    let data_type = match *sql_type {
+        Type::OID => DataType::Int64,
+        _ => decoded_type(column).unwrap_or(DataType::Utf8),
+    };
+    let field = Field::new(column.name(), data_type, true);
+    let splittable = !matches!(*sql_type, Type::BOOL | Type::JSON | Type::OID)
+        && (decoded_type(column).is_some() || *sql_type == Type::UUID);
+    match *sql_type {
+        Type::NUMERIC | Type::MONEY if *field.data_type() == DataType::Utf8 => SourceColumn {
+            field: number_text(&field, Tag::Decimal),
+            deliver: SourceColumn::natural,
+            splittable,
+            may_have_nanos: false,
+        },
+        Type::NUMERIC => {
+            SourceColumn { field, deliver: deliver_decimal, splittable, may_have_nanos: false }
+        }
+        Type::FLOAT4 | Type::FLOAT8 => {
+            SourceColumn { field, deliver: deliver_float, splittable, may_have_nanos: false }
+        }
+        _ => SourceColumn {
+            field,
+            deliver: SourceColumn::natural,
+            splittable,
+            may_have_nanos: false,
+        },
+    }
+}
+
+/// A decimal cannot hold NaN, so it goes as text to the targets that can.
+fn deliver_decimal(field: &Field, want: &Want) -> Field {
+    match want {
+        Want::Text
+        | Want::Number
+        | Want::Type(DataType::Utf8)
+        | Want::Type(DataType::Float32 | DataType::Float64)
+        | Want::Exactly(DataType::Float32 | DataType::Float64) => number_text(field, Tag::Decimal),
+        _ => field.clone(),
+    }
+}
+
+/// As in DataX, the text of a float is the server's.
+fn deliver_float(field: &Field, want: &Want) -> Field {
+    match want {
+        Want::Text | Want::Type(DataType::Utf8) => number_text(field, Tag::Number),
+        _ => field.clone(),
+    }
+}
+
+/// Whether the column arrives in the binary form of `numeric`.
+pub(super) fn is_numeric(column: &Column) -> bool {
+    matches!(*column.type_(), Type::NUMERIC | Type::MONEY)
+}
+
+fn number_text(field: &Field, tag: Tag) -> Field {
+    tag.mark(Field::new(field.name(), DataType::Utf8, true))
+}
+
+/// `query`, with each column that we cannot decode into its field turned into one that we can.
+pub(super) fn decodable(query: &str, columns: &[Column], fields: &Fields) -> String {
+    let names: Vec<String> = (0..columns.len()).map(|index| format!("c{index}")).collect();
+    let expression = |(index, name): (usize, &String)| {
+        let (column, as_text) = (&columns[index], format!("{name}::text"));
+        match *column.type_() {
+            Type::FLOAT4 | Type::FLOAT8 if Tag::of(&fields[index]).is_some() => as_text,
+            _ if decoded_type(column).is_some() => name.clone(),
+            Type::OID => format!("{name}::int8"),
+            Type::MONEY => format!("{name}::numeric"),
+            Type::UUID | Type::JSONB | Type::INTERVAL | Type::UNKNOWN => as_text,
+            _ if matches!(column.type_().kind(), Kind::Array(_) | Kind::Range(_)) => as_text,
+            // A cast may differ from the output, as that of `inet` does, and `IS NULL` holds for a
+            // row of nulls.
+            _ => format!("CASE WHEN {name} IS DISTINCT FROM NULL THEN concat({name}) END"),
+        }
+    };
+    let expressions: Vec<String> = names.iter().enumerate().map(expression).collect();
+    if expressions == names {
+        return query.to_owned();
+    }
+    format!("SELECT {} FROM ({query}\n) AS q ({})", expressions.join(", "), names.join(", "))
+}

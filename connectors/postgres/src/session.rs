@@ -1,0 +1,112 @@
+//! What the core asks of one connection, and the snapshot that several share.
+
+use datax_arrow_engine::{Error, Result};
+use datax_arrow_sql::dialect::{
+    Connection, Keys, Scan, ServerOptions, Sink, SourceColumn, TableFacts, Target, TargetSpec,
+};
+
+use super::failure::Failure;
+use super::wire::Wire;
+use super::{catalog, literal, read, write};
+
+/// The holder of a snapshot has locked all that its tasks read. So a task that waits for a lock
+/// stands behind a statement that waits for the holder, and the server cannot see that circle.
+const LOCK_PATIENCE: &str = "30s";
+
+pub(super) struct Session {
+    wire: Wire,
+    options: ServerOptions,
+    pinned: Vec<String>,
+    has_joined: bool,
+}
+
+impl Session {
+    pub fn new(wire: Wire, options: ServerOptions) -> Self {
+        Self { wire, options, pinned: Vec::new(), has_joined: false }
+    }
+}
+
+impl Connection for Session {
+    fn set_patience(&mut self, patience: Option<std::time::Duration>) {
+        self.wire.set_patience(patience);
+    }
+
+    fn execute(&mut self, sql: &str) -> Result<()> {
+        Ok(self.wire.execute(sql)?)
+    }
+
+    fn query(&mut self, sql: &str) -> Result<Vec<Vec<Option<String>>>> {
+        Ok(self.wire.query(sql)?)
+    }
+
+    fn literal(&self, text: &str) -> String {
+        literal(text)
+    }
+
+    fn describe(&mut self, query: &str) -> Result<Vec<SourceColumn>> {
+        Ok(read::describe(&self.wire, query, self.options.compatible_only)?)
+    }
+
+    fn scan(&mut self, scan: &Scan<'_>, sink: &mut Sink<'_>) -> Result<()> {
+        read::scan(&self.wire, scan, self.options.compatible_only, sink).map_err(|failure| {
+            self.wire.abandon();
+            match failure.code() {
+                Some("55P03") if self.has_joined => Error::new(
+                    "a statement such as ALTER TABLE is waiting for this job, and blocks its reads",
+                )
+                .help("run the job again when that statement has finished"),
+                _ => failure.into(),
+            }
+        })
+    }
+
+    fn inspect(&mut self, table: &str) -> Result<TableFacts> {
+        match self.options.compatible_only {
+            true => Ok(TableFacts::default()),
+            false => Ok(catalog::facts(&self.wire, table)?),
+        }
+    }
+
+    fn sample_keys(&mut self, keys: &Keys<'_>, share: f64) -> Result<Vec<String>> {
+        let by_pages =
+            !self.options.compatible_only && catalog::can_sample(&self.wire, keys.table)?;
+        Ok(catalog::sample_keys(&self.wire, keys, share, by_pages)?)
+    }
+
+    fn fingerprint(&mut self, table: &str) -> Result<Option<String>> {
+        Ok(catalog::fingerprint(&self.wire, table)?)
+    }
+
+    fn pin(&mut self, query: &str) {
+        self.pinned.push(format!("EXPLAIN {query}"));
+    }
+
+    /// A table that is emptied or rewritten looks empty to an older snapshot. Planning a query
+    /// locks its tables against that, and under READ COMMITTED the snapshot is taken afterwards.
+    fn share_snapshot(&mut self, _: &[&str]) -> Result<String> {
+        self.wire.execute("BEGIN ISOLATION LEVEL READ COMMITTED")?;
+        self.pinned.iter().try_for_each(|sql| self.wire.execute(sql))?;
+        let token = self.wire.rows("SELECT pg_export_snapshot()")?.pop();
+        token.map(|[token]| token).ok_or_else(|| Error::new("the server exported no snapshot"))
+    }
+
+    fn join_snapshot(&mut self, token: &str) -> Result<()> {
+        self.has_joined = true;
+        let sql = format!(
+            "BEGIN ISOLATION LEVEL REPEATABLE READ; SET TRANSACTION SNAPSHOT {};
+             SELECT set_config('lock_timeout', '{LOCK_PATIENCE}', true)
+             WHERE current_setting('lock_timeout') = '0'",
+            literal(token)
+        );
+        self.wire.execute(&sql).map_err(|failure| match failure {
+            Failure::Other(error) => error,
+            refused => Error::from(refused).at("the job's snapshot is gone").help(
+                "run the job again; behind a pooler or a load balancer, set `consistentSnapshot` to false",
+            ),
+        })
+    }
+
+    fn target(&mut self, spec: &TargetSpec<'_>) -> Result<Box<dyn Target + '_>> {
+        Ok(Box::new(write::Table::open(&self.wire, spec, self.options)?))
+    }
+}
