@@ -6,10 +6,9 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field};
 use datax_arrow_engine::{BATCH_BYTES, Error, Rejection, Result, Want};
 use datax_arrow_engine::{ErrorKind, JobContext};
-use datax_arrow_sql::dialect::Server;
-use datax_arrow_sql::dialect::{
-    Connection, Keys, Scan, Sink, SourceColumn, TableColumn, TableFacts, Target, TargetSpec,
-    TextRows,
+use datax_arrow_sql::connection::{
+    Connection, Keys, Scan, Server, Sink, SourceColumn, TableColumn, TableFacts, Target,
+    TargetSpec, TextRows,
 };
 use datax_arrow_sql::schema::{parse_name, rows};
 use datax_arrow_sql::url::without;

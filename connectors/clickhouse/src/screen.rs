@@ -12,7 +12,7 @@ use arrow::compute::cast;
 use arrow::datatypes::{DataType, Date32Type, Decimal64Type, Field, Int32Type, Int64Type, i256};
 use datax_arrow_engine::convert::{Conventions, Converter, Zone};
 use datax_arrow_engine::{Rejection, Result, Want};
-use datax_arrow_sql::dialect::Accepts;
+use datax_arrow_sql::connection::Accepts;
 use datax_arrow_sql::screening::{reject_each, reject_nulls};
 use serde::Deserializer;
 use serde::de::{MapAccess, SeqAccess, Visitor};

@@ -1,7 +1,7 @@
 //! Writes a table, one block to a request. There are no transactions: what is sent is there.
 
 use datax_arrow_engine::{Error, Result};
-use datax_arrow_sql::dialect::{
+use datax_arrow_sql::connection::{
     Atomicity, Connection, Keeps, Narrowing, Refusal, Rows, Screen, Step, Target, TargetColumn,
     TargetSpec, TextRows, no_such_column,
 };

@@ -3,8 +3,8 @@
 use arrow::datatypes::DataType;
 use chrono::NaiveDate;
 use datax_arrow_engine::{Error, Result, Table};
-use datax_arrow_sql::dialect::{Keys, TableColumn, TableFacts, quoted};
-use datax_arrow_sql::schema::parse_name;
+use datax_arrow_sql::connection::{Keys, TableColumn, TableFacts};
+use datax_arrow_sql::schema::{parse_name, quoted};
 
 use super::error::TABLE_DENIED;
 use super::session::{Session, literal};

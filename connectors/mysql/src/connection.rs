@@ -2,7 +2,7 @@
 
 use chrono::Utc;
 use datax_arrow_engine::{Error, ErrorKind, JobContext, Result};
-use datax_arrow_sql::dialect::{
+use datax_arrow_sql::connection::{
     Connection, Keys, Scan, Server, Sink, SourceColumn, TableColumn, TableFacts, Target, TargetSpec,
 };
 use datax_arrow_sql::schema::parse_name;

@@ -1,7 +1,7 @@
 //! Reads the definitions of tables from `information_schema`.
 
 use datax_arrow_engine::{ErrorKind, Result, Table};
-use datax_arrow_sql::dialect::Connection;
+use datax_arrow_sql::connection::Connection;
 use datax_arrow_sql::schema::{
     Catalog, Column, Definition, ForeignKey, Index, KeyPart, OWN_PREFIX, Preset, Relation, Trait,
     group, rows, table_in,

@@ -9,7 +9,7 @@ use arrow::datatypes::{
 };
 use datax_arrow_engine::convert::{Charset, ColumnSettings, Conventions, Converter, TextRenderer};
 use datax_arrow_engine::{BATCH_BYTES, Error, Result, Tag, WALL_CLOCK, Want, instant_type};
-use datax_arrow_sql::dialect::{Scan, Sink};
+use datax_arrow_sql::connection::{Scan, Sink};
 use mysql_common::packets::Column;
 
 use super::client::{Done, Reply};

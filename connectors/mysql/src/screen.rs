@@ -7,7 +7,7 @@ use arrow::compute::cast;
 use arrow::datatypes::*;
 use datax_arrow_engine::convert::{Conventions, TextRenderer};
 use datax_arrow_engine::{Rejection, Result, WALL_CLOCK, instant_type};
-use datax_arrow_sql::dialect::{Accepts, Keeps, Narrowing};
+use datax_arrow_sql::connection::{Accepts, Keeps, Narrowing};
 use mysql_common::constants::{ColumnFlags, ColumnType};
 use mysql_common::packets::Column;
 

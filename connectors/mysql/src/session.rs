@@ -1,7 +1,8 @@
 //! One connection, and the state of its session that the rest relies on.
 
 use datax_arrow_engine::{JobContext, Result};
-use datax_arrow_sql::dialect::{Connection, ServerOptions, quoted};
+use datax_arrow_sql::connection::{Connection, ServerOptions};
+use datax_arrow_sql::schema::quoted;
 use mysql_common::packets::Column;
 
 use super::client::Client;

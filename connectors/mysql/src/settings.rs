@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use datax_arrow_engine::convert::Zone;
 use datax_arrow_engine::{Error, Result};
-use datax_arrow_sql::dialect::ServerOptions;
+use datax_arrow_sql::connection::ServerOptions;
 use datax_arrow_sql::tls::{Tls, TlsMode};
 use datax_arrow_sql::url::Url;
 use rustls::ClientConfig;

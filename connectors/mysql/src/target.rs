@@ -4,10 +4,11 @@ mod send;
 mod upsert;
 
 use datax_arrow_engine::{Error, Result};
-use datax_arrow_sql::dialect::{
+use datax_arrow_sql::connection::{
     Atomicity, Refusal, Rows, Screen, Step, Target, TargetColumn, TargetSpec, TextRows,
-    no_such_column, quoted,
+    no_such_column,
 };
+use datax_arrow_sql::schema::quoted;
 use datax_arrow_sql::upsert::rejecting_null_keys;
 use datax_arrow_sql::write_mode::WriteMode;
 use mysql_common::packets::Column;

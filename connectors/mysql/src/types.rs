@@ -2,7 +2,7 @@
 
 use arrow::datatypes::{DataType, Field, TimeUnit};
 use datax_arrow_engine::{Tag, WALL_CLOCK, Want, decimal_type, instant_type};
-use datax_arrow_sql::dialect::SourceColumn;
+use datax_arrow_sql::connection::SourceColumn;
 use mysql_common::constants::{ColumnFlags, ColumnType};
 use mysql_common::packets::Column;
 

@@ -9,7 +9,7 @@ use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::{Int64Type, TimestampMicrosecondType};
 use datax_arrow_engine::convert::Zone;
 use datax_arrow_engine::{Result, instant_type};
-use datax_arrow_sql::dialect::quoted;
+use datax_arrow_sql::schema::quoted;
 use mysql_common::packets::Column;
 use regex::Regex;
 

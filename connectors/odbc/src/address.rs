@@ -2,7 +2,7 @@
 
 use arrow_odbc::odbc_api::{ConnectionOptions, environment};
 use datax_arrow_engine::{JobContext, Result};
-use datax_arrow_sql::dialect::{Connection, Server};
+use datax_arrow_sql::connection::{Connection, Server};
 use datax_arrow_sql::url::{Host, Url, without};
 
 use super::failed;

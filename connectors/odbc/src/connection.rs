@@ -4,9 +4,10 @@
 
 use arrow_odbc::odbc_api::DataType as SqlType;
 use datax_arrow_engine::{Result, WALL_CLOCK, instant_type};
-use datax_arrow_sql::dialect::{
-    Connection, Keys, Scan, Sink, SourceColumn, TableFacts, Target, TargetSpec, TextRows, quoted,
+use datax_arrow_sql::connection::{
+    Connection, Keys, Scan, Sink, SourceColumn, TableFacts, Target, TargetSpec, TextRows,
 };
+use datax_arrow_sql::schema::quoted;
 
 use super::session::Session;
 use super::target::Table;

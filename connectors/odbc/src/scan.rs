@@ -13,7 +13,7 @@ use datax_arrow_engine::convert::Converter;
 use datax_arrow_engine::{
     BATCH_BYTES, Error, JobContext, Rejection, Result, Tag, WALL_CLOCK, Want, decimal_type,
 };
-use datax_arrow_sql::dialect::{Scan, Sink};
+use datax_arrow_sql::connection::{Scan, Sink};
 use datax_arrow_sql::gather::{Cell, Gatherer, columns_changed};
 use datax_arrow_sql::screening::reject_each;
 

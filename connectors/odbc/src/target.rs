@@ -14,10 +14,11 @@ use arrow_odbc::odbc_api::handles::{AsStatementRef, Statement, StatementImpl};
 use arrow_odbc::odbc_api::{self, BindParamDesc, DataType as SqlType, Prepared};
 use datax_arrow_engine::convert::TextRenderer;
 use datax_arrow_engine::{BATCH_BYTES, Error, Result};
-use datax_arrow_sql::dialect::{
+use datax_arrow_sql::connection::{
     Accepts, Atomicity, Connection, Keeps, Narrowing, Refusal, Rows, Screen, Step, Target,
-    TargetColumn, TargetSpec, TextRows, quoted,
+    TargetColumn, TargetSpec, TextRows,
 };
+use datax_arrow_sql::schema::quoted;
 use datax_arrow_sql::screening::{reject_each, screen_by_column};
 
 use super::scan::field;

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use arrow::datatypes::{DataType, Schema};
 use datax_arrow_engine::{ErrorKind, Result};
-use datax_arrow_sql::dialect::quoted;
+use datax_arrow_sql::schema::quoted;
 use regex::Regex;
 
 use super::session::Session;

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use datax_arrow_engine::{Error, JobContext, Result, Secret};
-use datax_arrow_sql::dialect::{Connection, Server};
+use datax_arrow_sql::connection::{Connection, Server};
 use datax_arrow_sql::url::{Host, Url, without};
 use oracledb::Config;
 use regex::Regex;

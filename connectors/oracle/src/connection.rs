@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use chrono::DateTime;
 use datax_arrow_engine::{BATCH_BYTES, Error, Result};
-use datax_arrow_sql::dialect::{
+use datax_arrow_sql::connection::{
     Connection, Keys, Scan, Sink, SourceColumn, Step, TableColumn, TableFacts, Target, TargetSpec,
-    TextRows, quoted,
+    TextRows,
 };
 use datax_arrow_sql::gather::{Cell, Gatherer};
-use datax_arrow_sql::schema::rows;
+use datax_arrow_sql::schema::{quoted, rows};
 use oracledb::Metadata;
 
 use super::failure::failed;

@@ -1,7 +1,7 @@
 //! What Oracle's errors mean for a task.
 
 use datax_arrow_engine::Error;
-use datax_arrow_sql::dialect::Refusal;
+use datax_arrow_sql::connection::Refusal;
 use oracledb::ErrorKind;
 
 pub(super) fn failed(error: oracledb::Error) -> Error {

@@ -1,8 +1,7 @@
 //! One session, and the look-ups that reading and writing share.
 
 use datax_arrow_engine::{JobContext, Result};
-use datax_arrow_sql::dialect::quoted;
-use datax_arrow_sql::schema::{group, parse_name, rows};
+use datax_arrow_sql::schema::{group, parse_name, quoted, rows};
 use oracledb::{Metadata, Statement};
 
 use super::failure::failed;

@@ -10,12 +10,12 @@ use arrow::datatypes::{
 use chrono::{DateTime, Datelike, Timelike};
 use datax_arrow_engine::convert::Charset;
 use datax_arrow_engine::{Error, Rejection, Result, instant_type};
-use datax_arrow_sql::dialect::{
+use datax_arrow_sql::connection::{
     Accepts, Atomicity, Connection, Keeps, Narrowing, Refusal, Rows, Screen, Step, Target,
-    TargetColumn, TargetSpec, TextRows, quoted,
+    TargetColumn, TargetSpec, TextRows,
 };
 use datax_arrow_sql::merge::{RowStatement, Use};
-use datax_arrow_sql::schema::rows;
+use datax_arrow_sql::schema::{quoted, rows};
 use datax_arrow_sql::screening::{
     FOUR_DIGIT_YEARS, encoded_length, reject_each, rounded_times, screen_by_column, step_of,
     to_nearest,

@@ -5,7 +5,7 @@ use std::fmt::{Display, Write};
 use arrow::datatypes::{DataType, Field, TimeUnit};
 use chrono::NaiveDate;
 use datax_arrow_engine::{Error, Result, Tag, WALL_CLOCK, decimal_type, instant_type};
-use datax_arrow_sql::dialect::SourceColumn;
+use datax_arrow_sql::connection::SourceColumn;
 use datax_arrow_sql::gather::Cell;
 use oracledb::{
     DbType, Metadata, OracleIntervalDS, OracleIntervalYM, OracleNumber, OracleTimestamp, Row,

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use datax_arrow_sql::dialect::{Keys, Pages, TableFacts};
+use datax_arrow_sql::connection::{Keys, Pages, TableFacts};
 use tokio_postgres::types::Type;
 
 use super::failure::{Failure, Reply};

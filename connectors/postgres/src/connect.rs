@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use datax_arrow_engine::{Error, ErrorKind, JobContext, Result};
-use datax_arrow_sql::dialect::{Connection, Server, ServerOptions};
+use datax_arrow_sql::connection::{Connection, Server, ServerOptions};
 use datax_arrow_sql::tls::{Tls, TlsMode};
 use datax_arrow_sql::url::{Host, Url};
 use tokio_postgres::Config;

@@ -2,7 +2,7 @@
 
 use arrow::datatypes::DataType;
 use datax_arrow_engine::{Error, Result, Table, Tag};
-use datax_arrow_sql::dialect::Connection;
+use datax_arrow_sql::connection::Connection;
 use datax_arrow_sql::schema::{
     Blueprint, Ddl, DdlRules, Definition, ForeignKey, Merge, NewColumn, NewKey, Scope, Source,
     Survey, Trait, list, move_rows, rows, sql_name, table_in,

@@ -1,7 +1,7 @@
 //! Reads the definitions of tables from the catalogue of PostgreSQL 12 or later.
 
 use datax_arrow_engine::{Result, Table};
-use datax_arrow_sql::dialect::Connection;
+use datax_arrow_sql::connection::Connection;
 use datax_arrow_sql::schema::{
     Catalog, Column, Definition, ForeignKey, Index, KeyPart, Preset, Relation, Trait, group, rows,
     table_in,

@@ -4,7 +4,7 @@ use std::error::Error as _;
 use std::io;
 
 use datax_arrow_engine::Error;
-use datax_arrow_sql::dialect::{ROW_SECURITY_REMEDY, Refusal, TargetColumn};
+use datax_arrow_sql::connection::{ROW_SECURITY_REMEDY, Refusal, TargetColumn};
 use tokio_postgres::error::DbError;
 
 /// Why a request failed, with the server's answer kept for those who look into it.

@@ -97,12 +97,12 @@ fn adb_pg_params(
 
 /// `text` as a string literal, whatever `standard_conforming_strings` is.
 fn literal(text: &str) -> String {
-    let quoted = datax_arrow_sql::dialect::quoted(text, '\'');
+    let quoted = datax_arrow_sql::schema::quoted(text, '\'');
     if text.contains('\\') { format!("E{}", quoted.replace('\\', r"\\")) } else { quoted }
 }
 
 fn identifier(name: &str) -> String {
-    datax_arrow_sql::dialect::quoted(name, '"')
+    datax_arrow_sql::schema::quoted(name, '"')
 }
 
 /// The table's OID, or null if there is none.

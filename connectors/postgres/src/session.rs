@@ -1,7 +1,7 @@
 //! What the core asks of one connection, and the snapshot that several share.
 
 use datax_arrow_engine::{Error, Result};
-use datax_arrow_sql::dialect::{
+use datax_arrow_sql::connection::{
     Connection, Keys, Scan, ServerOptions, Sink, SourceColumn, TableFacts, Target, TargetSpec,
 };
 

@@ -7,7 +7,8 @@ use datax_arrow_engine::{Error, ErrorKind, JobContext, Result, Secret};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::dialect::{Connection, Dialect, Server, ServerOptions};
+use crate::connection::{Connection, Server, ServerOptions};
+use crate::dialect::Dialect;
 use crate::url::Url;
 
 /// The keys that readers and writers share.

@@ -10,7 +10,7 @@ use chrono::DateTime;
 use datax_arrow_engine::convert::TextParser;
 use datax_arrow_engine::{BATCH_BYTES, DeclaredType, Error, JobContext, Rejection, Result, Want};
 
-use crate::dialect::Sink;
+use crate::connection::Sink;
 
 #[derive(Debug, PartialEq)]
 pub enum Cell<'a> {

@@ -2,7 +2,8 @@
 
 use datax_arrow_engine::Result;
 
-use crate::dialect::{Dialect, ServerOptions};
+use crate::connection::ServerOptions;
+use crate::dialect::Dialect;
 use crate::write_mode::WriteMode;
 
 pub struct Product {

@@ -8,7 +8,7 @@ use arrow::datatypes::{DataType, Int64Type};
 use datax_arrow_engine::convert::Charset;
 use datax_arrow_engine::{Rejection, Result};
 
-use crate::dialect::Screen;
+use crate::connection::Screen;
 
 pub const DAY_MICROS: i64 = 86_400_000_000;
 /// From 0001-01-01 to the end of 9999, in microseconds since 1970.

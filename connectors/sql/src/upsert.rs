@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use datax_arrow_engine::{Error, Rejection, Result};
 
-use crate::dialect::Screen;
+use crate::connection::Screen;
 
 /// The `named` key or, if none is named, the first of the `unique` ones that is all `written`.
 ///

@@ -2,10 +2,10 @@
 
 use arrow::datatypes::DataType;
 use datax_arrow_engine::{Result, Table};
-use datax_arrow_sql::dialect::{Connection, quoted};
+use datax_arrow_sql::connection::Connection;
 use datax_arrow_sql::schema::{
     Blueprint, Ddl, DdlRules, Definition, ForeignKey, NewColumn, NewKey, Scope, Source, Survey,
-    Trait, list, rows,
+    Trait, list, quoted, rows,
 };
 
 const QUOTE: char = '"';

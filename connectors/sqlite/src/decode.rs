@@ -8,7 +8,7 @@ use arrow::datatypes::{DataType, Field};
 use datax_arrow_engine::convert::exact::REMEDY;
 use datax_arrow_engine::convert::{Conventions, TextParser, type_name};
 use datax_arrow_engine::{BATCH_BYTES, DeclaredType, Error, Rejection, Result, Tag, Want};
-use datax_arrow_sql::dialect::{Scan, Sink, SourceColumn};
+use datax_arrow_sql::connection::{Scan, Sink, SourceColumn};
 use rusqlite::types::ValueRef;
 
 use super::types::Declared;

@@ -12,12 +12,14 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use datax_arrow_engine::{Error, JobContext, Registry, Result};
-use datax_arrow_sql::database::lock;
-use datax_arrow_sql::dialect::{
-    Connection, Dialect, Keys, MarkSql, Scan, Server, ServerOptions, Sink, Snapshots, SourceColumn,
-    TableFacts, Target, TargetSpec, quoted,
+use datax_arrow_sql::connection::{
+    Connection, Keys, Scan, Server, ServerOptions, Sink, SourceColumn, TableFacts, Target,
+    TargetSpec,
 };
+use datax_arrow_sql::database::lock;
+use datax_arrow_sql::dialect::{Dialect, MarkSql, Snapshots};
 use datax_arrow_sql::products::Product;
+use datax_arrow_sql::schema::quoted;
 use datax_arrow_sql::url::Url;
 use rusqlite::config::DbConfig;
 use rusqlite::types::ValueRef;

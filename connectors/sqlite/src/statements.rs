@@ -1,8 +1,7 @@
 //! The SQL of the write modes.
 
 use datax_arrow_engine::Result;
-use datax_arrow_sql::dialect::quoted;
-use datax_arrow_sql::schema::list;
+use datax_arrow_sql::schema::{list, quoted};
 use datax_arrow_sql::upsert::{choose_key, first_written_key, positions};
 use datax_arrow_sql::write_mode::WriteMode;
 

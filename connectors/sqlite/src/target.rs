@@ -10,10 +10,11 @@ use arrow::compute::cast;
 use arrow::datatypes::{DataType, Field, Float64Type, Int64Type};
 use datax_arrow_engine::convert::{Conventions, TextRenderer};
 use datax_arrow_engine::{Rejection, Result};
-use datax_arrow_sql::dialect::{
+use datax_arrow_sql::connection::{
     Accepts, Atomicity, Keeps, Narrowing, Refusal, Rows, Screen, Step, Target, TargetColumn,
-    TargetSpec, TextRows, no_such_column, quoted,
+    TargetSpec, TextRows, no_such_column,
 };
+use datax_arrow_sql::schema::quoted;
 use datax_arrow_sql::upsert::rejecting_null_keys;
 use datax_arrow_sql::write_mode::WriteMode;
 use rusqlite::ErrorCode;

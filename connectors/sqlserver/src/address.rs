@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use datax_arrow_engine::{Error, JobContext, Result};
-use datax_arrow_sql::dialect::{Connection, Server};
+use datax_arrow_sql::connection::{Connection, Server};
 use datax_arrow_sql::url::{Host, Url, without};
 use tiberius::{AuthMethod, Client, Config, EncryptionLevel, SqlBrowser};
 use tokio::net::TcpStream;

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use datax_arrow_engine::{Error, Result};
-use datax_arrow_sql::dialect::{
+use datax_arrow_sql::connection::{
     Connection, Keys, Scan, Sink, SourceColumn, Step, TableColumn, TableFacts, Target, TargetSpec,
-    TextRows, quoted,
+    TextRows,
 };
 use datax_arrow_sql::gather::{Gatherer, columns_changed};
-use datax_arrow_sql::schema::rows;
+use datax_arrow_sql::schema::{quoted, rows};
 use futures_util::TryStreamExt;
 use tiberius::Row;
 

@@ -45,5 +45,5 @@ fn identifier(name: &str) -> String {
 /// A backslash before a line break would join the lines, so one that is there is doubled.
 fn literal(text: &str) -> String {
     let kept = text.replace("\\\r\n", "\\\\\r\n\r\n").replace("\\\n", "\\\\\n\n");
-    format!("N{}", datax_arrow_sql::dialect::quoted(&kept, '\''))
+    format!("N{}", datax_arrow_sql::schema::quoted(&kept, '\''))
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use datax_arrow_engine::{Error, JobContext, Result};
-use datax_arrow_sql::dialect::Connection;
+use datax_arrow_sql::connection::Connection;
 use datax_arrow_sql::schema::{group, rows};
 use tiberius::Client;
 use tokio::net::TcpStream;

@@ -3,7 +3,7 @@
 use arrow::array::RecordBatch;
 use arrow::datatypes::DataType;
 use datax_arrow_engine::Result;
-use datax_arrow_sql::dialect::{
+use datax_arrow_sql::connection::{
     Accepts, Atomicity, Connection, Keeps, Narrowing, Refusal, Rows, Screen, Step, Target,
     TargetColumn, TargetSpec, TextRows,
 };

@@ -6,7 +6,7 @@ use arrow::datatypes::{DataType, Field, TimeUnit};
 use chrono::DateTime;
 use datax_arrow_engine::convert::Charset;
 use datax_arrow_engine::{Error, Result, WALL_CLOCK, decimal_type, instant_type, positional_name};
-use datax_arrow_sql::dialect::SourceColumn;
+use datax_arrow_sql::connection::SourceColumn;
 use datax_arrow_sql::gather::Cell;
 use tiberius::ColumnData;
 use tiberius::time::{DateTime2, Time};

@@ -6,7 +6,7 @@ use arrow::datatypes::DataType;
 use bytes::Bytes;
 use datax_arrow_engine::convert::TextRenderer;
 use datax_arrow_engine::{Batch, Error, Input, Rejection, Result};
-use datax_arrow_sql::dialect::quoted;
+use datax_arrow_sql::schema::quoted;
 use memchr::memmem;
 
 use super::Flavour;

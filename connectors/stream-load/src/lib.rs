@@ -15,8 +15,10 @@ use datax_arrow_engine::{
     Error, Guarantee, Input, JobContext, Published, Registry, Result, Stage, TaskLayout, Want,
     Wants, Writer,
 };
+use datax_arrow_sql::connection::{Connection, ServerOptions};
 use datax_arrow_sql::database::{Database, Login, statement_text};
-use datax_arrow_sql::dialect::{Connection, Dialect, ServerOptions, quoted};
+use datax_arrow_sql::dialect::Dialect;
+use datax_arrow_sql::schema::quoted;
 use loader::{Loader, Server};
 use params::Params;
 

@@ -6,7 +6,7 @@
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::DataType;
 use datax_arrow_engine::Result;
-use datax_arrow_sql::dialect::{Atomicity, Refusal, Rows};
+use datax_arrow_sql::connection::{Atomicity, Refusal, Rows};
 use datax_arrow_sql::write_mode::WriteMode;
 
 use super::Table;

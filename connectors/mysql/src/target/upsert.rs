@@ -1,8 +1,8 @@
 //! Makes `update` and `replace` match rows by one key, where the server would take any unique one.
 
 use datax_arrow_engine::Result;
-use datax_arrow_sql::dialect::{TargetSpec, no_such_column, quoted};
-use datax_arrow_sql::schema::parse_name;
+use datax_arrow_sql::connection::{TargetSpec, no_such_column};
+use datax_arrow_sql::schema::{parse_name, quoted};
 use datax_arrow_sql::upsert::{choose_key, first_written_key, positions};
 use datax_arrow_sql::write_mode::WriteMode;
 

@@ -7,7 +7,7 @@ mod types;
 use std::pin::pin;
 
 use datax_arrow_engine::{BATCH_BYTES, Error};
-use datax_arrow_sql::dialect::{Scan, Sink, SourceColumn};
+use datax_arrow_sql::connection::{Scan, Sink, SourceColumn};
 use futures_util::{Stream, StreamExt};
 use tokio_postgres::Row;
 use tokio_postgres::types::{FromSql, Type};

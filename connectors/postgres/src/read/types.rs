@@ -2,7 +2,7 @@
 
 use arrow::datatypes::{DataType, Field, Fields};
 use datax_arrow_engine::{Tag, Want, decimal_type};
-use datax_arrow_sql::dialect::SourceColumn;
+use datax_arrow_sql::connection::SourceColumn;
 use tokio_postgres::Column;
 use tokio_postgres::types::{Kind, Type};
 

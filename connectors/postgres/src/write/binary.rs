@@ -7,7 +7,7 @@ use std::io::Write;
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::buffer::NullBuffer;
 use arrow::datatypes::*;
-use datax_arrow_sql::dialect::{Accepts, Refusal};
+use datax_arrow_sql::connection::{Accepts, Refusal};
 use tokio_postgres::types::Type;
 
 use super::shape::Column;

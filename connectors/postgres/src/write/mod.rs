@@ -22,7 +22,7 @@ use self::statements::{Insert, STAGE};
 use super::failure::{Failure, Reply};
 use super::wire::Wire;
 use super::{COPY_HEADER, COPY_TRAILER};
-use datax_arrow_sql::dialect::{
+use datax_arrow_sql::connection::{
     Atomicity, Refusal, Rows, Screen, ServerOptions, Step, Target, TargetColumn, TargetSpec,
     TextRows,
 };

@@ -8,7 +8,7 @@ use arrow::compute::cast;
 use arrow::datatypes::{DataType, Decimal128Type, Field};
 use datax_arrow_engine::convert::{Conventions, TextRenderer};
 use datax_arrow_engine::{Rejection, Result};
-use datax_arrow_sql::dialect::Screen;
+use datax_arrow_sql::connection::Screen;
 use tokio_postgres::types::Type;
 
 use super::shape::Column;

@@ -1,7 +1,7 @@
 //! A target table as the server describes it.
 
 use datax_arrow_engine::{Error, Result};
-use datax_arrow_sql::dialect::no_such_column;
+use datax_arrow_sql::connection::no_such_column;
 use tokio_postgres::types::Type;
 
 use crate::failure::{Failure, Reply};

@@ -1,6 +1,6 @@
 //! What a column of each PostgreSQL type takes.
 
-use datax_arrow_sql::dialect::{Accepts, Keeps, Narrowing, TargetColumn};
+use datax_arrow_sql::connection::{Accepts, Keeps, Narrowing, TargetColumn};
 use tokio_postgres::types::{Kind, Type};
 
 use super::shape::Column;

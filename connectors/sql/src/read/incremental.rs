@@ -9,7 +9,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::split::{all_of, key_column};
-use crate::dialect::{Connection, Dialect};
+use crate::connection::Connection;
+use crate::dialect::Dialect;
 use crate::schema::{Preset, rows};
 
 #[derive(Clone, Deserialize, JsonSchema)]

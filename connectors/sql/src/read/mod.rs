@@ -33,8 +33,9 @@ use snapshot::Moment;
 use source::{SourceDatabase, View};
 use unify::{Widener, common_field};
 
+use crate::connection::{Connection, Scan, ServerOptions};
 use crate::database::{Database, Login, Pool, lock};
-use crate::dialect::{Connection, Dialect, Scan, ServerOptions, Snapshots};
+use crate::dialect::{Dialect, Snapshots};
 use crate::products::Product;
 use crate::schema::parse_name;
 

@@ -6,7 +6,8 @@
 use arrow::datatypes::{DataType, TimeUnit};
 use datax_arrow_engine::{ErrorKind, Result};
 
-use crate::dialect::{Connection, SourceColumn, quoted};
+use crate::connection::{Connection, SourceColumn};
+use crate::schema::quoted;
 
 /// Gives the `columns` of `query` nanoseconds if they need them, and text if those are too short.
 pub(super) fn choose_types(

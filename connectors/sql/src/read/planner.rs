@@ -5,7 +5,7 @@ use datax_arrow_engine::{JobContext, Result, SplitAdvice, Tag};
 use super::params::Params;
 use super::selection::Selection;
 use super::split::{KeySplit, by_pages, key_column};
-use crate::dialect::{Connection, TableFacts};
+use crate::connection::{Connection, TableFacts};
 
 const DEFAULT_SPLIT_FACTOR: usize = 5;
 

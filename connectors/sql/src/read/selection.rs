@@ -6,8 +6,8 @@ use datax_arrow_engine::{Error, Result, Table, Wants};
 use super::nanos;
 use super::params::Params;
 use super::split::{all_of, key_column};
-use crate::dialect::{Connection, ROW_SECURITY_REMEDY, SourceColumn, TableFacts, quoted};
-use crate::schema::parse_name;
+use crate::connection::{Connection, ROW_SECURITY_REMEDY, SourceColumn, TableFacts};
+use crate::schema::{parse_name, quoted};
 
 #[derive(Clone, Default)]
 pub(super) struct Selection {

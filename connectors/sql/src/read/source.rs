@@ -8,8 +8,8 @@ use datax_arrow_engine::{Error, JobContext, Placement, Result};
 use serde::{Deserialize, Serialize};
 
 use super::params::Params;
+use crate::connection::Connection;
 use crate::database::{Database, lock, statement_text};
-use crate::dialect::Connection;
 
 const CANCEL_POLL_INTERVAL: Duration = Duration::from_millis(200);
 

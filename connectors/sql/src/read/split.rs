@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use datax_arrow_engine::{Error, Result};
 
-use crate::dialect::{Connection, Keys, Pages, SourceColumn, TableFacts};
+use crate::connection::{Connection, Keys, Pages, SourceColumn, TableFacts};
 
 /// With this many sampled keys for each range, the largest is rarely a third above the mean.
 const SAMPLES_PER_RANGE: usize = 200;

@@ -6,8 +6,7 @@ use datax_arrow_engine::Table;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
-use super::{list, sql_name};
-use crate::dialect::quoted;
+use super::names::{list, quoted, sql_name};
 
 #[derive(Clone, Debug)]
 pub struct Definition {

@@ -13,11 +13,10 @@ use std::collections::HashSet;
 use datax_arrow_engine::{Result, Table};
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::blueprint::Drafter;
 pub use self::blueprint::{Blueprint, NewColumn, NewKey, Source};
 pub use self::definition::{Column, Definition, ForeignKey, Index, KeyPart, Preset, Trait, group};
-pub use self::names::{list, parse_name, sql_name};
-use crate::dialect::Connection;
+pub use self::names::{list, parse_name, quoted, sql_name};
+use crate::connection::Connection;
 
 /// What the names of our own tables start with.
 pub const OWN_PREFIX: &str = "datax_arrow_";

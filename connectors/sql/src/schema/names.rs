@@ -5,8 +5,6 @@ use std::sync::LazyLock;
 use datax_arrow_engine::Table;
 use regex::Regex;
 
-use crate::dialect::quoted;
-
 static NAME: LazyLock<Regex> = LazyLock::new(|| {
     let part = r#"([\w$@]+|`(?:[^`]|``)+`|"(?:[^"]|"")+")"#;
     Regex::new(&format!(r"^\s*(?:{part}\s*\.\s*)?{part}\s*$")).expect("the pattern is valid")
@@ -23,6 +21,11 @@ pub fn parse_name(written: &str, folds: bool) -> Option<Table> {
     };
     let schema = parts.get(1).map(|schema| unquoted(schema.as_str()));
     Some(Table { schema, name: unquoted(&parts[2]) })
+}
+
+/// `name` between two `quote`s, with those inside it doubled.
+pub fn quoted(name: &str, quote: char) -> String {
+    format!("{quote}{}{quote}", name.replace(quote, &format!("{quote}{quote}")))
 }
 
 pub fn sql_name(table: &Table, quote: char) -> String {

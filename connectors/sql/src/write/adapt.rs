@@ -15,7 +15,7 @@ use datax_arrow_engine::convert::{Conventions, Converter, TextParser, TextRender
 use datax_arrow_engine::{Batch, DeclaredType, Input, Rejection, Result, Tag, Want};
 
 use super::narrowing;
-use crate::dialect::{Accepts, Narrowing, Screen, TargetColumn};
+use crate::connection::{Accepts, Narrowing, Screen, TargetColumn};
 use crate::screening::to_nearest;
 
 /// Holds any 64-bit integer, and 18 places to look for a fraction in.

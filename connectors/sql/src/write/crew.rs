@@ -7,8 +7,8 @@ use datax_arrow_engine::{Error, JobContext, Result, Table};
 
 use super::landing::Landing;
 use super::{Sink, SqlWriter};
+use crate::connection::Connection;
 use crate::database::{Pool, lock};
-use crate::dialect::Connection;
 use crate::schema::{Ddl, Survey, parse_name, sql_name};
 
 /// A writer of one table is a crew by itself.

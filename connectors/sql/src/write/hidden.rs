@@ -5,8 +5,8 @@ use datax_arrow_engine::Result;
 
 use super::SqlWriter;
 use super::params::MatchColumns;
-use crate::dialect::{Connection, TableColumn, quoted};
-use crate::schema::parse_name;
+use crate::connection::{Connection, TableColumn};
+use crate::schema::{parse_name, quoted};
 
 impl SqlWriter {
     /// A hidden column is written only from one of its name, since its position means nothing to

@@ -8,7 +8,7 @@ use arrow::compute::cast;
 use arrow::datatypes::{DataType, Int64Type};
 use datax_arrow_engine::Result;
 
-use crate::dialect::{Keeps, TargetColumn};
+use crate::connection::{Keeps, TargetColumn};
 
 /// 2000-01-01, away from which PostgreSQL rounds a timestamp that lies halfway.
 const PIVOT_MICROS: i64 = 946_684_800_000_000;

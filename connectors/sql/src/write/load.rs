@@ -12,7 +12,7 @@ use datax_arrow_engine::{Batch, Error, ErrorKind, Input, Rejection, Result, fail
 use super::adapt::Adapter;
 use super::kept::kept;
 use super::marks::Marks;
-use crate::dialect::{Atomicity, Refusal, Step, Target};
+use crate::connection::{Atomicity, Refusal, Step, Target};
 
 /// A task that is larger than any that the planner makes has no known end. Unless it is marked,
 /// it commits in chunks.

@@ -5,7 +5,8 @@
 
 use datax_arrow_engine::{ErrorKind, Result};
 
-use crate::dialect::{Connection, MarkSql, TextRows};
+use crate::connection::{Connection, TextRows};
+use crate::dialect::MarkSql;
 
 const NAME: &str = "datax_arrow_commits";
 

@@ -1,10 +1,12 @@
 //! The writer of every SQL database.
 //!
 //! Each task commits its own rows. Where they go to a [`stage`] and not to the table itself, the
-//! job's commit has the rest to do: see [`landing`].
+//! job's commit has the rest to do: see [`committer`].
 
 mod adapt;
+mod committer;
 mod crew;
+mod designer;
 mod hidden;
 mod kept;
 mod landing;
@@ -24,20 +26,21 @@ use std::sync::{Arc, Mutex};
 
 use adapt::Adapter;
 use arrow::datatypes::{Schema, SchemaRef};
+use committer::Lander;
 use crew::{Crew, Landed, Member};
 use datax_arrow_engine::{
     Error, ErrorKind, Guarantee, Input, JobContext, Published, Result, Stage, Table, TaskLayout,
     Verifier, Want, Wants, Writer,
 };
-use landing::{Lander, Landing};
+use landing::Landing;
 use load::Load;
 use marks::Marks;
 pub(crate) use outcome::OutcomeTable;
 pub use params::{ConnectionParams, Destination, Params};
 use route::{AskSource, Route};
 
+use crate::connection::{Atomicity, Connection, Screen, TargetColumn, TargetSpec};
 use crate::database::{Database, Login, lock};
-use crate::dialect::{Atomicity, Connection, Screen, TargetColumn, TargetSpec};
 use crate::products::Product;
 use crate::schema::sql_name;
 use crate::write_mode::{OldRows, WriteMode};

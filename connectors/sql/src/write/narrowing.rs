@@ -12,7 +12,7 @@ use datax_arrow_engine::convert::exact::{
 use datax_arrow_engine::convert::{Conventions, Converter, TextRenderer, row_texts};
 use datax_arrow_engine::{Rejection, Result, Want};
 
-use crate::dialect::{Accepts, Narrowing, TargetColumn};
+use crate::connection::{Accepts, Narrowing, TargetColumn};
 use crate::screening::{reject_each, step_of};
 
 /// `array` has the type that its column accepts. Arrays, and their elements, are text.

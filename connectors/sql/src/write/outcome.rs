@@ -13,9 +13,11 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::adapt::{Adapter, Fit, Rules};
+use super::designer::Drafter;
+use crate::connection::{Connection, ServerOptions, Step, TargetSpec};
 use crate::database::{Database, Login};
-use crate::dialect::{Connection, Dialect, ServerOptions, Step, TargetSpec, quoted};
-use crate::schema::{Drafter, parse_name};
+use crate::dialect::Dialect;
+use crate::schema::{parse_name, quoted};
 use crate::url::Url;
 use crate::write_mode::WriteMode;
 

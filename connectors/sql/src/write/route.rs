@@ -5,13 +5,14 @@ use std::sync::Arc;
 use arrow::datatypes::{Schema, SchemaRef};
 use datax_arrow_engine::{self as engine, Error, JobContext, Result, Table, Want};
 
+use super::designer::Drafter;
 use super::landing::{Creation, Landing};
 use super::pairing::{is_nameless, pair};
 use super::params::{MatchColumns, OnNewColumn};
 use super::{SqlWriter, adapt};
+use crate::connection::{Atomicity, Connection, TargetSpec, no_such_column};
 use crate::database::lock;
-use crate::dialect::{Atomicity, Connection, TargetSpec, no_such_column, quoted};
-use crate::schema::{Blueprint, Definition, Drafter, Merge, Relation, parse_name};
+use crate::schema::{Blueprint, Definition, Merge, Relation, parse_name, quoted};
 use crate::write_mode::{OldRows, WriteMode};
 
 pub(super) enum Route {

@@ -3,8 +3,8 @@
 use datax_arrow_engine::{ErrorKind, JobContext, Result, fail_point};
 
 use super::{Sink, SqlWriter};
+use crate::connection::{Connection, Step};
 use crate::database::statement_text;
-use crate::dialect::{Connection, Step};
 
 const ATTEMPTS: usize = 3;
 

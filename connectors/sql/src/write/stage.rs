@@ -9,8 +9,9 @@ use super::SqlWriter;
 use super::landing::Landing;
 use super::marks::Marks;
 use super::route::Route;
+use crate::connection::Connection;
 use crate::database::lock;
-use crate::dialect::{Connection, Dialect, MarkSql};
+use crate::dialect::{Dialect, MarkSql};
 use crate::schema::{OWN_PREFIX, sql_name};
 use crate::write_mode::{OldRows, WriteMode};
 

@@ -14,8 +14,9 @@ use super::SqlWriter;
 use super::adapt::{self, Adapter, Fit, Rules};
 use super::kept::kept;
 use super::route::Route;
-use crate::dialect::{Screen, TargetColumn, quoted};
+use crate::connection::{Screen, TargetColumn};
 use crate::read::{self, SqlReader};
+use crate::schema::quoted;
 use crate::write_mode::OldRows;
 
 impl Verifier for SqlWriter {

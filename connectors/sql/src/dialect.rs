@@ -1,31 +1,15 @@
-//! What one kind of database has to do. All else is the shared core.
+//! What the core knows of a family of databases: how to reach its servers, and where its SQL differs.
 //!
 //! Table names, column lists and filters are SQL from the job, and are passed on as written. A name
 //! that a dialect takes from the catalogue is quoted, and a value is never pasted in unescaped.
-//!
-//! Errors come classified: a lost connection is transient, a deadlock or a lock timeout is a
-//! conflict, and only what is wrong with a row itself is a [`Refusal`].
-
-mod connection;
-mod target;
 
 use std::time::Duration;
 
 use datax_arrow_engine::{Error, Result};
 
-pub use self::connection::{
-    Connection, Keys, Pages, Scan, Server, ServerOptions, Sink, SourceColumn, TableColumn,
-    TableFacts,
-};
-pub use self::target::{
-    Accepts, Atomicity, Keeps, Narrowing, Refusal, Rows, Screen, Step, Target, TargetColumn,
-    TargetSpec, TextRows,
-};
+use crate::connection::{Server, ServerOptions};
 use crate::schema::{Catalog, Ddl};
 use crate::url::Url;
-
-pub const ROW_SECURITY_REMEDY: &str = "log in as a user whom no policy binds, or set \
-    `visibleRowsOnly` to true to copy just the rows that this one sees (`--read visibleRowsOnly=true`)";
 
 /// A family of databases that speak one protocol.
 pub struct Dialect {
@@ -37,7 +21,7 @@ pub struct Dialect {
     pub snapshots: Snapshots,
     /// Whether an integer column rounds `1.5`, as the server would. If not, the row is dirty.
     pub rounds_to_integers: bool,
-    /// Whether its dates and timestamps can be infinite: see [`Wants::infinities`].
+    /// Whether its dates and timestamps can be infinite: see [`datax_arrow_engine::Wants::infinities`].
     pub has_infinities: bool,
     /// What a name is quoted with.
     pub quote: char,
@@ -133,19 +117,4 @@ impl MarkSql {
         insert_if_absent: ("INSERT INTO", "ON CONFLICT DO NOTHING"),
         text: |text| format!("'{text}'"),
     };
-}
-
-/// `name` between two `quote`s, with those inside it doubled.
-pub fn quoted(name: &str, quote: char) -> String {
-    format!("{quote}{}{quote}", name.replace(quote, &format!("{quote}{quote}")))
-}
-
-/// The error for a name that is not among a table's `columns`.
-pub fn no_such_column<'a>(
-    table: &str,
-    name: &str,
-    columns: impl IntoIterator<Item = &'a str>,
-) -> Error {
-    Error::new(format!("{table} has no column {name}"))
-        .help(datax_arrow_engine::suggest(name.trim_matches(['"', '`']), columns))
 }

@@ -1,4 +1,9 @@
 //! A server and its sessions: statements, scans, snapshots and what the catalogue knows.
+//!
+//! Errors come classified: a lost connection is transient, a deadlock or a lock timeout is a
+//! conflict, and only what is wrong with a row itself is a [`Refusal`].
+
+mod target;
 
 use std::ops::Range;
 use std::time::Duration;
@@ -8,7 +13,13 @@ use arrow::datatypes::{DataType, Field, SchemaRef};
 use datax_arrow_engine::convert::Charset;
 use datax_arrow_engine::{Error, JobContext, Rejection, Result, Want, Wants};
 
-use super::target::{Step, Target, TargetSpec, TextRows};
+pub use self::target::{
+    Accepts, Atomicity, Keeps, Narrowing, Refusal, Rows, Screen, Step, Target, TargetColumn,
+    TargetSpec, TextRows,
+};
+
+pub const ROW_SECURITY_REMEDY: &str = "log in as a user whom no policy binds, or set \
+    `visibleRowsOnly` to true to copy just the rows that this one sees (`--read visibleRowsOnly=true`)";
 
 #[derive(Clone, Copy, Default)]
 pub struct ServerOptions {
@@ -228,4 +239,14 @@ pub struct Keys<'a> {
     pub column: &'a str,
     /// Selects the job's rows that have a key.
     pub condition: &'a str,
+}
+
+/// The error for a name that is not among a table's `columns`.
+pub fn no_such_column<'a>(
+    table: &str,
+    name: &str,
+    columns: impl IntoIterator<Item = &'a str>,
+) -> Error {
+    Error::new(format!("{table} has no column {name}"))
+        .help(datax_arrow_engine::suggest(name.trim_matches(['"', '`']), columns))
 }

@@ -1,0 +1,323 @@
+//! The commit of a job that has stages: moves their rows into tables that exist, all in one
+//! transaction, and then gives each new table its indexes and its name.
+//!
+//! It can be run again after a crash. An index or a foreign key that cannot be built holds up nothing
+//! else: it is reported, and fails the job at the end.
+
+use std::collections::BTreeSet;
+use std::sync::Mutex;
+use std::thread;
+
+use datax_arrow_engine::{Error, ErrorKind, JobContext, Result, Table, fail_point};
+
+use super::landing::{Creation, Landing};
+use super::marks::Marks;
+use super::stage::{as_one_step, marks_beside};
+use crate::connection::{Connection, Step};
+use crate::database::{Database, lock};
+use crate::dialect::Dialect;
+use crate::schema::{Catalog, Ddl, ForeignKey, Merge, sql_name};
+
+const MERGED: &str = "merge";
+
+pub(super) struct Lander<'a> {
+    database: &'a Database,
+    dialect: &'static Dialect,
+    catalog: &'static dyn Catalog,
+    ddl: &'static dyn Ddl,
+    job: &'a JobContext,
+    landings: &'a [Landing],
+    merges: Vec<Merge>,
+    creations: Vec<&'a Creation>,
+    failures: Mutex<Vec<String>>,
+}
+
+impl<'a> Lander<'a> {
+    pub fn new(
+        landings: &'a [Landing],
+        database: &'a Database,
+        dialect: &'static Dialect,
+        job: &'a JobContext,
+    ) -> Result<Self> {
+        let (mut merges, mut creations) = (Vec::new(), Vec::new());
+        for landing in landings {
+            match landing {
+                Landing::Direct(_) => {}
+                Landing::Merge(merge) => merges.push(merge.clone()),
+                Landing::Create(creation) => creations.push(creation),
+            }
+        }
+        let (catalog, ddl, failures) = (dialect.catalog()?, dialect.ddl()?, Mutex::default());
+        Ok(Self { database, dialect, catalog, ddl, job, landings, merges, creations, failures })
+    }
+
+    /// Gives the number of old rows that are gone, and what could not be built, in words.
+    pub fn land(self) -> Result<(u64, Vec<String>)> {
+        let mut deleted = 0;
+        if !self.merges.is_empty() {
+            deleted = self.merge()?;
+            fail_point("merged");
+        }
+        self.publish_all()?;
+        let mut connection = self.connect_unchecked()?;
+        for landing in self.landings {
+            match landing {
+                Landing::Create(creation) => {
+                    self.add_foreign_keys(creation, connection.as_mut())?
+                }
+                Landing::Direct(table) | Landing::Merge(Merge { table, .. }) => {
+                    self.ddl.advance_sequences(connection.as_mut(), table)?
+                }
+            }
+        }
+        Ok((deleted, std::mem::take(&mut *lock(&self.failures))))
+    }
+
+    /// Whether it has stages, and a reader can see nothing of them yet.
+    pub fn can_be_withdrawn(&self) -> Result<bool> {
+        if self.merges.is_empty() && self.creations.is_empty() {
+            return Ok(false);
+        }
+        let mut connection = self.connect()?;
+        let (connection, catalog) = (connection.as_mut(), self.catalog);
+        if let Some(marks) = self.marks()
+            && marks.exist(connection)?
+            && marks.count(MERGED, connection)? > 0
+        {
+            return Ok(false);
+        }
+        for Creation { table, stage, .. } in &self.creations {
+            if catalog.find(connection, stage)?.is_none()
+                && catalog.find(connection, table)?.is_some()
+            {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Drops what is left of the stages, once the journal has the commit as done.
+    pub fn clear(&self) -> Result<()> {
+        let stages = self
+            .merges
+            .iter()
+            .map(|merge| &merge.stage)
+            .chain(self.creations.iter().map(|creation| &creation.stage));
+        let marks: BTreeSet<String> =
+            stages.map(|stage| marks_beside(stage, self.dialect, self.job).table).collect();
+        if marks.is_empty() {
+            return Ok(());
+        }
+        let mut connection = self.connect()?;
+        let mut tables = self.merges.iter().map(|merge| self.name(&merge.stage)).chain(marks);
+        tables.try_for_each(|table| connection.execute(&format!("DROP TABLE IF EXISTS {table}")))
+    }
+
+    fn name(&self, table: &Table) -> String {
+        sql_name(table, self.dialect.quote)
+    }
+
+    fn marks(&self) -> Option<Marks<'a>> {
+        self.merges.first().map(|merge| marks_beside(&merge.stage, self.dialect, self.job))
+    }
+
+    fn connect(&self) -> Result<Box<dyn Connection>> {
+        let mut connection = self.database.connect(self.job)?;
+        self.database.be_patient(connection.as_mut());
+        Ok(connection)
+    }
+
+    fn connect_unchecked(&self) -> Result<Box<dyn Connection>> {
+        let mut connection = self.database.connect_unchecked(self.dialect, self.job)?;
+        self.database.be_patient(connection.as_mut());
+        Ok(connection)
+    }
+
+    fn server_checks_keys(&self) -> bool {
+        self.ddl.rules().unchecked_session.is_empty()
+    }
+
+    /// Gives the number of old rows, which its commit marker keeps for a commit that is replayed.
+    fn merge(&self) -> Result<u64> {
+        let Some(marks) = self.marks() else { return Ok(0) };
+        let keys = match self.server_checks_keys() {
+            true => Vec::new(),
+            false => self
+                .catalog
+                .enforced_keys(self.connect()?.as_mut(), self.merges[0].table.schema.as_deref())?,
+        };
+        let mut connection = self.connect_unchecked()?;
+        connection.execute("BEGIN")?;
+        if let Some(earlier) = marks.claim(MERGED, |sql| connection.query(sql))? {
+            connection.execute("COMMIT")?;
+            return Ok(earlier.parse().unwrap_or(0));
+        }
+        let deleted = self.count_old_rows(connection.as_mut())?;
+        let merged = self.ddl.merge(connection.as_mut(), &self.merges);
+        merged
+            .and_then(|()| {
+                keys.iter().try_for_each(|key| self.check_merged(key, connection.as_mut()))
+            })
+            .map_err(|error| error.at("the old rows stay"))?;
+        connection.execute(&marks.settle(MERGED, &deleted.to_string()))?;
+        fail_point("before-merged");
+        connection.execute("COMMIT")?;
+        Ok(deleted)
+    }
+
+    fn count_old_rows(&self, connection: &mut dyn Connection) -> Result<u64> {
+        /// SQLite takes at most 500 queries in a union.
+        const TABLES_AT_ONCE: usize = 500;
+        let tables = self.merges.iter().filter_map(|merge| merge.old_rows.as_deref());
+        let queries: Vec<String> =
+            tables.map(|rows| format!("SELECT count(*) FROM {rows}")).collect();
+        let mut total = 0;
+        for some in queries.chunks(TABLES_AT_ONCE) {
+            for count in
+                connection.query(&some.join(" UNION ALL "))?.into_iter().flatten().flatten()
+            {
+                total += count.parse::<u64>().map_err(Error::new)?;
+            }
+        }
+        Ok(total)
+    }
+
+    /// Where no parent has gone, only the new rows can lack one.
+    fn check_merged(&self, key: &ForeignKey, connection: &mut dyn Connection) -> Result<()> {
+        let of = |table: &Table| self.merges.iter().find(|merge| merge.table == *table);
+        let has_lost_rows = of(&key.parent).is_some_and(|parent| parent.old_rows.is_some());
+        match of(&key.child).filter(|_| !has_lost_rows) {
+            Some(child) if key.columns.iter().all(|name| child.columns.contains(name)) => {
+                self.check_key(key, &child.stage, connection)
+            }
+            None if !has_lost_rows => Ok(()),
+            _ => self.check_key(key, &key.child, connection),
+        }
+    }
+
+    fn check_key(
+        &self,
+        key: &ForeignKey,
+        rows: &Table,
+        connection: &mut dyn Connection,
+    ) -> Result<()> {
+        let Some(row) = connection.query(&key.orphan(rows, self.dialect.quote))?.pop() else {
+            return Ok(());
+        };
+        let values: Vec<String> = row.into_iter().flatten().collect();
+        let ForeignKey { name, child, columns, parent, .. } = key;
+        Err(Error::new(format!(
+            "{child} has ({}) = ({}), which {parent} lacks, against the foreign key {name}",
+            columns.join(", "),
+            values.join(", ")
+        ))
+        .help("copy both tables in one job, with all their rows"))
+    }
+
+    /// Tables with indexes to build come first, and several at a time.
+    fn publish_all(&self) -> Result<()> {
+        let mut waiting = self.creations.clone();
+        waiting.sort_by_key(|creation| creation.indexes.len());
+        let most = if self.ddl.rules().has_one_writer { 1 } else { self.job.channels() };
+        let (workers, waiting) = (most.min(waiting.len()), Mutex::new(waiting));
+        let work = || {
+            let mut connection = self.connect()?;
+            std::iter::from_fn(|| lock(&waiting).pop()).try_for_each(|creation| {
+                self.publish(creation, connection.as_mut())
+                    .map_err(|error| error.at(&creation.table))
+            })
+        };
+        thread::scope(|scope| {
+            let workers = (0..workers)
+                .map(|_| thread::Builder::new().name("publish".into()).spawn_scoped(scope, work));
+            let workers = workers.collect::<std::io::Result<Vec<_>>>()?;
+            workers.into_iter().try_for_each(|worker| {
+                worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+            })
+        })
+    }
+
+    fn publish(&self, creation: &Creation, connection: &mut dyn Connection) -> Result<()> {
+        let (Self { catalog, ddl, .. }, Creation { table, stage, .. }) = (self, creation);
+        if catalog.find(connection, stage)?.is_none() {
+            let gone = || {
+                Error::new(format!("{stage}, into which it was loaded, is gone"))
+                    .help("run the job without `--resume`")
+            };
+            return catalog.find(connection, table)?.map(drop).ok_or_else(gone);
+        }
+        // Without transactions, a crash leaves the first few.
+        let may_have_some = !ddl.rules().has_transactions && !creation.indexes.is_empty();
+        let built =
+            if may_have_some { catalog.definition(connection, stage)?.indexes } else { Vec::new() };
+        as_one_step(self.dialect, connection, |connection| {
+            for (name, sql) in creation
+                .indexes
+                .iter()
+                .filter(|(name, _)| !built.iter().any(|index| index.name == *name))
+            {
+                let outcome = self.under_savepoint(sql, connection);
+                self.note(
+                    outcome,
+                    &format!("the index {name}"),
+                    &sql.replace(&self.name(stage), &self.name(table)),
+                )?;
+            }
+            connection.execute(&ddl.rename(stage, table)).map_err(|error| {
+                error.help(format!("if others have made it in the meantime, drop either that or {stage}, which has this job's rows"))
+            })?;
+            creation.finish.iter().try_for_each(|sql| connection.execute(sql))?;
+            ddl.advance_sequences(connection, table)
+        })?;
+        fail_point("published-table");
+        Ok(())
+    }
+
+    fn under_savepoint(&self, sql: &str, connection: &mut dyn Connection) -> Result<()> {
+        if !self.ddl.rules().has_transactions {
+            return connection.execute(sql);
+        }
+        connection.execute(&Step::Save.statements().join("; "))?;
+        let outcome = connection.execute(sql);
+        let end = if outcome.is_ok() { Step::Release } else { Step::Undo };
+        connection.execute(&end.statements().join("; ")).and(outcome)
+    }
+
+    fn add_foreign_keys(&self, creation: &Creation, connection: &mut dyn Connection) -> Result<()> {
+        let Self { catalog, ddl, .. } = self;
+        let statements =
+            creation.foreign_keys.iter().filter_map(|key| Some((key, ddl.add_foreign_key(key)?)));
+        let statements: Vec<_> = statements.collect();
+        if statements.is_empty() {
+            return Ok(());
+        }
+        let added = catalog.definition(connection, &creation.table)?.foreign_keys;
+        for (key, sql) in
+            statements.iter().filter(|(key, _)| !added.iter().any(|other| other.name == key.name))
+        {
+            let checked = if self.server_checks_keys() {
+                Ok(())
+            } else {
+                self.check_key(key, &key.child, connection)
+            };
+            self.note(
+                checked.and_then(|()| connection.execute(sql)),
+                &format!("the foreign key {}", key.name),
+                sql,
+            )?;
+        }
+        Ok(())
+    }
+
+    fn note(&self, outcome: Result<()>, what: &str, sql: &str) -> Result<()> {
+        match outcome {
+            Err(error) if error.kind() == ErrorKind::Fatal => {
+                let failure = format!("{what} is missing: {}; to add it: {sql}", error.message());
+                self.job.warn(&failure);
+                lock(&self.failures).push(failure);
+                Ok(())
+            }
+            outcome => outcome,
+        }
+    }
+}
