@@ -55,8 +55,8 @@ pub(super) struct Client {
 }
 
 impl Client {
-    pub fn set_patience(&mut self, patience: Option<Duration>) {
-        self.http = http::Client::new(patience.unwrap_or(Duration::from_secs(u32::MAX.into())));
+    pub fn set_timeout(&mut self, timeout: Option<Duration>) {
+        self.http = http::Client::new(timeout.unwrap_or(Duration::from_secs(u32::MAX.into())));
     }
 
     /// Changes a setting for all later requests.

@@ -37,8 +37,8 @@ impl Server for Endpoint {
 }
 
 impl Connection for Session {
-    fn set_patience(&mut self, patience: Option<Duration>) {
-        self.client.set_patience(patience);
+    fn set_timeout(&mut self, timeout: Option<Duration>) {
+        self.client.set_timeout(timeout);
     }
 
     /// The server would forget a session's settings after an idle minute, so they go with each request.

@@ -111,7 +111,7 @@ pub(super) fn columns(session: &mut Session, table: &str) -> Result<Vec<ShownCol
 /// A user with privileges on single columns is shown no others, and `*` passes over invisible ones.
 pub(super) fn check_sees_all_columns(session: &mut Session, table: &str) -> Result<()> {
     let definition = session.client.try_list(&format!("SHOW CREATE TABLE {table}"))?;
-    if definition.is_err_and(|objection| objection.code == TABLE_DENIED)
+    if definition.is_err_and(|server_error| server_error.code == TABLE_DENIED)
         && storage(session, table)?.is_some_and(|storage| !storage.is_view)
     {
         return Err(Error::new(

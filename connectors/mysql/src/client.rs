@@ -12,11 +12,11 @@ use mysql_common::io::ParseBuf;
 use mysql_common::packets::{Column, CommonOkPacket, OkPacketDeserializer, StmtPacket};
 use mysql_common::proto::MyDeserialize;
 
-use super::error::{Objection, garbled};
+use super::error::{ServerError, garbled};
 use super::wire::{Wire, take_nullable};
 
 /// An outer error leaves the connection unusable, and an inner one does not.
-pub(super) type Answer<T> = Result<Result<T, Objection>>;
+pub(super) type Answer<T> = Result<Result<T, ServerError>>;
 
 pub(super) struct Client {
     pub wire: Wire,
@@ -87,11 +87,11 @@ impl Client {
     }
 
     /// Reads all that is left of the replies, of which `reply` is the next.
-    pub fn finish(&mut self, mut reply: Result<Reply, Objection>) -> Answer<Done> {
+    pub fn finish(&mut self, mut reply: Result<Reply, ServerError>) -> Answer<Done> {
         let mut rows = Vec::new();
         loop {
             let done = match reply {
-                Err(objection) => return Ok(Err(objection)),
+                Err(server_error) => return Ok(Err(server_error)),
                 Ok(Reply::Done(done)) => done,
                 Ok(Reply::Rows(_)) => {
                     while self.next_rows(&mut rows, usize::MAX)? {}
@@ -139,15 +139,15 @@ impl Client {
     pub fn examine(&mut self, sql: &str) -> Answer<Vec<Column>> {
         match self.prepare(sql)? {
             Ok(statement) => self.close(&statement).map(|()| Ok(statement.columns)),
-            Err(objection) => Ok(Err(objection)),
+            Err(server_error) => Ok(Err(server_error)),
         }
     }
 
     pub fn prepare(&mut self, sql: &str) -> Answer<Statement> {
         self.command(Command::COM_STMT_PREPARE, sql.as_bytes())?;
         let packet = self.wire.receive()?;
-        let outcome = match Objection::parse(packet) {
-            Some(objection) => Err(objection),
+        let outcome = match ServerError::parse(packet) {
+            Some(server_error) => Err(server_error),
             None => {
                 let header = parse::<StmtPacket>(packet)?;
                 self.columns(header.num_params().into())?;
@@ -189,9 +189,9 @@ impl Client {
             [count @ ..=250] => count.into(),
             [0xFC, low, high] => u16::from_le_bytes([low, high]),
             _ => {
-                let objection = Objection::parse(packet).ok_or_else(garbled)?;
+                let server_error = ServerError::parse(packet).ok_or_else(garbled)?;
                 self.is_idle = true;
-                return Ok(Err(objection));
+                return Ok(Err(server_error));
             }
         };
         Ok(Ok(Reply::Rows(self.columns(count.into())?)))
@@ -201,8 +201,8 @@ impl Client {
         let columns = (0..count).map(|_| parse(self.wire.receive()?)).collect::<Result<_>>()?;
         if count > 0 {
             let end = self.wire.receive()?;
-            if let Some(objection) = Objection::parse(end) {
-                return Err(objection.into());
+            if let Some(server_error) = ServerError::parse(end) {
+                return Err(server_error.into());
             }
         }
         Ok(columns)
@@ -212,7 +212,7 @@ impl Client {
     /// `most`. Tells whether more may follow.
     pub fn next_rows(&mut self, rows: &mut Vec<Range<usize>>, most: usize) -> Result<bool> {
         rows.clear();
-        self.wire.forget();
+        self.wire.discard_read();
         loop {
             let row = self.wire.keep_next()?;
             match &self.wire.kept()[row.clone()] {
@@ -222,7 +222,7 @@ impl Client {
                     return Ok(false);
                 }
                 packet @ [0xFF, ..] => {
-                    return Err(Objection::parse(packet).map_or_else(garbled, Error::from));
+                    return Err(ServerError::parse(packet).map_or_else(garbled, Error::from));
                 }
                 _ => {}
             }
@@ -238,7 +238,7 @@ impl Client {
 /// The server counts a connection that just ends as aborted, and may come to block the host.
 impl Drop for Client {
     fn drop(&mut self) {
-        self.wire.set_patience(Some(Duration::ZERO));
+        self.wire.set_timeout(Some(Duration::ZERO));
         if self.command(Command::COM_QUIT, &[]).is_ok() {
             // Waits a moment for it to hang up, so that the next connection is not one too many.
             let _ = self.wire.receive();

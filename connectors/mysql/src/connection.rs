@@ -13,7 +13,7 @@ use super::settings::Settings;
 use super::{catalog, scan, target, types};
 
 /// The seconds that writers may be held up by a lock that we are waiting for.
-const LOCK_PATIENCE: u32 = 10;
+const LOCK_TIMEOUT: u32 = 10;
 
 impl Connection for Session {
     fn execute(&mut self, sql: &str) -> Result<()> {
@@ -23,8 +23,8 @@ impl Connection for Session {
         self.client.run(sql).map(drop)
     }
 
-    fn set_patience(&mut self, patience: Option<std::time::Duration>) {
-        self.client.wire.set_patience(patience);
+    fn set_timeout(&mut self, timeout: Option<std::time::Duration>) {
+        self.client.wire.set_timeout(timeout);
     }
 
     fn query(&mut self, sql: &str) -> Result<Vec<Vec<Option<String>>>> {
@@ -119,12 +119,12 @@ impl Connection for Session {
         };
         // With autocommit, InnoDB would not wait for the transactions that have already written.
         self.client.run(&format!(
-            "SET autocommit = 0, innodb_table_locks = 1, lock_wait_timeout = {LOCK_PATIENCE}, \
-             innodb_lock_wait_timeout = {LOCK_PATIENCE}"
+            "SET autocommit = 0, innodb_table_locks = 1, lock_wait_timeout = {LOCK_TIMEOUT}, \
+             innodb_lock_wait_timeout = {LOCK_TIMEOUT}"
         ))?;
         self.client.run(&lock).map(|_| String::new()).map_err(|error| match error.kind() {
             ErrorKind::Conflict => {
-                Error::new(format!("a long write kept the tables busy for {LOCK_PATIENCE} s"))
+                Error::new(format!("a long write kept the tables busy for {LOCK_TIMEOUT} s"))
                     .help("run the job at a quieter time")
             }
             _ => error.at("cannot lock the tables for a snapshot"),

@@ -78,7 +78,7 @@ impl Ddl for MySqlDdl {
         survey: &Survey,
     ) -> bool {
         let from = source.column;
-        let chosen = match source.is_kin {
+        let chosen = match source.is_same_family {
             true if survey.known.contains(&from.collation) => {
                 Some(format!("{} COLLATE {}", from.declared, from.collation))
             }

@@ -192,7 +192,7 @@ impl Values<'_> {
         if matches!(kind, Kind::Date | Kind::DateTime | Kind::Timestamp)
             && (self.protocol == Protocol::Text || self.rejects_zero_dates)
         {
-            self.forget_zero_dates();
+            self.null_zero_dates();
         }
         let found = Found { bytes: self.bytes, spans: self.spans };
         let (index, rejections) = (self.index, &mut *self.rejections);
@@ -266,7 +266,7 @@ impl Values<'_> {
         Some(())
     }
 
-    fn forget_zero_dates(&mut self) {
+    fn null_zero_dates(&mut self) {
         for (row, span) in
             self.spans.iter_mut().enumerate().filter(|(_, span)| **span != Span::NULL)
         {

@@ -3,8 +3,8 @@
 use datax_arrow_engine::{ErrorKind, Result, Table};
 use datax_arrow_sql::connection::Connection;
 use datax_arrow_sql::schema::{
-    Catalog, Column, Definition, ForeignKey, Index, KeyPart, OWN_PREFIX, Preset, Relation, Trait,
-    group, rows, table_in,
+    Catalog, Column, ColumnDefault, Definition, ForeignKey, Index, KeyPart, OWN_PREFIX, Relation,
+    Trait, group, rows, table_in,
 };
 
 use super::DIALECT;
@@ -163,9 +163,9 @@ fn columns(
             || (default.starts_with("CURRENT_TIMESTAMP") && collation.is_empty());
         let default = match () {
             () if lacks_default == "1" => None,
-            () if !is_sql => Some(Preset::Value(default)),
-            () if default.contains('\\') => Some(Preset::Expression(default)),
-            () => Preset::parse(&default),
+            () if !is_sql => Some(ColumnDefault::Value(default)),
+            () if default.contains('\\') => Some(ColumnDefault::Expression(default)),
+            () => ColumnDefault::parse(&default),
         };
         extras.extend(extra.contains("invisible").then(|| format!("the invisibility of {name}")));
         let digits = declared.find('(').map_or("", |start| &declared[start..]);

@@ -12,14 +12,14 @@ pub(super) const CANNOT_LOAD_DATA: [u16; 7] = [1045, 1047, 1148, 1227, 1235, 394
 
 /// An error or a warning of the server's. The connection can still be used.
 #[derive(Clone, Debug)]
-pub(super) struct Objection {
+pub(super) struct ServerError {
     pub code: u16,
     /// Empty for a warning, and before the login.
     pub state: String,
     pub message: String,
 }
 
-impl Objection {
+impl ServerError {
     /// `None` if it is no error packet. `ErrPacket` cannot read those sent before the handshake.
     pub fn parse(packet: &[u8]) -> Option<Self> {
         let [0xFF, low, high, rest @ ..] = packet else { return None };
@@ -44,8 +44,8 @@ impl Objection {
     }
 }
 
-impl From<Objection> for Error {
-    fn from(Objection { code, state, message }: Objection) -> Self {
+impl From<ServerError> for Error {
+    fn from(ServerError { code, state, message }: ServerError) -> Self {
         let cause = format!("{message} (error {code})");
         let remedy = match code {
             1205 | 1213 | 3058 => return Self::conflict(cause),

@@ -21,7 +21,7 @@ mod wire;
 mod zone;
 
 use datax_arrow_engine::Registry;
-use datax_arrow_sql::dialect::{Dialect, MarkSql, Snapshots};
+use datax_arrow_sql::dialect::{Dialect, MarkerSql, Snapshots};
 use datax_arrow_sql::products::Product;
 
 /// The dialect, for the plugins of other crates that take its URLs.
@@ -32,10 +32,10 @@ pub static DIALECT: Dialect = Dialect {
     quote: '`',
     epoch_seconds: Some(("UNIX_TIMESTAMP", "FROM_UNIXTIME")),
     schemas: Some((&definition::MySqlCatalog, &ddl::MySqlDdl)),
-    marks: Some(MarkSql {
+    markers: Some(MarkerSql {
         insert_if_absent: ("INSERT IGNORE INTO", ""),
         with_transactions: "ENGINE = InnoDB",
-        ..MarkSql::USUAL
+        ..MarkerSql::USUAL
     }),
     ..Dialect::basic(&["mysql", "mariadb", "oceanbase", "doris", "starrocks"], |url, options| {
         Ok(Box::new(settings::Settings::new(url, options)?))

@@ -11,7 +11,7 @@ use mysql_common::packets::{
 use mysql_common::proto::MySerialize;
 
 use super::client::{Client, parse};
-use super::error::{Objection, garbled};
+use super::error::{ServerError, garbled};
 use super::settings::Settings;
 use super::wire::Wire;
 
@@ -45,8 +45,8 @@ fn log_in(settings: &Settings, host: &Host, mode: TlsMode, job: &JobContext) -> 
     let port = host.port.unwrap_or(DEFAULT_PORT);
     let mut wire = Wire::open(&host.name, port, settings.connect_timeout, job)?;
     let greeting = wire.receive()?;
-    if let Some(objection) = Objection::parse(greeting) {
-        return Err(objection.into());
+    if let Some(server_error) = ServerError::parse(greeting) {
+        return Err(server_error.into());
     }
     let greeting = parse::<HandshakePacket<'_>>(greeting)?.into_owned();
     let offered = greeting.capabilities();
@@ -112,7 +112,7 @@ fn authenticate(
                 method = facts.method(&switch.auth_plugin())?;
                 facts.answer(&mut method, &facts.nonce)?
             }
-            other => return Err(Objection::parse(other).map_or_else(garbled, Error::from)),
+            other => return Err(ServerError::parse(other).map_or_else(garbled, Error::from)),
         };
         match answer.as_deref() {
             Some([1 | 2]) if !facts.is_encrypted && !settings.may_fetch_public_key => {

@@ -79,8 +79,8 @@ fn stream(
     if !session.options.compatible_only || rounded_float(session, query, schema)?.is_some() {
         match session.client.prepare(query)? {
             Ok(prepared) => statement = Some(prepared),
-            Err(objection) if !CANNOT_PREPARE.contains(&objection.code) => {
-                return Err(objection.into());
+            Err(server_error) if !CANNOT_PREPARE.contains(&server_error.code) => {
+                return Err(server_error.into());
             }
             Err(_) => {
                 if let Some(name) = rounded_float(session, query, schema)? {

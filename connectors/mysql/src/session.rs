@@ -110,12 +110,12 @@ impl Session {
         self.restore_names()?;
         if !self.options.compatible_only {
             match self.client.examine(query)? {
-                Err(objection) if CANNOT_PREPARE.contains(&objection.code) => {}
+                Err(server_error) if CANNOT_PREPARE.contains(&server_error.code) => {}
                 columns => return Ok(columns?),
             }
         }
         let listing = match self.client.try_list(&format!("SELECT * FROM ({query}\n) q LIMIT 0"))? {
-            Err(objection) if objection.code == DUPLICATE_NAME => {
+            Err(server_error) if server_error.code == DUPLICATE_NAME => {
                 self.client.list(&format!("({query}\n) LIMIT 0"))?
             }
             listing => listing?,

@@ -121,7 +121,9 @@ impl<'a> Table<'a> {
         let width = self.columns.len() + self.upsert.borrowed.len();
         let sql = format!("{head} VALUES ({}){tail}", vec!["?"; width].join(", "));
         match self.session.client.examine(&sql)? {
-            Err(objection) if !CANNOT_PREPARE.contains(&objection.code) => Err(objection.into()),
+            Err(server_error) if !CANNOT_PREPARE.contains(&server_error.code) => {
+                Err(server_error.into())
+            }
             _ => Ok(()),
         }
     }
@@ -157,15 +159,15 @@ fn resolve(
     };
     let mut columns =
         match describe(&spec.columns.map_or("*".to_owned(), |names| names.join(", ")))? {
-            Err(objection) if objection.code == UNKNOWN_COLUMN => {
+            Err(server_error) if server_error.code == UNKNOWN_COLUMN => {
                 let all: Vec<String> =
                     describe("*")??.iter().map(|column| column.name_str().into()).collect();
                 let is_named = |name: &&String| {
-                    objection.message.contains(&format!("'{}'", name.trim().trim_matches('`')))
+                    server_error.message.contains(&format!("'{}'", name.trim().trim_matches('`')))
                 };
                 return Err(match spec.columns.unwrap_or_default().iter().find(is_named) {
                     Some(name) => no_such_column(spec.table, name, all.iter().map(String::as_str)),
-                    None => objection.into(),
+                    None => server_error.into(),
                 });
             }
             columns => columns?,

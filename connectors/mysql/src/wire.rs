@@ -22,12 +22,12 @@ const KEPT_BYTES: usize = 4 << 20;
 /// Reads of this size show a server that is slower than we are, and not a full TCP window.
 const TRICKLE_BYTES: Range<usize> = 8 << 10..48 << 10;
 /// How often a wait looks whether the job was stopped.
-const TICK: Duration = Duration::from_millis(200);
+const CANCEL_POLL_INTERVAL: Duration = Duration::from_millis(200);
 
 struct Socket {
     stream: TcpStream,
     job: JobContext,
-    patience: Option<Duration>,
+    timeout: Option<Duration>,
 }
 
 impl Socket {
@@ -41,8 +41,8 @@ impl Socket {
                 outcome => return outcome,
             }
             self.job.check_cancelled()?;
-            if let Some(patience) = self.patience.filter(|patience| start.elapsed() > *patience) {
-                return Err(silence(patience).into());
+            if let Some(timeout) = self.timeout.filter(|timeout| start.elapsed() > *timeout) {
+                return Err(silence(timeout).into());
             }
         }
     }
@@ -80,15 +80,15 @@ pub(super) struct Wire {
 }
 
 impl Wire {
-    pub fn open(host: &str, port: u16, patience: Duration, job: &JobContext) -> Result<Self> {
+    pub fn open(host: &str, port: u16, timeout: Duration, job: &JobContext) -> Result<Self> {
         let connect = async {
-            tokio::time::timeout(patience, tokio::net::TcpStream::connect((host, port))).await
+            tokio::time::timeout(timeout, tokio::net::TcpStream::connect((host, port))).await
         };
-        let stream = job.block_on(connect)?.map_err(|_| silence(patience))?;
+        let stream = job.block_on(connect)?.map_err(|_| silence(timeout))?;
         let stream = stream.and_then(blocking).map_err(|error| {
             Error::transient(error).help("check the host and the port, and that the server runs")
         })?;
-        let socket = Socket { stream, job: job.clone(), patience: Some(patience) };
+        let socket = Socket { stream, job: job.clone(), timeout: Some(timeout) };
         let (buffer, outgoing) = (Vec::new(), Vec::new());
         Ok(Self {
             socket,
@@ -118,8 +118,8 @@ impl Wire {
     }
 
     /// How long the server may be silent.
-    pub fn set_patience(&mut self, patience: Option<Duration>) {
-        self.socket.patience = patience;
+    pub fn set_timeout(&mut self, timeout: Option<Duration>) {
+        self.socket.timeout = timeout;
     }
 
     /// The job whose end ends all waits.
@@ -161,13 +161,13 @@ impl Wire {
     /// The next packet. Those before it are forgotten.
     pub fn receive(&mut self) -> Result<&[u8]> {
         if self.unread.is_empty() || self.unread.start > READ_BYTES {
-            self.forget();
+            self.discard_read();
         }
         let packet = self.keep_next()?;
         Ok(&self.buffer[packet])
     }
 
-    /// Where the next packet is in [`Self::kept`]. It stays there until [`Self::forget`].
+    /// Where the next packet is in [`Self::kept`]. It stays there until [`Self::discard_read`].
     #[inline]
     pub fn keep_next(&mut self) -> Result<Range<usize>> {
         let mut packet = self.next_part()?;
@@ -189,7 +189,7 @@ impl Wire {
         &self.buffer
     }
 
-    pub fn forget(&mut self) {
+    pub fn discard_read(&mut self) {
         self.buffer.copy_within(self.unread.clone(), 0);
         self.unread = 0..self.unread.len();
         self.buffer.truncate(KEPT_BYTES.max(self.unread.end));
@@ -251,16 +251,16 @@ fn blocking(stream: tokio::net::TcpStream) -> io::Result<TcpStream> {
     let stream = stream.into_std()?;
     stream.set_nonblocking(false)?;
     stream.set_nodelay(true)?;
-    stream.set_read_timeout(Some(TICK))?;
-    stream.set_write_timeout(Some(TICK))?;
+    stream.set_read_timeout(Some(CANCEL_POLL_INTERVAL))?;
+    stream.set_write_timeout(Some(CANCEL_POLL_INTERVAL))?;
     // A query may rightly be silent for hours, so only probes can tell that the link has died.
     let probes = TcpKeepalive::new().with_time(Duration::from_secs(30));
     SockRef::from(&stream).set_tcp_keepalive(&probes.with_interval(Duration::from_secs(10)))?;
     Ok(stream)
 }
 
-fn silence(patience: Duration) -> Error {
-    Error::transient(format!("the server did not answer within {patience:?}"))
+fn silence(timeout: Duration) -> Error {
+    Error::transient(format!("the server did not answer within {timeout:?}"))
         .help("check the host and the port, or raise `timeout`, or `connectTimeout` in the URL")
 }
 

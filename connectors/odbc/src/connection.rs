@@ -84,7 +84,7 @@ impl Connection for Session {
                     keys.extend(
                         row.into_iter()
                             .flatten()
-                            .filter(|key| datax_arrow_sql::schema::Preset::is_number(key)),
+                            .filter(|key| datax_arrow_sql::schema::ColumnDefault::is_number(key)),
                     );
                 }
                 true

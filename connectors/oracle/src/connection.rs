@@ -18,9 +18,9 @@ use super::target::Table;
 use super::types::{Kind, source_column};
 
 impl Connection for Session {
-    fn set_patience(&mut self, patience: Option<Duration>) {
+    fn set_timeout(&mut self, timeout: Option<Duration>) {
         // It fails only on a dead connection, which the next call reports.
-        let _ = self.connection.set_call_timeout(patience);
+        let _ = self.connection.set_call_timeout(timeout);
     }
 
     fn execute(&mut self, sql: &str) -> Result<()> {

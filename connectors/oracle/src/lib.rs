@@ -9,7 +9,7 @@ mod target;
 mod types;
 
 use datax_arrow_engine::Registry;
-use datax_arrow_sql::dialect::{Dialect, MarkSql, Snapshots};
+use datax_arrow_sql::dialect::{Dialect, MarkerSql, Snapshots};
 use datax_arrow_sql::products::Product;
 use datax_arrow_sql::write_mode::WriteMode;
 
@@ -17,7 +17,7 @@ static DIALECT: Dialect = Dialect {
     parse_url: address::parse,
     snapshots: Snapshots::Privileged,
     rounds_to_integers: true,
-    marks: Some(MarkSql {
+    markers: Some(MarkerSql {
         // Empty text is null here.
         text_type: "CLOB",
         with_transactions: "",

@@ -31,11 +31,11 @@ pub(super) fn facts(wire: &Wire, table: &str) -> Reply<TableFacts> {
     let Some([oid, kind]) = relation(wire, name)?.filter(|[_, kind]| is_stored(kind)) else {
         return Ok(TableFacts::default());
     };
-    let has_heirs = name == table;
+    let with_children = name == table;
     let sql = format!(
         "WITH RECURSIVE family AS (
              SELECT {oid}::oid AS member
-             UNION SELECT inhrelid FROM pg_inherits JOIN family ON inhparent = member AND {has_heirs})
+             UNION SELECT inhrelid FROM pg_inherits JOIN family ON inhparent = member AND {with_children})
          SELECT count(*), sum(pg_table_size(oid)), sum(greatest(reltuples, 0)::int8),
              pg_relation_size({oid}) / current_setting('block_size')::int,
              has_table_privilege({oid}, 'SELECT')

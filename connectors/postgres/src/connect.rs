@@ -17,7 +17,7 @@ use super::session::Session;
 use super::wire::{Endpoint, Wire};
 
 const DEFAULT_PORT: u16 = 5432;
-const DEFAULT_PATIENCE: Duration = Duration::from_secs(10);
+const DEFAULT_CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Each with the major version that brought it.
 const TIMEOUTS: [(&str, u32); 4] = [
@@ -32,7 +32,7 @@ pub(super) struct Cluster {
     hosts: Vec<Host>,
     config: Config,
     tls: Tls,
-    patience: Duration,
+    timeout: Duration,
     /// The kinds of server to look for in turn: one that is read-only, one that is not, or any.
     read_only: &'static [Option<bool>],
     search_path: Option<String>,
@@ -63,8 +63,8 @@ impl Cluster {
         if let Some(options) = url.property("options") {
             config.options(options);
         }
-        let patience = match either("connectTimeout", "connect_timeout").map(str::parse::<u32>) {
-            None | Some(Ok(0)) => DEFAULT_PATIENCE,
+        let timeout = match either("connectTimeout", "connect_timeout").map(str::parse::<u32>) {
+            None | Some(Ok(0)) => DEFAULT_CONNECT_TIMEOUT,
             Some(Ok(seconds)) => Duration::from_secs(seconds.into()),
             Some(Err(_)) => {
                 return Err(
@@ -86,21 +86,13 @@ impl Cluster {
             }
         };
         let search_path = url.property("currentSchema").map(str::to_owned);
-        Ok(Self {
-            hosts: url.hosts.clone(),
-            config,
-            tls,
-            patience,
-            read_only,
-            search_path,
-            options,
-        })
+        Ok(Self { hosts: url.hosts.clone(), config, tls, timeout, read_only, search_path, options })
     }
 
     fn addresses(&self, host: &Host, job: &JobContext) -> Result<Vec<SocketAddr>> {
         let lookup =
             tokio::net::lookup_host((host.name.as_str(), host.port.unwrap_or(DEFAULT_PORT)));
-        let found = job.block_on(async { tokio::time::timeout(self.patience, lookup).await? })?;
+        let found = job.block_on(async { tokio::time::timeout(self.timeout, lookup).await? })?;
         Ok(found
             .map_err(|error| Error::transient(error).help("check the host in the URL"))?
             .collect())
@@ -114,7 +106,7 @@ impl Cluster {
                 address,
                 config: &self.config,
                 tls,
-                patience: self.patience,
+                timeout: self.timeout,
             };
             outcome = self.log_in(&to, job).map_err(Error::from);
             if !outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Transient) {

@@ -76,7 +76,7 @@ impl Ddl for PostgresDdl {
     ) -> bool {
         let from = source.column;
         let chosen = match &from.has {
-            _ if !source.is_kin => foreign_type(source),
+            _ if !source.is_same_family => foreign_type(source),
             Trait::Labels { type_name, labels } if !survey.known.contains(&from.declared) => {
                 let own = name(&Table { schema: table.schema.clone(), name: type_name.clone() });
                 let labels: Vec<String> = labels.iter().map(|label| literal(label)).collect();

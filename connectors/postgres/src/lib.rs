@@ -14,7 +14,7 @@ mod write;
 
 use datax_arrow_engine::{Registry, Table};
 use datax_arrow_sql::database::Login;
-use datax_arrow_sql::dialect::{Dialect, MarkSql, Snapshots};
+use datax_arrow_sql::dialect::{Dialect, MarkerSql, Snapshots};
 use datax_arrow_sql::products::Product;
 use datax_arrow_sql::write::{ConnectionParams, Destination, Params};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
@@ -37,7 +37,7 @@ pub static DIALECT: Dialect = Dialect {
     has_infinities: true,
     folds_names: true,
     schemas: Some((&definition::PostgresCatalog, &ddl::PostgresDdl)),
-    marks: Some(MarkSql::USUAL),
+    markers: Some(MarkerSql::USUAL),
     timeout_unit: std::time::Duration::from_secs(1),
     ..Dialect::basic(&["postgresql", "postgres", "greenplum", "kingbase8"], |url, options| {
         Ok(Box::new(connect::Cluster::new(&url, options)?))

@@ -11,7 +11,7 @@ use super::{catalog, literal, read, write};
 
 /// The holder of a snapshot has locked all that its tasks read. So a task that waits for a lock
 /// stands behind a statement that waits for the holder, and the server cannot see that circle.
-const LOCK_PATIENCE: &str = "30s";
+const LOCK_TIMEOUT: &str = "30s";
 
 pub(super) struct Session {
     wire: Wire,
@@ -27,8 +27,8 @@ impl Session {
 }
 
 impl Connection for Session {
-    fn set_patience(&mut self, patience: Option<std::time::Duration>) {
-        self.wire.set_patience(patience);
+    fn set_timeout(&mut self, timeout: Option<std::time::Duration>) {
+        self.wire.set_timeout(timeout);
     }
 
     fn execute(&mut self, sql: &str) -> Result<()> {
@@ -94,7 +94,7 @@ impl Connection for Session {
         self.has_joined = true;
         let sql = format!(
             "BEGIN ISOLATION LEVEL REPEATABLE READ; SET TRANSACTION SNAPSHOT {};
-             SELECT set_config('lock_timeout', '{LOCK_PATIENCE}', true)
+             SELECT set_config('lock_timeout', '{LOCK_TIMEOUT}', true)
              WHERE current_setting('lock_timeout') = '0'",
             literal(token)
         );

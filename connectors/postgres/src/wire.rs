@@ -16,7 +16,7 @@ use socket2::{SockRef, TcpKeepalive};
 use tokio::io::BufReader;
 use tokio::net::TcpStream;
 use tokio::runtime::{Builder, Runtime};
-use tokio::time::timeout;
+use tokio::time;
 use tokio_postgres::tls::MakeTlsConnect;
 use tokio_postgres::{Client, Config, SimpleQueryMessage};
 use tokio_postgres_rustls::MakeRustlsConnect;
@@ -24,9 +24,9 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 use super::failure::{Failure, Reply};
 
 /// How often a long wait looks whether the job has been stopped.
-const GLANCE: Duration = Duration::from_millis(100);
+const CANCEL_POLL_INTERVAL: Duration = Duration::from_millis(100);
 /// The longest wait for the server to take a cancellation, or to end the session.
-const FAREWELL: Duration = Duration::from_secs(2);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
 /// The driver and rustls would each ask the system for a few kilobytes at a time.
 const READ_BUFFER: usize = 256 << 10;
 const KEEPALIVE: TcpKeepalive =
@@ -41,7 +41,7 @@ pub(super) struct Endpoint<'a> {
     pub address: SocketAddr,
     pub config: &'a Config,
     pub tls: &'a MakeRustlsConnect,
-    pub patience: Duration,
+    pub timeout: Duration,
 }
 
 pub(super) struct Wire {
@@ -60,8 +60,8 @@ struct Line {
     /// Whether a statement that nobody waits for may still be running.
     is_abandoned: Cell<bool>,
     /// How long the server may be silent.
-    patience: Option<Duration>,
-    /// Whether a part of a long answer has come since the patience last ran out.
+    timeout: Option<Duration>,
+    /// Whether a part of a long answer has come since the timeout last ran out.
     has_heard: Cell<bool>,
     cancel: Traffic,
     socket: std::net::TcpStream,
@@ -83,10 +83,10 @@ impl Wire {
             })?;
             Reply::Ok((socket, to.config.connect_raw(stream, tls()?).await?))
         };
-        let in_time =
-            runtime.block_on(unless_stopped(job, async { timeout(to.patience, log_in).await }))?;
+        let in_time = runtime
+            .block_on(unless_stopped(job, async { time::timeout(to.timeout, log_in).await }))?;
         let (socket, (client, connection)) = in_time.map_err(|_| {
-            Error::transient(format!("no answer within {} s", to.patience.as_secs()))
+            Error::transient(format!("no answer within {} s", to.timeout.as_secs()))
                 .help("check the host and the port, or raise `connectTimeout` in the URL")
         })??;
 
@@ -104,7 +104,7 @@ impl Wire {
             traffic: RefCell::new(Some(Box::pin(connection))),
             end: RefCell::default(),
             is_abandoned: Cell::default(),
-            patience: Some(to.patience),
+            timeout: Some(to.timeout),
             has_heard: Cell::default(),
             cancel,
             socket,
@@ -129,8 +129,8 @@ impl Wire {
         outcome.inspect_err(|_| self.abandon())?
     }
 
-    pub fn set_patience(&mut self, patience: Option<Duration>) {
-        self.line.patience = patience;
+    pub fn set_timeout(&mut self, timeout: Option<Duration>) {
+        self.line.timeout = timeout;
     }
 
     /// Says, inside a wait for many rows, that one has come.
@@ -194,13 +194,13 @@ impl Line {
             request.as_mut().poll(cx)
         });
         let answer = loop {
-            let Some(patience) = self.patience else { break answer.await };
-            match timeout(patience, &mut answer).await {
+            let Some(timeout) = self.timeout else { break answer.await };
+            match time::timeout(timeout, &mut answer).await {
                 Ok(answer) => break answer,
                 Err(_) if self.has_heard.take() => {}
                 Err(_) => {
                     self.is_abandoned.set(true);
-                    let error = Error::transient(format!("the server was silent for {patience:?}"));
+                    let error = Error::transient(format!("the server was silent for {timeout:?}"));
                     return Err(error
                         .help("check the server and the network, or raise `timeout`")
                         .into());
@@ -218,16 +218,18 @@ impl Line {
 impl Drop for Line {
     fn drop(&mut self) {
         let Some(traffic) = self.traffic.take() else { return };
-        let farewell = async {
+        let close = async {
             if self.is_abandoned.get() {
                 let _ = self.cancel.as_mut().await;
             }
             traffic.await
         };
-        if let Ok(Ok(())) = self.runtime.block_on(async { timeout(FAREWELL, farewell).await }) {
+        if let Ok(Ok(())) =
+            self.runtime.block_on(async { time::timeout(CLOSE_TIMEOUT, close).await })
+        {
             let _ = self.socket.shutdown(Shutdown::Write);
             let _ = (self.socket.set_nonblocking(false))
-                .and_then(|()| self.socket.set_read_timeout(Some(FAREWELL)))
+                .and_then(|()| self.socket.set_read_timeout(Some(CLOSE_TIMEOUT)))
                 .and_then(|()| self.socket.read_to_end(&mut Vec::new()));
         }
     }
@@ -246,7 +248,7 @@ async fn dial(address: SocketAddr) -> std::io::Result<(Socket, std::net::TcpStre
 async fn unless_stopped<T>(job: &JobContext, work: impl Future<Output = T>) -> Result<T> {
     let mut work = pin!(work);
     loop {
-        if let Ok(outcome) = timeout(GLANCE, work.as_mut()).await {
+        if let Ok(outcome) = time::timeout(CANCEL_POLL_INTERVAL, work.as_mut()).await {
             return Ok(outcome);
         }
         job.check_cancelled()?;

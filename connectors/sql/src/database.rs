@@ -37,7 +37,7 @@ impl Login {
 }
 
 /// A query may sort for a long time before its first row.
-const USUAL_PATIENCE: Duration = Duration::from_secs(3600);
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(3600);
 
 pub struct Database {
     pub url: Url,
@@ -112,8 +112,8 @@ impl Database {
     }
 
     /// For statements that may rightly be silent for hours.
-    pub fn be_patient(&self, connection: &mut dyn Connection) {
-        connection.set_patience(self.timeout.filter(|timeout| !timeout.is_zero()));
+    pub fn lift_default_timeout(&self, connection: &mut dyn Connection) {
+        connection.set_timeout(self.timeout.filter(|timeout| !timeout.is_zero()));
     }
 
     /// As [`Server::create`].
@@ -125,12 +125,12 @@ impl Database {
         let connection = self.server.connect(job);
         let mut connection = connection
             .map_err(|error| error.at(format!("cannot connect to {}", self.url.name())))?;
-        connection.set_patience(timeout.filter(|timeout| !timeout.is_zero()));
+        connection.set_timeout(timeout.filter(|timeout| !timeout.is_zero()));
         Ok(connection)
     }
 
     pub fn connect(&self, job: &JobContext) -> Result<Box<dyn Connection>> {
-        let mut connection = self.open(self.timeout.or(Some(USUAL_PATIENCE)), job)?;
+        let mut connection = self.open(self.timeout.or(Some(DEFAULT_TIMEOUT)), job)?;
         for (index, statement) in self.session.iter().enumerate() {
             if let Some(statement) = statement_text(statement) {
                 connection

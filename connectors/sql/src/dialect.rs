@@ -33,7 +33,7 @@ pub struct Dialect {
     /// Without these, tables are read and written, but neither listed nor made.
     pub schemas: Option<(&'static dyn Catalog, &'static dyn Ddl)>,
     /// Without it, a commit that was cut short cannot be settled.
-    pub marks: Option<MarkSql>,
+    pub markers: Option<MarkerSql>,
     /// What its JDBC driver counts `socketTimeout` in.
     pub timeout_unit: Duration,
     /// Checks a URL, without touching the network.
@@ -57,7 +57,7 @@ impl Dialect {
             folds_names: false,
             epoch_seconds: None,
             schemas: None,
-            marks: None,
+            markers: None,
             timeout_unit: Duration::from_millis(1),
             server,
         }
@@ -97,9 +97,9 @@ pub enum Snapshots {
     Privileged,
 }
 
-/// The SQL that the table of commit marks needs.
+/// The SQL that the table of commit markers needs.
 #[derive(Clone, Copy)]
-pub struct MarkSql {
+pub struct MarkerSql {
     /// A type for text of any length.
     pub text_type: &'static str,
     /// What a `CREATE TABLE` ends with for the table to have transactions.
@@ -110,7 +110,7 @@ pub struct MarkSql {
     pub text: fn(&str) -> String,
 }
 
-impl MarkSql {
+impl MarkerSql {
     pub const USUAL: Self = Self {
         text_type: "TEXT NOT NULL",
         with_transactions: "",

@@ -51,7 +51,7 @@ impl Ddl for SqliteDdl {
         _: &Table,
         _: &Survey,
     ) -> bool {
-        let chosen = if source.is_kin {
+        let chosen = if source.is_same_family {
             Some(as_declared(&source.column.declared))
         } else {
             foreign_type(source)

@@ -3,7 +3,7 @@
 use datax_arrow_engine::{Result, Table};
 use datax_arrow_sql::connection::Connection;
 use datax_arrow_sql::schema::{
-    Catalog, Column, Definition, ForeignKey, Index, KeyPart, Preset, Relation, group, rows,
+    Catalog, Column, ColumnDefault, Definition, ForeignKey, Index, KeyPart, Relation, group, rows,
 };
 
 use super::DIALECT;
@@ -53,7 +53,7 @@ impl Catalog for SqliteCatalog {
                 name: name.clone(),
                 declared: declared.clone(),
                 is_required: is_required == "1" || is_identity,
-                default: Preset::parse(default),
+                default: ColumnDefault::parse(default),
                 is_identity,
                 is_generated: hidden != "0",
                 ..Column::default()

@@ -17,7 +17,7 @@ use datax_arrow_sql::connection::{
     TargetSpec,
 };
 use datax_arrow_sql::database::lock;
-use datax_arrow_sql::dialect::{Dialect, MarkSql, Snapshots};
+use datax_arrow_sql::dialect::{Dialect, MarkerSql, Snapshots};
 use datax_arrow_sql::products::Product;
 use datax_arrow_sql::schema::quoted;
 use datax_arrow_sql::url::Url;
@@ -26,7 +26,7 @@ use rusqlite::types::ValueRef;
 use rusqlite::{ErrorCode, OpenFlags};
 
 /// How long to wait for another program's lock.
-const PATIENCE: Duration = Duration::from_secs(5);
+const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The files that this process writes. A snapshot of one would keep its own writer from committing.
 static WRITTEN: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
@@ -35,7 +35,7 @@ static WRITTEN: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 pub static DIALECT: Dialect = Dialect {
     snapshots: Snapshots::Locking,
     schemas: Some((&definition::SqliteCatalog, &ddl::SqliteDdl)),
-    marks: Some(MarkSql::USUAL),
+    markers: Some(MarkerSql::USUAL),
     ..Dialect::basic(&["sqlite"], |url, options| Ok(Box::new(File::new(&url, options)?)))
 };
 
@@ -110,7 +110,7 @@ impl File {
             if self.is_to_be_created() { ":memory:" } else { &self.path },
             access | OpenFlags::SQLITE_OPEN_NO_MUTEX,
         )?;
-        database.busy_timeout(PATIENCE)?;
+        database.busy_timeout(BUSY_TIMEOUT)?;
         // Or a misspelt "column" would be read as text.
         database.set_db_config(DbConfig::SQLITE_DBCONFIG_DQS_DML, false)?;
         database.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_FKEY, self.foreign_keys)?;

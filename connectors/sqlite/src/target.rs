@@ -22,7 +22,7 @@ use rusqlite::types::ValueRef;
 
 use super::statements::{Shape, Statements};
 use super::types::Declared;
-use super::{PATIENCE, Session, failed};
+use super::{BUSY_TIMEOUT, Session, failed};
 
 /// SQLite has one writer. Tasks wait for their turn here, instead of polling the file's lock.
 static WRITER: Mutex<()> = Mutex::new(());
@@ -179,7 +179,7 @@ impl Target for Table<'_> {
         let database = &self.session.database;
         // In the middle of a transaction a busy file only keeps pages in memory, so nothing waits.
         let waits = matches!(step, Step::Begin | Step::Commit);
-        database.busy_timeout(if waits { PATIENCE } else { Duration::ZERO }).map_err(failed)?;
+        database.busy_timeout(if waits { BUSY_TIMEOUT } else { Duration::ZERO }).map_err(failed)?;
         if step == Step::Begin {
             self.turn = Some(WRITER.lock().unwrap_or_else(PoisonError::into_inner));
             return database.execute_batch("BEGIN IMMEDIATE").map_err(failed);

@@ -19,8 +19,8 @@ use super::target::Table;
 use super::types::{Column, cell, text_of};
 
 impl Connection for Session {
-    fn set_patience(&mut self, patience: Option<Duration>) {
-        self.waiter.patience = patience;
+    fn set_timeout(&mut self, timeout: Option<Duration>) {
+        self.waiter.timeout = timeout;
     }
 
     fn execute(&mut self, sql: &str) -> Result<()> {

@@ -9,19 +9,19 @@ mod target;
 mod types;
 
 use datax_arrow_engine::Registry;
-use datax_arrow_sql::dialect::{Dialect, MarkSql};
+use datax_arrow_sql::dialect::{Dialect, MarkerSql};
 use datax_arrow_sql::products::Product;
 use datax_arrow_sql::write_mode::WriteMode;
 
 static DIALECT: Dialect = Dialect {
     parse_url: address::parse,
-    marks: Some(MarkSql {
+    markers: Some(MarkerSql {
         text_type: "VARCHAR(MAX) NOT NULL",
         insert_if_absent: (
             "BEGIN TRY INSERT INTO",
             "END TRY BEGIN CATCH IF ERROR_NUMBER() <> 2627 THROW; END CATCH",
         ),
-        ..MarkSql::USUAL
+        ..MarkerSql::USUAL
     }),
     ..Dialect::basic(&["sqlserver"], |url, _| Ok(Box::new(address::Instance::new(&url)?)))
 };

@@ -25,14 +25,14 @@ pub(super) struct Session {
 
 pub(super) struct Waiter {
     pub job: JobContext,
-    pub patience: Option<Duration>,
+    pub timeout: Option<Duration>,
 }
 
 impl Waiter {
     /// Fails if the job is stopped or the server is silent for too long.
     pub fn wait<T>(&self, work: impl Future<Output = T>) -> Result<T> {
-        let patience = self.patience.unwrap_or(Duration::MAX);
-        let outcome = self.job.block_on(async { tokio::time::timeout(patience, work).await })?;
+        let timeout = self.timeout.unwrap_or(Duration::MAX);
+        let outcome = self.job.block_on(async { tokio::time::timeout(timeout, work).await })?;
         outcome.map_err(|_| {
             Error::transient("the server did not answer in time").help("raise `timeout`")
         })
@@ -41,7 +41,7 @@ impl Waiter {
 
 impl Session {
     pub fn new(client: Tds, job: &JobContext) -> Result<Self> {
-        let mut session = Self { client, waiter: Waiter { job: job.clone(), patience: None } };
+        let mut session = Self { client, waiter: Waiter { job: job.clone(), timeout: None } };
         session.execute(SETTINGS).map(|()| session)
     }
 

@@ -15,7 +15,7 @@ use super::body::Load;
 use super::params::Params;
 
 /// The server's own limit for a load is ten minutes, unless `timeout` in `loadProps` raises it.
-const PATIENCE: Duration = Duration::from_secs(3600);
+const LOAD_TIMEOUT: Duration = Duration::from_secs(3600);
 const RATIO: &str = "max_filter_ratio";
 
 pub(super) struct Server {
@@ -73,7 +73,7 @@ impl Server {
             }
         }
         Ok(Self {
-            http: http::Client::new(PATIENCE),
+            http: http::Client::new(LOAD_TIMEOUT),
             hosts,
             path: path.map(str::to_owned),
             login: login.credentials(),
@@ -332,7 +332,7 @@ impl<'a> Loader<'a> {
     fn settle(&self, label: &str, ratio: &str) -> Result<Outcome> {
         let mut url = self.url(&["get_load_state"]);
         url.query_pairs_mut().append_pair("label", label);
-        for _ in 0..PATIENCE.as_secs() {
+        for _ in 0..LOAD_TIMEOUT.as_secs() {
             let (reply, _) = self.server.send(
                 url.clone(),
                 |url| self.server.request(Method::GET, url),

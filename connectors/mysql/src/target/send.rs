@@ -12,7 +12,7 @@ use datax_arrow_sql::write_mode::WriteMode;
 use super::Table;
 use crate::client::{Done, Reply};
 use crate::encode::{LINE_FORMAT, Values, Wrapper, push_line, push_tuple};
-use crate::error::{CANNOT_LOAD_DATA, DUPLICATE_KEY, NO_DEFAULT, Objection, garbled};
+use crate::error::{CANNOT_LOAD_DATA, DUPLICATE_KEY, NO_DEFAULT, ServerError, garbled};
 use crate::screen::wall_clock_text;
 use crate::types::Kind;
 use crate::zone;
@@ -70,10 +70,10 @@ impl Table<'_> {
             let statement = self.load_statement(&format);
             match self.begin_load(&statement)? {
                 Ok(()) => return self.load_data(&statement, batches),
-                Err(objection) if CANNOT_LOAD_DATA.contains(&objection.code) => {
+                Err(server_error) if CANNOT_LOAD_DATA.contains(&server_error.code) => {
                     self.session.may_load_data = false;
                 }
-                Err(objection) => return Err(objection.into()),
+                Err(server_error) => return Err(server_error.into()),
             }
         }
         self.insert(&format, batches)
@@ -129,11 +129,11 @@ impl Table<'_> {
         )
     }
 
-    fn begin_load(&mut self, statement: &str) -> Result<Result<(), Objection>> {
+    fn begin_load(&mut self, statement: &str) -> Result<Result<(), ServerError>> {
         match self.session.client.ask(statement.as_bytes())? {
             Ok(Reply::WantsFile) => Ok(Ok(())),
             Ok(_) => Err(garbled()),
-            Err(objection) => Ok(Err(objection)),
+            Err(server_error) => Ok(Err(server_error)),
         }
     }
 
@@ -263,24 +263,26 @@ impl Table<'_> {
         }
     }
 
-    fn judge(&mut self, outcome: Result<Done, Objection>) -> Result<Option<Refusal>> {
+    fn judge(&mut self, outcome: Result<Done, ServerError>) -> Result<Option<Refusal>> {
         let ignores = |code| self.upsert.mode == WriteMode::Ignore && DUPLICATE_KEY.contains(&code);
         let count = match outcome {
             Ok(Done { warnings: 0, .. }) => return Ok(None),
             Ok(done) => usize::from(done.warnings),
             // Such a table gets its rows one at a time.
-            Err(objection) if ignores(objection.code) && self.atomicity == Atomicity::None => {
+            Err(server_error)
+                if ignores(server_error.code) && self.atomicity == Atomicity::None =>
+            {
                 return Ok(None);
             }
-            Err(objection) if self.upsert.has_stopped(&objection) => {
+            Err(server_error) if self.upsert.has_stopped(&server_error) => {
                 return Ok(Some(
                     self.refusal("a row with another key has the same value in a unique index"),
                 ));
             }
-            Err(objection) if objection.is_about_a_row() => {
-                return Ok(Some(self.refusal(&objection.message)));
+            Err(server_error) if server_error.is_about_a_row() => {
+                return Ok(Some(self.refusal(&server_error.message)));
             }
-            Err(objection) => return Err(objection.into()),
+            Err(server_error) => return Err(server_error.into()),
         };
         let warnings = self.session.client.list("SHOW WARNINGS")?;
         for row in
@@ -290,7 +292,7 @@ impl Table<'_> {
             let message = warnings.get(row, "Message").unwrap_or_default();
             match code {
                 NO_DEFAULT if self.limits.is_strict => {
-                    return Err(Objection {
+                    return Err(ServerError {
                         code,
                         state: String::new(),
                         message: message.to_owned(),

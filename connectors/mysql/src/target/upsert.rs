@@ -7,7 +7,7 @@ use datax_arrow_sql::upsert::{choose_key, first_written_key, positions};
 use datax_arrow_sql::write_mode::WriteMode;
 
 use crate::catalog::{ShownColumn, UniqueIndex};
-use crate::error::Objection;
+use crate::error::ServerError;
 
 /// An expression cannot raise an error of its own, but adding one to this does.
 const LARGEST_INTEGER: &str = "18446744073709551615";
@@ -120,10 +120,10 @@ impl Upsert {
     }
 
     /// Whether `objection` is the guard's, against a row that would have changed another key's.
-    pub fn has_stopped(&self, objection: &Objection) -> bool {
+    pub fn has_stopped(&self, server_error: &ServerError) -> bool {
         self.needs_guard
-            && objection.code == OUT_OF_RANGE
-            && objection.message.contains(LARGEST_INTEGER)
+            && server_error.code == OUT_OF_RANGE
+            && server_error.message.contains(LARGEST_INTEGER)
     }
 }
 

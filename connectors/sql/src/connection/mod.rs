@@ -56,7 +56,7 @@ pub trait Server: Send + Sync {
 /// One session. Dropping it rolls back what it has not committed.
 pub trait Connection: Send {
     /// How long the server may be silent from now on.
-    fn set_patience(&mut self, _patience: Option<Duration>) {}
+    fn set_timeout(&mut self, _timeout: Option<Duration>) {}
 
     /// Runs statements and ignores their rows.
     fn execute(&mut self, sql: &str) -> Result<()>;

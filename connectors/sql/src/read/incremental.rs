@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::split::{all_of, key_column};
 use crate::connection::Connection;
 use crate::dialect::Dialect;
-use crate::schema::{Preset, rows};
+use crate::schema::{ColumnDefault, rows};
 
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -331,7 +331,7 @@ impl<'a> Cursor<'a> {
     }
 
     fn literal(&self, value: &str) -> String {
-        if self.is_number && Preset::is_number(value) {
+        if self.is_number && ColumnDefault::is_number(value) {
             value.to_owned()
         } else if self.is_time {
             self.connection.time_literal(value)

@@ -81,5 +81,5 @@ pub struct Source<'a> {
     /// Blank if there is no catalogue to tell.
     pub column: &'a Column,
     /// Whether it is in a database of the target's family.
-    pub is_kin: bool,
+    pub is_same_family: bool,
 }

@@ -42,7 +42,7 @@ pub struct Column {
     pub collation: String,
     pub has: Trait,
     pub is_required: bool,
-    pub default: Option<Preset>,
+    pub default: Option<ColumnDefault>,
     /// Whether the server counts its ids.
     pub is_identity: bool,
     pub is_generated: bool,
@@ -72,7 +72,7 @@ pub enum Trait {
 
 /// A column's default.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Preset {
+pub enum ColumnDefault {
     Value(String),
     Now,
     Today,
@@ -86,7 +86,7 @@ static NUMBER: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"^[-+]?[0-9]+(\.[0-9]*)?([eE][-+]?[0-9]+)?$").expect("the pattern is valid")
 });
 
-impl Preset {
+impl ColumnDefault {
     /// From a default in standard SQL. `None` if it is null.
     pub fn parse(sql: &str) -> Option<Self> {
         if let Some(text) = QUOTED.captures(sql) {
@@ -210,13 +210,13 @@ mod tests {
 
     #[test]
     fn only_constants_and_the_clock_are_simple_defaults() {
-        let value = |text: &str| Some(Preset::Value(text.to_owned()));
-        assert_eq!(Preset::parse("'it''s'::character varying(9)"), value("it's"));
-        assert_eq!(Preset::parse("-1.5"), value("-1.5"));
-        assert_eq!(Preset::parse("current_timestamp(6)"), Some(Preset::Now));
-        assert_eq!(Preset::parse("NULL::text"), None);
+        let value = |text: &str| Some(ColumnDefault::Value(text.to_owned()));
+        assert_eq!(ColumnDefault::parse("'it''s'::character varying(9)"), value("it's"));
+        assert_eq!(ColumnDefault::parse("-1.5"), value("-1.5"));
+        assert_eq!(ColumnDefault::parse("current_timestamp(6)"), Some(ColumnDefault::Now));
+        assert_eq!(ColumnDefault::parse("NULL::text"), None);
         for sql in ["'a' || 'b'", "'a'::text || 'b'::text", "now() + 1", "1; DROP TABLE t"] {
-            assert_eq!(Preset::parse(sql), Some(Preset::Expression(sql.to_owned())));
+            assert_eq!(ColumnDefault::parse(sql), Some(ColumnDefault::Expression(sql.to_owned())));
         }
     }
 }

@@ -14,7 +14,9 @@ use datax_arrow_engine::{Result, Table};
 use serde::{Deserialize, Serialize};
 
 pub use self::blueprint::{Blueprint, NewColumn, NewKey, Source};
-pub use self::definition::{Column, Definition, ForeignKey, Index, KeyPart, Preset, Trait, group};
+pub use self::definition::{
+    Column, ColumnDefault, Definition, ForeignKey, Index, KeyPart, Trait, group,
+};
 pub use self::names::{list, parse_name, quoted, sql_name};
 use crate::connection::Connection;
 
@@ -81,7 +83,7 @@ pub struct Relation {
 }
 
 impl Relation {
-    /// A table whose heirs' rows show in it, unless `ONLY` stands before its name.
+    /// A table that others inherit from. Their rows show in it, unless `ONLY` stands before its name.
     pub const PARENT: &str = "parent";
     pub const PARTITION: &str = "partition";
 

@@ -1,4 +1,4 @@
-//! The commit of a job that has stages: moves their rows into tables that exist, all in one
+//! The commit of a job that has staging tables: moves their rows into tables that exist, all in one
 //! transaction, and then gives each new table its indexes and its name.
 //!
 //! It can be run again after a crash. An index or a foreign key that cannot be built holds up nothing
@@ -10,9 +10,9 @@ use std::thread;
 
 use datax_arrow_engine::{Error, ErrorKind, JobContext, Result, Table, fail_point};
 
-use super::landing::{Creation, Landing};
-use super::marks::Marks;
-use super::stage::{as_one_step, marks_beside};
+use super::markers::CommitMarkers;
+use super::stage::{as_one_step, markers_beside};
+use super::table_commit::{Creation, TableCommit};
 use crate::connection::{Connection, Step};
 use crate::database::{Database, lock};
 use crate::dialect::Dialect;
@@ -20,39 +20,49 @@ use crate::schema::{Catalog, Ddl, ForeignKey, Merge, sql_name};
 
 const MERGED: &str = "merge";
 
-pub(super) struct Lander<'a> {
+pub(super) struct Committer<'a> {
     database: &'a Database,
     dialect: &'static Dialect,
     catalog: &'static dyn Catalog,
     ddl: &'static dyn Ddl,
     job: &'a JobContext,
-    landings: &'a [Landing],
+    table_commits: &'a [TableCommit],
     merges: Vec<Merge>,
     creations: Vec<&'a Creation>,
     failures: Mutex<Vec<String>>,
 }
 
-impl<'a> Lander<'a> {
+impl<'a> Committer<'a> {
     pub fn new(
-        landings: &'a [Landing],
+        table_commits: &'a [TableCommit],
         database: &'a Database,
         dialect: &'static Dialect,
         job: &'a JobContext,
     ) -> Result<Self> {
         let (mut merges, mut creations) = (Vec::new(), Vec::new());
-        for landing in landings {
-            match landing {
-                Landing::Direct(_) => {}
-                Landing::Merge(merge) => merges.push(merge.clone()),
-                Landing::Create(creation) => creations.push(creation),
+        for table_commit in table_commits {
+            match table_commit {
+                TableCommit::Direct(_) => {}
+                TableCommit::Merge(merge) => merges.push(merge.clone()),
+                TableCommit::Create(creation) => creations.push(creation),
             }
         }
         let (catalog, ddl, failures) = (dialect.catalog()?, dialect.ddl()?, Mutex::default());
-        Ok(Self { database, dialect, catalog, ddl, job, landings, merges, creations, failures })
+        Ok(Self {
+            database,
+            dialect,
+            catalog,
+            ddl,
+            job,
+            table_commits,
+            merges,
+            creations,
+            failures,
+        })
     }
 
     /// Gives the number of old rows that are gone, and what could not be built, in words.
-    pub fn land(self) -> Result<(u64, Vec<String>)> {
+    pub fn commit(self) -> Result<(u64, Vec<String>)> {
         let mut deleted = 0;
         if !self.merges.is_empty() {
             deleted = self.merge()?;
@@ -60,12 +70,12 @@ impl<'a> Lander<'a> {
         }
         self.publish_all()?;
         let mut connection = self.connect_unchecked()?;
-        for landing in self.landings {
-            match landing {
-                Landing::Create(creation) => {
+        for table_commit in self.table_commits {
+            match table_commit {
+                TableCommit::Create(creation) => {
                     self.add_foreign_keys(creation, connection.as_mut())?
                 }
-                Landing::Direct(table) | Landing::Merge(Merge { table, .. }) => {
+                TableCommit::Direct(table) | TableCommit::Merge(Merge { table, .. }) => {
                     self.ddl.advance_sequences(connection.as_mut(), table)?
                 }
             }
@@ -73,16 +83,16 @@ impl<'a> Lander<'a> {
         Ok((deleted, std::mem::take(&mut *lock(&self.failures))))
     }
 
-    /// Whether it has stages, and a reader can see nothing of them yet.
+    /// Whether it has staging tables, and a reader can see nothing of them yet.
     pub fn can_be_withdrawn(&self) -> Result<bool> {
         if self.merges.is_empty() && self.creations.is_empty() {
             return Ok(false);
         }
         let mut connection = self.connect()?;
         let (connection, catalog) = (connection.as_mut(), self.catalog);
-        if let Some(marks) = self.marks()
-            && marks.exist(connection)?
-            && marks.count(MERGED, connection)? > 0
+        if let Some(markers) = self.markers()
+            && markers.exist(connection)?
+            && markers.count(MERGED, connection)? > 0
         {
             return Ok(false);
         }
@@ -96,20 +106,20 @@ impl<'a> Lander<'a> {
         Ok(true)
     }
 
-    /// Drops what is left of the stages, once the journal has the commit as done.
+    /// Drops what is left of the staging tables, once the journal has the commit as done.
     pub fn clear(&self) -> Result<()> {
         let stages = self
             .merges
             .iter()
             .map(|merge| &merge.stage)
             .chain(self.creations.iter().map(|creation| &creation.stage));
-        let marks: BTreeSet<String> =
-            stages.map(|stage| marks_beside(stage, self.dialect, self.job).table).collect();
-        if marks.is_empty() {
+        let markers: BTreeSet<String> =
+            stages.map(|stage| markers_beside(stage, self.dialect, self.job).table).collect();
+        if markers.is_empty() {
             return Ok(());
         }
         let mut connection = self.connect()?;
-        let mut tables = self.merges.iter().map(|merge| self.name(&merge.stage)).chain(marks);
+        let mut tables = self.merges.iter().map(|merge| self.name(&merge.stage)).chain(markers);
         tables.try_for_each(|table| connection.execute(&format!("DROP TABLE IF EXISTS {table}")))
     }
 
@@ -117,19 +127,19 @@ impl<'a> Lander<'a> {
         sql_name(table, self.dialect.quote)
     }
 
-    fn marks(&self) -> Option<Marks<'a>> {
-        self.merges.first().map(|merge| marks_beside(&merge.stage, self.dialect, self.job))
+    fn markers(&self) -> Option<CommitMarkers<'a>> {
+        self.merges.first().map(|merge| markers_beside(&merge.stage, self.dialect, self.job))
     }
 
     fn connect(&self) -> Result<Box<dyn Connection>> {
         let mut connection = self.database.connect(self.job)?;
-        self.database.be_patient(connection.as_mut());
+        self.database.lift_default_timeout(connection.as_mut());
         Ok(connection)
     }
 
     fn connect_unchecked(&self) -> Result<Box<dyn Connection>> {
         let mut connection = self.database.connect_unchecked(self.dialect, self.job)?;
-        self.database.be_patient(connection.as_mut());
+        self.database.lift_default_timeout(connection.as_mut());
         Ok(connection)
     }
 
@@ -139,7 +149,7 @@ impl<'a> Lander<'a> {
 
     /// Gives the number of old rows, which its commit marker keeps for a commit that is replayed.
     fn merge(&self) -> Result<u64> {
-        let Some(marks) = self.marks() else { return Ok(0) };
+        let Some(markers) = self.markers() else { return Ok(0) };
         let keys = match self.server_checks_keys() {
             true => Vec::new(),
             false => self
@@ -148,7 +158,7 @@ impl<'a> Lander<'a> {
         };
         let mut connection = self.connect_unchecked()?;
         connection.execute("BEGIN")?;
-        if let Some(earlier) = marks.claim(MERGED, |sql| connection.query(sql))? {
+        if let Some(earlier) = markers.claim(MERGED, |sql| connection.query(sql))? {
             connection.execute("COMMIT")?;
             return Ok(earlier.parse().unwrap_or(0));
         }
@@ -159,7 +169,7 @@ impl<'a> Lander<'a> {
                 keys.iter().try_for_each(|key| self.check_merged(key, connection.as_mut()))
             })
             .map_err(|error| error.at("the old rows stay"))?;
-        connection.execute(&marks.settle(MERGED, &deleted.to_string()))?;
+        connection.execute(&markers.settle(MERGED, &deleted.to_string()))?;
         fail_point("before-merged");
         connection.execute("COMMIT")?;
         Ok(deleted)

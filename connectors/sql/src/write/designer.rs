@@ -9,12 +9,12 @@ use datax_arrow_engine::{Table, Tag, Want};
 use crate::connection::Connection;
 use crate::dialect::Dialect;
 use crate::schema::{
-    Blueprint, Column, Ddl, Definition, ForeignKey, Index, KeyPart, NewColumn, NewKey, Preset,
-    Scope, Source, Survey, Trait,
+    Blueprint, Column, ColumnDefault, Ddl, Definition, ForeignKey, Index, KeyPart, NewColumn,
+    NewKey, Scope, Source, Survey, Trait,
 };
 
 /// Designs one table, or new columns for it, and collects all that stands in the way.
-pub(super) struct Drafter<'a> {
+pub(super) struct TableDesigner<'a> {
     pub dialect: &'a Dialect,
     pub ddl: &'static dyn Ddl,
     pub connection: &'a dyn Connection,
@@ -27,8 +27,8 @@ pub(super) struct Drafter<'a> {
     pub not_carried: Vec<String>,
 }
 
-impl Drafter<'_> {
-    fn is_kin(&self) -> bool {
+impl TableDesigner<'_> {
+    fn is_same_family(&self) -> bool {
         self.source.is_some_and(|source| source.family == self.dialect.schemes[0])
     }
 
@@ -103,7 +103,7 @@ impl Drafter<'_> {
         let source = Source {
             field,
             column: known.unwrap_or(&blank),
-            is_kin: self.is_kin() && known.is_some(),
+            is_same_family: self.is_same_family() && known.is_some(),
         };
         let from = source.column;
         let mut column = NewColumn {
@@ -130,12 +130,12 @@ impl Drafter<'_> {
             .filter(|_| is_own_type)
             .and_then(|default| self.default(default, &source));
         // MySQL's zero date arrives as a null.
-        if matches!(&from.default, Some(Preset::Value(text)) if text.starts_with("0000-00-00"))
+        if matches!(&from.default, Some(ColumnDefault::Value(text)) if text.starts_with("0000-00-00"))
             && field.data_type().is_temporal()
         {
             column.is_required = false;
         }
-        let keeps_labels = source.is_kin && is_own_type;
+        let keeps_labels = source.is_same_family && is_own_type;
         if keeps_labels {
             column.clause.clone_from(&from.clause);
         }
@@ -167,30 +167,38 @@ impl Drafter<'_> {
             own if own.is_temporal() => Want::Any,
             _ if self.types.contains_key(field.name().as_str()) => Want::Text,
             // As text, a decimal can be NaN.
-            own if own.is_decimal() && self.is_kin() => Want::Text,
+            own if own.is_decimal() && self.is_same_family() => Want::Text,
             _ => Want::Any,
         }
     }
 
-    fn default(&self, default: &Preset, source: &Source<'_>) -> Option<String> {
+    fn default(&self, default: &ColumnDefault, source: &Source<'_>) -> Option<String> {
         let data_type = source.field.data_type();
         let is_number = data_type.is_numeric() || Tag::of(source.field).is_some();
         Some(match (default, data_type) {
-            (Preset::Now, DataType::Timestamp(..)) => "CURRENT_TIMESTAMP".to_owned(),
-            (Preset::Now | Preset::Today, DataType::Date32) => "CURRENT_DATE".to_owned(),
-            (Preset::Value(text), _) if is_number => {
-                Preset::is_number(text).then(|| text.clone())?
+            (ColumnDefault::Now, DataType::Timestamp(..)) => "CURRENT_TIMESTAMP".to_owned(),
+            (ColumnDefault::Now | ColumnDefault::Today, DataType::Date32) => {
+                "CURRENT_DATE".to_owned()
             }
-            (Preset::Value(text), DataType::Boolean) => {
+            (ColumnDefault::Value(text), _) if is_number => {
+                ColumnDefault::is_number(text).then(|| text.clone())?
+            }
+            (ColumnDefault::Value(text), DataType::Boolean) => {
                 if text == "0" { "FALSE" } else { "TRUE" }.to_owned()
             }
-            (Preset::Value(text), DataType::Utf8) if !text.contains('\0') => {
+            (ColumnDefault::Value(text), DataType::Utf8) if !text.contains('\0') => {
                 self.connection.literal(text)
             }
             // The text of an instant depends on the session.
-            (Preset::Value(_), DataType::Timestamp(_, Some(_))) if !source.is_kin => return None,
-            (Preset::Value(text), _) if data_type.is_temporal() && !text.starts_with("0000") => {
-                (source.is_kin || text.starts_with(|c: char| c.is_ascii_digit()))
+            (ColumnDefault::Value(_), DataType::Timestamp(_, Some(_)))
+                if !source.is_same_family =>
+            {
+                return None;
+            }
+            (ColumnDefault::Value(text), _)
+                if data_type.is_temporal() && !text.starts_with("0000") =>
+            {
+                (source.is_same_family || text.starts_with(|c: char| c.is_ascii_digit()))
                     .then(|| self.connection.literal(text))?
             }
             _ => return None,
@@ -222,7 +230,7 @@ impl Drafter<'_> {
         table: &mut Blueprint,
         own_names: &mut HashSet<Table>,
     ) {
-        let is_kin = self.is_kin();
+        let is_same_family = self.is_same_family();
         let is_bounded = |name: &str| {
             self.source
                 .and_then(|source| source.column(name))
@@ -230,7 +238,10 @@ impl Drafter<'_> {
         };
         let can_stay = |part: &KeyPart| {
             offered.index_of(&part.column).is_ok()
-                && (is_kin || index.is_unique || part.prefix.is_none() || is_bounded(&part.column))
+                && (is_same_family
+                    || index.is_unique
+                    || part.prefix.is_none()
+                    || is_bounded(&part.column))
         };
         if !index.parts.iter().all(can_stay) {
             let what = if index.is_primary {
@@ -244,7 +255,7 @@ impl Drafter<'_> {
         let parts = index.parts.iter().map(|part| KeyPart {
             column: ddl.shorten(&part.column).to_owned(),
             is_descending: part.is_descending && !index.is_primary,
-            prefix: part.prefix.filter(|_| is_kin),
+            prefix: part.prefix.filter(|_| is_same_family),
         });
         let parts: Vec<_> = parts.collect();
         let wished = match (index.is_primary, index.name.is_empty()) {
@@ -277,7 +288,7 @@ impl Drafter<'_> {
         let shortened =
             |names: &[String]| names.iter().map(|name| ddl.shorten(name).to_owned()).collect();
         // SQLite's have only numbers.
-        let wished = match Preset::is_number(&key.name) {
+        let wished = match ColumnDefault::is_number(&key.name) {
             true => format!("{}_{}_fkey", self.table.name, key.columns[0]),
             false => key.name.clone(),
         };

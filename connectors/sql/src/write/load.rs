@@ -11,7 +11,7 @@ use datax_arrow_engine::{Batch, Error, ErrorKind, Input, Rejection, Result, fail
 
 use super::adapt::Adapter;
 use super::kept::kept;
-use super::marks::Marks;
+use super::markers::CommitMarkers;
 use crate::connection::{Atomicity, Refusal, Step, Target};
 
 /// A task that is larger than any that the planner makes has no known end. Unless it is marked,
@@ -79,9 +79,9 @@ struct Unit {
 
 pub(super) struct Load<'a> {
     pub target: &'a mut dyn Target,
-    pub marks: Option<Marks<'a>>,
+    pub markers: Option<CommitMarkers<'a>>,
     pub unit_bytes: usize,
-    /// Whether a task may run again even if its commit has landed.
+    /// Whether a task may run again even if its commit has taken effect.
     pub is_idempotent: bool,
 }
 
@@ -93,8 +93,8 @@ impl Load<'_> {
         let first = input.next_batch()?;
         let mut backlog = Backlog { input, adapter, first, pieces: VecDeque::new() };
         let mut length = longest;
-        // A marked task looks for its mark even if the source has no rows for it any more.
-        let mut is_first_marked = self.marks.is_some();
+        // A marked task looks for its commit marker even if the source has no rows for it any more.
+        let mut is_first_marked = self.markers.is_some();
         while std::mem::take(&mut is_first_marked) || backlog.has_rows()? {
             let (mut rows, mut bytes) = (0, 0);
             self.target.transact(Step::Begin)?;
@@ -130,7 +130,7 @@ impl Load<'_> {
                     }
                 }
                 if atomicity != Atomicity::Savepoints
-                    || (bytes >= LARGEST_TRANSACTION && self.marks.is_none())
+                    || (bytes >= LARGEST_TRANSACTION && self.markers.is_none())
                 {
                     break;
                 }
@@ -174,21 +174,21 @@ impl Load<'_> {
     }
 
     fn claim(&mut self, input: &Input<'_>) -> Result<Option<String>> {
-        let Self { marks, target, .. } = self;
-        marks
+        let Self { markers, target, .. } = self;
+        markers
             .as_ref()
-            .map_or(Ok(None), |marks| marks.claim(&step_of(input), |sql| target.query(sql)))
+            .map_or(Ok(None), |markers| markers.claim(&step_of(input), |sql| target.query(sql)))
     }
 
     /// If the reply is lost, the rows may be there or not. Only an upsert, or a task that will look
-    /// for its mark, can then be repeated.
+    /// for its commit marker, can then be repeated.
     fn commit(&mut self, input: &Input<'_>, rows: usize) -> Result<()> {
-        if let Some(marks) = &self.marks {
-            self.target.query(&marks.settle(&step_of(input), &input.counts()?))?;
+        if let Some(markers) = &self.markers {
+            self.target.query(&markers.settle(&step_of(input), &input.counts()?))?;
         }
-        if self.marks.is_some() { input.will_commit_marked() } else { input.will_commit() }?;
+        if self.markers.is_some() { input.will_commit_marked() } else { input.will_commit() }?;
         self.target.transact(Step::Commit).map_err(|error| match error.kind() {
-            ErrorKind::Transient if !self.is_idempotent && self.marks.is_none() => {
+            ErrorKind::Transient if !self.is_idempotent && self.markers.is_none() => {
                 let task = input.task().id();
                 Error::new(format!("it is not known whether task {task} has committed: {}", error.message()))
                     .help("check the table before you run the job again; with `--resume` from the start, this is settled by itself")

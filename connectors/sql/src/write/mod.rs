@@ -5,39 +5,41 @@
 
 mod adapt;
 mod committer;
-mod crew;
 mod designer;
 mod hidden;
 mod kept;
-mod landing;
 mod load;
-mod marks;
+mod many;
+mod markers;
 mod narrowing;
 mod outcome;
 mod pairing;
 mod params;
+mod receipt;
 mod route;
 mod scripts;
 mod setup;
 mod stage;
+mod table_commit;
 mod verify;
 
 use std::sync::{Arc, Mutex};
 
 use adapt::Adapter;
 use arrow::datatypes::{Schema, SchemaRef};
-use committer::Lander;
-use crew::{Crew, Landed, Member};
+use committer::Committer;
 use datax_arrow_engine::{
     Error, ErrorKind, Guarantee, Input, JobContext, Published, Result, Stage, Table, TaskLayout,
     Verifier, Want, Wants, Writer,
 };
-use landing::Landing;
 use load::Load;
-use marks::Marks;
+use many::{Committed, Member, Shared};
+use markers::CommitMarkers;
 pub(crate) use outcome::OutcomeTable;
 pub use params::{ConnectionParams, Destination, Params};
+use receipt::Receipt;
 use route::{AskSource, Route};
+use table_commit::TableCommit;
 
 use crate::connection::{Atomicity, Connection, Screen, TargetColumn, TargetSpec};
 use crate::database::{Database, Login, lock};
@@ -57,7 +59,7 @@ pub(crate) struct SqlWriter {
     old_rows: OldRows,
     databases: Vec<Database>,
     tables: Vec<Sink>,
-    crew: Arc<Crew>,
+    shared: Arc<Shared>,
     /// If it writes one of many tables.
     member: Option<Member>,
     has_stage: Mutex<bool>,
@@ -102,7 +104,7 @@ impl SqlWriter {
     }
 
     fn connection(&self, database: usize, job: &JobContext) -> Result<Box<dyn Connection>> {
-        self.crew.pool.take(database, || self.databases[database].connect(job))
+        self.shared.pool.take(database, || self.databases[database].connect(job))
     }
 
     /// The connection is given back unless `work` fails.
@@ -114,15 +116,15 @@ impl SqlWriter {
     ) -> Result<T> {
         let mut connection = self.connection(table.database, job)?;
         let outcome =
-            work(connection.as_mut()).inspect_err(|error| self.crew.pool.close_after(error))?;
-        self.crew.pool.give_back(table.database, connection);
+            work(connection.as_mut()).inspect_err(|error| self.shared.pool.close_after(error))?;
+        self.shared.pool.give_back(table.database, connection);
         Ok(outcome)
     }
 
     /// With many tables, a login for each would take longer than all else.
     fn let_connections_go(&self) {
         if self.member.is_none() {
-            self.crew.pool.close();
+            self.shared.pool.close();
         }
     }
 
@@ -162,35 +164,35 @@ impl SqlWriter {
         })
     }
 
-    /// The marks for `table`, if the run is to keep them.
-    fn marks_for<'a>(&self, table: &Sink, job: &'a JobContext) -> Option<Marks<'a>> {
-        let sql = self.product.dialect.marks.filter(|_| !self.product.compatible_only)?;
-        Some(Marks::beside(&table.name, job.commit_key()?, sql))
+    /// The commit markers for `table`, if the run is to keep them.
+    fn markers_for<'a>(&self, table: &Sink, job: &'a JobContext) -> Option<CommitMarkers<'a>> {
+        let sql = self.product.dialect.markers.filter(|_| !self.product.compatible_only)?;
+        Some(CommitMarkers::beside(&table.name, job.commit_key()?, sql))
     }
 
     /// The same, if the database lets them be kept.
-    fn marks<'a>(
+    fn markers<'a>(
         &self,
         table: &Sink,
         connection: &mut dyn Connection,
         job: &'a JobContext,
-    ) -> Result<Option<Marks<'a>>> {
-        let Some(marks) = self.marks_for(table, job) else { return Ok(None) };
-        let _alone = lock(&self.crew.creating);
-        match marks.create(connection) {
+    ) -> Result<Option<CommitMarkers<'a>>> {
+        let Some(markers) = self.markers_for(table, job) else { return Ok(None) };
+        let _alone = lock(&self.shared.creating);
+        match markers.create(connection) {
             Err(error) if error.kind() == ErrorKind::Fatal => {
                 job.warn(format!(
                     "a commit that is cut short cannot be settled without {}: {}",
-                    marks.table,
+                    markers.table,
                     error.message()
                 ));
                 Ok(None)
             }
-            created => created.map(|()| Some(marks)),
+            created => created.map(|()| Some(markers)),
         }
     }
 
-    /// Tells whether the rows went to a stage.
+    /// Tells whether the rows went to a staging table.
     fn load(
         &self,
         table: &Sink,
@@ -199,12 +201,12 @@ impl SqlWriter {
     ) -> Result<bool> {
         let (job, dialect, guarantee) = (input.job(), self.product.dialect, self.guarantee());
         let stage = self.stage(connection, job)?;
-        let (name, marks) = match (&stage, guarantee) {
+        let (name, markers) = match (&stage, guarantee) {
             (Some(stage), _) => {
-                (sql_name(stage, dialect.quote), Some(stage::marks_beside(stage, dialect, job)))
+                (sql_name(stage, dialect.quote), Some(stage::markers_beside(stage, dialect, job)))
             }
             (None, Guarantee::Transactional) => {
-                (table.name.clone(), self.marks(table, connection, job)?)
+                (table.name.clone(), self.markers(table, connection, job)?)
             }
             (None, _) => (table.name.clone(), None),
         };
@@ -214,7 +216,7 @@ impl SqlWriter {
         let adapter = self.adapter(input.schema(), target.columns(), target.screen(), job)?;
         let asked = self.params.batch_byte_size.map_or(UNIT_BYTES, |size| size.0 as usize);
         let mut load = Load {
-            marks: marks.filter(|_| target.atomicity() == Atomicity::Savepoints),
+            markers: markers.filter(|_| target.atomicity() == Atomicity::Savepoints),
             target: target.as_mut(),
             unit_bytes: asked.min(UNIT_BYTES).min(job.memory_per_channel() / 2).max(1),
             is_idempotent: guarantee == Guarantee::Idempotent,
@@ -222,16 +224,19 @@ impl SqlWriter {
         load.run(input, &adapter).map(|()| stage.is_some())
     }
 
-    fn lander<'a>(&'a self, landings: &'a [Landing], job: &'a JobContext) -> Result<Lander<'a>> {
-        Lander::new(landings, &self.databases[0], self.product.dialect, job)
+    fn committer<'a>(
+        &'a self,
+        table_commits: &'a [TableCommit],
+        job: &'a JobContext,
+    ) -> Result<Committer<'a>> {
+        Committer::new(table_commits, &self.databases[0], self.product.dialect, job)
     }
 }
 
 impl Writer for SqlWriter {
-    /// Set if the rows went to a stage.
-    type Receipt = Option<bool>;
+    type Receipt = Receipt;
     /// The first of many writers has it for all.
-    type Commit = Option<Vec<Landing>>;
+    type Commit = Option<Vec<TableCommit>>;
 
     fn is_database(&self) -> bool {
         true
@@ -277,7 +282,7 @@ impl Writer for SqlWriter {
                 1 => self.choose_route(offered, source, connection.as_mut(), job)?,
                 _ => self.check_table(index, offered, connection.as_mut(), job)?,
             };
-            self.crew.pool.give_back(database, connection);
+            self.shared.pool.give_back(database, connection);
             if index == 0 {
                 columns.clone_from(&wants);
             }
@@ -347,7 +352,7 @@ impl Writer for SqlWriter {
 
     fn prepare(&self, job: &JobContext) -> Result<()> {
         if self.databases[0].create()? {
-            self.crew.pool.close();
+            self.shared.pool.close();
         }
         self.run_pre_sql(job)?;
         if self.has_pre_sql() {
@@ -366,7 +371,7 @@ impl Writer for SqlWriter {
         Ok(())
     }
 
-    fn write(&self, input: &mut Input<'_>) -> Result<Option<bool>> {
+    fn write(&self, input: &mut Input<'_>) -> Result<Receipt> {
         let table = &self.tables[input.task().slice() % self.tables.len()];
         let job = input.job();
         let mut load = |connection: &mut dyn Connection| {
@@ -377,12 +382,12 @@ impl Writer for SqlWriter {
             true => load(self.databases[0].connect_unchecked(self.product.dialect, job)?.as_mut())?,
             false => self.with_connection(table, job, load)?,
         };
-        Ok(is_staged.then_some(true))
+        Ok(if is_staged { Receipt::Staged } else { Receipt::Direct })
     }
 
-    fn seal(&self, receipts: Vec<Option<bool>>, job: &JobContext) -> Result<Self::Commit> {
+    fn seal(&self, receipts: Vec<Receipt>, job: &JobContext) -> Result<Self::Commit> {
         let is_staged = !matches!(self.route, Route::Direct);
-        if receipts.iter().any(|receipt| receipt.is_some() != is_staged) {
+        if receipts.iter().any(|receipt| (*receipt == Receipt::Staged) != is_staged) {
             let cause = format!(
                 "{} was created or changed by others after the earlier run",
                 self.tables[0].name
@@ -393,63 +398,66 @@ impl Writer for SqlWriter {
             self.seal_stage(receipts.len(), job)?;
         }
         self.let_connections_go();
-        let landings: Vec<Landing> =
-            lock(&self.crew.landings).values().filter(|_| self.is_first()).cloned().collect();
-        Ok(Some(landings).filter(|landings| !landings.is_empty()))
+        let table_commits: Vec<TableCommit> = lock(&self.shared.table_commits)
+            .values()
+            .filter(|_| self.is_first())
+            .cloned()
+            .collect();
+        Ok(Some(table_commits).filter(|table_commits| !table_commits.is_empty()))
     }
 
     fn commit(&self, commit: Self::Commit, job: &JobContext) -> Result<Published> {
         let mut published = Published::default();
-        if let Some(landings) = commit {
-            self.crew.pool.close();
-            let (deleted, failures) = self.lander(&landings, job)?.land()?;
+        if let Some(table_commits) = commit {
+            self.shared.pool.close();
+            let (deleted, failures) = self.committer(&table_commits, job)?.commit()?;
             published.deleted.rows = deleted;
-            *lock(&self.crew.landed) =
-                Some(Landed { run: stage::run_of(job).to_owned(), landings, failures });
+            *lock(&self.shared.committed) =
+                Some(Committed { run: stage::run_of(job).to_owned(), table_commits, failures });
         }
         Ok(published)
     }
 
     /// The others of many writers are asked only once the first has withdrawn.
     fn withdraw(&self, commit: Self::Commit, job: &JobContext) -> Result<bool> {
-        commit.map_or(Ok(!self.is_first()), |landings| {
-            self.lander(&landings, job)?.can_be_withdrawn()
+        commit.map_or(Ok(!self.is_first()), |table_commits| {
+            self.committer(&table_commits, job)?.can_be_withdrawn()
         })
     }
 
     fn post(&self, job: &JobContext) -> Result<()> {
-        if let Some(landed) = lock(&self.crew.landed)
+        if let Some(committed) = lock(&self.shared.committed)
             .as_ref()
-            .filter(|landed| self.is_first() && landed.run == stage::run_of(job))
+            .filter(|committed| self.is_first() && committed.run == stage::run_of(job))
         {
-            if let Err(error) = self.lander(&landed.landings, job)?.clear() {
+            if let Err(error) = self.committer(&committed.table_commits, job)?.clear() {
                 job.warn(format!(
                     "could not drop the tables that the rows were loaded into: {}",
                     error.message()
                 ));
             }
-            if !landed.failures.is_empty() {
-                return Err(Error::new(format!("all rows are copied, but:\n  {}", landed.failures.join("\n  ")))
+            if !committed.failures.is_empty() {
+                return Err(Error::new(format!("all rows are copied, but:\n  {}", committed.failures.join("\n  ")))
                     .help("mend the rows, and run those statements; `--resume` runs what is left of the job"));
             }
-            *lock(&self.crew.cleared) = Some(landed.run.clone());
+            *lock(&self.shared.cleared) = Some(committed.run.clone());
         }
         self.run_statements("postSql", &self.params.post_sql, job)
     }
 
     fn forget(&self, job: &JobContext) -> Result<()> {
-        if self.may_stage() && lock(&self.crew.cleared).as_deref() != Some(stage::run_of(job)) {
+        if self.may_stage() && lock(&self.shared.cleared).as_deref() != Some(stage::run_of(job)) {
             self.with_connection(&self.tables[0], job, |connection| {
                 self.drop_stage(connection, job)
             })?;
         }
         let mut seen = std::collections::HashSet::new();
         let marked =
-            self.tables.iter().filter_map(|table| Some((table, self.marks_for(table, job)?)));
+            self.tables.iter().filter_map(|table| Some((table, self.markers_for(table, job)?)));
         marked
-            .filter(|(table, marks)| seen.insert((table.database, marks.table.clone())))
-            .try_for_each(|(table, marks)| {
-                self.with_connection(table, job, |connection| marks.forget(connection))
+            .filter(|(table, markers)| seen.insert((table.database, markers.table.clone())))
+            .try_for_each(|(table, markers)| {
+                self.with_connection(table, job, |connection| markers.cleanup(connection))
             })
     }
 

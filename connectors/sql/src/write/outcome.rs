@@ -13,7 +13,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::adapt::{Adapter, Fit, Rules};
-use super::designer::Drafter;
+use super::designer::TableDesigner;
 use crate::connection::{Connection, ServerOptions, Step, TargetSpec};
 use crate::database::{Database, Login};
 use crate::dialect::Dialect;
@@ -108,7 +108,7 @@ impl OutcomeTable {
         if catalog.find(connection, &self.table)?.is_some() {
             return Ok(());
         }
-        let mut drafter = Drafter {
+        let mut designer = TableDesigner {
             dialect: self.dialect,
             ddl,
             survey: &mut ddl.survey(connection)?,
@@ -119,7 +119,7 @@ impl OutcomeTable {
             problems: Vec::new(),
             not_carried: Vec::new(),
         };
-        let blueprint = drafter.table(row.schema_ref(), &[], &HashMap::new());
+        let blueprint = designer.table(row.schema_ref(), &[], &HashMap::new());
         let created =
             ddl.create(&blueprint, &self.table).iter().try_for_each(|sql| connection.execute(sql));
         // Another job may have been quicker.

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use arrow::datatypes::{Schema, SchemaRef};
 use datax_arrow_engine::{self as engine, Error, JobContext, Result, Table, Want};
 
-use super::designer::Drafter;
-use super::landing::{Creation, Landing};
+use super::designer::TableDesigner;
 use super::pairing::{is_nameless, pair};
 use super::params::{MatchColumns, OnNewColumn};
+use super::table_commit::{Creation, TableCommit};
 use super::{SqlWriter, adapt};
 use crate::connection::{Atomicity, Connection, TargetSpec, no_such_column};
 use crate::database::lock;
@@ -18,15 +18,16 @@ use crate::write_mode::{OldRows, WriteMode};
 pub(super) enum Route {
     /// Each task commits its rows to the table.
     Direct,
-    /// They go to a stage, which the commit gives the table's name.
+    /// They go to a staging table, which the commit gives the table's name.
     Create(Box<NewTable>),
-    /// They go to a stage, from which the commit moves them into this table.
+    /// They go to a staging table, from which the commit moves them into this table.
     Merge(Relation),
 }
 
 pub(super) struct NewTable {
     pub blueprint: Blueprint,
-    /// Whether the source vouches for its keys. If not, the stage needs its own from the start.
+    /// Whether the source vouches for its keys. If not, the staging table needs its own from the
+    /// start.
     pub has_unique_rows: bool,
 }
 
@@ -58,7 +59,7 @@ impl SqlWriter {
         }
         refuse(problems)?;
         let wants = self.plan_columns(offered, source, connection, job)?;
-        let landing = match found {
+        let table_commit = match found {
             Some(found)
                 if self.old_rows == OldRows::Replaced
                     || self.is_linked(&found.table, connection)? =>
@@ -66,11 +67,11 @@ impl SqlWriter {
                 self.plan_merge(found, connection, job)?
             }
             Some(found) if self.params.create_table && found.is_table() => {
-                Landing::Direct(found.table)
+                TableCommit::Direct(found.table)
             }
             _ => return Ok(wants),
         };
-        lock(&self.crew.landings).insert(self.tables[0].name.clone(), landing);
+        lock(&self.shared.table_commits).insert(self.tables[0].name.clone(), table_commit);
         // A resumed run has no `prepare`, and nothing left to alter.
         if self.alterations.is_empty() {
             self.describe_merge(connection, job)?;
@@ -88,24 +89,24 @@ impl SqlWriter {
         Ok(Table { name: dialect.shorten(&table.name).to_owned(), ..table })
     }
 
-    /// Lets `design` work with a drafter, and fails with all the `problems` that there then are.
-    fn draft<T>(
+    /// Lets `design` work with a designer, and fails with all the `problems` that there then are.
+    fn with_designer<T>(
         &self,
         source: AskSource<'_>,
         problems: Vec<String>,
         connection: &mut dyn Connection,
-        design: impl FnOnce(&mut Drafter<'_>) -> T,
+        design: impl FnOnce(&mut TableDesigner<'_>) -> T,
     ) -> Result<T> {
         let definition: Option<Arc<Definition>> =
             source()?.and_then(|definition| definition.downcast().ok());
         let table = self.own_name()?;
-        let mut survey = lock(&self.crew.survey);
+        let mut survey = lock(&self.shared.survey);
         let survey = match &mut *survey {
             Some(survey) => survey,
             none => {
                 // No index may take the name of a table that is yet to come.
                 let mut survey = self.product.dialect.ddl()?.survey(connection)?;
-                let coming = self.crew.targets.values().chain([&table]);
+                let coming = self.shared.targets.values().chain([&table]);
                 survey.taken.extend(coming.map(|Table { schema, name }| Table {
                     schema: schema.clone(),
                     name: name.to_lowercase(),
@@ -123,7 +124,7 @@ impl SqlWriter {
             || self.params.column_types.iter().map(|(name, sql)| (name.as_str(), sql.as_str()));
         let for_this_table =
             given().filter_map(|(name, sql)| Some((name.strip_prefix(&prefix)?, sql)));
-        let mut drafter = Drafter {
+        let mut designer = TableDesigner {
             dialect: self.product.dialect,
             ddl: self.product.dialect.ddl()?,
             connection,
@@ -134,8 +135,8 @@ impl SqlWriter {
             problems,
             not_carried: Vec::new(),
         };
-        let designed = design(&mut drafter);
-        refuse(drafter.problems).map(|()| designed)
+        let designed = design(&mut designer);
+        refuse(designer.problems).map(|()| designed)
     }
 
     fn plan_creation(
@@ -159,22 +160,22 @@ impl SqlWriter {
             }
             _ => Vec::new(),
         };
-        let (table, wants) = self.draft(source, problems, connection, |drafter| {
-            let blueprint = drafter.table(offered, &keys, &self.crew.targets);
+        let (table, wants) = self.with_designer(source, problems, connection, |designer| {
+            let blueprint = designer.table(offered, &keys, &self.shared.targets);
             let is_primary = |index: &crate::schema::Index| {
                 index.is_primary && index.columns().all(|name| offered.index_of(name).is_ok())
             };
             let has_unique_rows =
-                drafter.source.is_some_and(|source| source.indexes.iter().any(is_primary));
+                designer.source.is_some_and(|source| source.indexes.iter().any(is_primary));
             if blueprint.primary_key.is_none() && matches!(self.mode, WriteMode::Update { .. }) {
-                drafter.problems.push(
+                designer.problems.push(
                     "it has no primary key to upsert by; name one as in `update (id)`, or append"
                         .to_owned(),
                 );
             }
             (
                 NewTable { blueprint, has_unique_rows },
-                offered.fields().iter().map(|field| drafter.want(field)).collect(),
+                offered.fields().iter().map(|field| designer.want(field)).collect(),
             )
         })?;
         let blueprint = &table.blueprint;
@@ -186,7 +187,8 @@ impl SqlWriter {
         );
         self.has_keys = blueprint.primary_key.is_some() && self.mode != WriteMode::Insert;
         let creation = Creation::new(blueprint, self.stage_name(job)?, dialect.ddl()?);
-        lock(&self.crew.landings).insert(self.tables[0].name.clone(), Landing::Create(creation));
+        lock(&self.shared.table_commits)
+            .insert(self.tables[0].name.clone(), TableCommit::Create(creation));
         self.route = Route::Create(Box::new(table));
         Ok(wants)
     }
@@ -338,11 +340,11 @@ impl SqlWriter {
         }
         let lacks = || Error::new(format!("the source has columns that {table} lacks: {names}"));
         let ddl = self.product.dialect.ddl().map_err(|_| lacks().help("add them to the table"))?;
-        let statements = self.draft(source, Vec::new(), connection, |drafter| {
+        let statements = self.with_designer(source, Vec::new(), connection, |designer| {
             let add = |at: &usize| {
-                wants[*at] = drafter.want(offered.field(*at));
+                wants[*at] = designer.want(offered.field(*at));
                 // The rows that are there have no value for it.
-                let mut column = drafter.column(offered.field(*at));
+                let mut column = designer.column(offered.field(*at));
                 (column.is_required, column.is_identity) = (false, false);
                 ddl.add_column(table, &column)
             };
@@ -364,7 +366,7 @@ impl SqlWriter {
         found: Relation,
         connection: &mut dyn Connection,
         job: &JobContext,
-    ) -> Result<Landing> {
+    ) -> Result<TableCommit> {
         let (dialect, sink) = (self.product.dialect, &self.tables[0]);
         let is_replaced = self.old_rows == OldRows::Replaced;
         if !found.is_table() || self.atomicity != Atomicity::Savepoints {
@@ -399,7 +401,7 @@ impl SqlWriter {
             old_rows,
         };
         self.route = Route::Merge(found);
-        Ok(Landing::Merge(merge))
+        Ok(TableCommit::Merge(merge))
     }
 
     /// What one table wants, after checking that it can take the columns on offer by position.

@@ -59,20 +59,20 @@ impl SqlWriter {
             })
         };
         let (mut connection, step) = (connect()?, format!("{key} {}", table.database));
-        let Some(marks) = self.marks(table, connection.as_mut(), job)? else {
+        let Some(markers) = self.markers(table, connection.as_mut(), job)? else {
             return run(connection.as_mut());
         };
         if statements.iter().all(|(_, sql)| only_changes_rows(sql)) {
             let transact = |connection: &mut dyn Connection| {
                 connection.transact(Step::Begin)?;
-                if marks.claim(&step, |sql| connection.query(sql))?.is_none() {
+                if markers.claim(&step, |sql| connection.query(sql))?.is_none() {
                     run(connection)?;
-                    connection.execute(&marks.settle(&step, "done"))?;
+                    connection.execute(&markers.settle(&step, "done"))?;
                     fail_point("before-sql-commit");
                 }
                 connection.transact(Step::Commit)
             };
-            // The session of a killed run may still be waiting for the same mark.
+            // The session of a killed run may still be waiting for the same commit marker.
             for _ in 1..ATTEMPTS {
                 match transact(connection.as_mut()) {
                     Err(error) if error.kind() == ErrorKind::Conflict => connection = connect()?,
@@ -81,16 +81,17 @@ impl SqlWriter {
             }
             return transact(connection.as_mut());
         }
-        if marks.claim(&step, |sql| connection.query(sql))?.is_some() {
+        if markers.claim(&step, |sql| connection.query(sql))?.is_some() {
             return Ok(());
         }
         run(connection.as_mut())?;
-        // The statements may have changed their session, or dropped the marks with a schema.
+        // The statements may have changed their session, or dropped the commit markers with a
+        // schema.
         drop(connection);
         let mut connection = connect()?;
-        marks.create(connection.as_mut())?;
-        marks.claim(&step, |sql| connection.query(sql))?;
-        connection.execute(&marks.settle(&step, "done"))
+        markers.create(connection.as_mut())?;
+        markers.claim(&step, |sql| connection.query(sql))?;
+        connection.execute(&markers.settle(&step, "done"))
     }
 }
 

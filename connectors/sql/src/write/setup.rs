@@ -94,7 +94,7 @@ impl SqlWriter {
             old_rows,
             databases,
             tables,
-            crew: Arc::default(),
+            shared: Arc::default(),
             member: None,
             has_stage: Mutex::default(),
             route: Route::Direct,

@@ -6,12 +6,12 @@
 use datax_arrow_engine::{Error, JobContext, Result, Table, fail_point};
 
 use super::SqlWriter;
-use super::landing::Landing;
-use super::marks::Marks;
+use super::markers::CommitMarkers;
 use super::route::Route;
+use super::table_commit::TableCommit;
 use crate::connection::Connection;
 use crate::database::lock;
-use crate::dialect::{Dialect, MarkSql};
+use crate::dialect::{Dialect, MarkerSql};
 use crate::schema::{OWN_PREFIX, sql_name};
 use crate::write_mode::{OldRows, WriteMode};
 
@@ -24,13 +24,17 @@ pub(super) fn run_of(job: &JobContext) -> &str {
 }
 
 /// The marks of all the run's stages in the schema of `stage`.
-pub(super) fn marks_beside<'a>(stage: &Table, dialect: &Dialect, job: &'a JobContext) -> Marks<'a> {
+pub(super) fn markers_beside<'a>(
+    stage: &Table,
+    dialect: &Dialect,
+    job: &'a JobContext,
+) -> CommitMarkers<'a> {
     let table =
         Table { schema: stage.schema.clone(), name: format!("{OWN_PREFIX}{}_marks", run_of(job)) };
-    Marks::within(
+    CommitMarkers::within(
         sql_name(&table, dialect.quote),
         job.run_key(),
-        dialect.marks.unwrap_or(MarkSql::USUAL),
+        dialect.markers.unwrap_or(MarkerSql::USUAL),
     )
 }
 
@@ -85,9 +89,10 @@ impl SqlWriter {
         let (stage, dialect, mut is_ready) =
             (self.stage_name(job)?, self.product.dialect, lock(&self.has_stage));
         if !*is_ready {
-            let (_alone, marks) = (lock(&self.crew.creating), marks_beside(&stage, dialect, job));
+            let (_alone, markers) =
+                (lock(&self.shared.creating), markers_beside(&stage, dialect, job));
             if dialect.catalog()?.find(connection, &stage)?.is_none() {
-                marks.forget(connection)?;
+                markers.cleanup(connection)?;
                 let statements = self.stage_statements(&stage, connection)?;
                 as_one_step(dialect, connection, |connection| {
                     statements.iter().try_for_each(|sql| connection.execute(sql))
@@ -96,7 +101,7 @@ impl SqlWriter {
                     error.at(format!("cannot make a table to load {} into", self.tables[0].name))
                 })?;
             }
-            marks.create(connection)?;
+            markers.create(connection)?;
             *is_ready = true;
         }
         Ok(Some(stage))
@@ -121,7 +126,7 @@ impl SqlWriter {
         })
     }
 
-    /// Completes the table's landing, for which it must have all its columns.
+    /// Completes the table's commit, for which it must have all its columns.
     pub(super) fn describe_merge(
         &self,
         connection: &mut dyn Connection,
@@ -129,8 +134,8 @@ impl SqlWriter {
     ) -> Result<()> {
         if matches!(self.route, Route::Merge(_)) {
             let written = self.insert_from(&self.stage_name(job)?, connection)?;
-            if let Some(Landing::Merge(merge)) =
-                lock(&self.crew.landings).get_mut(&self.tables[0].name)
+            if let Some(TableCommit::Merge(merge)) =
+                lock(&self.shared.table_commits).get_mut(&self.tables[0].name)
             {
                 (merge.columns, merge.insert, merge.update) = written;
             }
@@ -159,14 +164,14 @@ impl SqlWriter {
         let (Route::Create(table), true) = (&self.route, self.has_pre_sql()) else { return run() };
         let (ddl, catalog) = (dialect.ddl()?, dialect.catalog()?);
         let (own, stage) = (&table.blueprint.name, &self.stage_name(job)?);
-        let marks = marks_beside(stage, dialect, job);
+        let markers = markers_beside(stage, dialect, job);
         self.with_connection(sink, job, |connection| {
             if self.is_stage_renamed(connection, job)? && catalog.find(connection, own)?.is_some() {
                 return Ok(());
             }
             self.stage(connection, job)?;
-            marks.claim(RENAMED, |sql| connection.query(sql))?;
-            connection.execute(&marks.settle(RENAMED, "done"))?;
+            markers.claim(RENAMED, |sql| connection.query(sql))?;
+            connection.execute(&markers.settle(RENAMED, "done"))?;
             connection.execute(&ddl.rename(stage, own))
         })?;
         fail_point("renamed-stage");
@@ -176,8 +181,8 @@ impl SqlWriter {
         if catalog.find(connection.as_mut(), own)?.is_some() {
             connection.execute(&ddl.rename(own, stage))?;
         }
-        if marks.exist(connection.as_mut())? {
-            marks.release(RENAMED, connection.as_mut())?;
+        if markers.exist(connection.as_mut())? {
+            markers.release(RENAMED, connection.as_mut())?;
         }
         outcome
     }
@@ -192,9 +197,9 @@ impl SqlWriter {
             return Ok(false);
         }
         let (stage, dialect) = (self.stage_name(job)?, self.product.dialect);
-        let marks = marks_beside(&stage, dialect, job);
-        Ok(marks.exist(connection)?
-            && marks.count(RENAMED, connection)? > 0
+        let markers = markers_beside(&stage, dialect, job);
+        Ok(markers.exist(connection)?
+            && markers.count(RENAMED, connection)? > 0
             && dialect.catalog()?.find(connection, &stage)?.is_none())
     }
 
@@ -203,7 +208,7 @@ impl SqlWriter {
         let (sink, dialect) = (&self.tables[0], self.product.dialect);
         self.with_connection(sink, job, |connection| {
             let Some(stage) = self.stage(connection, job)? else { return Ok(()) };
-            if marks_beside(&stage, dialect, job).count("task", connection)? != tasks {
+            if markers_beside(&stage, dialect, job).count("task", connection)? != tasks {
                 return Err(Error::new(format!(
                     "{stage}, into which {} was being loaded, has lost rows",
                     sink.name
@@ -211,7 +216,7 @@ impl SqlWriter {
                 .help("run the job without `--resume`"));
             }
             let Route::Create(table) = &self.route else { return Ok(()) };
-            self.databases[0].be_patient(connection);
+            self.databases[0].lift_default_timeout(connection);
             let key = dialect.ddl()?.build_key(&table.blueprint, &stage);
             key.map_or(Ok(()), |sql| connection.execute(&sql))
                 .map_err(|error| error.at(format!("cannot build the primary key of {}", sink.name)))
@@ -225,7 +230,7 @@ impl SqlWriter {
         job: &JobContext,
     ) -> Result<()> {
         let (stage, dialect) = (self.stage_name(job)?, self.product.dialect);
-        let marks = marks_beside(&stage, dialect, job);
+        let markers = markers_beside(&stage, dialect, job);
         *lock(&self.has_stage) = false;
         let own = self.own_name()?;
         if self.is_stage_renamed(connection, job)?
@@ -240,10 +245,10 @@ impl SqlWriter {
         if dialect.catalog()?.find(connection, &stage)?.is_some() {
             connection.execute(&format!("DROP TABLE {}", sql_name(&stage, dialect.quote)))?;
         }
-        if marks.exist(connection)? {
-            marks.forget(connection)?;
-            if !connection.has_rows(&marks.table)? {
-                connection.execute(&format!("DROP TABLE {}", marks.table))?;
+        if markers.exist(connection)? {
+            markers.cleanup(connection)?;
+            if !connection.has_rows(&markers.table)? {
+                connection.execute(&format!("DROP TABLE {}", markers.table))?;
             }
         }
         Ok(())

@@ -8,7 +8,7 @@ use crate::schema::{Blueprint, Ddl, ForeignKey, Merge};
 /// What the commit does for one table.
 #[derive(Clone, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) enum Landing {
+pub(crate) enum TableCommit {
     /// Its rows are there. Only its sequences are behind.
     Direct(Table),
     Merge(Merge),
@@ -20,7 +20,7 @@ pub(crate) enum Landing {
 pub(crate) struct Creation {
     pub table: Table,
     pub stage: Table,
-    /// The name of each, and the statement that builds it on the stage.
+    /// The name of each, and the statement that builds it on the staging table.
     pub indexes: Vec<(String, String)>,
     pub finish: Vec<String>,
     pub foreign_keys: Vec<ForeignKey>,

@@ -5,15 +5,15 @@ use std::sync::{Arc, Mutex};
 
 use datax_arrow_engine::{Error, JobContext, Result, Table};
 
-use super::landing::Landing;
+use super::table_commit::TableCommit;
 use super::{Sink, SqlWriter};
 use crate::connection::Connection;
 use crate::database::{Pool, lock};
 use crate::schema::{Ddl, Survey, parse_name, sql_name};
 
-/// A writer of one table is a crew by itself.
+/// The connections and the commit of a job's writers. A writer of one table has its own.
 #[derive(Default)]
-pub(super) struct Crew {
+pub(super) struct Shared {
     pub pool: Pool,
     /// Two connections that create one table at once may both fail.
     pub creating: Mutex<()>,
@@ -23,17 +23,17 @@ pub(super) struct Crew {
     pub survey: Mutex<Option<Survey>>,
     linked: Mutex<Option<HashSet<Table>>>,
     /// What the commit will do, by the name of each table. The first writer does it for all.
-    pub landings: Mutex<BTreeMap<String, Landing>>,
-    pub landed: Mutex<Option<Landed>>,
-    /// The run whose stages are all dropped.
+    pub table_commits: Mutex<BTreeMap<String, TableCommit>>,
+    pub committed: Mutex<Option<Committed>>,
+    /// The run whose staging tables are all dropped.
     pub cleared: Mutex<Option<String>>,
 }
 
 /// A commit that this process has finished.
-pub(super) struct Landed {
+pub(super) struct Committed {
     /// That may be an earlier one than its own.
     pub run: String,
-    pub landings: Vec<Landing>,
+    pub table_commits: Vec<TableCommit>,
     /// What could not be built, in words.
     pub failures: Vec<String>,
 }
@@ -80,8 +80,8 @@ impl SqlWriter {
         };
         let mut first_with = HashMap::new();
         let targets = tables.iter().cloned().zip(names.iter().cloned()).collect();
-        let crew = Arc::new(Crew { targets, ..Crew::default() });
-        crew.pool.give_back(0, connection);
+        let shared = Arc::new(Shared { targets, ..Shared::default() });
+        shared.pool.give_back(0, connection);
 
         let writers = tables.iter().zip(&names).enumerate().map(|(index, (table, name))| {
             let first = *first_with.entry(fold(name)).or_insert(table);
@@ -94,7 +94,7 @@ impl SqlWriter {
             };
             let name = sql_name(name, dialect.quote);
             let tables = vec![Sink { rows: name.clone(), name, database: 0 }];
-            Ok(Self { tables, crew: crew.clone(), member: Some(member), ..make()? })
+            Ok(Self { tables, shared: shared.clone(), member: Some(member), ..make()? })
         });
         writers.collect()
     }
@@ -137,9 +137,9 @@ impl SqlWriter {
         if self.member.is_none() || self.product.compatible_only {
             return Ok(false);
         }
-        let mut linked = lock(&self.crew.linked);
+        let mut linked = lock(&self.shared.linked);
         if linked.is_none() {
-            let targets: HashSet<&Table> = self.crew.targets.values().collect();
+            let targets: HashSet<&Table> = self.shared.targets.values().collect();
             let keys = self
                 .product
                 .dialect

@@ -1,34 +1,34 @@
 //! The table in which a resumable run marks each of its commits, inside the commit itself.
 //!
-//! A transaction inserts its mark first. So it waits for an earlier attempt that is still open, and
-//! then finds that one's mark if, and only if, its commit has landed.
+//! A transaction inserts its commit marker first. So it waits for an earlier attempt that is still
+//! open, and then finds that one's commit marker if, and only if, its commit has taken effect.
 
 use datax_arrow_engine::{ErrorKind, Result};
 
 use crate::connection::{Connection, TextRows};
-use crate::dialect::MarkSql;
+use crate::dialect::MarkerSql;
 
 const NAME: &str = "datax_arrow_commits";
 
 /// Its keys, steps and outcomes are our own text, which has neither quotes nor backslashes.
-pub(super) struct Marks<'a> {
+pub(super) struct CommitMarkers<'a> {
     pub table: String,
     key: &'a str,
-    sql: MarkSql,
+    sql: MarkerSql,
 }
 
-impl<'a> Marks<'a> {
+impl<'a> CommitMarkers<'a> {
     /// Those of the run with this `key`, in the schema of `target`.
-    pub fn beside(target: &str, key: &'a str, sql: MarkSql) -> Self {
+    pub fn beside(target: &str, key: &'a str, sql: MarkerSql) -> Self {
         Self { table: format!("{}{NAME}", schema_of(target)), key, sql }
     }
 
     /// The same in a `table` of the run's own.
-    pub fn within(table: String, key: &'a str, sql: MarkSql) -> Self {
+    pub fn within(table: String, key: &'a str, sql: MarkerSql) -> Self {
         Self { table, key, sql }
     }
 
-    /// The number of steps that have landed, of those whose names begin with `start`.
+    /// The number of steps that have taken effect, of those whose names begin with `start`.
     pub fn count(&self, start: &str, connection: &mut dyn Connection) -> Result<usize> {
         let Self { table, key, .. } = self;
         let sql = format!(
@@ -83,12 +83,12 @@ impl<'a> Marks<'a> {
         )
     }
 
-    /// Takes back the mark of one step.
+    /// Takes back the marker of one step.
     pub fn release(&self, step: &str, connection: &mut dyn Connection) -> Result<()> {
         connection.execute(&format!("DELETE FROM {} WHERE {}", self.table, self.row(step)))
     }
 
-    pub fn forget(&self, connection: &mut dyn Connection) -> Result<()> {
+    pub fn cleanup(&self, connection: &mut dyn Connection) -> Result<()> {
         match self.exist(connection)? {
             true => connection
                 .execute(&format!("DELETE FROM {} WHERE run = '{}'", self.table, self.key)),
