@@ -96,7 +96,7 @@ impl Database {
     }
 
     /// A connection on which foreign keys are ours to check, where the server allows that.
-    pub fn connect_unchecked(
+    pub(crate) fn connect_unchecked(
         &self,
         dialect: &Dialect,
         job: &JobContext,
@@ -112,12 +112,12 @@ impl Database {
     }
 
     /// For statements that may rightly be silent for hours.
-    pub fn lift_default_timeout(&self, connection: &mut dyn Connection) {
+    pub(crate) fn lift_default_timeout(&self, connection: &mut dyn Connection) {
         connection.set_timeout(self.timeout.filter(|timeout| !timeout.is_zero()));
     }
 
     /// As [`Server::create`].
-    pub fn create(&self) -> Result<bool> {
+    pub(crate) fn create(&self) -> Result<bool> {
         self.server.create()
     }
 

@@ -63,11 +63,11 @@ impl Dialect {
         }
     }
 
-    pub fn catalog(&self) -> Result<&'static dyn Catalog> {
+    pub(crate) fn catalog(&self) -> Result<&'static dyn Catalog> {
         self.known_schemas().map(|(catalog, _)| catalog)
     }
 
-    pub fn ddl(&self) -> Result<&'static dyn Ddl> {
+    pub(crate) fn ddl(&self) -> Result<&'static dyn Ddl> {
         self.known_schemas().map(|(_, ddl)| ddl)
     }
 
@@ -79,7 +79,7 @@ impl Dialect {
     }
 
     /// The start of `name` that the server keeps.
-    pub fn shorten<'a>(&self, name: &'a str) -> &'a str {
+    pub(crate) fn shorten<'a>(&self, name: &'a str) -> &'a str {
         self.schemas.map_or(name, |(_, ddl)| ddl.shorten(name))
     }
 }

@@ -53,7 +53,7 @@ impl Product {
         Self { default_mode, ..self }
     }
 
-    pub fn has_catalog(&self) -> bool {
+    pub(crate) fn has_catalog(&self) -> bool {
         !self.compatible_only && self.dialect.schemas.is_some()
     }
 
@@ -61,7 +61,7 @@ impl Product {
         ServerOptions { compatible_only: self.compatible_only, ..ServerOptions::default() }
     }
 
-    pub fn summary(&self, verb: &str) -> String {
+    pub(crate) fn summary(&self, verb: &str) -> String {
         format!("{verb} {}, {}", self.title, self.tested)
     }
 }

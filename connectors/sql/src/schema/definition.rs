@@ -183,7 +183,7 @@ impl ForeignKey {
     }
 
     /// The query for a key among `rows` that the parent lacks.
-    pub fn orphan(&self, rows: &Table, quote: char) -> String {
+    pub(crate) fn orphan(&self, rows: &Table, quote: char) -> String {
         let own = || self.columns.iter().map(|column| format!("c.{}", quoted(column, quote)));
         let pairs = own()
             .zip(&self.parent_columns)

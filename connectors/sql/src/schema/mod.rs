@@ -87,16 +87,16 @@ impl Relation {
     pub const PARENT: &str = "parent";
     pub const PARTITION: &str = "partition";
 
-    pub fn is_table(&self) -> bool {
+    pub(crate) fn is_table(&self) -> bool {
         ["table", Self::PARENT, Self::PARTITION].contains(&self.kind.as_str())
     }
 
-    pub fn has_rows(&self) -> bool {
+    pub(crate) fn has_rows(&self) -> bool {
         self.is_table() || self.kind.ends_with("view") || self.kind.ends_with("table")
     }
 
     /// What `FROM` takes for the rows that are in no other table.
-    pub fn own_rows(&self, quote: char) -> String {
+    pub(crate) fn own_rows(&self, quote: char) -> String {
         format!(
             "{}{}",
             if self.kind == Self::PARENT { "ONLY " } else { "" },
