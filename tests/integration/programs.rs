@@ -119,7 +119,7 @@ fn the_example_writer_survives_a_failure_a_kill_and_a_second_worker_needs_python
 #[test]
 #[ignore = "needs Python; run tests/run"]
 fn a_reader_may_send_any_layout_and_name_its_dirty_rows_needs_python() {
-    let sandbox = Sandbox::new();
+    let sandbox = Sandbox::allowing_dirty_rows();
     let script = r#"
         import decimal
         send(pa.table({
@@ -169,7 +169,7 @@ fn a_reader_that_crashes_hangs_or_sends_nonsense_fails_with_what_it_said_needs_p
 #[test]
 #[ignore = "needs Python; run tests/run"]
 fn a_writer_gets_its_types_names_dirty_rows_and_is_tried_again_needs_python() {
-    let sandbox = Sandbox::new();
+    let sandbox = Sandbox::allowing_dirty_rows();
     let script = r#"
         print(step, file=open("steps", "a"), flush=True)
         if step == "init": reply({"types": ["decimal(5,2)"]})

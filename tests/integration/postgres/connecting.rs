@@ -66,7 +66,7 @@ fn check_names_what_is_missing_and_nothing_is_changed_needs_postgres() {
         (writing("mine", json!({"writeMode": "update"})), "no primary or unique key"),
         (
             writing("mine", json!({"writeMode": "update (id)"})),
-            "give the key in `writeMode` a unique index",
+            "no unique index is on exactly (id)",
         ),
     ] {
         sandbox.run_job(&job).failure().says(cause);

@@ -128,7 +128,9 @@ fn nan_and_infinity_are_dirty_where_the_target_has_none_needs_postgres() {
          INSERT INTO src VALUES ('NaN', NULL, NULL), (1, 'infinity', NULL), (2, NULL, '-infinity'), (3, NULL, NULL)",
     );
     let writer = plugin("parquetwriter", json!({"path": "out"}));
-    sandbox.run_job(&Job::new(server.reader("src", json!({})), writer)).success();
+    sandbox
+        .run_job(&Job::new(server.reader("src", json!({})), writer).allowing_dirty_rows())
+        .success();
     assert_eq!(blamed(&sandbox), ["d", "n", "t"]);
     assert_eq!(sandbox.report()["records"]["written"], 1);
 }
@@ -141,7 +143,7 @@ fn numbers_are_rounded_only_to_a_declared_scale_needs_postgres() {
          INSERT INTO src VALUES (3, 3, 42, 2.5), (0.125, 0.125, 0, 0), (1e-60, 1e-60, -1, 1e-9), (0, 1e10, 0, 0);
          CREATE TABLE dst (bare numeric, narrow numeric(12,2), whole numeric(12,2), real numeric(12,2))",
     );
-    sandbox.run_job(&copy(&server, "src", "dst")).success();
+    sandbox.run_job(&copy(&server, "src", "dst").allowing_dirty_rows()).success();
     let tiny = format!("0.{:0>60}|0.00|-1.00|0.00", 1);
     assert_eq!(server.sql("TABLE dst"), ["3|3.00|42.00|2.50", "0.125|0.13|0.00|0.00", &tiny]);
     assert_eq!(blamed(&sandbox), ["narrow"]);
@@ -191,7 +193,7 @@ fn numbers_and_bytes_keep_every_bit_needs_postgres() {
         r"CREATE TABLE src AS SELECT true AS a, 2565 AS b, '\x0a05'::bytea AS c UNION ALL SELECT false, 4096, NULL;
           CREATE TABLE dst (a bit(1), b bit(12), c bit(12))",
     );
-    sandbox.run_job(&copy(&server, "src", "dst")).success();
+    sandbox.run_job(&copy(&server, "src", "dst").allowing_dirty_rows()).success();
     assert_eq!(server.sql("TABLE dst"), ["1|101000000101|101000000101"]);
     assert_eq!(blamed(&sandbox), ["b"]);
 }
