@@ -146,7 +146,7 @@ fn sqlite_reads_back() {
 #[test]
 #[ignore = "needs PostgreSQL; run tests/run"]
 fn rounding_padding_and_respelling_are_no_difference_needs_postgres() {
-    let (sandbox, database) = (Sandbox::new(), Postgres::new());
+    let (sandbox, database) = (Sandbox::allowing_dirty_rows(), Postgres::new());
     database.sql("CREATE TABLE t (id int CHECK (id < 9), amount numeric(6,2), ratio float4, at timestamptz(0), note char(20), doc jsonb, tag text)");
     let job = Job::new(awkward(&sandbox), database.writer("t", json!({})));
     passes(&sandbox, &job, 3);
@@ -164,7 +164,7 @@ fn rounding_padding_and_respelling_are_no_difference_needs_postgres() {
 
 on_both_servers! {
     fn rounding_padding_and_zones_are_no_difference(database) {
-        let sandbox = Sandbox::new();
+        let sandbox = Sandbox::allowing_dirty_rows();
         database.sql("CREATE TABLE t (id int, amount decimal(6,2), ratio float, at datetime, note char(20), doc json, tag enum('x/y'))");
         passes(&sandbox, &Job::new(awkward(&sandbox), database.writer("t", json!({}))), 3);
         database.sql("UPDATE t SET ratio = 0.10001 WHERE id = 1");
