@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use super::number::{Number, non_finite};
+use super::number::{Number, non_finite, with_point};
 
 /// How every reason ends that is about a value which could be stored, but only changed.
 pub const REMEDY: &str =
@@ -28,7 +28,7 @@ pub fn double_holds(text: &[u8], point: u8) -> bool {
     }
     let value = match point {
         b'.' => fast_float2::parse::<f64, _>(text),
-        _ => fast_float2::parse(super::numeric::with_point(text).collect::<Vec<_>>()),
+        _ => fast_float2::parse(with_point(text).collect::<Vec<_>>()),
     };
     value.is_ok_and(|value| is_same(&number, value))
 }

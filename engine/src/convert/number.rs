@@ -157,3 +157,8 @@ fn split_sign(text: &[u8]) -> (bool, &[u8]) {
 fn split_while(text: &[u8], wanted: impl Fn(&u8) -> bool) -> (&[u8], &[u8]) {
     text.split_at(text.iter().take_while(|byte| wanted(byte)).count())
 }
+
+/// The same text with a point for a decimal comma.
+pub(super) fn with_point(text: &[u8]) -> impl Iterator<Item = u8> {
+    text.iter().map(|byte| if *byte == b',' { b'.' } else { *byte })
+}

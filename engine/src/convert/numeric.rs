@@ -7,7 +7,7 @@ use arrow::datatypes::{ArrowNativeType, DataType, i256};
 
 use super::cells::{Cells, gather, into_text, primitive_array, read_each, rewrite_each};
 use super::exact::{changed, is_same};
-use super::number::{Number, non_finite, not_a_number};
+use super::number::{Number, non_finite, not_a_number, with_point};
 use super::swar::{POWERS_OF_TEN, plain};
 use super::{Rejects, type_name};
 use crate::Result;
@@ -191,10 +191,6 @@ where
         },
         _ => Err(not_a_number(text, point)),
     }
-}
-
-pub(super) fn with_point(text: &[u8]) -> impl Iterator<Item = u8> {
-    text.iter().map(|byte| if *byte == b',' { b'.' } else { *byte })
 }
 
 /// Whole numbers of any size, as text in plain digits.
