@@ -210,3 +210,23 @@ fn copy_takes_no_backup_for_data_and_no_pattern_for_a_name() {
         sandbox.run(["copy", "in/orders.csv", "out/*.csv"]).failure().says("is a pattern");
     }
 }
+
+#[test]
+fn files_that_join_a_folder_get_its_types_or_stop() {
+    for more in [&["append"][..], &["overwrite-partitions", "--write", "partitionBy=day"]] {
+        let sandbox = Sandbox::new();
+        let copy = |row: &str| {
+            sandbox.write("in.csv", format!("amount,code,at,day\n{row}\n"));
+            sandbox.command(["copy", "in.csv", "out/", "--mode"]).args(more)
+        };
+        copy("1.50,x,2031-01-02,a").run().success();
+        copy("2,7,2031-01-03 00:00:00,b").run().success();
+        copy("2.125,x,2031-01-02,c").run().failure().says("--round");
+        copy("3,x,2031-01-02 03:04:05,c").run().failure().says("time of day");
+        copy("2.125,x,2031-01-02,c").args(["--round"]).run().success();
+        assert_eq!(
+            rows(&sandbox, "out"),
+            ["1.50|x|2031-01-02|a", "2.00|7|2031-01-03|b", "2.13|x|2031-01-02|c"]
+        );
+    }
+}

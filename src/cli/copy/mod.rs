@@ -72,7 +72,7 @@ fn job_json(args: &CopyArgs) -> Result<Value> {
         }
         (Some(database), None) => database.writer(files::stem(&args.source)?, mode)?,
     };
-    if args.round && target.is_some() {
+    if args.round && (target.is_some() || writer.0 == "parquetwriter") {
         writer.1["round"] = true.into();
     }
     let mut content = json!({"reader": plugin(reader, &args.read)});

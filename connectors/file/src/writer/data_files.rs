@@ -54,7 +54,7 @@ pub(super) fn find(
     };
 
     let mut files = walk(folder, enters)?;
-    files.retain(|file| prefix.is_empty() || is_named(file.name(), prefix));
+    files.retain(|file| is_named(file.name(), prefix));
     let files = keep_parquet(folder, files)?;
     for file in &files {
         let (below, name) = (folder_below(folder, file), folder.store.display(&file.path));
@@ -77,6 +77,27 @@ pub(super) fn find(
         }
     }
     Ok(files)
+}
+
+/// One data file of `folder`, or else of its last partition. It lists one folder at each depth.
+pub(super) fn find_one(folder: &Address, target: &Target) -> Result<Option<Entry>> {
+    let (prefix, mut path) = (&target.names.old_start, folder.path.clone());
+    for _ in 0..=MAX_DEPTH {
+        let mut entries = folder.store.list(&[&path])?;
+        entries.retain(|entry| !entry.is_hidden() && !entry.is_stream);
+        entries.sort_by(|a, b| b.path.cmp(&a.path));
+        let (folders, mut files): (Vec<_>, Vec<_>) =
+            entries.into_iter().partition(|entry| entry.is_folder);
+        files.retain(|file| is_named(file.name(), prefix));
+        if let Some(file) = keep_parquet(folder, files)?.into_iter().next() {
+            return Ok(Some(file));
+        }
+        match folders.into_iter().find(Entry::is_partition) {
+            Some(partition) => path = partition.path,
+            None => break,
+        }
+    }
+    Ok(None)
 }
 
 /// Fails if a partition would lose its `old` files and get no rows. The job may be a backfill.
@@ -134,7 +155,9 @@ fn is_named(name: &str, prefix: &str) -> bool {
     let Some(rest) = name.strip_prefix(prefix) else { return false };
     let is_numbered = rest.trim_start_matches(['-', '_']).starts_with(|c: char| c.is_ascii_digit());
     let is_ours_of_another = !rest.starts_with("__") && rest.contains("__");
-    rest.starts_with("__") || ((rest.starts_with('.') || is_numbered) && !is_ours_of_another)
+    prefix.is_empty()
+        || rest.starts_with("__")
+        || ((rest.starts_with('.') || is_numbered) && !is_ours_of_another)
 }
 
 /// The visible files in `folder`, and in those below it that the walk `enters`.

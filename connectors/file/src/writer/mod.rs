@@ -6,6 +6,7 @@
 
 mod data_files;
 mod old_files;
+mod old_types;
 mod target;
 mod verify;
 
@@ -33,6 +34,7 @@ pub(crate) struct FileWriter {
     partitioning: Partitioning,
     /// Of the columns in the files, and then of those in the folders.
     names: Vec<String>,
+    rounds: bool,
 }
 
 #[derive(Deserialize, Serialize)]
@@ -69,6 +71,7 @@ impl FileWriter {
             format,
             partitioning: Partitioning::default(),
             names: Vec::new(),
+            rounds: false,
         })
     }
 }
@@ -118,15 +121,20 @@ impl Writer for FileWriter {
             .map_err(|error| error.key(self.target.key))?;
         let (fields, listed) = (offered.fields(), self.format.column_list().names());
         // A list of another length describes only the columns of the files.
-        let lists_all = listed.len() == fields.len();
+        let (has_column_list, lists_all) = (!listed.is_empty(), listed.len() == fields.len());
         let name = |index: usize| {
             lists_all.then(|| listed[index]).flatten().unwrap_or(fields[index].name())
         };
         self.names = (0..fields.len()).map(name).map(str::to_owned).collect();
-        match self.target.layout.partition_by.is_empty() || fields.is_empty() {
-            true => self.format.wants(offered),
-            false => self.partition(offered, lists_all),
+        let mut wants = if self.target.layout.partition_by.is_empty() || fields.is_empty() {
+            self.format.wants(offered)?
+        } else {
+            self.partition(offered, lists_all)?
+        };
+        if !has_column_list {
+            self.keep_old_types(offered, &mut wants, job)?;
         }
+        Ok(wants)
     }
 
     fn check_free(&self, job: &JobContext) -> Result<()> {
