@@ -192,3 +192,12 @@ fn a_column_list_picks_and_types_partitions() {
     let typed = json!([{"name": "day", "type": "date", "format": "yyyyMMdd"}, {"index": 1}, {"name": "n", "type": "int"}]);
     assert_eq!(rows("t", typed), ["2031-01-02 00:00:00|a|7", "2031-01-03 00:00:00|b|8"]);
 }
+
+#[test]
+fn copy_tells_the_format_of_a_folder_from_its_partitions() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in/day=a/1.csv", "id\n1\n");
+    sandbox.write("in/day=b/1.csv", "id\n2\n");
+    sandbox.run(["copy", "in/", "out.csv"]).success();
+    assert_eq!(sandbox.text("out.csv"), "id,day\n1,a\n2,b\n");
+}

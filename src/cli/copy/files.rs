@@ -96,6 +96,10 @@ fn format_in(folder: &str) -> Result<Format> {
         entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();
     names.sort();
     let mut visible = names.iter().filter(|name| !name.starts_with(['.', '_']));
+    let is_partition = |name: &&String| name.contains('=') && Path::new(folder).join(name).is_dir();
+    if let Some(partition) = names.iter().find(is_partition) {
+        return format_in(&Path::new(folder).join(partition).to_string_lossy());
+    }
     let format = visible.find_map(|name| Format::of(name)).unwrap_or(Format::Parquet);
     let reads_hidden_files = matches!(format, Format::Text { .. });
     let is_copy = |name: &&String| {
