@@ -223,7 +223,9 @@ fn files_that_join_a_folder_get_its_types_or_stop() {
         copy("2,7,2031-01-03 00:00:00,b").run().success();
         copy("2.125,x,2031-01-02,c").run().failure().says("--round");
         copy("3,x,2031-01-02 03:04:05,c").run().failure().says("time of day");
-        copy("2.125,x,2031-01-02,c").args(["--round"]).run().success();
+        copy("2.125,x,2031-01-02,c").args(["--round"]).run().failure().says("round(amount, 2)");
+        let rounded = ["--select", "round(amount, 2) AS amount, code, at, day"];
+        copy("2.125,x,2031-01-02,c").args(rounded).run().success();
         assert_eq!(
             rows(&sandbox, "out"),
             ["1.50|x|2031-01-02|a", "2.00|7|2031-01-03|b", "2.13|x|2031-01-02|c"]

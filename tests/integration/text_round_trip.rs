@@ -126,10 +126,20 @@ fn a_name_that_would_shift_the_header_fails_the_job() {
 }
 
 #[test]
-fn one_column_with_semicolons_is_read_by_its_name() {
+fn one_column_with_semicolons_is_read_as_the_error_advises() {
     let sandbox = crate::support::Sandbox::new();
     sandbox.write("in.csv", "c\na;b\nc;d\n");
-    sandbox.run(["copy", "in.csv", "out.jsonl"]).failure().says("by its name");
-    sandbox.run(["copy", "in.csv", "out.jsonl", "--read", r#"column=[{"name":"c"}]"#]).success();
+    sandbox.run(["copy", "in.csv", "out.jsonl"]).failure().says("set `skipHeader`");
+    sandbox
+        .run([
+            "copy",
+            "in.csv",
+            "out.jsonl",
+            "--read",
+            r#"column=[{"index":0,"name":"c"}]"#,
+            "--read",
+            "skipHeader=true",
+        ])
+        .success();
     assert_eq!(sandbox.text("out.jsonl"), "{\"c\":\"a;b\"}\n{\"c\":\"c;d\"}\n");
 }

@@ -42,7 +42,7 @@ pub struct CopyArgs {
     #[arg(long, default_value_t = 0, value_name = "N")]
     pub max_errors: u64,
 
-    /// Let values be rounded or cut to fit the columns of the target table or folder
+    /// Let values be rounded or cut to fit the columns of the target table
     #[arg(long)]
     pub round: bool,
 

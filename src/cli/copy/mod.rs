@@ -72,7 +72,11 @@ fn job_json(args: &CopyArgs) -> Result<Value> {
         }
         (Some(database), None) => database.writer(files::stem(&args.source)?, mode)?,
     };
-    if args.round && (target.is_some() || writer.0 == "parquetwriter") {
+    if args.round {
+        if target.is_none() {
+            return Err(Error::new("`--round` is for a table, and the target is files")
+                .help("change the values in `--select`, as in `round(amount, 2) AS amount`"));
+        }
         writer.1["round"] = true.into();
     }
     let mut content = json!({"reader": plugin(reader, &args.read)});

@@ -42,14 +42,13 @@ pub(super) fn register(registry: &mut Registry) {
     registry.writer(
         "parquetwriter",
         "Writes Parquet files",
-        |(place, options, columns, OldFiles { match_files, round }), job| {
+        |(place, options, columns, OldFiles { match_files }), job| {
             let mut target = target(place, ".parquet")?;
             target.names.matching = match_files;
             if match_files == MatchFiles::Format && target.names.is_default {
                 target.names.old_start.clear();
             }
-            let format = Box::new(ParquetWrite::new(options, columns));
-            Ok(FileWriter::new(target, format, job)?.rounding(round))
+            FileWriter::new(target, Box::new(ParquetWrite::new(options, columns)), job)
         },
     );
     registry.writer("orcwriter", "Writes ORC files", |(place, options, columns), job| {
@@ -110,9 +109,6 @@ struct OldFiles {
     /// Which of the files that are there count as the target's.
     #[serde(default)]
     match_files: MatchFiles,
-    /// With `matchFiles` `format`, lets values be changed to fit the types of the files that stay.
-    #[serde(default)]
-    round: bool,
 }
 
 fn target((folder, layout): (Folder, Layout), ending: &str) -> Result<Target> {

@@ -34,7 +34,6 @@ pub(crate) struct FileWriter {
     partitioning: Partitioning,
     /// Of the columns in the files, and then of those in the folders.
     names: Vec<String>,
-    rounds: bool,
 }
 
 #[derive(Deserialize, Serialize)]
@@ -71,7 +70,6 @@ impl FileWriter {
             format,
             partitioning: Partitioning::default(),
             names: Vec::new(),
-            rounds: false,
         })
     }
 }

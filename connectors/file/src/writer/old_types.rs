@@ -7,11 +7,6 @@ use super::{FileWriter, MatchFiles, WriteMode, data_files};
 use crate::stored_file::StoredFile;
 
 impl FileWriter {
-    /// The same writer, which may change values to fit the old types if `rounds`.
-    pub fn rounding(self, rounds: bool) -> Self {
-        Self { rounds, ..self }
-    }
-
     /// Changes `wants`, which are for the `offered` columns, where an old file has another type.
     pub(super) fn keep_old_types(
         &self,
@@ -34,11 +29,7 @@ impl FileWriter {
             let (new, stored) = (want.data_type().unwrap_or(field.data_type()), stored.data_type());
             let is_partition = self.target.layout.partition_by.contains(field.name());
             if new != stored && is_plain(new) && is_plain(stored) && !is_partition {
-                *want = if self.rounds {
-                    Want::Type(stored.clone())
-                } else {
-                    Want::Exactly(stored.clone())
-                };
+                *want = Want::Exactly(stored.clone());
             }
         }
         Ok(())

@@ -188,7 +188,7 @@ pub(super) fn other_delimiter(sample: &Sample) -> Option<Error> {
     let others = USUAL_DELIMITERS.iter().filter(|other| sample.dialect.delimiter != [**other]);
     let (width, delimiter) = others.filter_map(splits_evenly).max()?;
     let cause = format!("it reads as one column, but another delimiter gives {width}");
-    let remedy = "if it is one column, list that in `column`: by its name if the file has a header, and else by `index`";
+    let remedy = "if it is one column, list that in `column` by `index`, and set `skipHeader` if it has a header";
     Some(
         Error::new(cause)
             .at(&sample.name)
