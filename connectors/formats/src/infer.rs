@@ -88,6 +88,9 @@ impl Guess {
             Self::Boolean => {
                 value.eq_ignore_ascii_case(b"true") || value.eq_ignore_ascii_case(b"false")
             }
+            // Every value of a file comes through here, so the usual spellings go first.
+            Self::Integer if is_short_integer(value) => true,
+            Self::Date(separator) if is_padded_date(value, separator) => true,
             Self::Integer => number().is_some_and(|number| {
                 let in_range = || str::from_utf8(value).is_ok_and(|v| v.parse::<i64>().is_ok());
                 number.is_whole() && (number.whole.len() < 19 || in_range()) && value != b"-0"
@@ -243,6 +246,17 @@ impl<'a> Number<'a> {
     fn is_whole(&self) -> bool {
         self.fraction.is_empty() && !self.has_exponent
     }
+}
+
+#[inline]
+fn is_short_integer(text: &[u8]) -> bool {
+    matches!(text, [b'1'..=b'9', rest @ ..] if rest.len() < 18 && rest.iter().all(u8::is_ascii_digit))
+}
+
+#[inline]
+fn is_padded_date(text: &[u8], separator: u8) -> bool {
+    let &[a, b, c, d, first, e, f, second, g, h] = text else { return false };
+    [first, second] == [separator; 2] && [a, b, c, d, e, f, g, h].iter().all(u8::is_ascii_digit)
 }
 
 /// One digit or more, and what follows them.
