@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 use std::time::Duration;
 
-use datax_arrow_engine::{Error, ErrorKind, Handler, JobContext, Registry, Report, Result, Stage};
+use datax_arrow_engine::{Backoff, Error, Handler, JobContext, Registry, Report, Result, Stage};
 use datax_arrow_http::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use datax_arrow_http::{Client, Method, Reply, Url};
 use schemars::JsonSchema;
@@ -77,15 +77,13 @@ impl Handler for Http {
         context: &JobContext,
     ) -> Result<()> {
         let body = stage.document(job, report).to_string();
-        for attempt in 1..self.attempts {
-            match self.post(&body, context) {
-                Err(error) if error.kind() == ErrorKind::Transient => {
-                    context.warn(format!("the report is posted again: {}", error.message()));
-                    context.sleep(Duration::from_millis(250 << attempt.min(7)))?;
-                }
-                outcome => return outcome.map(drop),
-            }
-        }
-        self.post(&body, context).map(drop)
+        let warn = |error: &Error| {
+            context.warn(format!("the report is posted again: {}", error.message()))
+        };
+        Backoff::new(self.attempts, Duration::from_millis(500), Duration::from_secs(32)).retry(
+            context,
+            || self.post(&body, context).map(drop),
+            warn,
+        )
     }
 }

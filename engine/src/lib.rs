@@ -13,19 +13,23 @@
 mod batch;
 mod checksum;
 pub mod convert;
+pub mod definition;
 mod error;
 mod fail_point;
 mod job;
 mod journal;
+pub mod json_path;
 mod local_files;
 mod panics;
 mod permissions;
 mod plugin;
 mod report;
+mod retry;
 mod run;
 mod secret;
 mod state;
 mod tally;
+mod timing;
 mod types;
 mod warnings;
 mod watermark;
@@ -34,24 +38,29 @@ pub use batch::{BATCH_BYTES, Batch, DirtyRow, Location, MAX_ROW_BYTES, Origin, R
 pub use error::{Error, ErrorKind, Result, nearest, suggest};
 pub use fail_point::fail_point;
 pub use job::{ByteSize, Job, TextOr, Variables};
-pub use journal::{JournalStore, Journaling, OpenJournal};
+pub use journal::{JournalStore, Journaling};
 pub use local_files::{LocalFiles, resolve as resolve_path};
 pub use panics::{is_panic_expected, unless_it_panics};
 pub use permissions::copy_permissions;
 pub use plugin::{
-    Definition, Guarantee, Handler, Increment, JobContext, Make, Params, Placement, PluginInfo,
-    Published, PublishedFile, ReadBack, Reader, Registry, Role, Split, SplitAdvice, Stage, Table,
-    TablePatterns, TaskLayout, Transform, Transformed, Transformer, Verifier, Writer,
+    AskDefinition, DefinedSource, Guarantee, Handler, Identified, Identity, Increment,
+    IncrementalSource, JobContext, LoadPlan, Make, MakeAnother, Params, Placement, PlannedLoad,
+    PluginInfo, Published, PublishedFile, ReadBack, Reader, ReaderAbilities, Registry, Role,
+    RunRecords, Split, SplitAdvice, Stage, Table, TableCreator, TablePatterns, TableSource,
+    TableTarget, TaskLayout, Transform, Transformed, Transformer, Verifier, Writer,
+    WriterAbilities,
 };
 pub use report::{
     Bottleneck, Deleted, Records, Report, Status, TableReport, Tasks, Verification, Warning,
 };
+pub use retry::Backoff;
 pub use run::{
     Input, Observer, Options, Output, Plan, PlannedTask, Preview, Run, Stop, StoredPlan, Task,
     TaskGroup,
 };
 pub use secret::{Secret, has_password, mask_secrets, remember_secrets_in_arguments};
-pub use state::{OpenState, StateStore};
+pub use state::{RemoteStores, StateStore};
+pub use timing::Timing;
 pub use types::{
     DeclaredType, Tag, WALL_CLOCK, Want, Wants, decimal_type, instant_type, positional_name,
 };

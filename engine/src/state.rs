@@ -5,10 +5,18 @@ use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use crate::{Error, JobContext, Result};
+use crate::{Error, JobContext, JournalStore, Result};
 
-/// Opens the folder at a URL.
-pub type OpenState = fn(&str, &JobContext) -> Result<Box<dyn StateStore>>;
+/// Opens the journals, watermarks and plans whose folder is a URL.
+#[derive(Clone, Copy)]
+pub struct RemoteStores {
+    /// Takes the folder and the journal's name. `None` means that another process has it.
+    pub journal: OpenJournal,
+    /// Takes the folder.
+    pub folder: fn(&str, &JobContext) -> Result<Box<dyn StateStore>>,
+}
+
+type OpenJournal = fn(&str, &str, &JobContext) -> Result<Option<Box<dyn JournalStore>>>;
 
 /// A folder of small files, which need not exist yet. Paths are relative to it, and use `/`.
 pub trait StateStore: Send + Sync {
@@ -45,12 +53,12 @@ pub(crate) fn anchored(folder: &str) -> String {
 /// `folder` is a local path or a URL.
 pub(crate) fn open(
     folder: &str,
-    remote: Option<OpenState>,
+    remote: Option<RemoteStores>,
     job: &JobContext,
 ) -> Result<Box<dyn StateStore>> {
     match (local_path(folder), remote) {
         (Some(path), _) => Ok(Box::new(LocalState(path.into()))),
-        (None, Some(open)) => open(folder, job),
+        (None, Some(remote)) => (remote.folder)(folder, job),
         (None, None) => Err(Error::new(format!("there is no store for {folder}"))),
     }
 }

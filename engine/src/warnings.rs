@@ -28,7 +28,7 @@ impl Warnings {
         if let Some(total) = counts.get_mut(message) {
             *total += count;
         } else if count > 0 && !self.is_muted && counts.len() < MOST_WARNINGS {
-            log::warn!("{}", mask_secrets(message));
+            tracing::warn!("{}", mask_secrets(message));
             counts.insert(message.to_owned(), count);
         }
         counts.contains_key(message)

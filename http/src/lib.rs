@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use bytes::{Buf, Bytes};
-use datax_arrow_engine::{Error, JobContext, Result};
+use datax_arrow_engine::{Error, JobContext, Result, Timing};
 use reqwest::redirect::Policy;
 pub use reqwest::{Method, RequestBuilder, StatusCode, Url, header};
 
@@ -71,8 +71,13 @@ impl Client {
 
 /// Waits for the status and the headers of the reply, whatever those are.
 pub fn send(request: RequestBuilder, job: &JobContext) -> Result<Reply> {
+    let (client, request) = request.build_split();
+    let request = request.map_err(explain)?;
+    // The query may hold a token.
+    let (method, url) = (request.method(), request.url());
+    let _timing = Timing::of(format_args!("{method} {}{}", server_of(url), url.path()));
     // Its timers can be made only inside the runtime.
-    let inner = job.block_on(async { request.send().await })?.map_err(explain)?;
+    let inner = job.block_on(async { client.execute(request).await })?.map_err(explain)?;
     Ok(Reply { inner, chunk: Bytes::new(), job: job.clone() })
 }
 
@@ -160,7 +165,8 @@ impl Read for Reply {
 }
 
 /// The rest of a URL may be a secret, as a webhook's is.
-fn server_of(url: &Url) -> String {
+/// The scheme, the host and the port, without a login.
+pub fn server_of(url: &Url) -> String {
     url.origin().ascii_serialization()
 }
 

@@ -109,7 +109,7 @@ impl Observer for Planning<'_> {
     fn ended(&self, report: &Report) {
         self.progress.ended_without_rows(report);
         if let Err(error) = console::print(&self.listing.take()) {
-            log::warn!("{error}");
+            tracing::warn!("{error}");
         }
     }
 }

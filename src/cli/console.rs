@@ -1,5 +1,6 @@
 //! Standard output and standard error, shared between the log and the progress bar.
 
+use std::fmt::Debug;
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -8,7 +9,10 @@ use std::sync::{LazyLock, Mutex, MutexGuard, OnceLock, PoisonError};
 use chrono::{SecondsFormat, Utc};
 use datax_arrow_engine::{Error, Report, Result, is_panic_expected, mask_secrets};
 use indicatif::{ProgressBar, ProgressDrawTarget};
-use log::{Level, LevelFilter, Log, Metadata, Record};
+use tracing::field::Field;
+use tracing::{Event, Level, Subscriber};
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
 use super::args::LogFormat;
 
@@ -26,15 +30,17 @@ enum LogFile {
     Open(File),
 }
 
-pub fn start_logging(quiet: bool, format: LogFormat, file: Option<PathBuf>) {
+pub fn start_logging(level: Level, format: LogFormat, file: Option<PathBuf>) {
     FORMAT.get_or_init(|| format);
-    log::set_max_level(if quiet { LevelFilter::Warn } else { LevelFilter::Info });
-    // It fails only if there is a logger already, which will then do.
-    let _ = log::set_logger(&Console);
+    let ours = Targets::new().with_target("datax_arrow", level);
+    // It fails only if there is a subscriber already, which will then do.
+    let _ = tracing::subscriber::set_global_default(
+        tracing_subscriber::registry().with(ours).with(Console),
+    );
     let usual_hook = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| match is_json() {
         _ if is_panic_expected() => {}
-        true => log::error!("{panic}"),
+        true => tracing::error!("{panic}"),
         false => usual_hook(panic),
     }));
     if let Some(path) = file {
@@ -96,22 +102,24 @@ pub fn keep(text: &str) {
 
 /// Logs `message`, and in a JSON log the report with it.
 pub fn log_report(message: &str, report: &Report) {
-    if log::max_level() >= Level::Info {
-        write(Level::Info, message, Some(report));
+    if tracing::enabled!(Level::INFO) {
+        write(Level::INFO, message, Some(report));
     }
 }
 
 fn write(level: Level, message: &str, report: Option<&Report>) {
     let (message, name) =
-        (mask_secrets(message), if level == Level::Warn { "warning" } else { level.as_str() });
+        (mask_secrets(message), if level == Level::WARN { "warning" } else { level.as_str() });
     let name = name.to_lowercase();
     let line = if is_json() {
         let time = Utc::now().to_rfc3339_opts(SecondsFormat::Millis, true);
         let mut event =
             serde_json::json!({"time": time, "level": name, "message": message.trim_start()});
-        report.into_iter().for_each(|report| event["report"] = serde_json::json!(report));
+        if let Some(report) = report {
+            event["report"] = serde_json::json!(report);
+        }
         format!("{event}\n")
-    } else if level <= Level::Warn {
+    } else if level != Level::INFO {
         format!("{name}: {message}\n")
     } else {
         format!("{message}\n")
@@ -122,16 +130,10 @@ fn write(level: Level, message: &str, report: Option<&Report>) {
 
 struct Console;
 
-impl Log for Console {
-    fn enabled(&self, metadata: &Metadata<'_>) -> bool {
-        metadata.target().starts_with("datax_arrow")
+impl<S: Subscriber> Layer<S> for Console {
+    fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
+        let mut message = String::new();
+        event.record(&mut |_: &Field, value: &dyn Debug| message += &format!("{value:?}"));
+        write(*event.metadata().level(), &message, None);
     }
-
-    fn log(&self, record: &Record<'_>) {
-        if self.enabled(record.metadata()) {
-            write(record.level(), &record.args().to_string(), None);
-        }
-    }
-
-    fn flush(&self) {}
 }

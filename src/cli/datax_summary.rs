@@ -113,7 +113,7 @@ fn print_as(level: &str, class: &str, message: &str) {
             console::keep(&line);
         }
         if let Err(error) = console::print(&line) {
-            log::warn!("{error}");
+            tracing::warn!("{error}");
         }
     }
 }

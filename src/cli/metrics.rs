@@ -1,12 +1,13 @@
 //! `--metrics`: the report so far in Prometheus's text format, served or kept in a file.
 
-use std::fmt::Write;
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::UNIX_EPOCH;
 use std::{fs, thread};
 
 use datax_arrow_engine::{Error, Records, Report, Result, Status, copy_permissions};
+use prometheus::{GaugeVec, Opts, Registry, TextEncoder};
 use tiny_http::{Header, Response, Server};
 
 /// What tells this process's series from those of others.
@@ -29,7 +30,7 @@ pub fn address(place: &str) -> Option<String> {
 }
 
 pub struct Metrics {
-    labels: String,
+    labels: HashMap<String, String>,
     text: Arc<Mutex<String>>,
     file: Option<PathBuf>,
 }
@@ -37,8 +38,10 @@ pub struct Metrics {
 impl Metrics {
     /// `place` is a port, `HOST:PORT`, or else a file.
     pub fn start(place: &str, Labels { job, group }: Labels) -> Result<Self> {
-        let group = group.map(|group| format!(",group=\"{group}\"")).unwrap_or_default();
-        let labels = format!("datax_job={}{group}", quoted(&job));
+        let mut labels = HashMap::from([("datax_job".to_owned(), job)]);
+        if let Some(group) = group {
+            labels.insert("group".to_owned(), group.to_string());
+        }
         let address = address(place);
         let metrics =
             Self { labels, text: Arc::default(), file: address.is_none().then(|| place.into()) };
@@ -54,13 +57,13 @@ impl Metrics {
     /// A job must not fail for want of a place to count in.
     pub fn update(&self, report: &Report) {
         if let (Err(error), false) = (self.store(report), report.status == Status::Running) {
-            log::warn!("{}", error.message());
+            tracing::warn!("{}", error.message());
         }
     }
 
     fn store(&self, report: &Report) -> Result<()> {
         let mut text = self.text.lock().unwrap_or_else(PoisonError::into_inner);
-        *text = self.render(report);
+        *text = self.render(report).map_err(Error::new)?;
         let Some(file) = &self.file else { return Ok(()) };
         // A collector must never see half of it.
         let new = file.with_added_extension(format!("{}.new", std::process::id()));
@@ -80,16 +83,18 @@ impl Metrics {
             Error::new(format!("cannot serve metrics at {address}: {error}"))
                 .help("give `--metrics` a port that is free, or a file")
         })?;
-        log::info!("metrics are at http://{}/metrics", server.server_addr());
+        tracing::info!("metrics are at http://{}/metrics", server.server_addr());
         let text = self.text.clone();
         let answer = move || {
             for request in server.incoming_requests() {
                 let mut response = Response::from_data(
                     text.lock().unwrap_or_else(PoisonError::into_inner).clone(),
                 );
-                let kind =
-                    Header::from_bytes("Content-Type", "text/plain; version=0.0.4; charset=utf-8");
-                kind.into_iter().for_each(|kind| response.add_header(kind));
+                if let Ok(kind) =
+                    Header::from_bytes("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
+                {
+                    response.add_header(kind);
+                }
                 // A scraper that hangs up will ask again.
                 let _ = request.respond(response);
             }
@@ -98,81 +103,70 @@ impl Metrics {
     }
 
     /// All are gauges, since the counts of a task fall back when it is retried.
-    fn render(&self, report: &Report) -> String {
-        let mut text = String::new();
-        let mut gauge = |name: &str, help: &str, series: Vec<(String, f64)>| {
-            let _ =
-                writeln!(text, "# HELP datax_arrow_{name} {help}\n# TYPE datax_arrow_{name} gauge");
-            for (more, value) in series {
-                let _ = writeln!(text, "datax_arrow_{name}{{{}{more}}} {value}", self.labels);
-            }
+    fn render(&self, report: &Report) -> prometheus::Result<String> {
+        let registry = Registry::new();
+        let gauge = |name: &str, help: &str, labels: &[&str]| {
+            let options =
+                Opts::new(name, help).namespace("datax_arrow").const_labels(self.labels.clone());
+            let gauge = GaugeVec::new(options, labels)?;
+            registry.register(Box::new(gauge.clone())).map(|()| gauge)
         };
-        let one = |value: f64| vec![(String::new(), value)];
-        let by = |label: &str, values: &[(&str, f64)]| {
-            Vec::from_iter(
-                values.iter().map(|(name, value)| (format!(",{label}=\"{name}\""), *value)),
-            )
-        };
-        let by_kind = |Records { read, written, dirty, filtered, committed, .. }: Records| {
-            let counts = [
-                ("read", read),
-                ("written", written),
-                ("dirty", dirty),
-                ("filtered", filtered),
-                ("committed", committed),
-            ];
-            by("kind", &counts.map(|(kind, count)| (kind, count as f64)))
-        };
-        let statuses = [
+
+        let statuses = gauge("status", "1 for the status that the job has.", &["status"])?;
+        for (name, status) in [
             ("running", Status::Running),
             ("succeeded", Status::Succeeded),
             ("failed", Status::Failed),
             ("cancelled", Status::Cancelled),
-        ];
-        let statuses = statuses.map(|(name, status)| (name, f64::from(report.status == status)));
-        let tasks = report.tasks;
-        let tasks = [
-            ("total", tasks.total),
-            ("finished", tasks.finished),
-            ("retried", tasks.retried),
-            ("reused", tasks.reused),
-        ];
-        let waits = [("reader", "waitReaderTime"), ("writer", "waitWriterTime")];
+        ] {
+            statuses.with_label_values(&[name]).set(f64::from(report.status == status));
+        }
+        let records = gauge("records", "Rows, by what became of them.", &["kind"])?;
+        for (kind, count) in by_kind(report.records) {
+            records.with_label_values(&[kind]).set(count as f64);
+        }
+        let tables = gauge("table_records", "Rows of each of many tables.", &["table", "kind"])?;
+        for table in &report.tables {
+            for (kind, count) in by_kind(table.records) {
+                tables.with_label_values(&[table.name.as_str(), kind]).set(count as f64);
+            }
+        }
+        let tasks = gauge("tasks", "Tasks.", &["kind"])?;
+        for (kind, count) in [
+            ("total", report.tasks.total),
+            ("finished", report.tasks.finished),
+            ("retried", report.tasks.retried),
+            ("reused", report.tasks.reused),
+        ] {
+            tasks.with_label_values(&[kind]).set(count as f64);
+        }
+        let waits = gauge("wait_seconds", "How long tasks have waited for one side.", &["side"])?;
+        for (side, counter) in [("reader", "waitReaderTime"), ("writer", "waitWriterTime")] {
+            waits.with_label_values(&[side]).set(report.counter(counter) as f64 / 1e9);
+        }
         let started_at = report.started_at.duration_since(UNIX_EPOCH).unwrap_or_default();
-        let tables = report.tables.iter().flat_map(|table| {
-            let series = by_kind(table.records).into_iter();
-            series.map(|(kind, count)| (format!(",table={}{kind}", quoted(&table.name)), count))
-        });
-
-        gauge("status", "1 for the status that the job has.", by("status", &statuses));
-        gauge("records", "Rows, by what became of them.", by_kind(report.records));
-        gauge(
-            "bytes",
-            "The size in memory of the rows that reached the writer.",
-            one(report.bytes as f64),
-        );
-        gauge("tasks", "Tasks.", by("kind", &tasks.map(|(kind, count)| (kind, count as f64))));
-        gauge(
-            "progress_ratio",
-            "The share of the source that has been read.",
-            one(report.progress),
-        );
-        gauge(
-            "start_time_seconds",
-            "When the job started, since 1970.",
-            one(started_at.as_secs_f64()),
-        );
-        gauge("elapsed_seconds", "How long it has run.", one(report.elapsed_seconds));
-        gauge(
-            "wait_seconds",
-            "How long tasks have waited for one side.",
-            by("side", &waits.map(|(side, counter)| (side, report.counter(counter) as f64 / 1e9))),
-        );
-        gauge("table_records", "Rows of each of many tables.", tables.collect());
-        text
+        for (name, help, value) in [
+            (
+                "bytes",
+                "The size in memory of the rows that reached the writer.",
+                report.bytes as f64,
+            ),
+            ("progress_ratio", "The share of the source that has been read.", report.progress),
+            ("start_time_seconds", "When the job started, since 1970.", started_at.as_secs_f64()),
+            ("elapsed_seconds", "How long it has run.", report.elapsed_seconds),
+        ] {
+            gauge(name, help, &[])?.with_label_values::<&str>(&[]).set(value);
+        }
+        TextEncoder::new().encode_to_string(&registry.gather())
     }
 }
 
-fn quoted(value: &str) -> String {
-    format!("\"{}\"", value.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n"))
+fn by_kind(records: Records) -> [(&'static str, u64); 5] {
+    [
+        ("read", records.read),
+        ("written", records.written),
+        ("dirty", records.dirty),
+        ("filtered", records.filtered),
+        ("committed", records.committed),
+    ]
 }

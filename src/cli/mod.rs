@@ -27,13 +27,19 @@ use args::{Cli, Command, JobArgs, StateCommand};
 use clap::CommandFactory;
 use datax_arrow_engine::{Options, Result, Run};
 use home::registry;
+use tracing::Level;
 
 pub fn main() -> ExitCode {
     let cli = usage::parse();
-    console::start_logging(cli.quiet, cli.log_format, cli.log_file);
+    let level = match (cli.quiet, cli.verbose) {
+        (true, _) => Level::WARN,
+        (_, true) => Level::DEBUG,
+        _ => Level::INFO,
+    };
+    console::start_logging(level, cli.log_format, cli.log_file);
     let outcome = perform(cli.command);
     console::open_log_file().and(outcome).unwrap_or_else(|error| {
-        log::error!("{error}");
+        tracing::error!("{error}");
         ExitCode::FAILURE
     })
 }

@@ -77,7 +77,7 @@ impl Outcome {
             BAR.finish_and_clear();
             summary::log(report);
             if report.resumable && report.verification.iter().all(|found| found.is_equal) {
-                log::warn!("to go on from here: {}", resuming_command());
+                tracing::warn!("to go on from here: {}", resuming_command());
             }
             if console::is_json() {
                 console::log_report("ended", report);

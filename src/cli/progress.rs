@@ -22,7 +22,7 @@ pub struct Progress<'a> {
 
 impl<'a> Progress<'a> {
     pub fn new(outcome: &'a Outcome) -> Self {
-        let wanted = log::max_level() >= log::Level::Info
+        let wanted = tracing::enabled!(tracing::Level::INFO)
             && !datax_summary::is_wanted()
             && !console::is_json();
         Self { has_bar: wanted && io::stderr().is_terminal(), outcome }
@@ -35,7 +35,7 @@ impl<'a> Progress<'a> {
 
 impl Observer for Progress<'_> {
     fn planned(&self, plan: &Plan) {
-        log::info!(
+        tracing::info!(
             "{} in {}, {} at a time",
             count(plan.tasks.len() as u64, "task"),
             count(plan.groups.len() as u64, "group"),

@@ -58,7 +58,7 @@ fn listen(stop: Stop, outcome: Arc<Outcome>, received: Arc<OnceLock<u8>>) -> std
                 stop.request()
             }
             if !outcome.is_told() {
-                log::warn!("stopping; a second signal ends the process without cleaning up");
+                tracing::warn!("stopping; a second signal ends the process without cleaning up");
             }
         }
     };

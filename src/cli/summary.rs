@@ -9,8 +9,8 @@ pub fn log(report: &Report) {
     let records = report.records;
     if report.tasks.total > 0 {
         let outcome = if report.error.is_none() { "done" } else { "stopped" };
-        log::info!("{outcome} after {:.2} s, at {}", report.elapsed_seconds, rate(report));
-        log::info!(
+        tracing::info!("{outcome} after {:.2} s, at {}", report.elapsed_seconds, rate(report));
+        tracing::info!(
             "  rows: {} read, {} written, {} dirty, {} filtered",
             HumanCount(records.read),
             HumanCount(records.written),
@@ -18,7 +18,7 @@ pub fn log(report: &Report) {
             HumanCount(records.filtered),
         );
         if report.tasks.reused > 0 {
-            log::info!(
+            tracing::info!(
                 "  resumed: {} of an earlier run",
                 count(report.tasks.reused as u64, "task")
             );
@@ -27,19 +27,21 @@ pub fn log(report: &Report) {
         log_target(report);
         log_verification(report);
         match report.bottleneck {
-            Some(Bottleneck::Reader) => log::info!("  bottleneck: the reader"),
-            Some(Bottleneck::Writer) => log::info!("  bottleneck: the writer"),
-            Some(Bottleneck::Throttle) => log::info!("  bottleneck: the rate limit"),
+            Some(Bottleneck::Reader) => tracing::info!("  bottleneck: the reader"),
+            Some(Bottleneck::Writer) => tracing::info!("  bottleneck: the writer"),
+            Some(Bottleneck::Throttle) => tracing::info!("  bottleneck: the rate limit"),
             _ => {}
         }
     }
     for warning in report.warnings.iter().filter(|warning| warning.count > 1) {
-        log::warn!("{} times: {}", HumanCount(warning.count), warning.message);
+        tracing::warn!("{} times: {}", HumanCount(warning.count), warning.message);
     }
     match &report.error {
-        Some(error) => log::error!("{error}"),
-        None if report.dry_run => log::info!("dry run: the job is valid, and nothing was changed"),
-        None if records.dirty > 0 => log::warn!(
+        Some(error) => tracing::error!("{error}"),
+        None if report.dry_run => {
+            tracing::info!("dry run: the job is valid, and nothing was changed")
+        }
+        None if records.dirty > 0 => tracing::warn!(
             "{} DIRTY AND NOT WRITTEN, as the job's `errorLimit` allows; `--rejects FILE` keeps such rows",
             count(records.dirty, "row").to_uppercase(),
         ),
@@ -60,10 +62,10 @@ fn log_tables(report: &Report) {
             String::new()
         };
         let state = if tasks.finished < tasks.total { ", unfinished" } else { "" };
-        log::info!("  table {name}: {}{dirty}{state}", count(records.written, "row"));
+        tracing::info!("  table {name}: {}{dirty}{state}", count(records.written, "row"));
     }
     if tables.len() > shown {
-        log::info!("  and {}", count((tables.len() - shown) as u64, "more table"));
+        tracing::info!("  and {}", count((tables.len() - shown) as u64, "more table"));
     }
 }
 
@@ -71,11 +73,14 @@ fn log_verification(report: &Report) {
     let equal = report.verification.iter().filter(|found| found.is_equal);
     let (tables, others): (Vec<_>, Vec<_>) = equal.partition(|found| found.table.is_some());
     for found in others {
-        log::info!("  verified: the target holds the source's {}", count(found.target_rows, "row"));
+        tracing::info!(
+            "  verified: the target holds the source's {}",
+            count(found.target_rows, "row")
+        );
     }
     if !tables.is_empty() {
         let rows = tables.iter().map(|found| found.target_rows).sum();
-        log::info!(
+        tracing::info!(
             "  verified: {}, with the source's {}",
             count(tables.len() as u64, "table"),
             count(rows, "row")
@@ -87,20 +92,20 @@ fn log_target(report: &Report) {
     let size = ByteSize(report.files.iter().map(|file| file.bytes).sum());
     match report.files.as_slice() {
         [] => {}
-        [only] => log::info!("  file: {} ({size})", only.path),
+        [only] => tracing::info!("  file: {} ({size})", only.path),
         [first, ..] => {
-            log::info!("  files: {} ({size}), such as {}", report.files.len(), first.path)
+            tracing::info!("  files: {} ({size}), such as {}", report.files.len(), first.path)
         }
     }
     let Deleted { files, bytes, rows, .. } = report.deleted;
     if files > 0 {
-        log::info!("  deleted: {} ({})", count(files, "old file"), ByteSize(bytes));
+        tracing::info!("  deleted: {} ({})", count(files, "old file"), ByteSize(bytes));
     }
     if rows > 0 {
-        log::info!("  deleted: {}", count(rows, "old row"));
+        tracing::info!("  deleted: {}", count(rows, "old row"));
     }
     if report.error.is_some() && report.verification.is_empty() {
-        log::info!("  committed: {}", count(report.records.committed, "row"));
+        tracing::info!("  committed: {}", count(report.records.committed, "row"));
     }
 }
 

@@ -147,3 +147,13 @@ fn bash_completes_commands_and_flags() {
         assert!(sandbox.run(["completions", shell]).success().stdout.contains("commit"));
     }
 }
+
+#[test]
+fn verbose_shows_each_statement_with_its_time() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in.csv", "id\n1\n");
+    let run = sandbox.run(["copy", "in.csv", "sqlite://a.db?table=t", "-v"]).success();
+    let is_shown = |line: &str| line.starts_with("debug: ") && line.contains(" ms: CREATE TABLE");
+    assert!(run.stderr.lines().any(is_shown), "{}", run.stderr);
+    sandbox.run(["copy", "in.csv", "sqlite://b.db?table=t"]).success().never_says("CREATE TABLE");
+}

@@ -5,6 +5,7 @@ use std::fmt;
 use arrow::array::Int64Array;
 use arrow::datatypes::DataType::{Int64, Utf8};
 use datafusion_expr::ScalarUDF;
+use datax_arrow_engine::json_path::{Step, next_step};
 use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
@@ -34,12 +35,6 @@ pub(crate) fn functions() -> [ScalarUDF; 2] {
     [extract.with_aliases(["get_json_object", "json_value", "json_extract_string"]), length]
 }
 
-#[derive(Clone, Copy)]
-pub(crate) enum Step<'a> {
-    Key(&'a str),
-    Index(usize),
-}
-
 /// The text without the space around it, if it is JSON.
 pub(crate) fn checked(document: &str) -> Result<&str, String> {
     let value = serde_json::from_str::<&RawValue>(document);
@@ -57,26 +52,6 @@ fn find<'a>(document: &'a str, path: &str) -> Result<Option<&'a str>, String> {
         value = value.and_then(|value| member(value, step));
     }
     Ok(value)
-}
-
-fn next_step(path: &str) -> Option<(Step<'_>, &str)> {
-    let Some(inner) = path.strip_prefix('[') else {
-        let path = path.strip_prefix('.').unwrap_or(path);
-        let (key, rest) = match path.strip_prefix('"') {
-            Some(quoted) => quoted.split_once('"')?,
-            None => Some(path.split_at(path.find(['.', '[']).unwrap_or(path.len())))
-                .filter(|(key, _)| !["", "*"].contains(key))?,
-        };
-        return Some((Step::Key(key), rest));
-    };
-    match inner.chars().next()? {
-        quote @ ('"' | '\'') => inner[1..]
-            .split_once(quote)
-            .and_then(|(key, rest)| Some((Step::Key(key), rest.strip_prefix(']')?))),
-        _ => inner
-            .split_once(']')
-            .and_then(|(index, rest)| Some((Step::Index(index.parse().ok()?), rest))),
-    }
 }
 
 /// A member of an object or an array. Of a repeated key, the last.

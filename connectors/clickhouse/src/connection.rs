@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field};
-use datax_arrow_engine::{BATCH_BYTES, Error, Rejection, Result, Want};
+use datax_arrow_engine::{BATCH_BYTES, Error, Rejection, Result, Timing, Want};
 use datax_arrow_engine::{ErrorKind, JobContext};
 use datax_arrow_sql::connection::{
     Connection, Keys, Scan, Server, Sink, SourceColumn, TableColumn, TableFacts, Target,
@@ -43,6 +43,7 @@ impl Connection for Session {
 
     /// The server would forget a session's settings after an idle minute, so they go with each request.
     fn execute(&mut self, sql: &str) -> Result<()> {
+        let _timing = Timing::of(sql);
         let Some(settings) =
             without(sql.trim_start(), "SET").filter(|rest| rest.starts_with(char::is_whitespace))
         else {
@@ -58,6 +59,7 @@ impl Connection for Session {
     }
 
     fn query(&mut self, sql: &str) -> Result<TextRows> {
+        let _timing = Timing::of(sql);
         #[derive(Deserialize)]
         struct Reply {
             data: Vec<Vec<Box<RawValue>>>,

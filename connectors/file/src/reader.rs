@@ -6,8 +6,9 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datax_arrow_engine::convert::Conventions;
 use datax_arrow_engine::{
-    Error, Increment, JobContext, Output, Reader, Result, Split, SplitAdvice, Table, TablePatterns,
-    Wants, Watermark, positional_name,
+    Error, Identified, Identity, Increment, IncrementalSource, JobContext, MakeAnother, Output,
+    Reader, ReaderAbilities, Result, Split, SplitAdvice, Table, TablePatterns, TableSource, Wants,
+    Watermark, positional_name,
 };
 use datax_arrow_formats::column::{ColumnEntry, ColumnSource};
 use datax_arrow_formats::{Part, ReadFormat, SourceFile, changed};
@@ -197,26 +198,8 @@ fn cut(
 impl Reader for FileReader {
     type Split = FilePart;
 
-    fn for_each_table(
-        &mut self,
-        make: &dyn Fn() -> Result<Self>,
-        _: &JobContext,
-    ) -> Result<Option<Vec<(Table, Self)>>> {
-        let (patterns, key) = (&self.sources.choice.0, self.sources.key);
-        let address = match &self.addresses[..] {
-            _ if patterns.is_empty() => return Ok(None),
-            [only] => only,
-            _ => {
-                return Err(Error::new("with `tables`, there can be only one path")
-                    .key(key)
-                    .help("give one that has `@table`"));
-            }
-        };
-        let reader = |(table, path)| {
-            let addresses = vec![Address { store: address.store.clone(), path }];
-            Ok((table, Self { addresses, ..make()? }))
-        };
-        tables::find(address, patterns)?.into_iter().map(reader).collect::<Result<_>>().map(Some)
+    fn abilities() -> ReaderAbilities<Self> {
+        ReaderAbilities::none().with_identity().with_tables().with_increments()
     }
 
     fn init(&mut self, job: &JobContext) -> Result<SchemaRef> {
@@ -247,27 +230,6 @@ impl Reader for FileReader {
 
     fn split(&self, advice: SplitAdvice, job: &JobContext) -> Result<Vec<Split<FilePart>>> {
         cut(&self.files.iter().collect::<Vec<_>>(), self.format.as_ref(), advice, job)
-    }
-
-    fn is_incremental(&self) -> bool {
-        self.sources.choice.1.incremental == Some(true)
-    }
-
-    fn split_since(
-        &self,
-        earlier: Option<&Watermark>,
-        advice: SplitAdvice,
-        job: &JobContext,
-    ) -> Result<Increment<FilePart>> {
-        let files: Vec<&StoredFile> = self.files.iter().map(|(_, file)| file).collect();
-        let (chosen, watermark) = incremental::choose(&files, earlier, advice.may_repeat_rows)?;
-        let new: Vec<_> = self
-            .files
-            .iter()
-            .zip(chosen)
-            .filter_map(|(file, is_new)| is_new.then_some(file))
-            .collect();
-        Ok((cut(&new, self.format.as_ref(), advice, job)?, watermark))
     }
 
     fn resume(&self, splits: Vec<FilePart>, _: &JobContext) -> Result<Option<Vec<FilePart>>> {
@@ -306,5 +268,60 @@ impl Reader for FileReader {
             true => Ok(()),
             false => Err(changed(&file)),
         }
+    }
+}
+
+impl Identified for FileReader {
+    fn identity(&self) -> Identity {
+        let mut paths: Vec<String> = self.addresses.iter().map(Address::identity).collect();
+        paths.sort();
+        Identity { place: paths.join(", "), filter: self.format.filter() }
+    }
+}
+
+impl TableSource<Self> for FileReader {
+    fn readers(
+        &self,
+        make: MakeAnother<'_, Self>,
+        _: &JobContext,
+    ) -> Result<Option<Vec<(Table, Self)>>> {
+        let (patterns, key) = (&self.sources.choice.0, self.sources.key);
+        let address = match &self.addresses[..] {
+            _ if patterns.is_empty() => return Ok(None),
+            [only] => only,
+            _ => {
+                return Err(Error::new("with `tables`, there can be only one path")
+                    .key(key)
+                    .help("give one that has `@table`"));
+            }
+        };
+        let reader = |(table, path)| {
+            let addresses = vec![Address { store: address.store.clone(), path }];
+            Ok((table, Self { addresses, ..make()? }))
+        };
+        tables::find(address, patterns)?.into_iter().map(reader).collect::<Result<_>>().map(Some)
+    }
+}
+
+impl IncrementalSource<FilePart> for FileReader {
+    fn is_incremental(&self) -> bool {
+        self.sources.choice.1.incremental == Some(true)
+    }
+
+    fn split_since(
+        &self,
+        earlier: Option<&Watermark>,
+        advice: SplitAdvice,
+        job: &JobContext,
+    ) -> Result<Increment<FilePart>> {
+        let files: Vec<&StoredFile> = self.files.iter().map(|(_, file)| file).collect();
+        let (chosen, watermark) = incremental::choose(&files, earlier, advice.may_repeat_rows)?;
+        let new: Vec<_> = self
+            .files
+            .iter()
+            .zip(chosen)
+            .filter_map(|(file, is_new)| is_new.then_some(file))
+            .collect();
+        Ok(Increment { splits: cut(&new, self.format.as_ref(), advice, job)?, watermark })
     }
 }

@@ -45,6 +45,11 @@ pub trait ReadFormat: Send + Sync {
         false
     }
 
+    /// What chooses among the rows of a file, such as the name of a sheet. Empty for all of them.
+    fn filter(&self) -> String {
+        String::new()
+    }
+
     /// The job's `column` list, from which those that partition folders give are taken out first.
     fn column_list(&mut self) -> &mut Vec<ColumnEntry>;
 

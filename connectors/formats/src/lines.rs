@@ -86,7 +86,9 @@ impl FileLines {
         });
         match counted {
             Ok(()) => drop(known.insert(offset, lines)),
-            Err(error) => log::warn!("line numbers from here on are too low: {}", error.message()),
+            Err(error) => {
+                tracing::warn!("line numbers from here on are too low: {}", error.message())
+            }
         }
         lines
     }

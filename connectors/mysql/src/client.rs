@@ -3,10 +3,11 @@
 //! No file is ever opened here. The one thing that a server's request for a file gets is the rows
 //! of a `LOAD DATA` that we have just sent.
 
+use std::borrow::Cow;
 use std::ops::Range;
 use std::time::Duration;
 
-use datax_arrow_engine::{BATCH_BYTES, Error, Result};
+use datax_arrow_engine::{BATCH_BYTES, Error, Result, Timing};
 use mysql_common::constants::{CapabilityFlags, Command, StatusFlags};
 use mysql_common::io::ParseBuf;
 use mysql_common::packets::{Column, CommonOkPacket, OkPacketDeserializer, StmtPacket};
@@ -78,6 +79,7 @@ impl Client {
 
     /// Runs statements, drops their rows, and tells how the last one ended.
     pub fn try_run(&mut self, sql: &[u8]) -> Answer<Done> {
+        let _timing = Timing::of(without_rows(sql));
         let reply = self.ask(sql)?;
         self.finish(reply)
     }
@@ -108,6 +110,7 @@ impl Client {
 
     /// The rows of the first statement.
     pub fn try_list(&mut self, sql: &str) -> Answer<Listing> {
+        let _timing = Timing::of(sql);
         let columns = match self.ask(sql.as_bytes())? {
             Ok(Reply::Rows(columns)) => columns,
             other => return Ok(self.finish(other)?.map(|_| Listing::default())),
@@ -253,4 +256,12 @@ pub(super) fn parse<'a, T: MyDeserialize<'a, Ctx = ()>>(packet: &'a [u8]) -> Res
 fn unasked_file() -> Error {
     Error::new("the server asked for a local file, and none is ever sent")
         .help("load the file by a job of its own, not by `LOAD DATA LOCAL` in a statement")
+}
+
+/// A statement for the log, which shows no rows.
+fn without_rows(sql: &[u8]) -> Cow<'_, str> {
+    const VALUES: &[u8] = b" VALUES";
+    let start = &sql[..sql.len().min(2000)];
+    let end = start.windows(VALUES.len()).position(|word| word == VALUES);
+    String::from_utf8_lossy(&start[..end.unwrap_or(start.len())])
 }

@@ -5,7 +5,7 @@ use datax_arrow_engine::{Result, Table, Tag};
 use datax_arrow_sql::connection::Connection;
 use datax_arrow_sql::schema::{
     Blueprint, Ddl, DdlRules, Definition, ForeignKey, NewColumn, NewKey, Scope, Source, Survey,
-    Trait, quoted, rows, sql_name, table_in,
+    Trait, foreign_keys, quoted, rows, sql_name, table_in,
 };
 
 const QUOTE: char = '`';
@@ -131,7 +131,7 @@ impl Ddl for MySqlDdl {
     }
 
     fn add_foreign_key(&self, key: &ForeignKey) -> Option<String> {
-        Some(key.alter_table(QUOTE))
+        Some(foreign_keys::alter_table(key, QUOTE))
     }
 
     fn add_column(&self, table: &str, column: &NewColumn) -> Vec<String> {

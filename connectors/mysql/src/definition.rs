@@ -3,8 +3,8 @@
 use datax_arrow_engine::{ErrorKind, Result, Table};
 use datax_arrow_sql::connection::Connection;
 use datax_arrow_sql::schema::{
-    Catalog, Column, ColumnDefault, Definition, ForeignKey, Index, KeyPart, OWN_PREFIX, Relation,
-    Trait, group, rows, table_in,
+    self, Catalog, Column, ColumnDefault, Definition, ForeignKey, Index, KeyPart, OWN_PREFIX,
+    Relation, Trait, foreign_keys, group, rows, table_in,
 };
 
 use super::DIALECT;
@@ -165,7 +165,7 @@ fn columns(
             () if lacks_default == "1" => None,
             () if !is_sql => Some(ColumnDefault::Value(default)),
             () if default.contains('\\') => Some(ColumnDefault::Expression(default)),
-            () => ColumnDefault::parse(&default),
+            () => schema::parse_default(&default),
         };
         extras.extend(extra.contains("invisible").then(|| format!("the invisibility of {name}")));
         let digits = declared.find('(').map_or("", |start| &declared[start..]);
@@ -253,5 +253,5 @@ fn foreign_keys(
                 .for_each(|part| part[7..].clone_from_slice(&actions));
         }
     }
-    Ok(ForeignKey::from_rows(parts))
+    Ok(foreign_keys::from_rows(parts))
 }

@@ -3,11 +3,12 @@
 //! Nothing but standard SQL is assumed of the server.
 
 use arrow_odbc::odbc_api::DataType as SqlType;
-use datax_arrow_engine::{Result, WALL_CLOCK, instant_type};
+use datax_arrow_engine::{Result, Timing, WALL_CLOCK, instant_type};
 use datax_arrow_sql::connection::{
     Connection, Keys, Scan, Sink, SourceColumn, TableFacts, Target, TargetSpec, TextRows,
 };
 use datax_arrow_sql::schema::quoted;
+use datax_arrow_sql::schema::{self};
 
 use super::session::Session;
 use super::target::Table;
@@ -15,10 +16,12 @@ use super::{scan, zones};
 
 impl Connection for Session {
     fn execute(&mut self, sql: &str) -> Result<()> {
+        let _timing = Timing::of(sql);
         self.each_row(sql, |_| false)
     }
 
     fn query(&mut self, sql: &str) -> Result<TextRows> {
+        let _timing = Timing::of(sql);
         let mut rows = Vec::new();
         let keep = |row| {
             rows.push(row);
@@ -81,11 +84,7 @@ impl Connection for Session {
                 due += share;
                 if due >= 1.0 {
                     due -= 1.0;
-                    keys.extend(
-                        row.into_iter()
-                            .flatten()
-                            .filter(|key| datax_arrow_sql::schema::ColumnDefault::is_number(key)),
-                    );
+                    keys.extend(row.into_iter().flatten().filter(|key| schema::is_number(key)));
                 }
                 true
             },

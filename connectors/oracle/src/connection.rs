@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use chrono::DateTime;
-use datax_arrow_engine::{BATCH_BYTES, Error, Result};
+use datax_arrow_engine::{BATCH_BYTES, Error, Result, Timing};
 use datax_arrow_sql::connection::{
     Connection, Keys, Scan, Sink, SourceColumn, Step, TableColumn, TableFacts, Target, TargetSpec,
     TextRows,
@@ -28,6 +28,7 @@ impl Connection for Session {
     }
 
     fn query(&mut self, sql: &str) -> Result<TextRows> {
+        let _timing = Timing::of(sql);
         let mut statement = self.prepare(sql, 1000)?;
         if !statement.is_query() {
             // A block needs the semicolon that other statements must not have.

@@ -5,7 +5,7 @@ use datax_arrow_engine::{Error, Result, Table, Tag};
 use datax_arrow_sql::connection::Connection;
 use datax_arrow_sql::schema::{
     Blueprint, Ddl, DdlRules, Definition, ForeignKey, Merge, NewColumn, NewKey, Scope, Source,
-    Survey, Trait, list, move_rows, rows, sql_name, table_in,
+    Survey, Trait, foreign_keys, list, move_rows, rows, sql_name, table_in,
 };
 
 use super::definition::{FIRST_OWN_OID, schema_name};
@@ -173,7 +173,7 @@ impl Ddl for PostgresDdl {
     }
 
     fn add_foreign_key(&self, key: &ForeignKey) -> Option<String> {
-        Some(key.alter_table(QUOTE))
+        Some(foreign_keys::alter_table(key, QUOTE))
     }
 
     fn add_column(&self, table: &str, column: &NewColumn) -> Vec<String> {

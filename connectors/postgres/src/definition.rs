@@ -3,8 +3,8 @@
 use datax_arrow_engine::{Result, Table};
 use datax_arrow_sql::connection::Connection;
 use datax_arrow_sql::schema::{
-    Catalog, Column, ColumnDefault, Definition, ForeignKey, Index, KeyPart, Relation, Trait, group,
-    rows, table_in,
+    self, Catalog, Column, Definition, ForeignKey, Index, KeyPart, Relation, Trait, foreign_keys,
+    group, rows, table_in,
 };
 
 use super::{DIALECT, literal, regclass};
@@ -159,7 +159,7 @@ fn columns(connection: &mut dyn Connection, oid: &str) -> Result<Vec<Column>> {
             collation,
             has,
             is_required: is_required == "t",
-            default: ColumnDefault::parse(&default).filter(|_| !is_serial && !is_generated),
+            default: schema::parse_default(&default).filter(|_| !is_serial && !is_generated),
             is_identity: is_serial || !identity.is_empty(),
             is_generated,
             clause: if identity == "a" { "GENERATED ALWAYS".to_owned() } else { String::new() },
@@ -222,5 +222,5 @@ fn foreign_keys(connection: &mut dyn Connection, filter: &str) -> Result<Vec<For
         action("confdeltype"),
         action("confupdtype")
     );
-    Ok(ForeignKey::from_rows(rows(connection, &sql)?))
+    Ok(foreign_keys::from_rows(rows(connection, &sql)?))
 }

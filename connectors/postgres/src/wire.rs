@@ -11,7 +11,7 @@ use std::pin::{Pin, pin};
 use std::task::Poll;
 use std::time::Duration;
 
-use datax_arrow_engine::{Error, JobContext, Result};
+use datax_arrow_engine::{Error, JobContext, Result, Timing};
 use socket2::{SockRef, TcpKeepalive};
 use tokio::io::BufReader;
 use tokio::net::TcpStream;
@@ -144,15 +144,18 @@ impl Wire {
     }
 
     pub fn execute(&self, sql: &str) -> Reply<()> {
+        let _timing = Timing::of(sql);
         self.wait(self.client.batch_execute(sql))
     }
 
     /// Waits for the answer even if the job is stopped.
     pub fn execute_to_the_end(&self, sql: &str) -> Reply<()> {
+        let _timing = Timing::of(sql);
         self.line.runtime.block_on(self.line.serve(self.client.batch_execute(sql)))
     }
 
     pub fn query(&self, sql: &str) -> Reply<Vec<Vec<Option<String>>>> {
+        let _timing = Timing::of(sql);
         let messages = self.wait(self.client.simple_query(sql))?;
         let rows = messages.iter().filter_map(|message| match message {
             SimpleQueryMessage::Row(row) => {

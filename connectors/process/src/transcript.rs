@@ -27,7 +27,7 @@ impl Transcript {
             while let Ok(1..) = (&mut output).take(LONGEST_LINE).read_until(b'\n', &mut line).await
             {
                 let text = String::from_utf8_lossy(&line).trim_end().to_owned();
-                log::info!("{name}: {text}");
+                tracing::info!("{name}: {text}");
                 let mut kept = kept.lock().unwrap_or_else(PoisonError::into_inner);
                 kept.push_back(text);
                 if kept.len() > KEPT_LINES {

@@ -3,7 +3,7 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use datax_arrow_engine::{Error, ErrorKind, JobContext, Result, Secret};
+use datax_arrow_engine::{Error, ErrorKind, JobContext, Result, Secret, Timing};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -90,6 +90,24 @@ impl Database {
         Ok(Self { url, server, session: login.session.clone(), timeout })
     }
 
+    /// What a bare table name is looked up in.
+    pub fn identity(&self) -> String {
+        let mut identity = self.url.identity();
+        for statement in self.session.iter().map(|sql| sql.trim().to_lowercase()) {
+            if statement.starts_with("use ")
+                || statement.contains("search_path")
+                || statement.contains("schema")
+            {
+                identity += &format!(" [{statement}]");
+            }
+        }
+        // In Oracle, a bare name is in the user's own schema.
+        match &self.url.user {
+            Some(user) if self.url.scheme == "oracle" => format!("{identity} as {user}"),
+            _ => identity,
+        }
+    }
+
     /// A connection for `preSql` and `postSql`, which as in DataX does not run `session`.
     pub fn connect_plainly(&self, job: &JobContext) -> Result<Box<dyn Connection>> {
         self.open(self.timeout, job)
@@ -122,6 +140,7 @@ impl Database {
     }
 
     fn open(&self, timeout: Option<Duration>, job: &JobContext) -> Result<Box<dyn Connection>> {
+        let _timing = Timing::of(format_args!("connect to {}", self.url.name()));
         let connection = self.server.connect(job);
         let mut connection = connection
             .map_err(|error| error.at(format!("cannot connect to {}", self.url.name())))?;

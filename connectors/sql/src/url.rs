@@ -10,6 +10,26 @@ use regex::Regex;
 
 const OCEANBASE_MARK: &str = "||_dsc_ob10_dsc_||";
 
+/// The properties that choose a server, a database or a schema.
+const PLACE_PROPERTIES: [&str; 13] = [
+    "currentSchema",
+    "database",
+    "databaseName",
+    "dbname",
+    "dbq",
+    "dsn",
+    "host",
+    "instanceName",
+    "options",
+    "port",
+    "schema",
+    "search_path",
+    "server",
+];
+
+/// Those of SQL Server, Oracle, MySQL and PostgreSQL, which a URL may as well leave out.
+const USUAL_PORTS: [u16; 4] = [1433, 1521, 3306, 5432];
+
 /// Hosts with numeric ports, then the path or the query: a URL that starts so has no user.
 static WITHOUT_USER: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"^((\[[0-9A-Fa-f:.]+\]|[^\[\]:/?@,]*)(:[0-9]+)?,?)*(/[^?@]*)?(\?|$)")
@@ -140,6 +160,23 @@ impl Url {
         self.hosts.iter().map(show).collect::<Vec<_>>().join(",")
     }
 
+    /// The same for every spelling of one database and its default schema. It holds no login.
+    pub fn identity(&self) -> String {
+        if self.scheme == "sqlite" {
+            let file = self.database.strip_prefix("file:").unwrap_or(&self.database);
+            return std::path::absolute(file).unwrap_or_default().display().to_string();
+        }
+        let mut hosts: Vec<String> = self.hosts.iter().map(Host::identity).collect();
+        hosts.sort();
+        let mut identity = format!("{}/{}", hosts.join(","), self.database);
+        for name in PLACE_PROPERTIES {
+            if let Some(value) = self.property(name) {
+                identity += &format!(" {name}={value}");
+            }
+        }
+        identity
+    }
+
     /// Names the database in messages. It holds no secret.
     pub fn name(&self) -> String {
         match self.scheme.as_str() {
@@ -150,6 +187,15 @@ impl Url {
 }
 
 impl Host {
+    fn identity(&self) -> String {
+        let is_local = ["127.0.0.1", "::1"].contains(&self.name.as_str());
+        let name = if is_local { "localhost".to_owned() } else { self.name.to_lowercase() };
+        match self.port {
+            Some(port) if !USUAL_PORTS.contains(&port) => format!("{name}:{port}"),
+            _ => name,
+        }
+    }
+
     pub fn parse(text: &str) -> Result<Self> {
         let (name, port) = match text.rsplit_once(':') {
             Some((name, port)) if !port.ends_with(']') => (

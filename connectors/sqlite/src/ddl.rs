@@ -5,7 +5,7 @@ use datax_arrow_engine::{Result, Table};
 use datax_arrow_sql::connection::Connection;
 use datax_arrow_sql::schema::{
     Blueprint, Ddl, DdlRules, Definition, ForeignKey, NewColumn, NewKey, Scope, Source, Survey,
-    Trait, list, quoted, rows,
+    Trait, foreign_keys, list, quoted, rows,
 };
 
 const QUOTE: char = '"';
@@ -65,7 +65,7 @@ impl Ddl for SqliteDdl {
         lines.extend(
             table.primary_key.iter().map(|key| format!("PRIMARY KEY ({})", key.list(QUOTE))),
         );
-        lines.extend(table.foreign_keys.iter().map(|key| key.constraint(QUOTE)));
+        lines.extend(table.foreign_keys.iter().map(|key| foreign_keys::constraint(key, QUOTE)));
         vec![format!("CREATE TABLE {} (\n  {}\n)", name(stage), lines.join(",\n  "))]
     }
 

@@ -3,7 +3,8 @@
 use datax_arrow_engine::{Result, Table};
 use datax_arrow_sql::connection::Connection;
 use datax_arrow_sql::schema::{
-    Catalog, Column, ColumnDefault, Definition, ForeignKey, Index, KeyPart, Relation, group, rows,
+    self, Catalog, Column, Definition, ForeignKey, Index, KeyPart, Relation, foreign_keys, group,
+    rows,
 };
 
 use super::DIALECT;
@@ -53,7 +54,7 @@ impl Catalog for SqliteCatalog {
                 name: name.clone(),
                 declared: declared.clone(),
                 is_required: is_required == "1" || is_identity,
-                default: ColumnDefault::parse(default),
+                default: schema::parse_default(default),
                 is_identity,
                 is_generated: hidden != "0",
                 ..Column::default()
@@ -134,5 +135,5 @@ fn foreign_keys(connection: &mut dyn Connection, filter: &str) -> Result<Vec<For
                AND iif(k."to" IS NULL, t.pk = k.seq + 1, t.name = k."to" COLLATE NOCASE)
            ORDER BY c.name, k.id, k.seq"#
     );
-    Ok(ForeignKey::from_rows(rows(connection, &sql)?))
+    Ok(foreign_keys::from_rows(rows(connection, &sql)?))
 }

@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use datax_arrow_engine::{Error, JobContext, Registry, Result};
+use datax_arrow_engine::{Error, JobContext, Registry, Result, Timing};
 use datax_arrow_sql::connection::{
     Connection, Keys, Scan, Server, ServerOptions, Sink, SourceColumn, TableFacts, Target,
     TargetSpec,
@@ -162,6 +162,7 @@ impl Session {
     }
 
     fn rows(&self, sql: &str) -> Result<Vec<Vec<Option<String>>>> {
+        let _timing = Timing::of(sql);
         let read = || {
             let mut statement = self.database.prepare(sql)?;
             let width = statement.column_count();
@@ -180,6 +181,7 @@ impl Session {
 
 impl Connection for Session {
     fn execute(&mut self, sql: &str) -> Result<()> {
+        let _timing = Timing::of(sql);
         self.database.execute_batch(sql).map_err(|error| self.failed(error))
     }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use datax_arrow_engine::{Error, Result};
+use datax_arrow_engine::{Error, Result, Timing};
 use datax_arrow_sql::connection::{
     Connection, Keys, Scan, Sink, SourceColumn, Step, TableColumn, TableFacts, Target, TargetSpec,
     TextRows,
@@ -28,6 +28,7 @@ impl Connection for Session {
     }
 
     fn query(&mut self, sql: &str) -> Result<TextRows> {
+        let _timing = Timing::of(sql);
         let results = self
             .waiter
             .wait(async { self.client.simple_query(sql).await?.into_results().await })?;

@@ -24,6 +24,11 @@ pub struct Address {
 }
 
 impl Address {
+    /// The same text for every spelling of it, with no login and no `/` at the end.
+    pub fn identity(&self) -> String {
+        self.store.identity(&self.path).trim_end_matches('/').to_owned()
+    }
+
     /// As [`Store::for_job`].
     pub fn for_job(&self, job: &JobContext) -> Self {
         Self { store: self.store.for_job(job), path: self.path.clone() }

@@ -242,7 +242,7 @@ impl Drop for HiddenFile {
         if !self.finished
             && let Err(error) = remove(&self.staged.handle)
         {
-            log::warn!("{}", error.message());
+            tracing::warn!("{}", error.message());
         }
     }
 }

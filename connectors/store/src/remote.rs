@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::{Buf, Bytes};
-use datax_arrow_engine::{Error, ErrorKind, JobContext, Result, fail_point};
+use datax_arrow_engine::{Error, ErrorKind, JobContext, Result, Timing, fail_point};
 use futures_util::{StreamExt, stream};
 use tokio::sync::{Semaphore, mpsc};
 use tokio::task::JoinHandle;
@@ -118,6 +118,10 @@ struct Shared<C> {
 }
 
 impl<C> Shared<C> {
+    fn timing(&self, action: &str, path: &str) -> Timing {
+        Timing::of(format_args!("{action} {}{path}", self.url))
+    }
+
     fn failed(&self, action: &str, path: &str) -> impl FnOnce(Error) -> Error + use<C> {
         let place = format!("cannot {action} {}{path}", self.url);
         move |error| error.at(place)
@@ -141,6 +145,7 @@ impl<C: Upload> RemoteStore<C> {
     ) -> Result<Vec<T>> {
         let failure = std::sync::OnceLock::new();
         let one = async |item| {
+            let _timing = self.shared.timing(action, path(item));
             let outcome = work(&self.shared.client, item).await;
             outcome.map_err(self.shared.failed(action, path(item))).map_err(|e| failure.set(e)).ok()
         };
@@ -163,6 +168,7 @@ impl<C: Upload> RemoteStore<C> {
             if range.is_empty() {
                 return Ok(());
             }
+            let _timing = shared.timing("read", &path);
             let download = shared.client.download(&path, range, Delivery(sender));
             download.await.map_err(shared.failed("read", &path))
         };
@@ -188,6 +194,7 @@ impl<C: Upload> Store for RemoteStore<C> {
     }
 
     fn stat(&self, path: &str) -> Result<Option<Entry>> {
+        let _timing = self.shared.timing("stat", path);
         self.job.block_on(self.shared.client.stat(path))?.map_err(self.shared.failed("read", path))
     }
 
@@ -430,7 +437,7 @@ impl<C: Upload> Drop for Outgoing<C> {
             with_timeout(CLEANUP_TIMEOUT, shared.client.discard(file)).await?
         };
         if let Err(error) = self.store.job.uncancellable().block_on(cleanup).flatten() {
-            log::warn!("{}", shared.failed("discard", &file.path)(error).message());
+            tracing::warn!("{}", shared.failed("discard", &file.path)(error).message());
         }
     }
 }

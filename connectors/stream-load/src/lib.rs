@@ -12,8 +12,8 @@ use std::time::{Duration, Instant};
 use arrow::datatypes::SchemaRef;
 use body::{Body, Format};
 use datax_arrow_engine::{
-    Error, Guarantee, Input, JobContext, Published, Registry, Result, Stage, TaskLayout, Want,
-    Wants, Writer,
+    Error, Guarantee, Identified, Identity, Input, JobContext, LoadPlan, PlannedLoad, Published,
+    Registry, Result, TaskLayout, Want, Wants, Writer, WriterAbilities,
 };
 use datax_arrow_sql::connection::{Connection, ServerOptions};
 use datax_arrow_sql::database::{Database, Login, statement_text};
@@ -137,6 +137,10 @@ impl Writer for StreamLoad {
         true
     }
 
+    fn abilities() -> WriterAbilities<Self> {
+        WriterAbilities::none().with_identity().with_load_plan()
+    }
+
     fn init(&mut self, offered: &SchemaRef, job: &JobContext) -> Result<Wants> {
         if let Some(mut connection) = self.connect(job)?.filter(|_| self.columns == ["*"]) {
             let sql = format!(
@@ -160,17 +164,6 @@ impl Writer for StreamLoad {
 
     fn guarantee(&self) -> Guarantee {
         Guarantee::AppendOnly
-    }
-
-    /// In a table with a unique key, the later row stays.
-    fn layout(&self) -> TaskLayout {
-        TaskLayout::Keyed
-    }
-
-    fn scripted_removals(&self, stage: Stage) -> Vec<String> {
-        let list =
-            if stage == Stage::Before { &self.params.pre_sql } else { &self.params.post_sql };
-        self.statements(list).map(|sql| format!("whatever this removes: {sql}")).collect()
     }
 
     fn prepare(&self, job: &JobContext) -> Result<()> {
@@ -215,5 +208,26 @@ impl Writer for StreamLoad {
 
     fn post(&self, job: &JobContext) -> Result<()> {
         self.run("postSql", &self.params.post_sql, job)
+    }
+}
+
+impl PlannedLoad for StreamLoad {
+    fn load_plan(&self) -> LoadPlan {
+        let removals = |list| {
+            Vec::from_iter(self.statements(list).map(|sql| format!("whatever this removes: {sql}")))
+        };
+        LoadPlan {
+            // In a table with a unique key, the later row stays.
+            layout: TaskLayout::Keyed,
+            removed_before: removals(&self.params.pre_sql),
+            removed_after: removals(&self.params.post_sql),
+            ..LoadPlan::default()
+        }
+    }
+}
+
+impl Identified for StreamLoad {
+    fn identity(&self) -> Identity {
+        Identity::of(self.server.identity())
     }
 }

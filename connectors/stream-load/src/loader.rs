@@ -3,7 +3,9 @@
 use std::io::{BufRead, Read};
 use std::time::Duration;
 
-use datax_arrow_engine::{DirtyRow, Error, ErrorKind, Input, JobContext, Result, Secret, Source};
+use datax_arrow_engine::{
+    Backoff, DirtyRow, Error, ErrorKind, Input, JobContext, Result, Secret, Source,
+};
 use datax_arrow_http::header::{self, HeaderMap, HeaderName, HeaderValue};
 use datax_arrow_http::{self as http, Method, Reply, Url};
 use datax_arrow_sql::database::Login;
@@ -30,6 +32,13 @@ pub(super) struct Server {
 }
 
 impl Server {
+    /// Its hosts, the database and the table.
+    pub fn identity(&self) -> String {
+        let mut hosts: Vec<String> = self.hosts.iter().map(http::server_of).collect();
+        hosts.sort();
+        format!("{}/{}", hosts.join(","), self.path.join("."))
+    }
+
     pub fn new(flavour: &Flavour, params: &Params, login: &Login, path: [&str; 2]) -> Result<Self> {
         let host = |text: &String| {
             http::parse_url(&if text.contains("://") {
@@ -260,6 +269,10 @@ impl<'a> Loader<'a> {
     fn until_answered(&mut self, load: &Load, ratio: &str) -> Result<Outcome> {
         let (label, mut attempt) =
             (format!("{}{}", self.server.label_prefix, uuid::Uuid::new_v4()), 0);
+        // Each host gets its turn.
+        let attempts = self.server.retries.saturating_add(1).max(self.server.hosts.len() as u32);
+        let mut pauses =
+            Backoff::new(attempts, Duration::from_millis(500), Duration::from_secs(10));
         loop {
             let outcome = self.put(load, &label, ratio, attempt).and_then(|outcome| match outcome
                 .status
@@ -273,11 +286,11 @@ impl<'a> Loader<'a> {
                 Ok(outcome) => outcome.status == "Fail" && outcome.number_filtered_rows == 0,
                 Err(error) => error.kind() == ErrorKind::Transient,
             };
-            if !may_pass || attempt >= self.server.retries.max(self.server.hosts.len() as u32 - 1) {
+            let Some(pause) = pauses.next().filter(|_| may_pass) else {
                 return outcome.map_err(|error| error.at(format!("the load {label}")));
-            }
+            };
             (attempt, self.host, self.is_backend) = (attempt + 1, self.host + 1, false);
-            self.job.sleep(Duration::from_millis(500) * attempt.min(20))?;
+            self.job.sleep(pause)?;
         }
     }
 

@@ -8,8 +8,8 @@ use arrow::array::{Array, AsArray, RecordBatch, StringArray};
 use arrow::datatypes::SchemaRef;
 use datax_arrow_engine::convert::{Charset, TextRenderer};
 use datax_arrow_engine::{
-    Error, Guarantee, Input, JobContext, Published, PublishedFile, Rejection, Result, Tag,
-    TaskLayout, Want, Wants, Writer, copy_permissions,
+    Error, Guarantee, Input, JobContext, LoadPlan, PlannedLoad, Published, PublishedFile,
+    Rejection, Result, Tag, TaskLayout, Want, Wants, Writer, WriterAbilities, copy_permissions,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -68,6 +68,10 @@ impl Writer for StreamWriter {
     type Receipt = Option<StagedFile>;
     type Commit = Option<StagedFile>;
 
+    fn abilities() -> WriterAbilities<Self> {
+        WriterAbilities::none().with_load_plan()
+    }
+
     fn init(&mut self, offered: &SchemaRef, _: &JobContext) -> Result<Wants> {
         let shown = self.params.print || self.file.is_some();
         let want = if shown { Want::Text } else { Want::Any };
@@ -76,10 +80,6 @@ impl Writer for StreamWriter {
 
     fn guarantee(&self) -> Guarantee {
         if self.file.is_some() { Guarantee::Staged } else { Guarantee::AppendOnly }
-    }
-
-    fn layout(&self) -> TaskLayout {
-        if self.file.is_some() { TaskLayout::Single } else { TaskLayout::Free }
     }
 
     fn removals(&self, _: &JobContext) -> Result<Vec<String>> {
@@ -137,6 +137,13 @@ impl Writer for StreamWriter {
     fn abort(&self, receipts: Vec<Option<StagedFile>>, _: &JobContext) -> Result<()> {
         let left = receipts.into_iter().flatten().filter(|staged| staged.hidden.exists());
         left.map(|staged| staged.hidden).try_for_each(|hidden| Ok(fs::remove_file(hidden)?))
+    }
+}
+
+impl PlannedLoad for StreamWriter {
+    fn load_plan(&self) -> LoadPlan {
+        let layout = if self.file.is_some() { TaskLayout::Single } else { TaskLayout::Free };
+        LoadPlan { layout, ..LoadPlan::default() }
     }
 }
 

@@ -9,9 +9,11 @@ use serde::{Deserialize, Deserializer};
 
 use super::{ByteSize, Job};
 use crate::convert::{ColumnSettings, Conventions, DeclaredFormats};
-use crate::{Error, Result};
+use crate::{Backoff, Error, Result};
 
 /// More threads than this would fail in the operating system, with a worse message.
+const LONGEST_PAUSE: Duration = Duration::from_secs(300);
+
 pub(crate) const MAX_CHANNELS: usize = 4096;
 
 /// All that the engine takes from a job file, checked.
@@ -23,7 +25,8 @@ pub(crate) struct Settings {
     pub channel_capacity: ByteSize,
     pub channels_per_group: NonZeroUsize,
     pub report_interval: Duration,
-    pub fail_over: FailOver,
+    /// DataX counts the first attempt too.
+    pub fail_over: Backoff,
     /// How many dirty rows are logged; all of them if negative.
     pub logged_dirty_rows: i64,
 }
@@ -39,6 +42,8 @@ impl Settings {
         // DataX's `core` has many keys for its JVM, so unknown ones there get no warning.
         let core = |path| file.place("core").join(path);
         let report_millis: NonZeroU64 = core("container.job.reportInterval").parse()?;
+        let first_pause =
+            Duration::from_millis(core("container.task.failOver.retryIntervalInMsec").parse()?);
         Ok(Self {
             job,
             columns,
@@ -50,12 +55,11 @@ impl Settings {
             channel_capacity: core("transport.channel.byteCapacity").parse()?,
             channels_per_group: core("container.taskGroup.channel").parse()?,
             report_interval: Duration::from_millis(report_millis.get()),
-            fail_over: FailOver {
-                attempts: core("container.task.failOver.maxRetryTimes").parse()?,
-                first_pause: Duration::from_millis(
-                    core("container.task.failOver.retryIntervalInMsec").parse()?,
-                ),
-            },
+            fail_over: Backoff::new(
+                core("container.task.failOver.maxRetryTimes").parse()?,
+                first_pause,
+                LONGEST_PAUSE.max(first_pause),
+            ),
             logged_dirty_rows: core("statistics.collector.plugin.maxDirtyNumber").parse()?,
         })
     }
@@ -66,13 +70,6 @@ pub(super) fn check_defaults(file: &Job) -> Result<()> {
     let place = file.place("common.column");
     let settings = Settings::of(JobSection::default(), place.parse_again()?, file)?;
     Conventions::new(&settings.columns).map(drop).map_err(|error| place.blame(error))
-}
-
-#[derive(Clone, Copy)]
-pub(crate) struct FailOver {
-    /// With the first one, as in DataX.
-    pub attempts: u32,
-    pub first_pause: Duration,
 }
 
 #[derive(Deserialize)]

@@ -13,10 +13,7 @@ pub(crate) use self::record::{Counts, Done, Record, Tasks, hash};
 use self::record::{Start, VERSION};
 pub use self::store::JournalStore;
 use self::store::LocalJournal;
-use crate::{Error, JobContext, Result, fail_point, state};
-
-/// Opens the journal with a name under a URL. `None` means that another process has it.
-pub type OpenJournal = fn(&str, &str, &JobContext) -> Result<Option<Box<dyn JournalStore>>>;
+use crate::{Error, JobContext, RemoteStores, Result, fail_point, state};
 
 /// Whether and where a run keeps a journal.
 #[derive(Clone, Debug)]
@@ -68,7 +65,7 @@ impl Written {
             Ok(()) => self.pending = None,
             // A journal with a gap would be worse than none.
             Err(error) if self.is_optional => {
-                log::warn!("this run cannot be resumed: {}", error.message());
+                tracing::warn!("this run cannot be resumed: {}", error.message());
                 return self.store.take().map_or(Ok(()), |mut store| store.clear());
             }
             Err(error) => return Err(error.of_job()),
@@ -113,7 +110,7 @@ impl Journal {
         &self,
         options: &Journaling,
         text: &str,
-        remote: Option<OpenJournal>,
+        remote: Option<RemoteStores>,
         job: &JobContext,
     ) -> Result<Option<Result<History>>> {
         let name = hash(options.key.as_deref().unwrap_or(text).as_bytes());
@@ -139,14 +136,14 @@ impl Journal {
         &self,
         folder: &str,
         name: &str,
-        remote: Option<OpenJournal>,
+        remote: Option<RemoteStores>,
         job: &JobContext,
     ) -> Result<bool> {
         let store = match (state::local_path(folder), remote) {
             (Some(path), _) => {
                 LocalJournal::open(path, name)?.map(|journal| Box::new(journal) as _)
             }
-            (None, Some(open)) => open(folder, name, job)?,
+            (None, Some(remote)) => (remote.journal)(folder, name, job)?,
             (None, None) => return Err(Error::new("there is no store for journals at a URL")),
         };
         let mut written = self.written();

@@ -120,6 +120,10 @@ impl JobContext {
         *targets.entry(place.to_owned()).or_insert_with(|| self.run_key.clone()) == self.run_key
     }
 
+    pub(crate) fn release_targets(&self) {
+        self.targets.lock().unwrap_or_else(PoisonError::into_inner).clear();
+    }
+
     pub(crate) fn has_relative_path(&self) -> bool {
         self.has_relative_path.load(Ordering::Relaxed)
     }

@@ -12,9 +12,10 @@ use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
 
 use super::{
-    Definition, Guarantee, Handler, Increment, JobContext, Published, ReadBack, Reader, Split,
-    SplitAdvice, Stage, Table, TaskLayout, Transform, Transformer, Verifier, Writer,
+    Guarantee, Handler, Identity, Increment, JobContext, LoadPlan, Published, ReadBack, Reader,
+    Split, SplitAdvice, Stage, Table, Transform, Transformer, Verifier, Writer,
 };
+use crate::definition::Definition;
 use crate::job::Place;
 use crate::{Error, Input, Output, Report, Result, Wants, Watermark};
 
@@ -59,6 +60,15 @@ impl<P> Placed<P> {
             remake: Arc::new(|_| Err(Error::new("it has no parameters of its own"))),
         }
     }
+
+    /// Another `plugin` from the same parameters.
+    fn sibling(&self, plugin: P) -> Self {
+        Self { plugin, site: self.site.clone(), remake: self.remake.clone() }
+    }
+
+    fn remade(&self, job: &JobContext) -> Result<Self> {
+        Ok(self.sibling(self.site.call(|| (self.remake)(job))?))
+    }
 }
 
 pub(crate) type TableReaders = Vec<(Table, Box<dyn AnyReader>)>;
@@ -66,9 +76,10 @@ type Splits = Vec<Split<Json>>;
 
 pub(crate) trait AnyReader: Send + Sync {
     fn is_database(&self) -> bool;
+    fn identity(&self) -> Option<Identity>;
     /// Another from the same parameters.
     fn remake(&self, job: &JobContext) -> Result<Box<dyn AnyReader>>;
-    fn for_each_table(&mut self, job: &JobContext) -> Result<Option<TableReaders>>;
+    fn for_each_table(&self, job: &JobContext) -> Result<Option<TableReaders>>;
     fn init(&mut self, job: &JobContext) -> Result<SchemaRef>;
     fn definition(&self, job: &JobContext) -> Result<Option<Definition>>;
     fn negotiate(&mut self, offered: SchemaRef, wants: &Wants) -> Result<SchemaRef>;
@@ -91,15 +102,19 @@ impl<R: Reader> AnyReader for Placed<R> {
         self.plugin.is_database()
     }
 
-    fn remake(&self, job: &JobContext) -> Result<Box<dyn AnyReader>> {
-        let plugin = self.site.call(|| (self.remake)(job))?;
-        Ok(Box::new(Self::at(plugin, self.site.clone())))
+    fn identity(&self) -> Option<Identity> {
+        R::abilities().identity.map(|identified| identified(&self.plugin).identity())
     }
 
-    fn for_each_table(&mut self, job: &JobContext) -> Result<Option<TableReaders>> {
-        let Self { plugin, site, remake } = self;
-        let readers = site.call(|| plugin.for_each_table(&|| remake(job), job))?;
-        let erase = |(table, reader)| (table, Box::new(Self::at(reader, site.clone())) as _);
+    fn remake(&self, job: &JobContext) -> Result<Box<dyn AnyReader>> {
+        Ok(Box::new(self.remade(job)?))
+    }
+
+    fn for_each_table(&self, job: &JobContext) -> Result<Option<TableReaders>> {
+        let Some(source) = R::abilities().tables else { return Ok(None) };
+        let make = || (self.remake)(job);
+        let readers = self.site.call(|| source(&self.plugin).readers(&make, job))?;
+        let erase = |(table, reader)| (table, Box::new(self.sibling(reader)) as _);
         Ok(readers.map(|readers| readers.into_iter().map(erase).collect()))
     }
 
@@ -108,7 +123,8 @@ impl<R: Reader> AnyReader for Placed<R> {
     }
 
     fn definition(&self, job: &JobContext) -> Result<Option<Definition>> {
-        self.site.call(|| self.plugin.definition(job))
+        let Some(source) = R::abilities().definition else { return Ok(None) };
+        self.site.call(|| source(&self.plugin).definition(job))
     }
 
     fn negotiate(&mut self, offered: SchemaRef, wants: &Wants) -> Result<SchemaRef> {
@@ -120,7 +136,7 @@ impl<R: Reader> AnyReader for Placed<R> {
     }
 
     fn is_incremental(&self) -> bool {
-        self.plugin.is_incremental()
+        R::abilities().incremental.is_some_and(|source| source(&self.plugin).is_incremental())
     }
 
     fn split_since(
@@ -129,9 +145,10 @@ impl<R: Reader> AnyReader for Placed<R> {
         advice: SplitAdvice,
         job: &JobContext,
     ) -> Result<Increment<Json>> {
-        let (splits, watermark) =
-            self.site.call(|| self.plugin.split_since(earlier, advice, job))?;
-        Ok((erased_splits(splits)?, watermark))
+        let source = R::abilities().incremental.ok_or_else(|| Error::new("it has no watermark"))?;
+        let Increment { splits, watermark } =
+            self.site.call(|| source(&self.plugin).split_since(earlier, advice, job))?;
+        Ok(Increment { splits: erased_splits(splits)?, watermark })
     }
 
     fn resume(&self, splits: &[Json], job: &JobContext) -> Result<Option<Vec<Json>>> {
@@ -154,6 +171,9 @@ impl<R: Reader> AnyReader for Placed<R> {
 
 pub(crate) trait AnyWriter: Send + Sync {
     fn is_database(&self) -> bool;
+    fn identity(&self) -> Option<Identity>;
+    /// Another from the same parameters.
+    fn remake(&self, job: &JobContext) -> Result<Box<dyn AnyWriter>>;
     fn for_each_table(&self, tables: &[Table], job: &JobContext)
     -> Result<Vec<Box<dyn AnyWriter>>>;
     /// `source` is the reader, unless transformers change what it gives.
@@ -164,11 +184,8 @@ pub(crate) trait AnyWriter: Send + Sync {
         job: &JobContext,
     ) -> Result<Wants>;
     fn guarantee(&self) -> Guarantee;
-    fn merges_rows(&self) -> bool;
-    fn statements(&self) -> Vec<String>;
-    fn layout(&self) -> TaskLayout;
+    fn load_plan(&self) -> LoadPlan;
     fn removals(&self, job: &JobContext) -> Result<Vec<String>>;
-    fn scripted_removals(&self, stage: Stage) -> Vec<String>;
     fn prepare(&self, job: &JobContext) -> Result<()>;
     fn write(&self, input: &mut Input<'_>) -> Result<Json>;
     fn seal(&self, receipts: &[Json], job: &JobContext) -> Result<Json>;
@@ -176,7 +193,7 @@ pub(crate) trait AnyWriter: Send + Sync {
     fn withdraw(&self, commit: &Json, job: &JobContext) -> Result<bool>;
     fn abort(&self, receipts: &[Json], job: &JobContext) -> Result<()>;
     fn post(&self, job: &JobContext) -> Result<()>;
-    fn forget(&self, job: &JobContext) -> Result<()>;
+    fn cleanup(&self, job: &JobContext) -> Result<()>;
     fn check_free(&self, job: &JobContext) -> Result<()>;
     fn check_readable(&self, job: &JobContext) -> Result<()>;
     fn check_alone(&self, job: &JobContext) -> Result<()>;
@@ -191,7 +208,7 @@ impl<W: Writer> Placed<W> {
     fn verifying<T>(&self, step: impl FnOnce(&dyn Verifier) -> Result<T>) -> Result<T> {
         let unreadable =
             || Error::new("its target cannot be read back").help("run the job without verifying");
-        self.site.call(|| step(self.plugin.verifier().ok_or_else(unreadable)?))
+        self.site.call(|| step(W::abilities().verifier.ok_or_else(unreadable)?(&self.plugin)))
     }
 }
 
@@ -200,17 +217,25 @@ impl<W: Writer> AnyWriter for Placed<W> {
         self.plugin.is_database()
     }
 
+    fn identity(&self) -> Option<Identity> {
+        W::abilities().identity.map(|identified| identified(&self.plugin).identity())
+    }
+
+    fn remake(&self, job: &JobContext) -> Result<Box<dyn AnyWriter>> {
+        Ok(Box::new(self.remade(job)?))
+    }
+
     fn for_each_table(
         &self,
         tables: &[Table],
         job: &JobContext,
     ) -> Result<Vec<Box<dyn AnyWriter>>> {
-        let Self { plugin, site, remake } = self;
-        let writers = site.call(|| plugin.for_each_table(tables, &|| remake(job), job))?;
-        Ok(writers
-            .into_iter()
-            .map(|writer| Box::new(Self::at(writer, site.clone())) as _)
-            .collect())
+        let writers = self.site.call(|| match W::abilities().tables {
+            Some(target) => target(&self.plugin).writers(tables, &|| (self.remake)(job), job),
+            None => Err(Error::new("it cannot write many tables")
+                .help("give the reader one, in place of `tables`")),
+        })?;
+        Ok(writers.into_iter().map(|writer| Box::new(self.sibling(writer)) as _).collect())
     }
 
     fn init(
@@ -220,31 +245,25 @@ impl<W: Writer> AnyWriter for Placed<W> {
         job: &JobContext,
     ) -> Result<Wants> {
         let definition = || source.map_or(Ok(None), |reader| reader.definition(job));
-        self.site.call(|| self.plugin.init_from(offered, &definition, job))
-    }
-
-    fn merges_rows(&self) -> bool {
-        self.plugin.merges_rows()
-    }
-
-    fn statements(&self) -> Vec<String> {
-        self.plugin.statements()
+        self.site.call(|| match W::abilities().creator {
+            Some(creator) => creator(&mut self.plugin).init_like(offered, &definition, job),
+            None => self.plugin.init(offered, job),
+        })
     }
 
     fn guarantee(&self) -> Guarantee {
         self.plugin.guarantee()
     }
 
-    fn layout(&self) -> TaskLayout {
-        self.plugin.layout()
+    fn load_plan(&self) -> LoadPlan {
+        let planned = W::abilities().load_plan.map(|planned| planned(&self.plugin).load_plan());
+        let mut plan = planned.unwrap_or_default();
+        plan.merges_rows |= self.plugin.guarantee() == Guarantee::Idempotent;
+        plan
     }
 
     fn removals(&self, job: &JobContext) -> Result<Vec<String>> {
         self.site.call(|| self.plugin.removals(job))
-    }
-
-    fn scripted_removals(&self, stage: Stage) -> Vec<String> {
-        self.plugin.scripted_removals(stage)
     }
 
     fn prepare(&self, job: &JobContext) -> Result<()> {
@@ -271,8 +290,9 @@ impl<W: Writer> AnyWriter for Placed<W> {
         self.site.call(|| self.plugin.abort(all_from_json(receipts)?, job))
     }
 
-    fn forget(&self, job: &JobContext) -> Result<()> {
-        self.site.call(|| self.plugin.forget(job))
+    fn cleanup(&self, job: &JobContext) -> Result<()> {
+        let Some(records) = W::abilities().run_records else { return Ok(()) };
+        self.site.call(|| records(&self.plugin).cleanup(job))
     }
 
     fn check_free(&self, job: &JobContext) -> Result<()> {
@@ -288,7 +308,8 @@ impl<W: Writer> AnyWriter for Placed<W> {
     }
 
     fn is_empty(&self, job: &JobContext) -> Result<bool> {
-        self.site.call(|| self.plugin.verifier().map_or(Ok(false), |target| target.is_empty(job)))
+        let Some(verifier) = W::abilities().verifier else { return Ok(false) };
+        self.site.call(|| verifier(&self.plugin).is_empty(job))
     }
 
     fn rehearse(&self, input: &mut Input<'_>) -> Result<Vec<String>> {

@@ -3,6 +3,7 @@
 //! Plugins are plain blocking code: each side of a task has a thread to itself. One with an
 //! asynchronous driver waits for it through [`JobContext::block_on`].
 
+mod abilities;
 mod context;
 pub(crate) mod erased;
 mod handler;
@@ -16,14 +17,19 @@ mod writer;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
+pub use abilities::{
+    AskDefinition, DefinedSource, Identified, Identity, Increment, IncrementalSource, LoadPlan,
+    MakeAnother, PlannedLoad, ReaderAbilities, RunRecords, TableCreator, TableSource, TableTarget,
+    TaskLayout, WriterAbilities,
+};
 pub use context::{JobContext, Placement};
 pub use handler::{Handler, Stage};
-pub use reader::{Increment, Reader, Split, SplitAdvice};
+pub use reader::{Reader, Split, SplitAdvice};
 pub use registry::{Make, PluginInfo, Registry, Role};
-pub use table::{Definition, Table, TablePatterns};
+pub use table::{Table, TablePatterns};
 pub use transformer::{Transform, Transformed, Transformer};
 pub use verifier::{ReadBack, Verifier};
-pub use writer::{Guarantee, Published, PublishedFile, TaskLayout, Writer};
+pub use writer::{Guarantee, Published, PublishedFile, Writer};
 
 /// A plugin's `parameter` object, as a type. Its doc comments become the template and the reference.
 ///

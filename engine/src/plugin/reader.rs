@@ -4,8 +4,8 @@ use arrow::datatypes::SchemaRef;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{Definition, JobContext, Table};
-use crate::{Output, Result, Wants, Watermark};
+use super::{JobContext, ReaderAbilities};
+use crate::{Output, Result, Wants};
 
 /// A source of rows. The engine calls the methods in the order in which they stand here.
 ///
@@ -20,28 +20,16 @@ pub trait Reader: Send + Sync + 'static {
         false
     }
 
-    /// If the job names many tables, a reader for each, which the engine uses in place of this
-    /// one. `make` gives another reader from the same parameters. Changes nothing.
-    #[doc(hidden)]
-    fn for_each_table(
-        &mut self,
-        _make: &dyn Fn() -> Result<Self>,
-        _job: &JobContext,
-    ) -> Result<Option<Vec<(Table, Self)>>>
+    /// What a built-in reader can do beyond this trait. Others leave it as it is.
+    fn abilities() -> ReaderAbilities<Self>
     where
         Self: Sized,
     {
-        Ok(None)
+        ReaderAbilities::none()
     }
 
     /// Checks the source and gives its columns in their natural types. Changes nothing.
     fn init(&mut self, job: &JobContext) -> Result<SchemaRef>;
-
-    /// What the catalogue says of the source, for a writer that is to make a table like it.
-    #[doc(hidden)]
-    fn definition(&self, _job: &JobContext) -> Result<Option<Definition>> {
-        Ok(None)
-    }
 
     /// Hears what the writer wants, and gives the schema that `read` will deliver. A reader that
     /// parses text can parse it straight into the wanted types; the engine converts for the others.
@@ -51,24 +39,6 @@ pub trait Reader: Send + Sync + 'static {
 
     /// Cuts the source into parts that hold each row exactly once.
     fn split(&self, advice: SplitAdvice, job: &JobContext) -> Result<Vec<Split<Self::Split>>>;
-
-    /// Whether the job asks only for what is new since its last run.
-    #[doc(hidden)]
-    fn is_incremental(&self) -> bool {
-        false
-    }
-
-    /// In place of `split`, if so: cuts what lies beyond the `earlier` watermark, and gives the one
-    /// that holds once those rows are committed.
-    #[doc(hidden)]
-    fn split_since(
-        &self,
-        _earlier: Option<&Watermark>,
-        advice: SplitAdvice,
-        job: &JobContext,
-    ) -> Result<Increment<Self::Split>> {
-        Ok((self.split(advice, job)?, None))
-    }
 
     /// Takes up, in place of `split`, all splits of an earlier run that did not end, and gives them
     /// back fit to be read now. `None` means that they no longer hold each row once. Fails if the
@@ -92,9 +62,6 @@ pub trait Reader: Send + Sync + 'static {
         Ok(())
     }
 }
-
-/// The splits of what is new, and the watermark for afterwards.
-pub type Increment<T> = (Vec<Split<T>>, Option<Watermark>);
 
 /// How the engine would like a source to be cut.
 #[derive(Clone, Copy, Debug)]

@@ -10,7 +10,7 @@ use schemars::generate::SchemaSettings;
 use super::erased::{AnyHandler, AnyReader, AnyTransformer, AnyWriter, Placed};
 use super::{Handler, JobContext, Params, Reader, Transformer, Writer};
 use crate::job::Place;
-use crate::{Error, OpenJournal, OpenState, Result, nearest};
+use crate::{Error, RemoteStores, Result, nearest};
 
 /// Maps the names in job files to plugins. A name that is added again replaces the earlier one.
 #[derive(Default)]
@@ -19,8 +19,7 @@ pub struct Registry {
     pub(crate) writers: Shelf<dyn AnyWriter>,
     pub(crate) transformers: Shelf<dyn AnyTransformer>,
     pub(crate) handlers: Shelf<dyn AnyHandler>,
-    pub(crate) open_journal: Option<OpenJournal>,
-    pub(crate) open_state: Option<OpenState>,
+    pub(crate) remote: Option<RemoteStores>,
 }
 
 impl Registry {
@@ -87,8 +86,8 @@ impl Registry {
 
     /// Sets how journals, and the watermarks and plans, are opened whose folder is a URL.
     #[doc(hidden)]
-    pub fn remote_state(&mut self, journal: OpenJournal, state: OpenState) {
-        (self.open_journal, self.open_state) = (Some(journal), Some(state));
+    pub fn remote_state(&mut self, stores: RemoteStores) {
+        self.remote = Some(stores);
     }
 
     /// Every plugin, by role and then by name.

@@ -1,8 +1,6 @@
 //! The tables of a job that copies many, and the patterns that choose them.
 
-use std::any::Any;
 use std::fmt;
-use std::sync::Arc;
 
 use regex::Regex;
 use schemars::JsonSchema;
@@ -35,9 +33,6 @@ impl fmt::Display for Table {
         f.write_str(&self.name)
     }
 }
-
-/// What a source's catalogue says of a table. Only the writers of the reader's family know its type.
-pub type Definition = Arc<dyn Any + Send + Sync>;
 
 /// The keys by which a reader is given many tables.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]

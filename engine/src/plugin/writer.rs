@@ -4,8 +4,8 @@ use arrow::datatypes::SchemaRef;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{Definition, JobContext, Stage, Table, Verifier};
-use crate::{Error, Input, Result, Wants};
+use super::{JobContext, WriterAbilities};
+use crate::{Input, Result, Wants};
 
 /// A target for rows. The engine calls the methods in the order in which they stand here.
 ///
@@ -21,36 +21,17 @@ pub trait Writer: Send + Sync + 'static {
         false
     }
 
-    /// If the source is many `tables`, a writer for each, which the engine uses in place of this
-    /// one. `make` gives another writer from the same parameters. Changes nothing.
-    #[doc(hidden)]
-    fn for_each_table(
-        &self,
-        _tables: &[Table],
-        _make: &dyn Fn() -> Result<Self>,
-        _job: &JobContext,
-    ) -> Result<Vec<Self>>
+    /// What a built-in writer can do beyond this trait. Others leave it as it is.
+    fn abilities() -> WriterAbilities<Self>
     where
         Self: Sized,
     {
-        Err(Error::new("it cannot write many tables")
-            .help("give the reader one, in place of `tables`"))
+        WriterAbilities::none()
     }
 
     /// Checks the target against the columns on offer, and says which types it wants.
     /// Changes nothing.
     fn init(&mut self, offered: &SchemaRef, job: &JobContext) -> Result<Wants>;
-
-    /// In place of `init`, for a writer that may ask for the `source`'s definition.
-    #[doc(hidden)]
-    fn init_from(
-        &mut self,
-        offered: &SchemaRef,
-        _source: &dyn Fn() -> Result<Option<Definition>>,
-        job: &JobContext,
-    ) -> Result<Wants> {
-        self.init(offered, job)
-    }
 
     /// Fails if the target has data that the job may not write beside. Unlike `init`, it is not
     /// asked once this job's own data may be there.
@@ -61,34 +42,10 @@ pub trait Writer: Send + Sync + 'static {
     /// What holds for the target when a task fails. The engine repeats only what is safe.
     fn guarantee(&self) -> Guarantee;
 
-    /// Whether a row that an earlier run has written may come again, and is then there once.
-    #[doc(hidden)]
-    fn merges_rows(&self) -> bool {
-        self.guarantee() == Guarantee::Idempotent
-    }
-
-    /// What it asks of the way in which the source is cut into tasks.
-    #[doc(hidden)]
-    fn layout(&self) -> TaskLayout {
-        TaskLayout::Free
-    }
-
     /// What it would delete or replace, in words for `plan`. An incremental job that would lose
     /// any is refused.
     fn removals(&self, _job: &JobContext) -> Result<Vec<String>> {
         Ok(Vec::new())
-    }
-
-    /// The same for the user's own statements before or after the load, which refuse no job.
-    #[doc(hidden)]
-    fn scripted_removals(&self, _stage: Stage) -> Vec<String> {
-        Vec::new()
-    }
-
-    /// The statements by which it would create or alter tables, for `plan`.
-    #[doc(hidden)]
-    fn statements(&self) -> Vec<String> {
-        Vec::new()
     }
 
     /// Makes the target ready. This is the first step that may change it.
@@ -123,33 +80,6 @@ pub trait Writer: Send + Sync + 'static {
     fn post(&self, _job: &JobContext) -> Result<()> {
         Ok(())
     }
-
-    /// Removes all that it has stored under [`JobContext::run_key`]. It too may come without `init`.
-    #[doc(hidden)]
-    fn forget(&self, _job: &JobContext) -> Result<()> {
-        Ok(())
-    }
-
-    /// Its way to verify the target, if it has one.
-    #[doc(hidden)]
-    fn verifier(&self) -> Option<&dyn Verifier> {
-        None
-    }
-}
-
-/// What a writer asks of the way in which the source is cut into tasks.
-#[derive(Clone, Copy, Debug, Eq, PartialEq)]
-#[non_exhaustive]
-pub enum TaskLayout {
-    /// Nothing.
-    Free,
-    /// Of two rows with one key, the order decides which stays. Order holds only within a task, so
-    /// with one channel the source is not cut more than DataX would.
-    Keyed,
-    /// One task, which reads the splits one after another.
-    Single,
-    /// This many tasks, one for each of its own parts. See [`crate::Task::slice`].
-    Exactly(usize),
 }
 
 /// What a writer promises about a task that fails or runs twice.

@@ -37,6 +37,8 @@ fn channels_by_rate(job: Rate, channel: Rate) -> Option<usize> {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Budget {
     pub channels: usize,
+    /// Readers split by these, whatever the memory allows.
+    pub wanted_channels: usize,
     pub channel_capacity: usize,
     pub plugin_memory: usize,
 }
@@ -52,6 +54,7 @@ impl Budget {
         let share = (limit / channels).max(LEAST_MEMORY_PER_CHANNEL);
         Self {
             channels: channels as usize,
+            wanted_channels,
             channel_capacity: wanted_capacity.min(share / 8) as usize,
             // The rest is for the batches in each side's hands, and the allocator's slack.
             plugin_memory: (share / 2) as usize,
@@ -87,7 +90,12 @@ mod tests {
         let budget = Budget::within(1 << 30, 64, 64 << 20);
         assert_eq!(
             budget,
-            Budget { channels: 32, channel_capacity: 4 << 20, plugin_memory: 16 << 20 }
+            Budget {
+                wanted_channels: 64,
+                channels: 32,
+                channel_capacity: 4 << 20,
+                plugin_memory: 16 << 20
+            }
         );
         assert_eq!(Budget::within(1, 8, 1).channels, 1);
         assert_eq!(Budget::within(1 << 40, 8, 1).channels, 8);

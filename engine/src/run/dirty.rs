@@ -162,7 +162,7 @@ impl AttemptRejects<'_> {
         };
         self.job.first.get_or_init(describe);
         if self.job.count(1) < self.job.most_logged {
-            log::warn!("dirty row: {}", mask_secrets(&describe()));
+            tracing::warn!("dirty row: {}", mask_secrets(&describe()));
         }
         let Some((path, _)) = &self.job.file else { return Ok(()) };
         let (name, unit, number) = row.location.parts();

@@ -10,7 +10,7 @@ use crate::job::settings::Content;
 use crate::plugin::erased::{AnyReader, AnyTransformer, AnyWriter, TableReaders};
 use crate::watermark::key;
 use crate::{
-    Error, JobContext, Registry, Result, Role, Table, Transform, Want, Wants, Watermark,
+    Error, JobContext, LoadPlan, Registry, Result, Role, Table, Transform, Want, Wants, Watermark,
     mask_secrets,
 };
 
@@ -38,6 +38,8 @@ pub(super) struct Flow {
     pub delivered: SchemaRef,
     pub transforms: Vec<Box<dyn Transform>>,
     pub converter: Converter,
+    /// What the writer's `init` has settled.
+    pub load: LoadPlan,
 }
 
 impl Pipeline {
@@ -76,9 +78,33 @@ impl Pipeline {
         })
     }
 
+    /// The pipeline of its whole entry of `job.content`, with new plugins.
+    pub fn remake(&self, job: &JobContext) -> Result<Self> {
+        Ok(self.with_plugins(self.reader.remake(job)?, self.writer.remake(job)?, None))
+    }
+
+    fn with_plugins(
+        &self,
+        reader: Box<dyn AnyReader>,
+        writer: Box<dyn AnyWriter>,
+        table: Option<Table>,
+    ) -> Self {
+        Self {
+            reader,
+            transformers: self.transformers.clone(),
+            writer,
+            name: self.name.clone(),
+            content: self.content,
+            table,
+            places: self.places.clone(),
+            watermark: None,
+            place: self.place.clone(),
+        }
+    }
+
     /// Itself, or one for each table if its reader has many.
     pub fn for_each_table(
-        mut self,
+        self,
         is_wanted: &dyn Fn(&str) -> bool,
         job: &JobContext,
     ) -> Result<Vec<Self>> {
@@ -91,18 +117,9 @@ impl Pipeline {
     pub fn with_readers(&self, readers: TableReaders, job: &JobContext) -> Result<Vec<Self>> {
         let tables: Vec<_> = readers.iter().map(|(table, _)| table.clone()).collect();
         let pairs = readers.into_iter().zip(self.writer.for_each_table(&tables, job)?);
-        let pipelines = pairs.map(|((table, reader), writer)| Self {
-            reader,
-            transformers: self.transformers.clone(),
-            writer,
-            name: self.name.clone(),
-            content: self.content,
-            table: Some(table),
-            places: self.places.clone(),
-            watermark: None,
-            place: self.place.clone(),
-        });
-        Ok(pipelines.collect())
+        Ok(pairs
+            .map(|((table, reader), writer)| self.with_plugins(reader, writer, Some(table)))
+            .collect())
     }
 
     pub fn table_name(&self) -> Option<String> {
@@ -115,17 +132,18 @@ impl Pipeline {
         self.table.as_ref().map_or_else(|| self.name.clone(), of_table)
     }
 
-    /// The same for two pipelines that write to one place.
-    pub fn target(&self) -> (String, Option<&Table>) {
-        (key::place(&self.place.join("writer.parameter").to_masked_json()), self.table.as_ref())
-    }
-
     /// Where it reads and writes, and its filter. `None` if its rows come from no place.
     pub fn route(&self) -> Option<(String, String)> {
-        let parameter = |end: &str| self.place.join(format!("{end}.parameter")).to_masked_json();
-        let (reader, writer) = (parameter("reader"), parameter("writer"));
-        let (source, target) = (key::whole_place(&reader), key::whole_place(&writer));
-        (!source.is_empty()).then(|| (format!("{source} -> {target}"), key::filter(&reader)))
+        let source = self.reader.identity()?;
+        Some((format!("{} -> {}", source.place, self.writer.identity()?.place), source.filter))
+    }
+
+    /// Whether it adds rows to a table that nothing empties first.
+    pub fn only_appends(&self, flow: &Flow, job: &JobContext) -> Result<bool> {
+        Ok(self.writer.is_database()
+            && !self.writer.guarantee().allows_repeats()
+            && flow.load.removed_before.is_empty()
+            && self.writer.removals(job)?.is_empty())
     }
 
     pub fn has_database(&self) -> bool {
@@ -139,7 +157,7 @@ impl Pipeline {
             settle(reader.as_mut(), transformers, job, |offered, reader| {
                 writer.init(offered, transformers.is_empty().then_some(reader), job)
             })?;
-        Flow::new(delivered, transforms, &wanted, job)
+        Flow::new(delivered, transforms, &wanted, writer.load_plan(), job)
             .map_err(|error| place.join("writer").blame(error))
     }
 
@@ -170,6 +188,7 @@ impl Flow {
         delivered: SchemaRef,
         transforms: Transforms,
         wanted: &[Want],
+        load: LoadPlan,
         job: &JobContext,
     ) -> Result<Self> {
         let transformed = transforms.last().map_or(delivered.clone(), |last| last.schema());
@@ -177,6 +196,7 @@ impl Flow {
             delivered,
             transforms,
             converter: Converter::new(&transformed, wanted, job.conventions())?,
+            load,
         })
     }
 
@@ -190,7 +210,7 @@ impl Flow {
         let ask =
             |offered: &SchemaRef, _: &dyn AnyReader| Ok(adjust(Wants::all(offered, Want::Any)));
         let (delivered, transforms, wanted) = settle(reader, transformers, job, ask)?;
-        Self::new(delivered, transforms, &wanted, job)
+        Self::new(delivered, transforms, &wanted, LoadPlan::default(), job)
     }
 
     /// What the rows of two runs must share for them to be one set.

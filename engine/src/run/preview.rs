@@ -2,11 +2,11 @@
 
 use arrow::datatypes::SchemaRef;
 
-use super::Run;
 use super::attempt::Attempt;
 use super::channel::Channel;
 use super::counters::Ledger;
 use super::dirty::DirtyRows;
+use super::epoch::Epoch;
 use super::task::Task;
 use super::throttle::Throttle;
 use crate::convert::row_texts;
@@ -25,56 +25,50 @@ pub struct Preview {
     pub rows: Vec<Vec<Option<String>>>,
 }
 
-impl Run {
-    /// Reads up to `count` rows for each entry of `job.content`. Dirty ones are logged.
-    #[doc(hidden)]
-    pub fn preview(mut self, count: usize) -> Result<Vec<Preview>> {
-        self.find_tables()?;
-        let job = &self.context;
-        let dirty = DirtyRows::new(ErrorLimit::NONE, self.settings.logged_dirty_rows, None)?;
-        let mut previews = Vec::new();
-        for pipeline in &mut self.pipelines {
-            let flow = pipeline.init_without_writer(job)?;
-            let mut rows = Vec::new();
-            for (id, split) in
-                pipeline.reader.split(SplitAdvice::new(1, false), job)?.iter().enumerate()
-            {
-                if rows.len() == count {
-                    break;
-                }
-                let take_rows = |input: &mut Input<'_>| {
-                    while rows.len() < count
-                        && let Some(batch) = input.next_batch()?
-                    {
-                        let first: Vec<usize> =
-                            (0..batch.num_rows().min(count - rows.len())).collect();
-                        rows.extend(row_texts(&batch.records, &first, job.conventions()));
-                    }
-                    input.exhausted = true;
-                    Ok(())
-                };
-                let task = Task {
-                    id,
-                    slice: id,
-                    job,
-                    ledger: &Ledger::default(),
-                    dirty: dirty.attempt(),
-                    channel: Channel::new(0),
-                    attempt: Attempt::unrecorded(),
-                };
-                task.run(
-                    &flow,
-                    Throttle::none(),
-                    |output| pipeline.reader.read(&split.part, output),
-                    take_rows,
-                )?;
+pub(super) fn preview(mut epoch: Epoch<'_>, count: usize) -> Result<Vec<Preview>> {
+    let job = &epoch.setup.context;
+    let dirty = DirtyRows::new(ErrorLimit::NONE, epoch.setup.settings.logged_dirty_rows, None)?;
+    let mut previews = Vec::new();
+    for pipeline in &mut epoch.pipelines {
+        let flow = pipeline.init_without_writer(job)?;
+        let mut rows = Vec::new();
+        for (id, split) in
+            pipeline.reader.split(SplitAdvice::new(1, false), job)?.iter().enumerate()
+        {
+            if rows.len() == count {
+                break;
             }
-            previews.push(Preview {
-                table: pipeline.table_name(),
-                schema: flow.converter.schema().clone(),
-                rows,
-            });
+            let take_rows = |input: &mut Input<'_>| {
+                while rows.len() < count
+                    && let Some(batch) = input.next_batch()?
+                {
+                    let first: Vec<usize> = (0..batch.num_rows().min(count - rows.len())).collect();
+                    rows.extend(row_texts(&batch.records, &first, job.conventions()));
+                }
+                input.exhausted = true;
+                Ok(())
+            };
+            let task = Task {
+                id,
+                slice: id,
+                job,
+                ledger: &Ledger::default(),
+                dirty: dirty.attempt(),
+                channel: Channel::new(0),
+                attempt: Attempt::unrecorded(),
+            };
+            task.run(
+                &flow,
+                Throttle::none(),
+                |output| pipeline.reader.read(&split.part, output),
+                take_rows,
+            )?;
         }
-        Ok(previews)
+        previews.push(Preview {
+            table: pipeline.table_name(),
+            schema: flow.converter.schema().clone(),
+            rows,
+        });
     }
+    Ok(previews)
 }

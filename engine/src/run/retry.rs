@@ -3,22 +3,18 @@
 use std::sync::{PoisonError, RwLock};
 use std::time::Duration;
 
-use crate::job::settings::FailOver;
 use crate::tally::Tally;
-use crate::{Error, ErrorKind, Guarantee};
-
-const LONGEST_PAUSE: Duration = Duration::from_secs(300);
+use crate::{Backoff, Error, ErrorKind, Guarantee};
 
 /// The attempts at one task.
 pub(super) struct Retry {
-    attempts_left: u32,
-    pause: Duration,
+    backoff: Backoff,
     alone: bool,
 }
 
 impl Retry {
-    pub fn new(FailOver { attempts, first_pause }: FailOver) -> Self {
-        Self { attempts_left: attempts.saturating_sub(1), pause: first_pause, alone: false }
+    pub fn new(backoff: Backoff) -> Self {
+        Self { backoff, alone: false }
     }
 
     /// Runs an attempt beside the other tasks or, after a conflict, when none of them runs.
@@ -42,11 +38,7 @@ impl Retry {
                 self.alone = true;
                 Some(Duration::ZERO)
             }
-            ErrorKind::Conflict | ErrorKind::Transient => {
-                self.attempts_left = self.attempts_left.checked_sub(1)?;
-                let longer = self.pause.saturating_mul(2).min(LONGEST_PAUSE).max(self.pause);
-                Some(std::mem::replace(&mut self.pause, longer))
-            }
+            ErrorKind::Conflict | ErrorKind::Transient => self.backoff.next(),
             ErrorKind::Fatal | ErrorKind::Cancelled => None,
         }
     }
@@ -57,7 +49,7 @@ mod tests {
     use super::*;
 
     fn pauses(error: &Error, guarantee: Guarantee, done: Tally) -> Vec<u64> {
-        let mut retry = Retry::new(FailOver { attempts: 3, first_pause: Duration::from_secs(1) });
+        let mut retry = Retry::new(Backoff::new(3, Duration::from_secs(1), Duration::MAX));
         std::iter::from_fn(|| retry.after(error, guarantee, &done))
             .map(|pause| pause.as_secs())
             .collect()

@@ -9,17 +9,18 @@ use super::attempt::Attempt;
 use super::channel::Channel;
 use super::counters::Ledger;
 use super::dirty::DirtyRows;
+use super::epoch::Epoch;
 use super::pipeline::{Flow, Pipeline};
 use super::retry::Retry;
 use super::scheduler::run_tasks;
+use super::setup::Setup;
 use super::task::Task;
 use super::throttle::{Limiter, Throttle};
-use super::{Observer, Plan, PlannedTask, Run};
-use crate::journal::{Done, Record};
+use super::{Observer, Plan, PlannedTask};
+use crate::journal::{Done, EntryHistory, Record};
 use crate::tally::Tally;
 use crate::{
-    Error, ErrorKind, Guarantee, Input, JobContext, Report, Result, TableReport, Tasks,
-    mask_secrets,
+    ErrorKind, Guarantee, Input, JobContext, Report, Result, TableReport, Tasks, mask_secrets,
 };
 
 /// What the tasks do with their rows.
@@ -31,8 +32,14 @@ pub(super) enum Purpose {
     Verify,
 }
 
+impl Purpose {
+    pub fn of_load(setup: &Setup) -> Self {
+        if setup.options.verify { Self::LoadAndVerify } else { Self::Load }
+    }
+}
+
 pub(super) struct Transfer<'a> {
-    run: &'a Run,
+    epoch: &'a Epoch<'a>,
     flows: &'a [Flow],
     plan: &'a Plan,
     dirty: &'a DirtyRows,
@@ -47,7 +54,7 @@ pub(super) struct Transfer<'a> {
 impl<'a> Transfer<'a> {
     /// Tasks that the journal has as done start with their counters, and do not run.
     pub fn new(
-        run: &'a Run,
+        epoch: &'a Epoch<'a>,
         flows: &'a [Flow],
         plan: &'a Plan,
         dirty: &'a DirtyRows,
@@ -56,21 +63,22 @@ impl<'a> Transfer<'a> {
         let ledgers: Vec<Ledger> = plan.tasks.iter().map(|_| Ledger::default()).collect();
         let mut reused = Vec::new();
         for (task, ledger) in plan.tasks.iter().zip(&ledgers) {
-            if let Some(done) = run.journal.history().entries[task.content].done.get(&task.slice) {
+            if let Some(done) = epoch.journal.history().entries[task.content].done.get(&task.slice)
+            {
                 *ledger.tally() = Tally { reused: 1, ..done.counts.tally };
                 ledger.messages().clone_from(&done.messages);
                 reused.push((task.id, done.counts.tally.records().dirty));
             }
         }
-        dirty.take_up(&reused, &run.context)?;
-        let contexts = (0..run.pipelines.len()).map(|entry| run.context_of(entry)).collect();
-        let (limiter, turns) = (Limiter::new(run.job_rate()), RwLock::default());
-        Ok(Self { run, flows, plan, dirty, purpose, contexts, limiter, ledgers, turns })
+        dirty.take_up(&reused, &epoch.setup.context)?;
+        let contexts = (0..epoch.pipelines.len()).map(|entry| epoch.context_of(entry)).collect();
+        let (limiter, turns) = (Limiter::new(epoch.setup.job_rate()), RwLock::default());
+        Ok(Self { epoch, flows, plan, dirty, purpose, contexts, limiter, ledgers, turns })
     }
 
     /// Runs the tasks that are left. Fills in `report`.
     pub fn execute(&self, report: &mut Report, observer: &dyn Observer) -> Result<()> {
-        let every = self.run.settings.report_interval;
+        let every = self.epoch.setup.settings.report_interval;
         let interval = observer.interval().map_or(every, |interval| interval.min(every));
         let mut last_shown = Instant::now();
         let show = || {
@@ -81,9 +89,13 @@ impl<'a> Transfer<'a> {
                 observer.progress(report);
             }
         };
-        let (_, outcome) =
-            run_tasks(self.plan, &self.run.context, |index| self.run_task(index), (interval, show));
-        self.run.pipelines.iter().for_each(|pipeline| pipeline.reader.close());
+        let (_, outcome) = run_tasks(
+            self.plan,
+            &self.epoch.setup.context,
+            |index| self.run_task(index),
+            (interval, show),
+        );
+        self.epoch.pipelines.iter().for_each(|pipeline| pipeline.reader.close());
         self.sum_up(report);
         observer.counted(report);
         outcome
@@ -109,15 +121,15 @@ impl<'a> Transfer<'a> {
         if ledger.tally().finished == 1 {
             return Ok(());
         }
-        let (job, journal) = (&self.contexts[entry], &self.run.journal);
+        let (job, journal) = (&self.contexts[entry], &self.epoch.journal);
         let guarantee = match self.purpose {
             Purpose::Verify => Guarantee::Idempotent,
-            _ => self.run.pipelines[entry].writer.guarantee(),
+            _ => self.epoch.pipelines[entry].writer.guarantee(),
         };
-        let mut retry = Retry::new(self.run.settings.fail_over);
+        let mut retry = Retry::new(self.epoch.setup.settings.fail_over);
         loop {
             let attempt = Attempt::new(journal, entry, guarantee, self.purpose != Purpose::Load);
-            let channel = Channel::new(self.run.budget.channel_capacity);
+            let channel = Channel::new(self.epoch.setup.budget.channel_capacity);
             let task =
                 Task { id, slice, job, ledger, dirty: self.dirty.attempt(), channel, attempt };
             let error = match retry.in_turn(&self.turns, || self.attempt(planned, &task)) {
@@ -149,9 +161,11 @@ impl<'a> Transfer<'a> {
 
     fn attempt(&self, planned: &PlannedTask, task: &Task<'_>) -> Result<Json> {
         task.job.check_cancelled()?;
-        let Pipeline { reader, writer, .. } = &self.run.pipelines[planned.content];
-        let throttle =
-            Throttle { job: &self.limiter, channel: Limiter::new(self.run.settings.channel_rate) };
+        let Pipeline { reader, writer, .. } = &self.epoch.pipelines[planned.content];
+        let throttle = Throttle {
+            job: &self.limiter,
+            channel: Limiter::new(self.epoch.setup.settings.channel_rate),
+        };
         let write = |input: &mut Input<'_>| match self.purpose {
             Purpose::Verify => writer.rehearse(input).map(Json::from),
             _ => writer.write(input),
@@ -187,54 +201,24 @@ impl<'a> Transfer<'a> {
             None => task.dirty.keep(),
         };
         let record = Record::Done { entry, slice: task.slice, task: done };
-        self.run.journal.record(record).and(kept)
+        self.epoch.journal.record(record).and(kept)
     }
 
-    /// Fails if the job as a whole has too many dirty rows, or too few others.
-    pub fn check_totals(&self, report: &Report) -> Result<()> {
-        self.dirty.check_count()?;
-        self.dirty.check_share(report.records)?;
-        let (written, least) = (report.records.written, self.run.settings.job.setting.min_records);
-        if written < least {
-            let cause =
-                format!("the job has {written} rows to write, but `minRecords` asks for {least}");
-            return Err(Error::new(cause)
-                .help("check the source, or lower it (`--allow-empty` for `copy`)"));
-        }
-        Ok(())
-    }
-
-    /// Fills in the rows that are known to be in the target.
-    pub fn count_committed(&self, report: &mut Report) {
-        let mut committed = vec![0; self.run.pipelines.len()];
+    /// The rows of each entry that its tasks have put in the target for good.
+    fn committed_rows(&self) -> Vec<u64> {
+        let mut rows = vec![0; self.epoch.pipelines.len()];
         for (task, ledger) in self.plan.tasks.iter().zip(&self.ledgers) {
-            let is_unseen = self.run.is_staged(task.content)
-                && self.run.journal.history().entries[task.content].published.is_none();
             let tally = ledger.tally();
-            committed[task.content] += match tally.finished {
-                _ if is_unseen => 0,
-                1 => tally.records().written,
-                _ => tally.committed,
-            };
+            rows[task.content] +=
+                if tally.finished == 1 { tally.records().written } else { tally.committed };
         }
-        report.records.committed = committed.iter().sum();
-        let of_tables = self
-            .run
-            .pipelines
-            .iter()
-            .zip(committed)
-            .filter(|(pipeline, _)| pipeline.table.is_some());
-        report
-            .tables
-            .iter_mut()
-            .zip(of_tables)
-            .for_each(|(table, (_, rows))| table.records.committed = rows);
+        rows
     }
 
     fn measure(&self, report: &mut Report) {
         let tallies: Vec<Tally> = self.ledgers.iter().map(|ledger| *ledger.tally()).collect();
         let total: Tally = tallies.iter().copied().sum();
-        let elapsed = self.run.started.elapsed();
+        let elapsed = self.epoch.setup.started.elapsed();
         (report.task_groups, report.channels) = (self.plan.groups.len(), self.plan.channels());
         report.records = total.records();
         report.bytes = total.received_bytes;
@@ -245,7 +229,7 @@ impl<'a> Transfer<'a> {
         report.bottleneck = total.bottleneck();
         report.counters = total.under_datax_names(elapsed);
         if self.purpose != Purpose::Verify {
-            self.count_committed(report);
+            show_committed(self.epoch, self.committed_rows(), report);
         }
     }
 
@@ -265,8 +249,45 @@ impl<'a> Transfer<'a> {
                 progress: progress(&tasks[own.clone()], &tallies[own]),
             })
         };
-        self.run.pipelines.iter().enumerate().filter_map(measure).collect()
+        self.epoch.pipelines.iter().enumerate().filter_map(measure).collect()
     }
+}
+
+/// The count of dirty rows and the file of rejects, for tasks that are about to run.
+pub(super) fn dirty_rows(epoch: &Epoch<'_>) -> Result<DirtyRows> {
+    let Setup { settings, options, context, .. } = epoch.setup;
+    let (limit, rejects) = (settings.job.setting.error_limit, options.rejects.as_deref());
+    let dirty = DirtyRows::new(limit, settings.logged_dirty_rows, rejects)?;
+    if epoch.journal.history().entries.iter().all(|entry| entry.done.is_empty()) {
+        dirty.take_up(&[], context)?;
+    }
+    Ok(dirty)
+}
+
+/// Fills in the rows that are known to be in the target, once all tasks are done.
+pub(super) fn count_committed(epoch: &Epoch<'_>, report: &mut Report) {
+    let written = |entry: &EntryHistory| {
+        entry.done.values().map(|task| task.counts.tally.records().written).sum()
+    };
+    let rows = epoch.journal.history().entries.iter().map(written).collect();
+    show_committed(epoch, rows, report);
+}
+
+/// `rows` has those that the tasks of each entry have written. Staged ones count once published.
+fn show_committed(epoch: &Epoch<'_>, mut rows: Vec<u64>, report: &mut Report) {
+    let history = epoch.journal.history();
+    let mut tables = report.tables.iter_mut();
+    for (entry, rows) in rows.iter_mut().enumerate() {
+        if epoch.is_staged_in(&history, entry) && history.entries[entry].published.is_none() {
+            *rows = 0;
+        }
+        if epoch.pipelines[entry].table.is_some()
+            && let Some(table) = tables.next()
+        {
+            table.records.committed = *rows;
+        }
+    }
+    report.records.committed = rows.iter().sum();
 }
 
 fn task_counts(total: &Tally, tasks: usize) -> Tasks {

@@ -8,131 +8,149 @@ use super::attempt::Attempt;
 use super::channel::Channel;
 use super::counters::Ledger;
 use super::dirty::DirtyRows;
-use super::pipeline::Flow;
+use super::epoch::Epoch;
+use super::pipeline::{Flow, Pipeline};
 use super::scheduler::run_tasks;
+use super::setup::Setup;
 use super::task::Task;
 use super::throttle::Throttle;
-use super::{Plan, PlannedTask, Run};
+use super::transfer::{self, Purpose, Transfer};
+use super::{Observer, Plan, PlannedTask, init, split};
 use crate::checksum::Checksum;
 use crate::job::settings::ErrorLimit;
 use crate::journal::EntryHistory;
 use crate::{Error, Input, Report, Result, SplitAdvice, Tag, Verification, Wants};
 
-impl Run {
-    /// Fails, before any row moves, if the target could not be read back.
-    pub(super) fn check_verifiable(&self) -> Result<()> {
-        let lacks_checksums =
-            |entry: &EntryHistory| entry.done.values().any(|task| task.counts.checksum.is_none());
-        if self.journal.history().entries.iter().any(lacks_checksums) {
-            return Err(Error::new("cannot verify: the earlier run took no checksums")
-                .help("resume without `--verify`, and then run `datax-arrow verify`"));
-        }
-        self.pipelines.iter().try_for_each(|pipeline| pipeline.writer.check_readable(&self.context))
+/// The command `verify`: reads the sources and the targets, and compares them.
+pub(super) fn verify(
+    setup: &Setup,
+    contents: Vec<Pipeline>,
+    report: &mut Report,
+    observer: &dyn Observer,
+) -> Result<()> {
+    setup.warn_of_few_channels();
+    let mut epoch = Epoch::new(setup, contents)?;
+    let flows = init::init(&mut epoch)?;
+    check_verifiable(&epoch)?;
+    let dirty = transfer::dirty_rows(&epoch)?;
+    for (entry, flow) in flows.iter().enumerate() {
+        split::split_whole(&epoch, entry, flow)?;
     }
+    let plan = split::recorded_plan(&epoch);
+    observer.planned(&plan);
+    Transfer::new(&epoch, &flows, &plan, &dirty, Purpose::Verify)?.execute(report, observer)?;
+    dirty.check_share(report.records)?;
+    compare(&epoch, &flows, report)
+}
 
-    /// Reads the targets, and fails if one differs from what the tasks of its entry expect.
-    pub(super) fn compare(&self, flows: &[Flow], report: &mut Report) -> Result<()> {
-        let mut failure = Ok(());
-        for (entry, flow) in flows.iter().enumerate() {
-            let history = self.journal.history().entries[entry].clone();
-            let mut expected = Checksum::default();
-            history
-                .done
-                .values()
-                .flat_map(|task| &task.counts.checksum)
-                .for_each(|sum| expected.add(sum));
-            let partitions = match &history.published {
-                Some(published) => published.partitions.clone(),
-                None => rehearsed_partitions(&history),
-            };
-            let (names, found) = self.read_target(entry, flow, &partitions)?;
-            let column = |sums: &Checksum, index: usize| {
-                sums.columns.get(index).copied().unwrap_or_default()
-            };
-            let differs =
-                |(index, _): &(usize, String)| column(&expected, *index) != column(&found, *index);
-            let verification = Verification {
-                table: self.pipelines[entry].table_name(),
-                is_equal: expected == found,
-                source_rows: expected.rows,
-                target_rows: found.rows,
-                differing_columns: names
-                    .into_iter()
-                    .enumerate()
-                    .filter(differs)
-                    .map(|(_, name)| name)
-                    .collect(),
-            };
-            failure = failure.and(verdict(
-                &verification,
-                self.pipelines.last().map_or(0, |last| last.content + 1),
-            ));
-            report.verification.push(verification);
-        }
-        failure
+/// Fails, before any row moves, if the target could not be read back.
+pub(super) fn check_verifiable(epoch: &Epoch<'_>) -> Result<()> {
+    let lacks_checksums =
+        |entry: &EntryHistory| entry.done.values().any(|task| task.counts.checksum.is_none());
+    if epoch.journal.history().entries.iter().any(lacks_checksums) {
+        return Err(Error::new("cannot verify: the earlier run took no checksums")
+            .help("resume without `--verify`, and then run `datax-arrow verify`"));
     }
+    epoch
+        .pipelines
+        .iter()
+        .try_for_each(|pipeline| pipeline.writer.check_readable(&epoch.setup.context))
+}
 
-    fn read_target(
-        &self,
-        entry: usize,
-        written: &Flow,
-        partitions: &[String],
-    ) -> Result<(Vec<String>, Checksum)> {
-        let job = &self.context;
-        let (mut reader, transformers, names) =
-            self.pipelines[entry].writer.read_back(partitions, job)?;
-        let ragged = written
-            .converter
-            .schema()
-            .fields()
-            .iter()
-            .any(|field| Tag::of(field) == Some(Tag::Fields));
-        let as_written = |wants| Wants { ragged, infinities: true, ..wants };
-        let flow = Flow::natural(reader.as_mut(), &transformers, as_written, job)?;
-        let splits =
-            reader.split(SplitAdvice::new(job.channels(), true), job)?.into_iter().enumerate();
-        let tasks = splits.map(|(slice, split)| PlannedTask {
-            id: slice,
-            content: entry,
-            table: None,
-            slice,
-            splits: vec![split],
-        });
-        let plan = Plan::new(tasks.collect(), job.channels(), job.channels());
-        // A row that cannot be read is logged, and then shows as a difference.
-        let dirty = DirtyRows::new(ErrorLimit::NONE, self.settings.logged_dirty_rows, None)?;
-        let add_up = |input: &mut Input<'_>| {
-            let mut sum = Checksum::default();
-            while let Some(batch) = input.next_batch()? {
-                sum.add(&Checksum::of(batch.records.columns())?);
-            }
-            Ok(sum)
+/// Reads the targets, and fails if one differs from what the tasks of its entry expect.
+pub(super) fn compare(epoch: &Epoch<'_>, flows: &[Flow], report: &mut Report) -> Result<()> {
+    let mut failure = Ok(());
+    for (entry, flow) in flows.iter().enumerate() {
+        let history = epoch.journal.history().entries[entry].clone();
+        let mut expected = Checksum::default();
+        history
+            .done
+            .values()
+            .flat_map(|task| &task.counts.checksum)
+            .for_each(|sum| expected.add(sum));
+        let partitions = match &history.published {
+            Some(published) => published.partitions.clone(),
+            None => rehearsed_partitions(&history),
         };
-        let read = |id: usize| {
-            let (ledger, channel) =
-                (&Ledger::default(), Channel::new(self.budget.channel_capacity));
-            let task = Task {
-                id,
-                slice: id,
-                job,
-                ledger,
-                dirty: dirty.attempt(),
-                channel,
-                attempt: Attempt::unrecorded(),
-            };
-            let part = &plan.tasks[id].splits[0].part;
-            task.run(&flow, Throttle::none(), |output| reader.read(part, output), add_up)
+        let (names, found) = read_target(epoch, entry, flow, &partitions)?;
+        let column =
+            |sums: &Checksum, index: usize| sums.columns.get(index).copied().unwrap_or_default();
+        let differs =
+            |(index, _): &(usize, String)| column(&expected, *index) != column(&found, *index);
+        let verification = Verification {
+            table: epoch.pipelines[entry].table_name(),
+            is_equal: expected == found,
+            source_rows: expected.rows,
+            target_rows: found.rows,
+            differing_columns: names
+                .into_iter()
+                .enumerate()
+                .filter(differs)
+                .map(|(_, name)| name)
+                .collect(),
         };
-        let (sums, outcome) = run_tasks(&plan, job, read, (Duration::from_secs(3600), || {}));
-        reader.close();
-        outcome.map_err(|error| error.before("cannot read the target back"))?;
-        let mut found = Checksum::default();
-        sums.iter().flatten().for_each(|sum| found.add(sum));
-        found.rows += dirty.count(0);
-        let own: Vec<_> =
-            flow.converter.schema().fields().iter().map(|field| field.name().clone()).collect();
-        Ok((if own.len() == names.len() { names } else { own }, found))
+        failure = failure
+            .and(verdict(&verification, epoch.pipelines.last().map_or(0, |last| last.content + 1)));
+        report.verification.push(verification);
     }
+    failure
+}
+
+fn read_target(
+    epoch: &Epoch<'_>,
+    entry: usize,
+    written: &Flow,
+    partitions: &[String],
+) -> Result<(Vec<String>, Checksum)> {
+    let job = &epoch.setup.context;
+    let (mut reader, transformers, names) =
+        epoch.pipelines[entry].writer.read_back(partitions, job)?;
+    let ragged =
+        written.converter.schema().fields().iter().any(|field| Tag::of(field) == Some(Tag::Fields));
+    let as_written = |wants| Wants { ragged, infinities: true, ..wants };
+    let flow = Flow::natural(reader.as_mut(), &transformers, as_written, job)?;
+    let splits = reader.split(SplitAdvice::new(job.channels(), true), job)?.into_iter().enumerate();
+    let tasks = splits.map(|(slice, split)| PlannedTask {
+        id: slice,
+        content: entry,
+        table: None,
+        slice,
+        splits: vec![split],
+    });
+    let plan = Plan::new(tasks.collect(), job.channels(), job.channels());
+    // A row that cannot be read is logged, and then shows as a difference.
+    let dirty = DirtyRows::new(ErrorLimit::NONE, epoch.setup.settings.logged_dirty_rows, None)?;
+    let add_up = |input: &mut Input<'_>| {
+        let mut sum = Checksum::default();
+        while let Some(batch) = input.next_batch()? {
+            sum.add(&Checksum::of(batch.records.columns())?);
+        }
+        Ok(sum)
+    };
+    let read = |id: usize| {
+        let (ledger, channel) =
+            (&Ledger::default(), Channel::new(epoch.setup.budget.channel_capacity));
+        let task = Task {
+            id,
+            slice: id,
+            job,
+            ledger,
+            dirty: dirty.attempt(),
+            channel,
+            attempt: Attempt::unrecorded(),
+        };
+        let part = &plan.tasks[id].splits[0].part;
+        task.run(&flow, Throttle::none(), |output| reader.read(part, output), add_up)
+    };
+    let (sums, outcome) = run_tasks(&plan, job, read, (Duration::from_secs(3600), || {}));
+    reader.close();
+    outcome.map_err(|error| error.before("cannot read the target back"))?;
+    let mut found = Checksum::default();
+    sums.iter().flatten().for_each(|sum| found.add(sum));
+    found.rows += dirty.count(0);
+    let own: Vec<_> =
+        flow.converter.schema().fields().iter().map(|field| field.name().clone()).collect();
+    Ok((if own.len() == names.len() { names } else { own }, found))
 }
 
 /// The receipt of a rehearsal is the list of its partitions.

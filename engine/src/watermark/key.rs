@@ -36,22 +36,9 @@ static LOGIN_OR_QUERY: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(//)[^/]*@|\?[^/*]*=.*").expect("the pattern is valid"));
 
 /// Where the plugin with these parameters reads or writes.
-pub(crate) fn place(parameter: &Json) -> String {
+fn place(parameter: &Json) -> String {
     let bare = |value: &str| LOGIN_OR_QUERY.replace_all(value, "$1").into_owned();
     values(parameter, &PLACES).iter().map(|value| bare(value)).collect::<Vec<_>>().join(" ")
-}
-
-/// The same with the keys of the plugins that have no watermark, and however a path starts.
-pub(crate) fn whole_place(parameter: &Json) -> String {
-    let keys = ["address", "dbName", "collectionName", "index", "project", "partition", "sheet"];
-    let mut places = values(parameter, &keys);
-    places.extend(place(parameter).split(' ').map(|it| it.trim_start_matches("./").to_owned()));
-    places.join(" ").trim().to_owned()
-}
-
-/// What chooses among the rows of a reader's place.
-pub(crate) fn filter(parameter: &Json) -> String {
-    values(parameter, &["where", "querySql", "query", "search"]).concat().trim().to_owned()
 }
 
 fn values(parameter: &Json, keys: &[&str]) -> Vec<String> {

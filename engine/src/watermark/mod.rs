@@ -11,7 +11,7 @@ use chrono::{SecondsFormat, Utc};
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
-use crate::state::{self, OpenState, StateStore};
+use crate::state::{self, RemoteStores, StateStore};
 use crate::{Error, JobContext, Registry, Result, mask_secrets};
 
 const VERSION: u64 = 1;
@@ -65,12 +65,12 @@ pub struct Watermarks {
 impl Watermarks {
     /// Those under `state_folder`, which is a local path or a URL, and need not exist.
     pub fn open(state_folder: &str, registry: &Registry) -> Result<Self> {
-        Self::open_with(state_folder, registry.open_state, &JobContext::default())
+        Self::open_with(state_folder, registry.remote, &JobContext::default())
     }
 
     pub(crate) fn open_with(
         state_folder: &str,
-        remote: Option<OpenState>,
+        remote: Option<RemoteStores>,
         job: &JobContext,
     ) -> Result<Self> {
         let folder = format!("{}/watermarks", state_folder.trim_end_matches('/'));

@@ -15,7 +15,8 @@ use super::value::Kind;
 use crate::decimal::Decimal;
 use crate::dx::span;
 use crate::function::function;
-use crate::json::{self, Step};
+use crate::json;
+use datax_arrow_engine::json_path::Step;
 
 type Row<T> = Result<Option<T>, String>;
 

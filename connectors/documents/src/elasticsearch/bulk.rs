@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::ops::Range;
 use std::time::Duration;
 
-use datax_arrow_engine::{Error, ErrorKind, JobContext, Rejection, Result};
+use datax_arrow_engine::{Backoff, Error, ErrorKind, JobContext, Rejection, Result};
 use datax_arrow_http::{Method, StatusCode};
 use serde::Deserialize;
 use serde_json::Value as Json;
@@ -49,13 +49,14 @@ struct Outcome {
 impl Bulk<'_> {
     /// Gives the rows that the server has refused.
     pub fn send(&self, body: &[u8], mut pending: Vec<Item>) -> Result<Vec<Rejection>> {
-        let (mut rejections, mut pause) = (Vec::new(), Duration::from_millis(100));
+        let mut rejections = Vec::new();
         let longest = Duration::from_millis(self.params.try_interval.unwrap_or(60_000));
         let mut cause = Error::new("it was not sent");
-        for attempt in 0..self.params.try_size.unwrap_or(30).max(1) {
-            if attempt > 0 {
-                self.job.sleep(pause.min(longest))?;
-                pause = pause.saturating_mul(2);
+        let attempts = self.params.try_size.unwrap_or(30);
+        let pauses = Backoff::new(attempts, Duration::from_millis(100), longest);
+        for pause in std::iter::once(None).chain(pauses.map(Some)) {
+            if let Some(pause) = pause {
+                self.job.sleep(pause)?;
             }
             let outcomes = match self.post(body, &pending)? {
                 Ok(outcomes) => outcomes,

@@ -79,6 +79,13 @@ impl Cluster {
         })
     }
 
+    /// Its nodes and the index.
+    pub fn identity(&self) -> String {
+        let mut nodes: Vec<String> = self.nodes.iter().map(http::server_of).collect();
+        nodes.sort();
+        format!("{}/{}", nodes.join(","), self.index())
+    }
+
     pub fn index(&self) -> &str {
         self.place.index.trim()
     }

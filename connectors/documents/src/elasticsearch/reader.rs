@@ -5,7 +5,10 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use arrow::datatypes::SchemaRef;
-use datax_arrow_engine::{Error, JobContext, Output, Reader, Result, Split, SplitAdvice, Wants};
+use datax_arrow_engine::{
+    Error, Identified, Identity, JobContext, Output, Reader, ReaderAbilities, Result, Split,
+    SplitAdvice, Wants,
+};
 use datax_arrow_http::Method;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -264,6 +267,10 @@ impl Reader for SearchReader {
         true
     }
 
+    fn abilities() -> ReaderAbilities<Self> {
+        ReaderAbilities::none().with_identity()
+    }
+
     fn init(&mut self, job: &JobContext) -> Result<SchemaRef> {
         self.cluster.greet(false, job)?;
         let mut seen: Vec<Option<Kind>> = vec![None; self.columns.len()];
@@ -349,6 +356,15 @@ impl Reader for SearchReader {
                 Err(Error::transient(format!("the scroll gave {read} of its {total} documents")))
             }
             _ => Ok(()),
+        }
+    }
+}
+
+impl Identified for SearchReader {
+    fn identity(&self) -> Identity {
+        Identity {
+            place: self.cluster.identity(),
+            filter: Json::from(&self.searches[..]).to_string(),
         }
     }
 }

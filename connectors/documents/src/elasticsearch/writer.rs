@@ -5,8 +5,8 @@ use std::time::Duration;
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use datax_arrow_engine::{
-    Batch, Error, Guarantee, Input, JobContext, Published, Rejection, Result, TaskLayout, Wants,
-    Writer,
+    Batch, Error, Guarantee, Identified, Identity, Input, JobContext, LoadPlan, PlannedLoad,
+    Published, Rejection, Result, TaskLayout, Wants, Writer, WriterAbilities,
 };
 use datax_arrow_http::Method;
 use serde_json::{Map, Value as Json, json};
@@ -135,6 +135,10 @@ impl Writer for IndexWriter {
         true
     }
 
+    fn abilities() -> WriterAbilities<Self> {
+        WriterAbilities::none().with_identity().with_load_plan()
+    }
+
     fn init(&mut self, offered: &SchemaRef, job: &JobContext) -> Result<Wants> {
         self.blueprint = Blueprint::new(&self.params, offered.fields().len())?;
         self.cluster.greet(true, job)?;
@@ -153,10 +157,6 @@ impl Writer for IndexWriter {
             true => Guarantee::Idempotent,
             false => Guarantee::AppendOnly,
         }
-    }
-
-    fn layout(&self) -> TaskLayout {
-        if self.blueprint.has_ids() { TaskLayout::Keyed } else { TaskLayout::Free }
     }
 
     fn removals(&self, _: &JobContext) -> Result<Vec<String>> {
@@ -226,5 +226,18 @@ impl Writer for IndexWriter {
             .json(Method::POST, &["_aliases"], Some(&json!({"actions": actions})), job)
             .map(drop)
             .map_err(|error| error.key("alias"))
+    }
+}
+
+impl PlannedLoad for IndexWriter {
+    fn load_plan(&self) -> LoadPlan {
+        let layout = if self.blueprint.has_ids() { TaskLayout::Keyed } else { TaskLayout::Free };
+        LoadPlan { layout, ..LoadPlan::default() }
+    }
+}
+
+impl Identified for IndexWriter {
+    fn identity(&self) -> Identity {
+        Identity::of(self.cluster.identity())
     }
 }

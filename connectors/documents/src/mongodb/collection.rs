@@ -6,7 +6,7 @@ use std::time::Duration;
 use bson::{Bson, Document};
 use datax_arrow_engine::{Error, JobContext, Result, Secret, TextOr};
 use mongodb::error::ErrorKind;
-use mongodb::options::{ClientOptions, ConnectionString};
+use mongodb::options::{ClientOptions, ConnectionString, HostInfo};
 use mongodb::{Client, Database};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -121,6 +121,17 @@ impl Collection {
         let name = given(top.collection_name, inner.collection_name)
             .ok_or_else(|| missing("collectionName"))?;
         Ok(Self { name, database, servers, client: OnceLock::new() })
+    }
+
+    /// Its servers, its database and its name.
+    pub fn identity(&self) -> String {
+        let mut hosts = match &self.servers.host_info {
+            HostInfo::HostIdentifiers(hosts) => hosts.iter().map(ToString::to_string).collect(),
+            HostInfo::DnsRecord(name) => vec![name.clone()],
+            _ => Vec::new(),
+        };
+        hosts.sort();
+        format!("mongodb://{}/{}", hosts.join(","), self.label())
     }
 
     /// Names it in messages.

@@ -1,10 +1,13 @@
 //! `mongodbreader`.
 
+use std::time::Duration;
+
 use arrow::datatypes::SchemaRef;
 use bson::spec::ElementType;
 use bson::{Bson, Document, RawDocument, doc};
 use datax_arrow_engine::{
-    Error, ErrorKind, JobContext, Output, Reader, Result, Split, SplitAdvice, TextOr, Wants,
+    Backoff, Error, ErrorKind, Identified, Identity, JobContext, Output, Reader, ReaderAbilities,
+    Result, Split, SplitAdvice, TextOr, Wants,
 };
 use futures_util::TryStreamExt;
 use schemars::JsonSchema;
@@ -133,8 +136,8 @@ impl MongoReader {
 }
 
 /// The engine repeats tasks, but not the steps that plan them.
-fn with_retry<T>(step: impl Fn() -> Result<T>) -> Result<T> {
-    step().or_else(|error| if error.kind() == ErrorKind::Transient { step() } else { Err(error) })
+fn with_retry<T>(job: &JobContext, step: impl Fn() -> Result<T>) -> Result<T> {
+    Backoff::new(2, Duration::ZERO, Duration::ZERO).retry(job, step, |_| {})
 }
 
 impl Reader for MongoReader {
@@ -143,6 +146,10 @@ impl Reader for MongoReader {
 
     fn is_database(&self) -> bool {
         true
+    }
+
+    fn abilities() -> ReaderAbilities<Self> {
+        ReaderAbilities::none().with_identity()
     }
 
     fn init(&mut self, job: &JobContext) -> Result<SchemaRef> {
@@ -155,7 +162,7 @@ impl Reader for MongoReader {
                 error.help(datax_arrow_engine::suggest(name, names.iter().map(String::as_str)))
             );
         }
-        let (columns, seen) = (self.decoder.columns(), with_retry(|| self.sample(job))?);
+        let (columns, seen) = (self.decoder.columns(), with_retry(job, || self.sample(job))?);
         let field = |(column, seen): (&Column, Option<Kind>)| {
             let declared = match column.kind.as_str() {
                 "int" | "long" => Kind::Long,
@@ -180,9 +187,10 @@ impl Reader for MongoReader {
 
     /// A comparison matches only values of its own type. So the first range is all that the others are not.
     fn split(&self, advice: SplitAdvice, job: &JobContext) -> Result<Vec<Split<Json>>> {
-        let size = with_retry(|| self.size(job))?;
+        let size = with_retry(job, || self.size(job))?;
         let count = size.map_or(1, |size| advice.parts(size, size).max(advice.channels));
-        let bounds = if count > 1 { with_retry(|| self.bounds(count, job))? } else { Vec::new() };
+        let bounds =
+            if count > 1 { with_retry(job, || self.bounds(count, job))? } else { Vec::new() };
         let split = |index: usize| {
             let filter = match (index.checked_sub(1).map(|below| &bounds[below]), bounds.get(index))
             {
@@ -212,5 +220,12 @@ impl Reader for MongoReader {
             rows.end_row()
         })?;
         rows.finish().map(drop)
+    }
+}
+
+impl Identified for MongoReader {
+    fn identity(&self) -> Identity {
+        let filter = if self.query.is_empty() { String::new() } else { self.query.to_string() };
+        Identity { place: self.collection.identity(), filter }
     }
 }

@@ -7,8 +7,8 @@ use arrow::datatypes::SchemaRef;
 use bson::spec::ElementType;
 use bson::{Document, RawDocumentBuf, doc};
 use datax_arrow_engine::{
-    Batch, Error, Guarantee, Input, JobContext, Published, Rejection, Result, Stage, TaskLayout,
-    TextOr, Wants, Writer,
+    Batch, Error, Guarantee, Identified, Identity, Input, JobContext, LoadPlan, PlannedLoad,
+    Published, Rejection, Result, TaskLayout, TextOr, Wants, Writer, WriterAbilities,
 };
 use futures_util::TryStreamExt;
 use mongodb::IndexModel;
@@ -320,6 +320,10 @@ impl Writer for MongoWriter {
         true
     }
 
+    fn abilities() -> WriterAbilities<Self> {
+        WriterAbilities::none().with_identity().with_load_plan()
+    }
+
     fn init(&mut self, offered: &SchemaRef, job: &JobContext) -> Result<Wants> {
         if matches!(&self.fields[..], [(only, _)] if only == "*") {
             self.fields = offered
@@ -375,19 +379,6 @@ impl Writer for MongoWriter {
         if self.key.is_some() { Guarantee::Idempotent } else { Guarantee::AppendOnly }
     }
 
-    fn layout(&self) -> TaskLayout {
-        if self.key.is_some() { TaskLayout::Keyed } else { TaskLayout::Free }
-    }
-
-    fn scripted_removals(&self, stage: Stage) -> Vec<String> {
-        let label = self.collection.label();
-        let words = |clearing: &Clearing| match clearing {
-            Clearing::Drop => format!("the collection {label}, with its indexes"),
-            Clearing::Remove(filter) => format!("the documents of {label} that match {filter}"),
-        };
-        self.clearing.iter().filter(|_| stage == Stage::Before).map(words).collect()
-    }
-
     fn prepare(&self, job: &JobContext) -> Result<()> {
         let handle = self.collection.handle(job)?;
         match &self.clearing {
@@ -427,5 +418,26 @@ impl Writer for MongoWriter {
 
     fn commit(&self, (): (), _: &JobContext) -> Result<Published> {
         Ok(Published::default())
+    }
+}
+
+impl PlannedLoad for MongoWriter {
+    fn load_plan(&self) -> LoadPlan {
+        let label = self.collection.label();
+        let words = |clearing: &Clearing| match clearing {
+            Clearing::Drop => format!("the collection {label}, with its indexes"),
+            Clearing::Remove(filter) => format!("the documents of {label} that match {filter}"),
+        };
+        LoadPlan {
+            layout: if self.key.is_some() { TaskLayout::Keyed } else { TaskLayout::Free },
+            removed_before: self.clearing.iter().map(words).collect(),
+            ..LoadPlan::default()
+        }
+    }
+}
+
+impl Identified for MongoWriter {
+    fn identity(&self) -> Identity {
+        Identity::of(self.collection.identity())
     }
 }

@@ -6,7 +6,7 @@ mod ftp;
 mod hdfs;
 mod warehouse;
 
-use datax_arrow_engine::Registry;
+use datax_arrow_engine::{Registry, RemoteStores};
 
 /// Adds the file readers and writers, and journals and watermarks on their stores.
 pub fn register(registry: &mut Registry) {
@@ -14,5 +14,6 @@ pub fn register(registry: &mut Registry) {
     hdfs::register(registry);
     buckets::register(registry);
     ftp::register(registry);
-    registry.remote_state(crate::journal::open, crate::state::open);
+    registry
+        .remote_state(RemoteStores { journal: crate::journal::open, folder: crate::state::open });
 }

@@ -15,8 +15,9 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, SchemaRef};
 use datax_arrow_engine::{
-    Batch, Deleted, Error, Guarantee, Input, JobContext, Published, PublishedFile, Result, Table,
-    TaskLayout, Verifier, Want, Wants, Writer, fail_point,
+    Batch, Deleted, Error, Guarantee, Identified, Identity, Input, JobContext, LoadPlan,
+    MakeAnother, PlannedLoad, Published, PublishedFile, Result, Table, TableTarget, TaskLayout,
+    Want, Wants, Writer, WriterAbilities, fail_point,
 };
 use datax_arrow_formats::WriteFormat;
 use datax_arrow_store::{Address, Entry, SUCCESS_FILE, Staged, Stores, join, split_path};
@@ -78,37 +79,8 @@ impl Writer for FileWriter {
     type Receipt = Vec<StagedFile>;
     type Commit = Commit;
 
-    fn for_each_table(
-        &self,
-        tables: &[Table],
-        make: &dyn Fn() -> Result<Self>,
-        _: &JobContext,
-    ) -> Result<Vec<Self>> {
-        let Address { store, path } = &self.folder;
-        let is_in_name = self.target.names.start.contains(Table::PLACEHOLDER);
-        let empties_folder = matches!(
-            self.target.layout.write_mode,
-            WriteMode::Overwrite | WriteMode::OverwritePartitions
-        ) && self.target.names.matching == MatchFiles::Name;
-        if !path.contains(Table::PLACEHOLDER) && (!is_in_name || empties_folder) {
-            let error = Error::new("the reader has many tables, and they would share these files");
-            return Err(error
-                .key(self.target.key)
-                .help("put `@table` in the path, as in `lake/@table`"));
-        }
-        let writer = |table: &Table| {
-            let mut writer = make()?;
-            writer.folder = Address { store: store.clone(), path: fill_in(path, table) };
-            if is_in_name {
-                let names = &mut writer.target.names;
-                (names.single, names.start) =
-                    (fill_in(&names.single, table), fill_in(&names.start, table));
-                // `order` must not take the files of `order_item` for its own.
-                names.old_start.clone_from(&names.start);
-            }
-            Ok(writer)
-        };
-        tables.iter().map(writer).collect()
+    fn abilities() -> WriterAbilities<Self> {
+        WriterAbilities::none().with_identity().with_tables().with_load_plan().with_verification()
     }
 
     fn init(&mut self, offered: &SchemaRef, job: &JobContext) -> Result<Wants> {
@@ -148,10 +120,6 @@ impl Writer for FileWriter {
 
     fn guarantee(&self) -> Guarantee {
         Guarantee::Staged
-    }
-
-    fn layout(&self) -> TaskLayout {
-        if self.target.layout.single_file { TaskLayout::Single } else { TaskLayout::Free }
     }
 
     fn removals(&self, job: &JobContext) -> Result<Vec<String>> {
@@ -261,9 +229,54 @@ impl Writer for FileWriter {
     fn abort(&self, receipts: Vec<Vec<StagedFile>>, job: &JobContext) -> Result<()> {
         self.folder.store.for_job(job).discard(&staged(receipts.iter().flatten()))
     }
+}
 
-    fn verifier(&self) -> Option<&dyn Verifier> {
-        Some(self)
+impl Identified for FileWriter {
+    fn identity(&self) -> Identity {
+        Identity::of(format!("{}/{}", self.folder.identity(), self.target.names.single))
+    }
+}
+
+impl PlannedLoad for FileWriter {
+    fn load_plan(&self) -> LoadPlan {
+        let is_single = self.target.layout.single_file;
+        let layout = if is_single { TaskLayout::Single } else { TaskLayout::Free };
+        LoadPlan { layout, ..LoadPlan::default() }
+    }
+}
+
+impl TableTarget<Self> for FileWriter {
+    fn writers(
+        &self,
+        tables: &[Table],
+        make: MakeAnother<'_, Self>,
+        _: &JobContext,
+    ) -> Result<Vec<Self>> {
+        let Address { store, path } = &self.folder;
+        let is_in_name = self.target.names.start.contains(Table::PLACEHOLDER);
+        let empties_folder = matches!(
+            self.target.layout.write_mode,
+            WriteMode::Overwrite | WriteMode::OverwritePartitions
+        ) && self.target.names.matching == MatchFiles::Name;
+        if !path.contains(Table::PLACEHOLDER) && (!is_in_name || empties_folder) {
+            let error = Error::new("the reader has many tables, and they would share these files");
+            return Err(error
+                .key(self.target.key)
+                .help("put `@table` in the path, as in `lake/@table`"));
+        }
+        let writer = |table: &Table| {
+            let mut writer = make()?;
+            writer.folder = Address { store: store.clone(), path: fill_in(path, table) };
+            if is_in_name {
+                let names = &mut writer.target.names;
+                (names.single, names.start) =
+                    (fill_in(&names.single, table), fill_in(&names.start, table));
+                // `order` must not take the files of `order_item` for its own.
+                names.old_start.clone_from(&names.start);
+            }
+            Ok(writer)
+        };
+        tables.iter().map(writer).collect()
     }
 }
 

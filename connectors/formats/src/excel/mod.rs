@@ -124,6 +124,10 @@ impl ExcelRead {
 }
 
 impl ReadFormat for ExcelRead {
+    fn filter(&self) -> String {
+        self.options.sheet.clone().unwrap_or_default()
+    }
+
     fn column_list(&mut self) -> &mut Vec<ColumnEntry> {
         &mut self.columns.entries
     }

@@ -1,6 +1,6 @@
 //! The part of JSONPath that names one value: `$.a.b[0]['c d']`, and `[*]` for the rows.
 
-use datax_arrow_engine::{Error, Result};
+use datax_arrow_engine::{Error, Result, json_path};
 
 const MAX_STEPS: usize = 64;
 
@@ -36,8 +36,11 @@ impl JsonPath {
                 (path.array, rest) = (Some(std::mem::take(&mut path.steps)), after);
                 continue;
             }
-            let (step, after) = next_step(rest).ok_or_else(refuse)?;
-            path.steps.push(step);
+            let (step, after) = json_path::next_step(rest).ok_or_else(refuse)?;
+            path.steps.push(match step {
+                json_path::Step::Key(key) => Step::Key(key.to_owned()),
+                json_path::Step::Index(index) => Step::Item(index),
+            });
             rest = after;
             if path.steps.len() > MAX_STEPS {
                 return Err(Error::new(format!("the path has more than {MAX_STEPS} steps")));
@@ -52,25 +55,6 @@ impl JsonPath {
             Step::Key(key) => Some(key.as_str()),
             Step::Item(_) => None,
         })
-    }
-}
-
-fn next_step(text: &str) -> Option<(Step, &str)> {
-    if let Some(rest) = text.strip_prefix('.') {
-        let (key, rest) = rest.split_at(rest.find(['.', '[']).unwrap_or(rest.len()));
-        let is_key = !key.is_empty() && key != "*" && !key.ends_with("()");
-        return is_key.then(|| (Step::Key(key.to_owned()), rest));
-    }
-    let rest = text.strip_prefix('[')?;
-    match rest.chars().next()? {
-        quote @ ('\'' | '"') => {
-            let (key, rest) = rest[1..].split_once(quote)?;
-            Some((Step::Key(key.to_owned()), rest.strip_prefix(']')?))
-        }
-        _ => {
-            let (index, rest) = rest.split_once(']')?;
-            Some((Step::Item(index.trim().parse().ok()?), rest))
-        }
     }
 }
 

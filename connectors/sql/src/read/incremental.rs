@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::split::{all_of, key_column};
 use crate::connection::Connection;
 use crate::dialect::Dialect;
-use crate::schema::{ColumnDefault, rows};
+use crate::schema::{self, rows};
 
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -202,7 +202,7 @@ impl<'a> Cursor<'a> {
         let (table, column) = (self.table, self.column);
         let late = self.count_late(earlier, true)?;
         if late > 0 {
-            log::info!(
+            tracing::info!(
                 "{table} is read whole: {late} more rows now lie before {}",
                 earlier.summary()
             );
@@ -215,7 +215,9 @@ impl<'a> Cursor<'a> {
         if nulls == 0 {
             return Ok(Some(from));
         }
-        log::info!("{table}: {column} is NULL in {nulls} of its rows; every run reads them again");
+        tracing::info!(
+            "{table}: {column} is NULL in {nulls} of its rows; every run reads them again"
+        );
         Ok(Some(format!("{from} OR {}", self.connection.is_null(column))))
     }
 
@@ -331,7 +333,7 @@ impl<'a> Cursor<'a> {
     }
 
     fn literal(&self, value: &str) -> String {
-        if self.is_number && ColumnDefault::is_number(value) {
+        if self.is_number && schema::is_number(value) {
             value.to_owned()
         } else if self.is_time {
             self.connection.time_literal(value)

@@ -1,10 +1,12 @@
 //! A reader's `tables`: finds them, and gives their readers one snapshot.
 
 use std::collections::HashSet;
+use std::sync::Mutex;
 use std::sync::atomic::AtomicU64;
-use std::sync::{Arc, Mutex};
 
-use datax_arrow_engine::{Error, ErrorKind, JobContext, Placement, Result, Table, TablePatterns};
+use datax_arrow_engine::{
+    Error, ErrorKind, JobContext, MakeAnother, Placement, Result, Table, TableSource,
+};
 
 use super::SqlReader;
 use super::selection::Selection;
@@ -22,14 +24,18 @@ pub(super) struct Group {
     pub view: Mutex<Option<View>>,
 }
 
-impl SqlReader {
-    pub(super) fn readers_for(
-        &mut self,
-        patterns: &TablePatterns,
+impl TableSource<Self> for SqlReader {
+    fn readers(
+        &self,
+        _: MakeAnother<'_, Self>,
         job: &JobContext,
-    ) -> Result<Vec<(Table, Self)>> {
-        let (catalog, quote) = (self.dialect.catalog()?, self.dialect.quote);
-        let mut connection = self.databases[0].choose(&self.params, job)?;
+    ) -> Result<Option<Vec<(Table, Self)>>> {
+        let patterns = &self.session.patterns;
+        if patterns.is_empty() {
+            return Ok(None);
+        }
+        let (catalog, quote) = (self.session.dialect.catalog()?, self.session.dialect.quote);
+        let mut connection = self.session.databases[0].choose(&self.session.params, job)?;
         let home = catalog.home(connection.as_mut())?;
         let mut relations = catalog.relations(connection.as_mut(), None)?;
         let inheritance = catalog.inheritance(connection.as_mut())?;
@@ -40,7 +46,7 @@ impl SqlReader {
             .key("tables")
             .help("grant it SELECT on the database, or name each table in `tables` (`--tables`)"));
         }
-        self.pool.give_back(0, connection);
+        self.session.pool.give_back(0, connection);
         relations.retain(|relation| !relation.table.name.starts_with(OWN_PREFIX));
         relations.sort_by(|a, b| a.table.cmp(&b.table));
 
@@ -70,10 +76,10 @@ impl SqlReader {
 
         let tables: Vec<Relation> =
             tables.into_iter().filter(|relation| is_chosen(&relation.table)).collect();
-        if !self.params.own_rows_only {
+        if !self.session.params.own_rows_only {
             check_inheritance(&tables, &inheritance)?;
         }
-        let group = Arc::new(Group {
+        self.session.group.get_or_init(|| Group {
             tables: tables.iter().map(|relation| relation.own_rows(quote)).collect(),
             bytes: AtomicU64::default(),
             view: Mutex::default(),
@@ -81,14 +87,13 @@ impl SqlReader {
         let reader = |relation: Relation| {
             let mut selection = Selection::of_table(0, "tables", relation.own_rows(quote));
             selection.listed = Some(relation.table.clone());
-            (
-                relation.table,
-                Self { selections: vec![selection], group: Some(group.clone()), ..self.clone() },
-            )
+            (relation.table, Self::of(self.session.clone(), vec![selection]))
         };
-        Ok(tables.into_iter().map(reader).collect())
+        Ok(Some(tables.into_iter().map(reader).collect()))
     }
+}
 
+impl SqlReader {
     /// The snapshot of all the tables, which the first to ask takes.
     pub(super) fn view_of(&self, group: &Group, job: &JobContext) -> Result<View> {
         let mut view = lock(&group.view);
@@ -96,22 +101,22 @@ impl SqlReader {
             return Ok(view.clone());
         }
         // The idle connections have not joined it, and would only take up room.
-        self.pool.close();
+        self.session.pool.close();
         let share = |tasks: usize| {
-            let mut connection = self.databases[0].database().connect(job)?;
+            let mut connection = self.session.databases[0].database().connect(job)?;
             group.tables.iter().for_each(|table| connection.pin(&format!("SELECT 1 FROM {table}")));
             let tables: Vec<&str> = group.tables.iter().map(String::as_str).collect();
-            self.databases[0].share(connection, &tables, tasks, job)
+            self.session.databases[0].share(connection, &tables, tasks, job)
         };
-        if !self.wants_snapshot {
+        if !self.session.wants_snapshot {
             return Ok(view.insert(View::Own).clone());
         }
         let shared = match share(job.channels()) {
             Err(error) if self.can_do_without(&error) => {
-                if self.dialect.snapshots == Snapshots::Locking
+                if self.session.dialect.snapshots == Snapshots::Locking
                     && job.placement() == Placement::Here
                 {
-                    log::info!("the tables are read one at a time: {}", error.message());
+                    tracing::info!("the tables are read one at a time: {}", error.message());
                     share(1)
                 } else {
                     if group.tables.len() > 1 {
@@ -128,7 +133,7 @@ impl SqlReader {
 
     /// Whether the job may find another way, after `error` has denied it a shared snapshot.
     pub(super) fn can_do_without(&self, error: &Error) -> bool {
-        self.params.consistent_snapshot.is_none() && error.kind() != ErrorKind::Transient
+        self.session.params.consistent_snapshot.is_none() && error.kind() != ErrorKind::Transient
     }
 }
 

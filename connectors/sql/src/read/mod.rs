@@ -14,14 +14,15 @@ mod split;
 mod tasks;
 mod unify;
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use arrow::datatypes::{DataType, Schema, SchemaRef};
 use datax_arrow_engine::{
-    Batch, Definition, Error, ErrorKind, Increment, JobContext, Origin, Output, Reader, Result,
-    Source, Split, SplitAdvice, Table, TablePatterns, Want, Wants, Watermark,
+    Batch, DefinedSource, Error, ErrorKind, Identified, Identity, Increment, IncrementalSource,
+    JobContext, Origin, Output, Reader, ReaderAbilities, Result, Source, Split, SplitAdvice, Table,
+    TablePatterns, Timing, Want, Wants, Watermark,
 };
 use incremental::{Cursor, Position};
 use many::Group;
@@ -37,25 +38,29 @@ use crate::connection::{Connection, Scan, ServerOptions};
 use crate::database::{Database, Login, Pool, lock};
 use crate::dialect::{Dialect, Snapshots};
 use crate::products::Product;
-use crate::schema::parse_name;
+use crate::schema::{Definition, parse_name};
 
 /// No new connection can join a frozen snapshot. So when a task's writer fails, the rest of its rows
 /// are read and dropped for this long, to save the connection for another attempt.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 
-#[derive(Clone)]
-pub(crate) struct SqlReader {
+/// What a job reads from. It owns the connections and the snapshot, for one reader or for many.
+struct Session {
     dialect: &'static Dialect,
     has_catalog: bool,
     params: Params,
     patterns: TablePatterns,
     wants_snapshot: bool,
-    databases: Arc<[SourceDatabase]>,
+    databases: Vec<SourceDatabase>,
+    pool: Pool,
+    /// Set once it has handed out a reader for each of many tables.
+    group: OnceLock<Group>,
+}
+
+pub(crate) struct SqlReader {
+    session: Arc<Session>,
     selections: Vec<Selection>,
     wants: Wants,
-    pool: Arc<Pool>,
-    /// If it reads one of many tables.
-    group: Option<Arc<Group>>,
 }
 
 #[derive(Deserialize, Serialize)]
@@ -118,18 +123,21 @@ impl SqlReader {
         }
         let by_default = (dialect.snapshots == Snapshots::Exported || !patterns.is_empty())
             && !product.compatible_only;
-        Ok(Self {
+        let session = Session {
             dialect,
             has_catalog: product.has_catalog(),
             wants_snapshot: params.consistent_snapshot.unwrap_or(by_default),
             params,
             patterns,
-            databases: databases.into(),
-            selections,
-            wants: Wants::new(Vec::new()),
-            pool: Arc::default(),
-            group: None,
-        })
+            databases,
+            pool: Pool::default(),
+            group: OnceLock::new(),
+        };
+        Ok(Self::of(Arc::new(session), selections))
+    }
+
+    fn of(session: Arc<Session>, selections: Vec<Selection>) -> Self {
+        Self { session, selections, wants: Wants::new(Vec::new()) }
     }
 
     /// The fields that hold the columns of every selection, as they will be delivered.
@@ -150,7 +158,7 @@ impl SqlReader {
         job: &JobContext,
         work: impl FnOnce(&mut dyn Connection) -> Result<T>,
     ) -> Result<T> {
-        let source = &self.databases[number];
+        let source = &self.session.databases[number];
         if matches!(view, View::Frozen) {
             let mut connection = source.take_frozen(job)?;
             let outcome = work(connection.as_mut());
@@ -158,11 +166,12 @@ impl SqlReader {
             return outcome;
         }
         // A connection that has not joined the snapshot must not serve a task that reads it.
-        let kind = if matches!(view, View::Own) { number } else { number + self.databases.len() };
-        let mut connection = self.pool.take(kind, || source.connect(view, job))?;
+        let kind =
+            if matches!(view, View::Own) { number } else { number + self.session.databases.len() };
+        let mut connection = self.session.pool.take(kind, || source.connect(view, job))?;
         let outcome =
-            work(connection.as_mut()).inspect_err(|error| self.pool.close_after(error))?;
-        self.pool.give_back(kind, connection);
+            work(connection.as_mut()).inspect_err(|error| self.session.pool.close_after(error))?;
+        self.session.pool.give_back(kind, connection);
         Ok(outcome)
     }
 
@@ -171,25 +180,31 @@ impl SqlReader {
         selection: &'a Selection,
         connection: &'a mut dyn Connection,
     ) -> Result<Option<Cursor<'a>>> {
-        let (Some(params), Some(table)) = (&self.params.incremental, &selection.table) else {
+        let (Some(params), Some(table)) = (&self.session.params.incremental, &selection.table)
+        else {
             return Ok(None);
         };
-        Cursor::new(params, (table, self.params.filter.as_deref()), self.dialect, connection)
-            .map(Some)
+        Cursor::new(
+            params,
+            (table, self.session.params.filter.as_deref()),
+            self.session.dialect,
+            connection,
+        )
+        .map(Some)
     }
 
     fn resolve(&mut self, number: usize, job: &JobContext) -> Result<()> {
-        let source = &self.databases[number];
-        let mut connection = match self.group {
-            Some(_) => self.pool.take(number, || source.database().connect(job))?,
-            None => source.choose(&self.params, job)?,
+        let source = &self.session.databases[number];
+        let mut connection = match self.session.group.get() {
+            Some(_) => self.session.pool.take(number, || source.database().connect(job))?,
+            None => source.choose(&self.session.params, job)?,
         };
         for selection in self.selections.iter_mut().filter(|each| each.database == number) {
             selection.resolve(
                 connection.as_mut(),
-                &self.params,
+                &self.session.params,
                 &source.database().url.database,
-                self.dialect.quote,
+                self.session.dialect.quote,
             )?;
         }
         for selection in self.selections.iter().filter(|each| each.database == number) {
@@ -197,9 +212,9 @@ impl SqlReader {
         }
         // Nothing of ours may be in the way of the writer's `preSql`, or time out during it. With
         // many tables, a login for each would take longer than all else.
-        if let Some(group) = &self.group {
+        if let Some(group) = self.session.group.get() {
             group.bytes.fetch_add(self.selections[0].facts.bytes.unwrap_or(0), Ordering::Relaxed);
-            self.pool.give_back(number, connection);
+            self.session.pool.give_back(number, connection);
         }
         Ok(())
     }
@@ -222,8 +237,10 @@ impl SqlReader {
         let widener = Widener::new(&own_schema, output.schema(), output.job().conventions())?;
         let source = Source::rows(selection.label(part.condition.as_deref()));
         let mut next_row = 1;
-        let query = selection.query(self.params.filter.as_deref(), part.condition.as_deref());
+        let query =
+            selection.query(self.session.params.filter.as_deref(), part.condition.as_deref());
         let scan = Scan { query: &query, schema: &own_schema, wants: &self.wants };
+        let _timing = Timing::of(&query);
         let mut stopped: Option<(Instant, Error)> = None;
         connection.scan(&scan, &mut |records, mut rejections| {
             if let Some((since, error)) = &stopped {
@@ -261,17 +278,12 @@ impl Reader for SqlReader {
         true
     }
 
-    fn for_each_table(
-        &mut self,
-        _: &dyn Fn() -> Result<Self>,
-        job: &JobContext,
-    ) -> Result<Option<Vec<(Table, Self)>>> {
-        let patterns = std::mem::take(&mut self.patterns);
-        (!patterns.is_empty()).then(|| self.readers_for(&patterns, job)).transpose()
+    fn abilities() -> ReaderAbilities<Self> {
+        ReaderAbilities::none().with_identity().with_tables().with_definition().with_increments()
     }
 
     fn init(&mut self, job: &JobContext) -> Result<SchemaRef> {
-        (0..self.databases.len()).try_for_each(|number| self.resolve(number, job))?;
+        (0..self.session.databases.len()).try_for_each(|number| self.resolve(number, job))?;
         let first = &self.selections[0];
         if let Some(other) =
             self.selections.iter().find(|each| each.columns.len() != first.columns.len())
@@ -284,30 +296,6 @@ impl Reader for SqlReader {
         }
         self.wants = Wants::new(vec![Want::Any; first.columns.len()]);
         Ok(self.schema())
-    }
-
-    /// Of several tables, the keys need not hold across them.
-    fn definition(&self, job: &JobContext) -> Result<Option<Definition>> {
-        let ([selection], true) = (&self.selections[..], self.has_catalog) else { return Ok(None) };
-        let (catalog, folds) = (self.dialect.catalog()?, self.dialect.folds_names);
-        let name =
-            selection.listed.clone().or_else(|| parse_name(selection.table.as_deref()?, folds));
-        let Some(name) = name else { return Ok(None) };
-        let definition = self.with_connection(0, &View::Own, job, |connection| {
-            let table = catalog.find(connection, &name)?.filter(|relation| relation.is_table());
-            table.map(|relation| catalog.definition(connection, &relation.table)).transpose()
-        })?;
-        Ok(definition.map(|mut definition| {
-            // An expression may take the name of a column, and give other values.
-            let is_listed = |name: &str| {
-                let names_it = |entry: &String| {
-                    parse_name(entry, folds).is_some_and(|it| it.name.eq_ignore_ascii_case(name))
-                };
-                self.params.column.iter().any(|entry| entry.trim() == "*" || names_it(entry))
-            };
-            definition.columns.retain(|column| is_listed(&column.name));
-            Arc::new(definition) as Definition
-        }))
     }
 
     fn negotiate(&mut self, offered: SchemaRef, wants: &Wants) -> Result<SchemaRef> {
@@ -325,8 +313,82 @@ impl Reader for SqlReader {
         self.split_all(&[], advice, job)
     }
 
+    fn resume(&self, parts: Vec<Part>, job: &JobContext) -> Result<Option<Vec<Part>>> {
+        self.renew_snapshots(parts, job)
+    }
+
+    fn read(&self, part: Part, output: &mut Output<'_>) -> Result<()> {
+        let selection = self.selection(&part)?;
+        let job = output.job();
+        self.with_connection(selection.database, &part.view, job, |connection| {
+            self.scan(&part, connection, output).map_err(|error| error.at(selection.name()))
+        })?
+    }
+
+    fn close(&self) {
+        self.session.pool.close();
+        for source in &self.session.databases {
+            source.held().clear();
+        }
+        if let Some(group) = self.session.group.get() {
+            *lock(&group.view) = None;
+        }
+    }
+}
+
+impl Identified for SqlReader {
+    fn identity(&self) -> Identity {
+        let Session { databases, params, patterns, .. } = &*self.session;
+        let mut places = Vec::new();
+        for (number, database) in databases.iter().enumerate() {
+            let own = self.selections.iter().filter(|each| each.database == number);
+            let mut subjects: Vec<&str> =
+                own.map(|each| each.table.as_deref().unwrap_or(&each.select)).collect();
+            if subjects.is_empty() && !patterns.is_empty() {
+                subjects.push(Table::PLACEHOLDER);
+            }
+            places.push(format!("{} {}", database.identity(), subjects.join(", ")));
+        }
+        let filter = params.filter.as_deref().unwrap_or_default();
+        Identity { place: places.join(", "), filter: filter.to_owned() }
+    }
+}
+
+impl DefinedSource for SqlReader {
+    /// Of several tables, the keys need not hold across them.
+    fn definition(&self, job: &JobContext) -> Result<Option<Definition>> {
+        let ([selection], true) = (&self.selections[..], self.session.has_catalog) else {
+            return Ok(None);
+        };
+        let (catalog, folds) = (self.session.dialect.catalog()?, self.session.dialect.folds_names);
+        let name =
+            selection.listed.clone().or_else(|| parse_name(selection.table.as_deref()?, folds));
+        let Some(name) = name else { return Ok(None) };
+        let definition = self.with_connection(0, &View::Own, job, |connection| {
+            let table = catalog.find(connection, &name)?.filter(|relation| relation.is_table());
+            table.map(|relation| catalog.definition(connection, &relation.table)).transpose()
+        })?;
+        Ok(definition.map(|mut definition| {
+            // An expression may take the name of a column, and give other values.
+            let is_listed = |name: &str| {
+                let names_it = |entry: &String| {
+                    parse_name(entry, folds).is_some_and(|it| it.name.eq_ignore_ascii_case(name))
+                };
+                self.session
+                    .params
+                    .column
+                    .iter()
+                    .any(|entry| entry.trim() == "*" || names_it(entry))
+            };
+            definition.columns.retain(|column| is_listed(&column.name));
+            definition
+        }))
+    }
+}
+
+impl IncrementalSource<Part> for SqlReader {
     fn is_incremental(&self) -> bool {
-        self.params.incremental.is_some()
+        self.session.params.incremental.is_some()
     }
 
     fn split_since(
@@ -357,24 +419,7 @@ impl Reader for SqlReader {
                 .collect::<Vec<_>>()
                 .join(", "),
         };
-        Ok((self.split_all(&deltas, advice, job)?, Some(Watermark::new(summary, positions)?)))
-    }
-
-    fn resume(&self, parts: Vec<Part>, job: &JobContext) -> Result<Option<Vec<Part>>> {
-        self.renew_snapshots(parts, job)
-    }
-
-    fn read(&self, part: Part, output: &mut Output<'_>) -> Result<()> {
-        let selection = self.selection(&part)?;
-        let job = output.job();
-        self.with_connection(selection.database, &part.view, job, |connection| {
-            self.scan(&part, connection, output).map_err(|error| error.at(selection.name()))
-        })?
-    }
-
-    fn close(&self) {
-        self.pool.close();
-        self.databases.iter().for_each(|source| source.held().clear());
-        self.group.iter().for_each(|group| *lock(&group.view) = None);
+        let watermark = Some(Watermark::new(summary, positions)?);
+        Ok(Increment { splits: self.split_all(&deltas, advice, job)?, watermark })
     }
 }

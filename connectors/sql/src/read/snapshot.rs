@@ -19,9 +19,9 @@ pub(super) struct Moment {
 impl SqlReader {
     /// Whether to hold writers off for a moment, so that several channels can share a large table.
     pub(super) fn locks_to_split(&self, advice: SplitAdvice) -> bool {
-        self.dialect.snapshots == Snapshots::Locking
-            && self.params.consistent_snapshot.is_none()
-            && self.params.split_pk.is_none()
+        self.session.dialect.snapshots == Snapshots::Locking
+            && self.session.params.consistent_snapshot.is_none()
+            && self.session.params.split_pk.is_none()
             && (advice.channels > 1 || advice.is_resumable)
     }
 
@@ -31,8 +31,8 @@ impl SqlReader {
         tasks: usize,
         job: &JobContext,
     ) -> Result<View> {
-        let source = &self.databases[number];
-        let mut connection = self.pool.take(number, || source.database().connect(job))?;
+        let source = &self.session.databases[number];
+        let mut connection = self.session.pool.take(number, || source.database().connect(job))?;
         let selections = || self.selections.iter().filter(|each| each.database == number);
         let tables: Vec<&str> = selections().filter_map(|each| each.table.as_deref()).collect();
         selections().for_each(|each| connection.pin(&each.select));
@@ -41,10 +41,12 @@ impl SqlReader {
 
     pub(super) fn report_no_snapshot(&self, error: &Error, job: &JobContext) {
         let cause = error.message();
-        if self.wants_snapshot && (self.params.split_pk.is_some() || self.selections.len() > 1) {
+        if self.session.wants_snapshot
+            && (self.session.params.split_pk.is_some() || self.selections.len() > 1)
+        {
             job.warn(format!("tasks read the source at different moments: {cause}"));
         } else {
-            log::info!("each table is read by one task, for want of a snapshot: {cause}");
+            tracing::info!("each table is read by one task, for want of a snapshot: {cause}");
         }
     }
 
@@ -57,7 +59,11 @@ impl SqlReader {
         with_fingerprint: bool,
         job: &JobContext,
     ) -> Result<Option<Moment>> {
-        let is_promised = self.params.consistent_snapshot.unwrap_or(self.params.split_pk.is_none());
+        let is_promised = self
+            .session
+            .params
+            .consistent_snapshot
+            .unwrap_or(self.session.params.split_pk.is_none());
         if !is_promised || matches!(view, View::Own) {
             return Ok(None);
         }
@@ -82,16 +88,16 @@ impl SqlReader {
         if parts.iter().any(is_lost) {
             return Ok(None);
         }
-        let (tasks, mut views) = (parts.len(), vec![None; self.databases.len()]);
+        let (tasks, mut views) = (parts.len(), vec![None; self.session.databases.len()]);
         let mut moments = BTreeMap::new();
         for part in &mut parts {
-            if self.group.is_none() && matches!(part.view, View::Own) {
+            if self.session.group.get().is_none() && matches!(part.view, View::Own) {
                 continue;
             }
             let number = self.selection(part)?.database;
             part.view = match &mut views[number] {
                 Some(view) => View::clone(view),
-                _ if self.group.is_some() => self.early_view(job)?,
+                _ if self.session.group.get().is_some() => self.early_view(job)?,
                 none => none.insert(self.share_snapshot(number, tasks, job)?).clone(),
             };
             if part.moment.is_some() {
@@ -104,7 +110,10 @@ impl SqlReader {
                 return Ok(None);
             }
         }
-        if self.group.is_some() || self.selections.len() > 1 || (moments.is_empty() && tasks > 1) {
+        if self.session.group.get().is_some()
+            || self.selections.len() > 1
+            || (moments.is_empty() && tasks > 1)
+        {
             job.warn("a snapshot does not outlive its process: the remaining tasks read the source as it is now");
         }
         Ok(Some(parts))
@@ -112,9 +121,9 @@ impl SqlReader {
 
     /// That of many tables stays, since the others are read in it.
     fn release_own_snapshots(&self) {
-        if self.group.is_none() {
-            self.pool.close();
-            self.databases.iter().for_each(|source| source.held().clear());
+        if self.session.group.get().is_none() {
+            self.session.pool.close();
+            self.session.databases.iter().for_each(|source| source.held().clear());
         }
     }
 }

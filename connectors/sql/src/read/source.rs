@@ -51,6 +51,11 @@ impl SourceDatabase {
         &self.candidates[self.chosen.load(Ordering::Relaxed)]
     }
 
+    /// That of the first URL, whichever is in use.
+    pub fn identity(&self) -> String {
+        self.candidates[0].identity()
+    }
+
     /// Settles on the first URL that answers and passes the job's health checks.
     pub fn choose(&self, params: &Params, job: &JobContext) -> Result<Box<dyn Connection>> {
         loop {

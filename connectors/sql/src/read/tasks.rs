@@ -14,7 +14,7 @@ use super::{Part, SqlReader};
 impl SqlReader {
     /// What there is to plan tasks in: the snapshot of many tables, and else none yet.
     pub(super) fn early_view(&self, job: &JobContext) -> Result<View> {
-        self.group.as_ref().map_or(Ok(View::Own), |group| self.view_of(group, job))
+        self.session.group.get().map_or(Ok(View::Own), |group| self.view_of(group, job))
     }
 
     /// `deltas` has one for each selection, or none.
@@ -25,18 +25,21 @@ impl SqlReader {
         job: &JobContext,
     ) -> Result<Vec<Split<Part>>> {
         let own_bytes = || self.selections.iter().filter_map(|each| each.facts.bytes).sum();
-        let total_bytes =
-            self.group.as_ref().map_or_else(own_bytes, |group| group.bytes.load(Ordering::Relaxed));
+        let total_bytes = self
+            .session
+            .group
+            .get()
+            .map_or_else(own_bytes, |group| group.bytes.load(Ordering::Relaxed));
         let planner = Planner {
-            params: &self.params,
+            params: &self.session.params,
             advice,
             selections: self.selections.len(),
             total_bytes,
             job,
         };
         let mut splits = Vec::new();
-        let with_snapshot = self.wants_snapshot || self.locks_to_split(advice);
-        for number in 0..self.databases.len() {
+        let with_snapshot = self.session.wants_snapshot || self.locks_to_split(advice);
+        for number in 0..self.session.databases.len() {
             splits.extend(self.split_database(number, deltas, &planner, with_snapshot)?);
         }
         splits.sort_by_key(|split| split.part.selection);
@@ -51,7 +54,7 @@ impl SqlReader {
         with_snapshot: bool,
     ) -> Result<Vec<Split<Part>>> {
         let (job, mut view) = (planner.job, self.early_view(planner.job)?);
-        let is_to_share = with_snapshot && self.group.is_none();
+        let is_to_share = with_snapshot && self.session.group.get().is_none();
         let is_shared = is_to_share || !matches!(view, View::Own);
         let moments = if is_shared { Moments::Shared } else { Moments::Separate };
         let mut ranges = Vec::new();
@@ -72,7 +75,10 @@ impl SqlReader {
         }
         let pairs = ranges.windows(2).filter(|pair| pair[0].0 == pair[1].0);
         let split_tables: BTreeSet<usize> = pairs.map(|pair| pair[0].0).collect();
-        if is_to_share && ranges.len() > 1 && (self.wants_snapshot || !split_tables.is_empty()) {
+        if is_to_share
+            && ranges.len() > 1
+            && (self.session.wants_snapshot || !split_tables.is_empty())
+        {
             view = match self.share_snapshot(number, ranges.len(), job) {
                 Err(error) if self.can_do_without(&error) => {
                     self.report_no_snapshot(&error, job);
@@ -96,7 +102,7 @@ impl SqlReader {
                 let moment = moment_of.get(&selection).cloned().flatten();
                 let part = Part { selection, condition, is_by_pages, view: view.clone(), moment };
                 let mut split = Split::new(part, name)
-                    .with_resource(self.databases[number].database().url.address());
+                    .with_resource(self.session.databases[number].database().url.address());
                 split.size = bytes;
                 split
             });

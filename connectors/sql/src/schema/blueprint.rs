@@ -3,8 +3,8 @@
 use arrow::datatypes::Field;
 use datax_arrow_engine::Table;
 
-use super::definition::{Column, ForeignKey, KeyPart};
 use super::names::quoted;
+use super::{Column, ForeignKey, KeyPart};
 
 pub struct Blueprint {
     pub name: Table,

@@ -5,18 +5,20 @@
 //! SQL for another family without being quoted.
 
 mod blueprint;
-mod definition;
+mod defaults;
+pub mod foreign_keys;
 mod names;
 
 use std::collections::HashSet;
 
+pub use datax_arrow_engine::definition::{
+    Column, ColumnDefault, Definition, ForeignKey, Index, KeyPart, Trait,
+};
 use datax_arrow_engine::{Result, Table};
 use serde::{Deserialize, Serialize};
 
 pub use self::blueprint::{Blueprint, NewColumn, NewKey, Source};
-pub use self::definition::{
-    Column, ColumnDefault, Definition, ForeignKey, Index, KeyPart, Trait, group,
-};
+pub use self::defaults::{is_number, parse_default};
 pub use self::names::{list, parse_name, quoted, sql_name};
 use crate::connection::Connection;
 
@@ -33,6 +35,11 @@ pub fn rows<const N: usize>(
         std::array::from_fn(|_| values.next().flatten().unwrap_or_default())
     };
     Ok(connection.query(sql)?.into_iter().map(texts).collect())
+}
+
+/// Neighbouring rows that start with the same value.
+pub fn group<const N: usize>(rows: &[[String; N]]) -> impl Iterator<Item = &[[String; N]]> {
+    rows.chunk_by(|a, b| a[0] == b[0])
 }
 
 pub fn table_in(schema: String, name: String) -> Table {

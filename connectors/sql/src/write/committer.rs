@@ -16,7 +16,7 @@ use super::table_commit::{Creation, TableCommit};
 use crate::connection::{Connection, Step};
 use crate::database::{Database, lock};
 use crate::dialect::Dialect;
-use crate::schema::{Catalog, Ddl, ForeignKey, Merge, sql_name};
+use crate::schema::{Catalog, Ddl, ForeignKey, Merge, foreign_keys, sql_name};
 
 const MERGED: &str = "merge";
 
@@ -211,7 +211,9 @@ impl<'a> Committer<'a> {
         rows: &Table,
         connection: &mut dyn Connection,
     ) -> Result<()> {
-        let Some(row) = connection.query(&key.orphan(rows, self.dialect.quote))?.pop() else {
+        let Some(row) =
+            connection.query(&foreign_keys::orphan(key, rows, self.dialect.quote))?.pop()
+        else {
             return Ok(());
         };
         let values: Vec<String> = row.into_iter().flatten().collect();

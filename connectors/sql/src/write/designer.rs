@@ -9,7 +9,7 @@ use datax_arrow_engine::{Table, Tag, Want};
 use crate::connection::Connection;
 use crate::dialect::Dialect;
 use crate::schema::{
-    Blueprint, Column, ColumnDefault, Ddl, Definition, ForeignKey, Index, KeyPart, NewColumn,
+    self, Blueprint, Column, ColumnDefault, Ddl, Definition, ForeignKey, Index, KeyPart, NewColumn,
     NewKey, Scope, Source, Survey, Trait,
 };
 
@@ -181,7 +181,7 @@ impl TableDesigner<'_> {
                 "CURRENT_DATE".to_owned()
             }
             (ColumnDefault::Value(text), _) if is_number => {
-                ColumnDefault::is_number(text).then(|| text.clone())?
+                schema::is_number(text).then(|| text.clone())?
             }
             (ColumnDefault::Value(text), DataType::Boolean) => {
                 if text == "0" { "FALSE" } else { "TRUE" }.to_owned()
@@ -288,7 +288,7 @@ impl TableDesigner<'_> {
         let shortened =
             |names: &[String]| names.iter().map(|name| ddl.shorten(name).to_owned()).collect();
         // SQLite's have only numbers.
-        let wished = match ColumnDefault::is_number(&key.name) {
+        let wished = match schema::is_number(&key.name) {
             true => format!("{}_{}_fkey", self.table.name, key.columns[0]),
             false => key.name.clone(),
         };

@@ -7,7 +7,7 @@
 use std::collections::VecDeque;
 
 use arrow::array::RecordBatch;
-use datax_arrow_engine::{Batch, Error, ErrorKind, Input, Rejection, Result, fail_point};
+use datax_arrow_engine::{Batch, Error, ErrorKind, Input, Rejection, Result, Timing, fail_point};
 
 use super::adapt::Adapter;
 use super::kept::kept;
@@ -150,7 +150,7 @@ impl Load<'_> {
         if has_savepoints {
             self.target.transact(Step::Save)?;
         }
-        let mut unit = Unit::default();
+        let (mut unit, task) = (Unit::default(), backlog.input.task().id());
         let mut next = || {
             if unit.rows >= length || unit.bytes >= self.unit_bytes {
                 return Ok(None);
@@ -163,7 +163,9 @@ impl Load<'_> {
                 records
             }))
         };
+        let timing = Timing::of(format_args!("load rows of task {task}"));
         let refusal = self.target.load(&mut std::iter::from_fn(|| next().transpose()))?;
+        drop(timing);
         match (has_savepoints, &refusal) {
             (true, None) => self.target.transact(Step::Release)?,
             (true, Some(_)) => self.target.transact(Step::Undo)?,

@@ -1,42 +1,13 @@
-//! What the writers of many tables share, and where each of those tables goes.
+//! Hands out a writer for each of many tables, and says where each of those goes.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
-use std::sync::{Arc, Mutex};
+use std::collections::{HashMap, HashSet};
 
-use datax_arrow_engine::{Error, JobContext, Result, Table};
+use datax_arrow_engine::{Error, JobContext, MakeAnother, Result, Table, TableTarget};
 
-use super::table_commit::TableCommit;
 use super::{Sink, SqlWriter};
 use crate::connection::Connection;
-use crate::database::{Pool, lock};
-use crate::schema::{Ddl, Survey, parse_name, sql_name};
-
-/// The connections and the commit of a job's writers. A writer of one table has its own.
-#[derive(Default)]
-pub(super) struct Shared {
-    pub pool: Pool,
-    /// Two connections that create one table at once may both fail.
-    pub creating: Mutex<()>,
-    /// The target of each of the source's tables.
-    pub targets: HashMap<Table, Table>,
-    /// These two wait for `init`, since clearing up after an earlier run may finish its commit.
-    pub survey: Mutex<Option<Survey>>,
-    linked: Mutex<Option<HashSet<Table>>>,
-    /// What the commit will do, by the name of each table. The first writer does it for all.
-    pub table_commits: Mutex<BTreeMap<String, TableCommit>>,
-    pub committed: Mutex<Option<Committed>>,
-    /// The run whose staging tables are all dropped.
-    pub cleared: Mutex<Option<String>>,
-}
-
-/// A commit that this process has finished.
-pub(super) struct Committed {
-    /// That may be an earlier one than its own.
-    pub run: String,
-    pub table_commits: Vec<TableCommit>,
-    /// What could not be built, in words.
-    pub failures: Vec<String>,
-}
+use crate::database::lock;
+use crate::schema::{Ddl, parse_name, sql_name};
 
 /// A writer's place among those of many tables.
 pub(super) struct Member {
@@ -45,11 +16,11 @@ pub(super) struct Member {
     pub problems: Vec<String>,
 }
 
-impl SqlWriter {
-    pub(super) fn writers_for(
+impl TableTarget<Self> for SqlWriter {
+    fn writers(
         &self,
         tables: &[Table],
-        make: &dyn Fn() -> Result<Self>,
+        make: MakeAnother<'_, Self>,
         job: &JobContext,
     ) -> Result<Vec<Self>> {
         let (dialect, ddl) = (self.product.dialect, self.product.dialect.ddl()?);
@@ -64,7 +35,7 @@ impl SqlWriter {
                 .key("connection[0].table")
                 .help("write `@table`, or such as `ods_@table`")
         })?;
-        let mut connection = self.databases[0].connect(job)?;
+        let mut connection = self.session.databases[0].connect(job)?;
         let survey = ddl.survey(connection.as_mut())?;
         let home = dialect.catalog()?.home(connection.as_mut())?;
         let wished: Vec<Table> =
@@ -79,9 +50,8 @@ impl SqlWriter {
             false => table.clone(),
         };
         let mut first_with = HashMap::new();
-        let targets = tables.iter().cloned().zip(names.iter().cloned()).collect();
-        let shared = Arc::new(Shared { targets, ..Shared::default() });
-        shared.pool.give_back(0, connection);
+        self.session.set_targets(tables.iter().cloned().zip(names.iter().cloned()).collect());
+        self.session.pool.give_back(0, connection);
 
         let writers = tables.iter().zip(&names).enumerate().map(|(index, (table, name))| {
             let first = *first_with.entry(fold(name)).or_insert(table);
@@ -94,11 +64,13 @@ impl SqlWriter {
             };
             let name = sql_name(name, dialect.quote);
             let tables = vec![Sink { rows: name.clone(), name, database: 0 }];
-            Ok(Self { tables, shared: shared.clone(), member: Some(member), ..make()? })
+            Ok(Self { tables, session: self.session.clone(), member: Some(member), ..make()? })
         });
         writers.collect()
     }
+}
 
+impl SqlWriter {
     /// A table keeps its schema where it can, and else gets that at the start of its name.
     fn name_for(table: &Table, template: &Table, home: &str, ddl: &dyn Ddl) -> Table {
         let (schema, own) = match &table.schema {
@@ -137,9 +109,9 @@ impl SqlWriter {
         if self.member.is_none() || self.product.compatible_only {
             return Ok(false);
         }
-        let mut linked = lock(&self.shared.linked);
+        let mut linked = lock(&self.session.linked);
         if linked.is_none() {
-            let targets: HashSet<&Table> = self.shared.targets.values().collect();
+            let targets: HashSet<&Table> = self.session.targets().values().collect();
             let keys = self
                 .product
                 .dialect

@@ -18,6 +18,7 @@ mod params;
 mod receipt;
 mod route;
 mod scripts;
+mod session;
 mod setup;
 mod stage;
 mod table_commit;
@@ -27,22 +28,22 @@ use std::sync::{Arc, Mutex};
 
 use adapt::Adapter;
 use arrow::datatypes::{Schema, SchemaRef};
-use committer::Committer;
 use datax_arrow_engine::{
-    Error, ErrorKind, Guarantee, Input, JobContext, Published, Result, Stage, Table, TaskLayout,
-    Verifier, Want, Wants, Writer,
+    Error, ErrorKind, Guarantee, Identified, Identity, Input, JobContext, LoadPlan, PlannedLoad,
+    Published, Result, RunRecords, TableCreator, TaskLayout, Wants, Writer, WriterAbilities,
 };
 use load::Load;
-use many::{Committed, Member, Shared};
+use many::Member;
 use markers::CommitMarkers;
 pub(crate) use outcome::OutcomeTable;
 pub use params::{ConnectionParams, Destination, Params};
 use receipt::Receipt;
-use route::{AskSource, Route};
+use route::Route;
+use session::Session;
 use table_commit::TableCommit;
 
 use crate::connection::{Atomicity, Connection, Screen, TargetColumn, TargetSpec};
-use crate::database::{Database, Login, lock};
+use crate::database::{Login, lock};
 use crate::products::Product;
 use crate::schema::sql_name;
 use crate::write_mode::{OldRows, WriteMode};
@@ -57,9 +58,8 @@ pub(crate) struct SqlWriter {
     params: Params,
     mode: WriteMode,
     old_rows: OldRows,
-    databases: Vec<Database>,
     tables: Vec<Sink>,
-    shared: Arc<Shared>,
+    session: Arc<Session>,
     /// If it writes one of many tables.
     member: Option<Member>,
     has_stage: Mutex<bool>,
@@ -99,12 +99,16 @@ impl SqlWriter {
         }
     }
 
+    fn merges_rows(&self) -> bool {
+        self.has_keys && self.mode != WriteMode::Insert
+    }
+
     fn is_first(&self) -> bool {
         self.member.as_ref().is_none_or(|member| member.is_first)
     }
 
     fn connection(&self, database: usize, job: &JobContext) -> Result<Box<dyn Connection>> {
-        self.shared.pool.take(database, || self.databases[database].connect(job))
+        self.session.pool.take(database, || self.session.databases[database].connect(job))
     }
 
     /// The connection is given back unless `work` fails.
@@ -116,15 +120,15 @@ impl SqlWriter {
     ) -> Result<T> {
         let mut connection = self.connection(table.database, job)?;
         let outcome =
-            work(connection.as_mut()).inspect_err(|error| self.shared.pool.close_after(error))?;
-        self.shared.pool.give_back(table.database, connection);
+            work(connection.as_mut()).inspect_err(|error| self.session.pool.close_after(error))?;
+        self.session.pool.give_back(table.database, connection);
         Ok(outcome)
     }
 
     /// With many tables, a login for each would take longer than all else.
     fn let_connections_go(&self) {
         if self.member.is_none() {
-            self.shared.pool.close();
+            self.session.pool.close();
         }
     }
 
@@ -178,7 +182,7 @@ impl SqlWriter {
         job: &'a JobContext,
     ) -> Result<Option<CommitMarkers<'a>>> {
         let Some(markers) = self.markers_for(table, job) else { return Ok(None) };
-        let _alone = lock(&self.shared.creating);
+        let _alone = lock(&self.session.creating);
         match markers.create(connection) {
             Err(error) if error.kind() == ErrorKind::Fatal => {
                 job.warn(format!(
@@ -223,14 +227,6 @@ impl SqlWriter {
         };
         load.run(input, &adapter).map(|()| stage.is_some())
     }
-
-    fn committer<'a>(
-        &'a self,
-        table_commits: &'a [TableCommit],
-        job: &'a JobContext,
-    ) -> Result<Committer<'a>> {
-        Committer::new(table_commits, &self.databases[0], self.product.dialect, job)
-    }
 }
 
 impl Writer for SqlWriter {
@@ -242,66 +238,18 @@ impl Writer for SqlWriter {
         true
     }
 
-    fn for_each_table(
-        &self,
-        tables: &[Table],
-        make: &dyn Fn() -> Result<Self>,
-        job: &JobContext,
-    ) -> Result<Vec<Self>> {
-        self.writers_for(tables, make, job)
+    fn abilities() -> WriterAbilities<Self> {
+        WriterAbilities::none()
+            .with_identity()
+            .with_tables()
+            .with_creation()
+            .with_load_plan()
+            .with_run_records()
+            .with_verification()
     }
 
     fn init(&mut self, offered: &SchemaRef, job: &JobContext) -> Result<Wants> {
-        self.init_from(offered, &|| Ok(None), job)
-    }
-
-    fn init_from(
-        &mut self,
-        offered: &SchemaRef,
-        source: AskSource<'_>,
-        job: &JobContext,
-    ) -> Result<Wants> {
-        if self.member.is_none()
-            && self.params.create_table
-            && self.tables[0].name.contains(Table::PLACEHOLDER)
-        {
-            return Err(Error::new(
-                "`@table` stands for nothing, since the reader has no `tables`",
-            )
-            .key("connection[0].table")
-            .help("name the table"));
-        }
-        let mut columns = Vec::new();
-        for index in 0..self.tables.len() {
-            let database = self.tables[index].database;
-            let mut connection = self.connection(database, job)?;
-            if index == 0 {
-                self.add_hidden_columns(offered, connection.as_mut())?;
-            }
-            let wants = match self.tables.len() {
-                1 => self.choose_route(offered, source, connection.as_mut(), job)?,
-                _ => self.check_table(index, offered, connection.as_mut(), job)?,
-            };
-            self.shared.pool.give_back(database, connection);
-            if index == 0 {
-                columns.clone_from(&wants);
-            }
-            // Text narrows nothing, so it serves tables that want different types.
-            columns
-                .iter_mut()
-                .zip(wants)
-                .filter(|(agreed, want)| *agreed != want)
-                .for_each(|(agreed, _)| *agreed = Want::Text);
-        }
-        self.let_connections_go();
-        self.offered = self
-            .picks
-            .as_ref()
-            .map_or_else(|| Ok(offered.clone()), |picks| offered.project(picks).map(Arc::new))?;
-        let mut wants = Wants::new(columns);
-        wants.infinities = self.product.dialect.has_infinities;
-        wants.offsets = !self.params.round.unwrap_or(!self.params.create_table);
-        Ok(wants)
+        self.init_like(offered, &|| Ok(None), job)
     }
 
     /// A `preSql` may yet empty the table.
@@ -320,39 +268,15 @@ impl Writer for SqlWriter {
         }
     }
 
-    fn merges_rows(&self) -> bool {
-        self.has_keys && self.mode != WriteMode::Insert
-    }
-
-    fn layout(&self) -> TaskLayout {
-        match self.tables.len() {
-            1 if self.has_keys || self.mode != WriteMode::Insert => TaskLayout::Keyed,
-            1 => TaskLayout::Free,
-            tables => TaskLayout::Exactly(tables),
-        }
-    }
-
     fn removals(&self, _: &JobContext) -> Result<Vec<String>> {
         let is_emptied =
             self.old_rows == OldRows::Replaced && matches!(self.route, Route::Merge(_));
         Ok(Vec::from_iter(is_emptied.then(|| format!("all rows of {}", self.tables[0].name))))
     }
 
-    fn scripted_removals(&self, stage: Stage) -> Vec<String> {
-        let (key, list) = match stage {
-            Stage::Before => ("preSql", &self.params.pre_sql),
-            _ => ("postSql", &self.params.post_sql),
-        };
-        self.scripted(list).map(|(.., sql)| format!("whatever this {key} removes: {sql}")).collect()
-    }
-
-    fn statements(&self) -> Vec<String> {
-        self.planned_statements()
-    }
-
     fn prepare(&self, job: &JobContext) -> Result<()> {
-        if self.databases[0].create()? {
-            self.shared.pool.close();
+        if self.session.databases[0].create()? {
+            self.session.pool.close();
         }
         self.run_pre_sql(job)?;
         if self.has_pre_sql() {
@@ -361,7 +285,7 @@ impl Writer for SqlWriter {
         if self.may_stage() || !self.alterations.is_empty() {
             self.with_connection(&self.tables[0], job, |connection| {
                 for sql in &self.alterations {
-                    log::info!("{sql}");
+                    tracing::info!("{sql}");
                     connection.execute(sql).map_err(|error| error.key("onNewColumn"))?;
                 }
                 self.describe_merge(connection, job)?;
@@ -379,7 +303,9 @@ impl Writer for SqlWriter {
         };
         let is_staged = match self.stage_has_foreign_keys() {
             // Their parents are not there yet. No other task gets this connection.
-            true => load(self.databases[0].connect_unchecked(self.product.dialect, job)?.as_mut())?,
+            true => load(
+                self.session.databases[0].connect_unchecked(self.product.dialect, job)?.as_mut(),
+            )?,
             false => self.with_connection(table, job, load)?,
         };
         Ok(if is_staged { Receipt::Staged } else { Receipt::Direct })
@@ -398,55 +324,67 @@ impl Writer for SqlWriter {
             self.seal_stage(receipts.len(), job)?;
         }
         self.let_connections_go();
-        let table_commits: Vec<TableCommit> = lock(&self.shared.table_commits)
-            .values()
-            .filter(|_| self.is_first())
-            .cloned()
-            .collect();
-        Ok(Some(table_commits).filter(|table_commits| !table_commits.is_empty()))
+        if !self.is_first() {
+            return Ok(None);
+        }
+        Ok(self.session.seal())
     }
 
     fn commit(&self, commit: Self::Commit, job: &JobContext) -> Result<Published> {
-        let mut published = Published::default();
-        if let Some(table_commits) = commit {
-            self.shared.pool.close();
-            let (deleted, failures) = self.committer(&table_commits, job)?.commit()?;
-            published.deleted.rows = deleted;
-            *lock(&self.shared.committed) =
-                Some(Committed { run: stage::run_of(job).to_owned(), table_commits, failures });
+        match commit {
+            Some(table_commits) => self.session.commit(table_commits, job),
+            None => Ok(Published::default()),
         }
-        Ok(published)
     }
 
     /// The others of many writers are asked only once the first has withdrawn.
     fn withdraw(&self, commit: Self::Commit, job: &JobContext) -> Result<bool> {
-        commit.map_or(Ok(!self.is_first()), |table_commits| {
-            self.committer(&table_commits, job)?.can_be_withdrawn()
-        })
+        match commit {
+            Some(table_commits) => self.session.can_withdraw(&table_commits, job),
+            None => Ok(!self.is_first()),
+        }
     }
 
     fn post(&self, job: &JobContext) -> Result<()> {
-        if let Some(committed) = lock(&self.shared.committed)
-            .as_ref()
-            .filter(|committed| self.is_first() && committed.run == stage::run_of(job))
-        {
-            if let Err(error) = self.committer(&committed.table_commits, job)?.clear() {
-                job.warn(format!(
-                    "could not drop the tables that the rows were loaded into: {}",
-                    error.message()
-                ));
-            }
-            if !committed.failures.is_empty() {
-                return Err(Error::new(format!("all rows are copied, but:\n  {}", committed.failures.join("\n  ")))
-                    .help("mend the rows, and run those statements; `--resume` runs what is left of the job"));
-            }
-            *lock(&self.shared.cleared) = Some(committed.run.clone());
+        if self.is_first() {
+            self.session.finish(job)?;
         }
         self.run_statements("postSql", &self.params.post_sql, job)
     }
+}
 
-    fn forget(&self, job: &JobContext) -> Result<()> {
-        if self.may_stage() && lock(&self.shared.cleared).as_deref() != Some(stage::run_of(job)) {
+impl Identified for SqlWriter {
+    fn identity(&self) -> Identity {
+        let place = |table: &Sink| {
+            format!("{} {}", self.session.databases[table.database].identity(), table.name)
+        };
+        Identity::of(self.tables.iter().map(place).collect::<Vec<_>>().join(", "))
+    }
+}
+
+impl PlannedLoad for SqlWriter {
+    fn load_plan(&self) -> LoadPlan {
+        let removals = |key: &str, list: &[String]| {
+            let words = |(_, _, sql)| format!("whatever this {key} removes: {sql}");
+            self.scripted(list).map(words).collect()
+        };
+        LoadPlan {
+            layout: match self.tables.len() {
+                1 if self.has_keys || self.mode != WriteMode::Insert => TaskLayout::Keyed,
+                1 => TaskLayout::Free,
+                tables => TaskLayout::Exactly(tables),
+            },
+            merges_rows: self.merges_rows(),
+            statements: self.planned_statements(),
+            removed_before: removals("preSql", &self.params.pre_sql),
+            removed_after: removals("postSql", &self.params.post_sql),
+        }
+    }
+}
+
+impl RunRecords for SqlWriter {
+    fn cleanup(&self, job: &JobContext) -> Result<()> {
+        if self.may_stage() && !self.session.has_dropped_stages(job) {
             self.with_connection(&self.tables[0], job, |connection| {
                 self.drop_stage(connection, job)
             })?;
@@ -459,9 +397,5 @@ impl Writer for SqlWriter {
             .try_for_each(|(table, markers)| {
                 self.with_connection(table, job, |connection| markers.cleanup(connection))
             })
-    }
-
-    fn verifier(&self) -> Option<&dyn Verifier> {
-        Some(self)
     }
 }

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{Schema, SchemaRef};
-use datax_arrow_engine::{self as engine, Error, JobContext, Result, Table, Want};
+use datax_arrow_engine::{
+    AskDefinition, Error, ErrorKind, JobContext, Result, Table, TableCreator, Want, Wants,
+};
 
 use super::designer::TableDesigner;
 use super::pairing::{is_nameless, pair};
@@ -12,7 +14,7 @@ use super::table_commit::{Creation, TableCommit};
 use super::{SqlWriter, adapt};
 use crate::connection::{Atomicity, Connection, TargetSpec, no_such_column};
 use crate::database::lock;
-use crate::schema::{Blueprint, Definition, Merge, Relation, parse_name, quoted};
+use crate::schema::{Blueprint, Merge, Relation, parse_name, quoted};
 use crate::write_mode::{OldRows, WriteMode};
 
 pub(super) enum Route {
@@ -31,15 +33,63 @@ pub(super) struct NewTable {
     pub has_unique_rows: bool,
 }
 
-/// Asks the reader for its table's definition.
-pub(super) type AskSource<'a> = &'a dyn Fn() -> Result<Option<engine::Definition>>;
+impl TableCreator for SqlWriter {
+    fn init_like(
+        &mut self,
+        offered: &SchemaRef,
+        source: AskDefinition<'_>,
+        job: &JobContext,
+    ) -> Result<Wants> {
+        if self.member.is_none()
+            && self.params.create_table
+            && self.tables[0].name.contains(Table::PLACEHOLDER)
+        {
+            return Err(Error::new(
+                "`@table` stands for nothing, since the reader has no `tables`",
+            )
+            .key("connection[0].table")
+            .help("name the table"));
+        }
+        let mut columns = Vec::new();
+        for index in 0..self.tables.len() {
+            let database = self.tables[index].database;
+            let mut connection = self.connection(database, job)?;
+            if index == 0 {
+                self.add_hidden_columns(offered, connection.as_mut())?;
+            }
+            let wants = match self.tables.len() {
+                1 => self.choose_route(offered, source, connection.as_mut(), job)?,
+                _ => self.check_table(index, offered, connection.as_mut(), job)?,
+            };
+            self.session.pool.give_back(database, connection);
+            if index == 0 {
+                columns.clone_from(&wants);
+            }
+            // Text narrows nothing, so it serves tables that want different types.
+            columns
+                .iter_mut()
+                .zip(wants)
+                .filter(|(agreed, want)| *agreed != want)
+                .for_each(|(agreed, _)| *agreed = Want::Text);
+        }
+        self.let_connections_go();
+        self.offered = self
+            .picks
+            .as_ref()
+            .map_or_else(|| Ok(offered.clone()), |picks| offered.project(picks).map(Arc::new))?;
+        let mut wants = Wants::new(columns);
+        wants.infinities = self.product.dialect.has_infinities;
+        wants.offsets = !self.params.round.unwrap_or(!self.params.create_table);
+        Ok(wants)
+    }
+}
 
 impl SqlWriter {
     /// What the one table wants.
     pub(super) fn choose_route(
         &mut self,
         offered: &SchemaRef,
-        source: AskSource<'_>,
+        source: AskDefinition<'_>,
         connection: &mut dyn Connection,
         job: &JobContext,
     ) -> Result<Vec<Want>> {
@@ -71,7 +121,7 @@ impl SqlWriter {
             }
             _ => return Ok(wants),
         };
-        lock(&self.shared.table_commits).insert(self.tables[0].name.clone(), table_commit);
+        lock(&self.session.table_commits).insert(self.tables[0].name.clone(), table_commit);
         // A resumed run has no `prepare`, and nothing left to alter.
         if self.alterations.is_empty() {
             self.describe_merge(connection, job)?;
@@ -92,21 +142,20 @@ impl SqlWriter {
     /// Lets `design` work with a designer, and fails with all the `problems` that there then are.
     fn with_designer<T>(
         &self,
-        source: AskSource<'_>,
+        source: AskDefinition<'_>,
         problems: Vec<String>,
         connection: &mut dyn Connection,
         design: impl FnOnce(&mut TableDesigner<'_>) -> T,
     ) -> Result<T> {
-        let definition: Option<Arc<Definition>> =
-            source()?.and_then(|definition| definition.downcast().ok());
+        let definition = source()?;
         let table = self.own_name()?;
-        let mut survey = lock(&self.shared.survey);
+        let mut survey = lock(&self.session.survey);
         let survey = match &mut *survey {
             Some(survey) => survey,
             none => {
                 // No index may take the name of a table that is yet to come.
                 let mut survey = self.product.dialect.ddl()?.survey(connection)?;
-                let coming = self.shared.targets.values().chain([&table]);
+                let coming = self.session.targets().values().chain([&table]);
                 survey.taken.extend(coming.map(|Table { schema, name }| Table {
                     schema: schema.clone(),
                     name: name.to_lowercase(),
@@ -130,7 +179,7 @@ impl SqlWriter {
             connection,
             survey,
             table: &table,
-            source: definition.as_deref(),
+            source: definition.as_ref(),
             types: given().chain(for_this_table).collect(),
             problems,
             not_carried: Vec::new(),
@@ -142,7 +191,7 @@ impl SqlWriter {
     fn plan_creation(
         &mut self,
         offered: &SchemaRef,
-        source: AskSource<'_>,
+        source: AskDefinition<'_>,
         problems: Vec<String>,
         connection: &mut dyn Connection,
         job: &JobContext,
@@ -161,7 +210,7 @@ impl SqlWriter {
             _ => Vec::new(),
         };
         let (table, wants) = self.with_designer(source, problems, connection, |designer| {
-            let blueprint = designer.table(offered, &keys, &self.shared.targets);
+            let blueprint = designer.table(offered, &keys, self.session.targets());
             let is_primary = |index: &crate::schema::Index| {
                 index.is_primary && index.columns().all(|name| offered.index_of(name).is_ok())
             };
@@ -187,7 +236,7 @@ impl SqlWriter {
         );
         self.has_keys = blueprint.primary_key.is_some() && self.mode != WriteMode::Insert;
         let creation = Creation::new(blueprint, self.stage_name(job)?, dialect.ddl()?);
-        lock(&self.shared.table_commits)
+        lock(&self.session.table_commits)
             .insert(self.tables[0].name.clone(), TableCommit::Create(creation));
         self.route = Route::Create(Box::new(table));
         Ok(wants)
@@ -240,7 +289,7 @@ impl SqlWriter {
     fn plan_columns(
         &mut self,
         offered: &SchemaRef,
-        source: AskSource<'_>,
+        source: AskDefinition<'_>,
         connection: &mut dyn Connection,
         job: &JobContext,
     ) -> Result<Vec<Want>> {
@@ -249,8 +298,7 @@ impl SqlWriter {
             false => match self.check_table(0, offered, connection, job) {
                 // A column that the source has gained is worth a better message.
                 Err(error)
-                    if error.kind() == engine::ErrorKind::Fatal
-                        && self.listed_columns().is_none() =>
+                    if error.kind() == ErrorKind::Fatal && self.listed_columns().is_none() =>
                 {
                     Some(error)
                 }
@@ -327,7 +375,7 @@ impl SqlWriter {
         offered: &Schema,
         new: &[usize],
         wants: &mut [Want],
-        source: AskSource<'_>,
+        source: AskDefinition<'_>,
         connection: &mut dyn Connection,
     ) -> Result<()> {
         let table = &self.tables[0].name;

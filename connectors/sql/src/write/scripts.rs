@@ -52,7 +52,7 @@ impl SqlWriter {
         table: &Sink,
         job: &JobContext,
     ) -> Result<()> {
-        let connect = || self.databases[table.database].connect_plainly(job);
+        let connect = || self.session.databases[table.database].connect_plainly(job);
         let run = |connection: &mut dyn Connection| {
             statements.iter().try_for_each(|(index, sql)| {
                 connection.execute(sql).map_err(|error| error.key(format!("{key}[{index}]")))

@@ -8,6 +8,7 @@ use datax_arrow_engine::{Error, JobContext, Result};
 use super::adapt::{Fit, Rules};
 use super::params::{ConnectionParams, Destination, MatchColumns, OnNewColumn, Params};
 use super::route::Route;
+use super::session::Session;
 use super::{Sink, SqlWriter};
 use crate::connection::{Atomicity, ServerOptions, TargetColumn};
 use crate::database::{Database, Login};
@@ -92,9 +93,8 @@ impl SqlWriter {
             params,
             mode,
             old_rows,
-            databases,
             tables,
-            shared: Arc::default(),
+            session: Arc::new(Session::new(product.dialect, databases)),
             member: None,
             has_stage: Mutex::default(),
             route: Route::Direct,

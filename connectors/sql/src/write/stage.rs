@@ -90,7 +90,7 @@ impl SqlWriter {
             (self.stage_name(job)?, self.product.dialect, lock(&self.has_stage));
         if !*is_ready {
             let (_alone, markers) =
-                (lock(&self.shared.creating), markers_beside(&stage, dialect, job));
+                (lock(&self.session.creating), markers_beside(&stage, dialect, job));
             if dialect.catalog()?.find(connection, &stage)?.is_none() {
                 markers.cleanup(connection)?;
                 let statements = self.stage_statements(&stage, connection)?;
@@ -135,7 +135,7 @@ impl SqlWriter {
         if matches!(self.route, Route::Merge(_)) {
             let written = self.insert_from(&self.stage_name(job)?, connection)?;
             if let Some(TableCommit::Merge(merge)) =
-                lock(&self.shared.table_commits).get_mut(&self.tables[0].name)
+                lock(&self.session.table_commits).get_mut(&self.tables[0].name)
             {
                 (merge.columns, merge.insert, merge.update) = written;
             }
@@ -177,7 +177,7 @@ impl SqlWriter {
         fail_point("renamed-stage");
         let outcome = run();
         *lock(&self.has_stage) = false;
-        let mut connection = self.databases[0].connect(&job.uncancellable())?;
+        let mut connection = self.session.databases[0].connect(&job.uncancellable())?;
         if catalog.find(connection.as_mut(), own)?.is_some() {
             connection.execute(&ddl.rename(own, stage))?;
         }
@@ -216,7 +216,7 @@ impl SqlWriter {
                 .help("run the job without `--resume`"));
             }
             let Route::Create(table) = &self.route else { return Ok(()) };
-            self.databases[0].lift_default_timeout(connection);
+            self.session.databases[0].lift_default_timeout(connection);
             let key = dialect.ddl()?.build_key(&table.blueprint, &stage);
             key.map_or(Ok(()), |sql| connection.execute(&sql))
                 .map_err(|error| error.at(format!("cannot build the primary key of {}", sink.name)))

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::job::StoredJob;
 use crate::journal::Record;
-use crate::state::{self, OpenState, StateStore};
+use crate::state::{self, RemoteStores, StateStore};
 use crate::{Error, JobContext, Report, Result, TaskGroup};
 
 pub(super) const VERSION: u64 = 1;
@@ -40,10 +40,10 @@ pub(super) struct Manifest {
     pub watermarks: Option<WatermarkPlace>,
     pub job: StoredJob,
     pub groups: Vec<TaskGroup>,
-    /// The journal's records up to the first task.
     /// The source's tables if it has many, each with the number of its entry of `job.content`.
     #[serde(default)]
     pub tables: Vec<(usize, crate::Table)>,
+    /// The journal's records up to the first task.
     pub steps: Vec<Record>,
 }
 
@@ -74,7 +74,7 @@ pub(super) struct RunFolder {
 }
 
 impl PlanFolder {
-    pub fn open(folder: &str, remote: Option<OpenState>) -> Result<Self> {
+    pub fn open(folder: &str, remote: Option<RemoteStores>) -> Result<Self> {
         let name = state::anchored(folder);
         Ok(Self { store: state::open(&name, remote, &JobContext::default())?, name })
     }
@@ -118,7 +118,7 @@ impl PlanFolder {
         let content = serde_json::to_vec_pretty(manifest).map_err(Error::new)?;
         folder.plan.store.write(MANIFEST, &content)?;
         if let Some(Err(error)) = ended.map(|run| folder.plan.store.remove(&run)) {
-            log::warn!("could not remove the plan before: {}", error.message());
+            tracing::warn!("could not remove the plan before: {}", error.message());
         }
         Ok(folder)
     }

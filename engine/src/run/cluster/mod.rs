@@ -21,13 +21,17 @@ use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 
+pub(super) use self::distribute::distribute;
 use self::folder::{Manifest, PlanFolder, RunFolder};
 use super::earlier::changed_table;
-use super::{Options, Plan, Run, TaskGroup};
+use super::epoch::Epoch;
+use super::pipeline::Pipeline;
+use super::setup::Setup;
+use super::{Options, Plan, TaskGroup, split};
 use crate::journal::{Journal, Relay};
 use crate::{ByteSize, Error, Job, Journaling, Registry, Result};
 
-/// A job that [`Run::distribute`] has prepared and split, for other processes to work on.
+/// A job that [`crate::Run::distribute`] has prepared and split, for other processes to work on.
 pub struct StoredPlan {
     folder: Arc<RunFolder>,
     manifest: Manifest,
@@ -36,7 +40,7 @@ pub struct StoredPlan {
 impl StoredPlan {
     /// Reads the plan in `folder`, which is a local path or a URL.
     pub fn open(folder: &str, registry: &Registry) -> Result<Self> {
-        let folder = PlanFolder::open(folder, registry.open_state)?;
+        let folder = PlanFolder::open(folder, registry.remote)?;
         let manifest = folder.manifest()?.ok_or_else(|| {
             Error::new(format!("there is no plan in {}", folder.name()))
                 .help("give the folder that `plan --out` has written, as this machine reaches it")
@@ -55,7 +59,12 @@ impl StoredPlan {
     }
 
     /// A run of `job` with the options that the plan has fixed.
-    fn start(&self, job: Job, registry: &Registry, mut options: Options) -> Result<Run> {
+    fn start(
+        &self,
+        job: Job,
+        registry: &Registry,
+        mut options: Options,
+    ) -> Result<(Setup, Vec<Pipeline>)> {
         let Manifest { max_rate, verify, watermarks, working_folder, .. } = &self.manifest;
         options.max_rate = options.max_rate.or(max_rate.map(ByteSize));
         options.verify = *verify;
@@ -63,32 +72,39 @@ impl StoredPlan {
             key: place.job_key.clone(),
             ..Journaling::new(&place.state_folder)
         });
-        let run = Run::new(job, registry, options)?;
+        let (setup, contents) = Setup::new(job, registry, options)?;
         match working_folder {
-            Some(folder) if *folder != run.own_folder() => {
+            Some(folder) if *folder != setup.own_folder() => {
                 Err(Error::new(format!("the job's relative paths start at {folder}"))
                     .help("run this there, or plan a job that has absolute paths"))
             }
-            _ => Ok(run),
+            _ => Ok((setup, contents)),
         }
     }
 
-    /// Puts `run` where the planning process left off.
-    fn take_up(&self, run: &mut Run, relay: Option<Relay>) -> Result<Plan> {
+    /// Goes on from where the planning process left off.
+    fn take_up<'a>(
+        &self,
+        setup: &'a Setup,
+        contents: Vec<Pipeline>,
+        relay: Option<Relay>,
+    ) -> Result<(Epoch<'a>, Plan)> {
         // A table that is new is left for the next plan.
         let planned = self.journal(None)?.history().start.plugins.clone();
         let planned: HashSet<&str> = planned.iter().map(String::as_str).collect();
-        run.find_tables_among(&|name| planned.contains(name))?;
-        self.take_up_steps(run, relay)
+        self.take_up_steps(Epoch::among(setup, contents, &|name| planned.contains(name))?, relay)
     }
 
     /// The same for a run that reads nothing, and so needs no source.
-    fn take_up_writers(&self, run: &mut Run) -> Result<Plan> {
+    fn take_up_writers<'a>(
+        &self,
+        setup: &'a Setup,
+        contents: Vec<Pipeline>,
+    ) -> Result<(Epoch<'a>, Plan)> {
         if self.manifest.tables.is_empty() {
-            return self.take_up(run, None);
+            return self.take_up(setup, contents, None);
         }
-        run.restore_tables(&self.manifest.tables)?;
-        self.take_up_steps(run, None)
+        self.take_up_steps(Epoch::without_source(setup, contents, &self.manifest.tables)?, None)
     }
 
     fn journal(&self, relay: Option<Relay>) -> Result<Journal> {
@@ -100,22 +116,26 @@ impl StoredPlan {
         Ok(journal)
     }
 
-    fn take_up_steps(&self, run: &mut Run, relay: Option<Relay>) -> Result<Plan> {
-        run.journal = self.journal(relay)?;
-        let then = run.journal.history().start.plugins.clone();
-        let now = run.plugin_names();
+    fn take_up_steps<'a>(
+        &self,
+        mut epoch: Epoch<'a>,
+        relay: Option<Relay>,
+    ) -> Result<(Epoch<'a>, Plan)> {
+        epoch.journal = self.journal(relay)?;
+        let then = epoch.journal.history().start.plugins.clone();
+        let now = epoch.plugin_names();
         if then != now {
             let change = changed_table(&then, &now).unwrap_or("the job has changed".to_owned());
             return Err(Error::new(format!("{change} since the plan was made"))
                 .help("put it back, if only empty, or `abort` the plan"));
         }
-        let plan = Plan { groups: self.manifest.groups.clone(), ..run.recorded_plan() };
+        let plan = Plan { groups: self.manifest.groups.clone(), ..split::recorded_plan(&epoch) };
         let mut ids: Vec<usize> =
             plan.groups.iter().flat_map(|group| group.tasks.clone()).collect();
         ids.sort_unstable();
         let is_sound = |group: &TaskGroup| (1..=group.tasks.len()).contains(&group.channels);
         match ids.into_iter().eq(0..plan.tasks.len()) && plan.groups.iter().all(is_sound) {
-            true => Ok(plan),
+            true => Ok((epoch, plan)),
             false => Err(self.folder.corrupt()),
         }
     }

@@ -7,9 +7,11 @@ use super::StoredPlan;
 use super::folder::Phase;
 use super::records::{Recorder, Work};
 use crate::journal::{Record, Relay};
-use crate::run::pipeline::Flow;
-use crate::run::transfer::Transfer;
-use crate::run::{Observer, Options, Plan, Run};
+use crate::run::epoch::Epoch;
+use crate::run::pipeline::{Flow, Pipeline};
+use crate::run::setup::Setup;
+use crate::run::transfer::{self, Purpose, Transfer};
+use crate::run::{Observer, Options, Plan, init};
 use crate::{Error, Job, Registry, Report, Result, TaskGroup};
 
 impl StoredPlan {
@@ -25,21 +27,22 @@ impl StoredPlan {
     ) -> Report {
         let started = self.group(group).and_then(|own| {
             options.channels = options.channels.or(NonZeroUsize::new(own.channels));
-            self.start(job, registry, options)
+            let (mut setup, contents) = self.start(job, registry, options)?;
+            let channels: usize = self.manifest.groups.iter().map(|group| group.channels).sum();
+            setup.share = own.channels as f64 / channels as f64;
+            Ok((setup, contents))
         });
-        let mut run = match started {
-            Ok(run) => run,
+        let (setup, contents) = match started {
+            Ok(started) => started,
             Err(error) => return Report::invalid(error),
         };
-        let mut report = run.new_report();
+        let mut report = setup.new_report();
         let outcome = match self.folder.is_open() {
-            Ok(true) => self
-                .run_group(group, &mut run, &mut report, observer)
-                .or_else(|error| self.after_failure(&run, error)),
+            Ok(true) => self.run_group(group, &setup, contents, &mut report, observer),
             Ok(false) => self.too_late(),
             Err(error) => Err(error),
         };
-        run.end(report.ended(outcome), observer)
+        setup.end(report.ended(outcome), observer)
     }
 
     fn group(&self, number: usize) -> Result<&TaskGroup> {
@@ -55,7 +58,8 @@ impl StoredPlan {
     fn run_group(
         &self,
         number: usize,
-        run: &mut Run,
+        setup: &Setup,
+        contents: Vec<Pipeline>,
         report: &mut Report,
         observer: &dyn Observer,
     ) -> Result<()> {
@@ -69,45 +73,55 @@ impl StoredPlan {
                 recorder.record(step, |entry| allows.get().is_some_and(|all| all[entry]))
             })
         };
-        let whole = self.take_up(run, Some(relay))?;
-        run.journal.take_as_done(earlier.done_steps());
-        let plan = whole.only(group, run.budget.channels);
-        run.share = group.channels as f64 / whole.channels() as f64;
-        run.warn_of_few_channels();
+        let (mut epoch, whole) = match self.take_up(setup, contents, Some(relay)) {
+            Ok(taken_up) => taken_up,
+            Err(_) if self.has_ended() => return self.too_late(),
+            Err(error) => return Err(error),
+        };
+        epoch.journal.take_as_done(earlier.done_steps());
+        let plan = whole.only(group, setup.budget.channels);
+        setup.warn_of_few_channels();
 
-        let flows = run.init()?;
-        let guarantees = run.pipelines.iter().map(|pipeline| pipeline.writer.guarantee());
-        let allows_repeats =
-            allows_repeats.get_or_init(|| guarantees.map(|it| it.allows_repeats()).collect());
-        check_shapes(run, &flows)?;
-        check_none_in_doubt(&plan, &earlier, allows_repeats)?;
+        let mut run_tasks = || {
+            let flows = init::init(&mut epoch)?;
+            let guarantees = epoch.pipelines.iter().map(|pipeline| pipeline.writer.guarantee());
+            let allows_repeats =
+                allows_repeats.get_or_init(|| guarantees.map(|it| it.allows_repeats()).collect());
+            check_shapes(&epoch, &flows)?;
+            check_none_in_doubt(&plan, &earlier, allows_repeats)?;
 
-        observer.planned(&plan);
-        let dirty = run.dirty_rows()?;
-        let transfer = Transfer::new(run, &flows, &plan, &dirty, run.loading())?;
-        let known_to_all = run.context.warnings.list();
-        let moved = transfer.execute(report, observer);
-        transfer.count_committed(report);
-        moved.and(dirty.check_count())?;
-        recorder.leave_warnings(run.context.warnings.since(&known_to_all))
+            observer.planned(&plan);
+            let dirty = transfer::dirty_rows(&epoch)?;
+            let transfer = Transfer::new(&epoch, &flows, &plan, &dirty, Purpose::of_load(setup))?;
+            let known_to_all = setup.context.warnings.list();
+            transfer.execute(report, observer)?;
+            dirty.check_count()?;
+            recorder.leave_warnings(setup.context.warnings.since(&known_to_all))
+        };
+        match run_tasks() {
+            Err(_) if self.has_ended() => self.abort_late_tasks(&epoch),
+            outcome => outcome,
+        }
     }
 
-    /// A plan that has ended meanwhile explains any failure, and nobody else will clear up.
-    fn after_failure(&self, run: &Run, error: Error) -> Result<()> {
-        if self.folder.is_open().unwrap_or(true) {
-            return Err(error);
-        }
+    /// A plan that has ended meanwhile explains any failure.
+    fn has_ended(&self) -> bool {
+        !self.folder.is_open().unwrap_or(true)
+    }
+
+    /// Nobody else will clear up after tasks that finish when the plan has ended.
+    fn abort_late_tasks(&self, epoch: &Epoch<'_>) -> Result<()> {
         let chosen = self.folder.chosen()?;
         let is_chosen = |attempt: &str| {
             chosen
                 .iter()
                 .any(|step| matches!(step, Record::Done { task, .. } if task.attempt == attempt))
         };
-        let entries = run.journal.history().entries.clone();
-        for (index, (entry, pipeline)) in entries.iter().zip(&run.pipelines).enumerate() {
+        let entries = epoch.entries();
+        for (index, (entry, pipeline)) in entries.iter().zip(&epoch.pipelines).enumerate() {
             let spare = entry.done.values().filter(|task| !is_chosen(&task.attempt));
             let receipts: Vec<_> = spare.map(|task| task.receipt.clone()).collect();
-            pipeline.writer.abort(&receipts, &run.context_of(index).uncancellable())?;
+            pipeline.writer.abort(&receipts, &epoch.context_of(index).uncancellable())?;
         }
         self.too_late()
     }
@@ -116,7 +130,7 @@ impl StoredPlan {
         match self.folder.phase()? {
             Phase::Aborted => Err(Error::new("the plan was aborted").help("make another")),
             _ => {
-                log::info!("every task is done, and the plan's commit has begun");
+                tracing::info!("every task is done, and the plan's commit has begun");
                 Ok(())
             }
         }
@@ -124,10 +138,10 @@ impl StoredPlan {
 }
 
 /// A table fixes its columns itself, but files would differ from worker to worker.
-fn check_shapes(run: &Run, flows: &[Flow]) -> Result<()> {
-    for (entry, flow) in flows.iter().enumerate().filter(|(entry, _)| run.stages_files(*entry)) {
-        let now = flow.shape(&run.context);
-        if let Some(tasks) = &run.journal.history().entries[entry].tasks
+fn check_shapes(epoch: &Epoch<'_>, flows: &[Flow]) -> Result<()> {
+    for (entry, flow) in flows.iter().enumerate().filter(|(entry, _)| epoch.stages_files(*entry)) {
+        let now = flow.shape(&epoch.setup.context);
+        if let Some(tasks) = &epoch.journal.history().entries[entry].tasks
             && tasks.shape != now
         {
             let cause = format!("the columns were {} for the plan, and are now {now}", tasks.shape);

@@ -1,0 +1,118 @@
+//! What a job writes to. It owns the connections and the commit, for one writer or for many.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::{Mutex, OnceLock};
+
+use datax_arrow_engine::{Error, JobContext, Published, Result, Table};
+
+use super::committer::Committer;
+use super::stage::run_of;
+use super::table_commit::TableCommit;
+use crate::database::{Database, Pool, lock};
+use crate::dialect::Dialect;
+use crate::schema::Survey;
+
+pub(super) struct Session {
+    dialect: &'static Dialect,
+    pub databases: Vec<Database>,
+    pub pool: Pool,
+    /// Two connections that create one table at once may both fail.
+    pub creating: Mutex<()>,
+    /// The target of each of the source's tables, if it has many.
+    targets: OnceLock<HashMap<Table, Table>>,
+    /// These two wait for `init`, since clearing up after an earlier run may finish its commit.
+    pub survey: Mutex<Option<Survey>>,
+    pub linked: Mutex<Option<HashSet<Table>>>,
+    /// What the commit will do, by the name of each table.
+    pub table_commits: Mutex<BTreeMap<String, TableCommit>>,
+    committed: Mutex<Option<Committed>>,
+}
+
+/// A commit that this process has finished.
+struct Committed {
+    /// That may be an earlier one than its own.
+    run: String,
+    table_commits: Vec<TableCommit>,
+    /// What could not be built, in words.
+    failures: Vec<String>,
+    has_dropped_stages: bool,
+}
+
+impl Session {
+    pub fn new(dialect: &'static Dialect, databases: Vec<Database>) -> Self {
+        Self {
+            dialect,
+            databases,
+            pool: Pool::default(),
+            creating: Mutex::default(),
+            targets: OnceLock::new(),
+            survey: Mutex::default(),
+            linked: Mutex::default(),
+            table_commits: Mutex::default(),
+            committed: Mutex::default(),
+        }
+    }
+
+    pub fn set_targets(&self, targets: HashMap<Table, Table>) {
+        self.targets.get_or_init(|| targets);
+    }
+
+    pub fn targets(&self) -> &HashMap<Table, Table> {
+        self.targets.get_or_init(HashMap::new)
+    }
+
+    /// All that the commit will do, if anything.
+    pub fn seal(&self) -> Option<Vec<TableCommit>> {
+        let table_commits: Vec<TableCommit> = lock(&self.table_commits).values().cloned().collect();
+        if table_commits.is_empty() { None } else { Some(table_commits) }
+    }
+
+    pub fn commit(&self, table_commits: Vec<TableCommit>, job: &JobContext) -> Result<Published> {
+        self.pool.close();
+        let (deleted, failures) = self.committer(&table_commits, job)?.commit()?;
+        let run = run_of(job).to_owned();
+        *lock(&self.committed) =
+            Some(Committed { run, table_commits, failures, has_dropped_stages: false });
+        let mut published = Published::default();
+        published.deleted.rows = deleted;
+        Ok(published)
+    }
+
+    pub fn can_withdraw(&self, table_commits: &[TableCommit], job: &JobContext) -> Result<bool> {
+        self.committer(table_commits, job)?.can_be_withdrawn()
+    }
+
+    /// Drops the staging tables after the commit, and fails if that could not build everything.
+    pub fn finish(&self, job: &JobContext) -> Result<()> {
+        let mut committed = lock(&self.committed);
+        let Some(committed) = committed.as_mut().filter(|it| it.run == run_of(job)) else {
+            return Ok(());
+        };
+        if let Err(error) = self.committer(&committed.table_commits, job)?.clear() {
+            let cause = error.message();
+            job.warn(format!("could not drop the tables that the rows were loaded into: {cause}"));
+        }
+        if !committed.failures.is_empty() {
+            let failures = committed.failures.join("\n  ");
+            return Err(Error::new(format!("all rows are copied, but:\n  {failures}")).help(
+                "mend the rows, and run those statements; `--resume` runs what is left of the job",
+            ));
+        }
+        committed.has_dropped_stages = true;
+        Ok(())
+    }
+
+    pub fn has_dropped_stages(&self, job: &JobContext) -> bool {
+        lock(&self.committed)
+            .as_ref()
+            .is_some_and(|committed| committed.run == run_of(job) && committed.has_dropped_stages)
+    }
+
+    fn committer<'a>(
+        &'a self,
+        table_commits: &'a [TableCommit],
+        job: &'a JobContext,
+    ) -> Result<Committer<'a>> {
+        Committer::new(table_commits, &self.databases[0], self.dialect, job)
+    }
+}

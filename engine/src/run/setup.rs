@@ -1,0 +1,130 @@
+//! All that is fixed for the whole of a run: its settings, its options, its budget and its handlers.
+
+use std::num::NonZeroU64;
+use std::sync::Arc;
+use std::time::{Instant, SystemTime};
+
+use super::budget::{self, Budget};
+use super::handlers::Handlers;
+use super::pipeline::Pipeline;
+use super::{Observer, Options};
+use crate::convert::Conventions;
+use crate::job::settings::{Rate, Settings};
+use crate::state::RemoteStores;
+use crate::{Job, JobContext, Placement, Registry, Report, Result, Stage};
+
+pub(super) struct Setup {
+    pub file: Job,
+    pub settings: Settings,
+    pub options: Options,
+    pub context: JobContext,
+    pub budget: Budget,
+    /// The part of the job's rate that is this process's.
+    pub share: f64,
+    pub before: Handlers,
+    pub after: Handlers,
+    pub remote: Option<RemoteStores>,
+    pub started: Instant,
+}
+
+impl Setup {
+    /// Checks every parameter of `file`. Also gives a pipeline for each entry of `job.content`.
+    pub fn new(file: Job, registry: &Registry, options: Options) -> Result<(Self, Vec<Pipeline>)> {
+        let started = Instant::now();
+        file.check_variables()?;
+        let settings = Settings::read(&file)?;
+        let conventions = Conventions::new(&settings.columns)
+            .map_err(|error| file.place("common.column").blame(error))?;
+        let mut context = JobContext {
+            conventions: Arc::new(conventions.with_declared(settings.declared_formats)),
+            cancel: options.stop.cancel.child_token(),
+            warnings: file.warnings().clone(),
+            ..JobContext::default()
+        };
+
+        let job = &settings.job;
+        let entries = if job.setting.run_all_content == Some(true) { job.content.len() } else { 1 };
+        let mut pipelines = Vec::new();
+        for (index, content) in job.content[..entries].iter().enumerate() {
+            let place = file.place(format!("job.content[{index}]"));
+            pipelines.push(Pipeline::new((index, content), place, registry, &context)?);
+        }
+        if let Some(rejects) = &options.rejects {
+            context.local_files.check_is_other("--rejects", rejects)?;
+        }
+        let before = Handlers::new(Stage::Before, &job.pre_handler, (&file, registry), &context)?;
+        let after = Handlers::new(Stage::After, &job.post_handler, (&file, registry), &context)?;
+
+        let has_database = pipelines.iter().any(Pipeline::has_database);
+        let wanted_channels = budget::wanted_channels(&settings, &options, has_database);
+        let budget = Budget::new(wanted_channels, &settings, &options);
+        (context.channels, context.memory_per_channel) = (budget.channels, budget.plugin_memory);
+        let (share, remote) = (1.0, registry.remote);
+        let setup = Self {
+            file,
+            settings,
+            options,
+            context,
+            budget,
+            share,
+            before,
+            after,
+            remote,
+            started,
+        };
+        Ok((setup, pipelines))
+    }
+
+    /// The current folder, if the job has a path that starts there.
+    pub fn own_folder(&self) -> String {
+        if !self.context.has_relative_path() {
+            return String::new();
+        }
+        std::env::current_dir().unwrap_or_default().display().to_string()
+    }
+
+    /// Whether the user has asked to be able to resume.
+    pub fn is_resumable(&self) -> bool {
+        self.options.journal.as_ref().is_some_and(|journal| journal.is_asked_for)
+            || self.context.placement != Placement::Here
+    }
+
+    pub fn job_rate(&self) -> Rate {
+        let rate = self.settings.job.setting.speed.rate();
+        let bytes = self.options.max_rate.map_or(rate.bytes, |size| NonZeroU64::new(size.0));
+        Rate { bytes, ..rate }.scaled(self.share)
+    }
+
+    pub fn warn_of_few_channels(&self) {
+        let Budget { channels, wanted_channels: wanted, .. } = self.budget;
+        if channels < wanted {
+            self.context
+                .warn(format!("the memory limit allows {channels} of the {wanted} channels"));
+        }
+    }
+
+    pub fn new_report(&self) -> Report {
+        Report::started_at(SystemTime::now() - self.started.elapsed())
+    }
+
+    pub fn run_pre_handlers(&self, report: Report) -> Report {
+        self.before.run(report, &self.file, &self.context)
+    }
+
+    pub fn run_post_handlers(&self, report: Report) -> Report {
+        self.after.run(self.stamp(report), &self.file, &self.context.uncancellable())
+    }
+
+    /// Adds the time and the warnings so far.
+    pub fn stamp(&self, mut report: Report) -> Report {
+        report.elapsed_seconds = self.started.elapsed().as_secs_f64();
+        report.warnings = self.context.warnings.list();
+        report
+    }
+
+    pub fn end(&self, report: Report, observer: &dyn Observer) -> Report {
+        let report = self.stamp(report);
+        observer.ended(&report);
+        report
+    }
+}

@@ -1,0 +1,287 @@
+//! The steps of a run, each of which consumes the one before:
+//!
+//! ```text
+//! Checked -> Prepared -> Loaded -> Sealed -> Committed -> Finished
+//! ```
+//!
+//! A step leaves out what the journal has as done. So a first run, a resumed one and the commit of
+//! a plan all take the same way.
+
+use std::collections::BTreeSet;
+
+use super::dirty::DirtyRows;
+use super::epoch::Epoch;
+use super::pipeline::Flow;
+use super::transfer::{self, Purpose, Transfer};
+use super::{Observer, Plan, abort, appends, incremental, init, resume, split, verify};
+use crate::journal::Record;
+use crate::{Error, Published, Report, Result, TaskLayout};
+
+/// Why a step before the end of the commit has failed.
+pub(super) struct Failure {
+    pub error: Error,
+    /// Whether it has too many dirty rows or too few others, as it would if it were resumed.
+    pub is_past_limits: bool,
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self { error, is_past_limits: false }
+    }
+}
+
+/// All that can be checked is, and the types are agreed. Nothing has been changed.
+pub(super) struct Checked<'a> {
+    pub epoch: &'a Epoch<'a>,
+    /// Empty if only a commit is left, for which the source may be gone.
+    flows: Vec<Flow>,
+    dirty: DirtyRows,
+}
+
+/// The targets are ready, and the tasks are known.
+pub(super) struct Prepared<'a> {
+    checked: Checked<'a>,
+    pub plan: Plan,
+}
+
+/// Every task is done, within the job's limits.
+pub(super) struct Loaded<'a>(Checked<'a>);
+
+/// The journal has all that the commit will do.
+pub(super) struct Sealed<'a>(Checked<'a>);
+
+/// The rows are visible.
+pub(super) struct Committed<'a>(Checked<'a>);
+
+/// All that follows the commit is done, but for the `postHandler`s.
+pub(super) struct Finished;
+
+impl<'a> Checked<'a> {
+    pub fn new(epoch: &'a mut Epoch<'_>) -> Result<Self> {
+        let (dirty, verifies) = (transfer::dirty_rows(epoch)?, epoch.setup.options.verify);
+        let flows = if !epoch.is_sealed() {
+            init::for_loading(epoch)?
+        } else if verifies {
+            init::init(epoch)?
+        } else {
+            Vec::new()
+        };
+        if verifies {
+            verify::check_verifiable(epoch)?;
+        }
+        Ok(Self { epoch, flows, dirty })
+    }
+
+    /// What the writers would create, and what they would delete, as a plan without tasks.
+    pub fn changes(&self) -> Result<Plan> {
+        let mut changes = Plan::default();
+        for (pipeline, Flow { load, .. }) in self.epoch.pipelines.iter().zip(&self.flows) {
+            changes.statements.extend_from_slice(&load.statements);
+            changes.removals.extend(pipeline.writer.removals(&self.epoch.setup.context)?);
+            changes.removals.extend_from_slice(&load.removed_before);
+            changes.removals.extend_from_slice(&load.removed_after);
+        }
+        Ok(changes)
+    }
+
+    /// Works out the tasks without preparing the targets.
+    pub fn plan(self) -> Result<Plan> {
+        for (entry, flow) in self.flows.iter().enumerate() {
+            split::split(self.epoch, entry, flow)?;
+        }
+        let Plan { statements, removals, .. } = self.changes()?;
+        Ok(Plan { statements, removals, ..split::recorded_plan(self.epoch) })
+    }
+
+    /// The first step that may change anything.
+    pub fn prepare(self) -> Result<Prepared<'a>, Failure> {
+        if !self.epoch.is_sealed() {
+            self.prepare_and_split()?;
+        }
+        let plan = split::recorded_plan(self.epoch);
+        Ok(self.prepared_as(plan))
+    }
+
+    /// For a run that another process has prepared.
+    pub fn prepared_as(self, plan: Plan) -> Prepared<'a> {
+        Prepared { checked: self, plan }
+    }
+
+    fn prepare_and_split(&self) -> Result<()> {
+        let Self { epoch, flows, .. } = self;
+        let (setup, journal) = (epoch.setup, &epoch.journal);
+        appends::announce(epoch, flows)?;
+        let unsplit = resume::take_up_tasks(epoch, flows)?;
+        if !setup.before.is_empty() && !journal.history().is_handled {
+            journal.record(Record::Handled)?;
+        }
+        let writes_rows = (0..flows.len()).any(|entry| !epoch.stages_files(entry));
+        if setup.is_resumable() && writes_rows && !journal.history().is_marking {
+            journal.record(Record::Marking)?;
+        }
+        // `preSql` may fill the source, so as in DataX it comes before the split, unless the split
+        // can still show that the job is wrong.
+        let (early, late): (BTreeSet<usize>, BTreeSet<usize>) = unsplit
+            .into_iter()
+            .partition(|entry| matches!(flows[*entry].load.layout, TaskLayout::Exactly(_)));
+        for entry in early {
+            split::split(epoch, entry, &flows[entry])?;
+        }
+        for entry in 0..flows.len() {
+            self.prepare_target(entry)?;
+        }
+        for entry in late {
+            split::split(epoch, entry, &flows[entry])?;
+        }
+        Ok(())
+    }
+
+    fn prepare_target(&self, entry: usize) -> Result<()> {
+        let epoch = self.epoch;
+        let (pipeline, job) = (&epoch.pipelines[entry], epoch.context_of(entry));
+        if entry == 0 || epoch.pipelines[entry - 1].content != pipeline.content {
+            tracing::info!("{}, in the time zone {}", pipeline.name, job.conventions.zone());
+        }
+        job.check_cancelled()?;
+        if !epoch.journal.history().entries[entry].is_prepared {
+            // The next run finds a staging table only by this run's key.
+            if epoch.stages_tables(entry) {
+                epoch.journal.flush()?;
+            }
+            pipeline.writer.prepare(&job)?;
+            epoch.record_step(entry, Record::Prepared { entry })?;
+        }
+        if epoch.setup.options.verify && !epoch.journal.history().entries[entry].has_rows() {
+            pipeline.writer.check_alone(&job)?;
+        }
+        Ok(())
+    }
+}
+
+impl<'a> Prepared<'a> {
+    /// Runs the tasks that are left.
+    pub fn load(self, report: &mut Report, observer: &dyn Observer) -> Result<Loaded<'a>, Failure> {
+        observer.planned(&self.plan);
+        if let Err(error) = self.transfer()?.execute(report, observer) {
+            let is_past_limits = self.checked.dirty.check_count().is_err();
+            return Err(Failure { error, is_past_limits });
+        }
+        self.check_totals(report)
+    }
+
+    /// Adds up the tasks, all of which other processes have done.
+    pub fn collect(self, report: &mut Report) -> Result<Loaded<'a>, Failure> {
+        self.transfer()?.collect(report);
+        self.check_totals(report)
+    }
+
+    fn transfer(&self) -> Result<Transfer<'_>> {
+        let Checked { epoch, flows, dirty } = &self.checked;
+        Transfer::new(epoch, flows, &self.plan, dirty, Purpose::of_load(epoch.setup))
+    }
+
+    fn check_totals(self, report: &Report) -> Result<Loaded<'a>, Failure> {
+        let Checked { epoch, dirty, .. } = &self.checked;
+        let past_limits = |error| Failure { error, is_past_limits: true };
+        dirty.check_count().map_err(past_limits)?;
+        dirty.check_share(report.records).map_err(past_limits)?;
+        let (written, least) =
+            (report.records.written, epoch.setup.settings.job.setting.min_records);
+        if written < least {
+            let cause =
+                format!("the job has {written} rows to write, but `minRecords` asks for {least}");
+            let help = "check the source, or lower it (`--allow-empty` for `copy`)";
+            return Err(past_limits(Error::new(cause).help(help)));
+        }
+        Ok(Loaded(self.checked))
+    }
+}
+
+impl<'a> Loaded<'a> {
+    /// From here on a signal waits: half a commit is worse than either end of one.
+    pub fn seal(self) -> Result<Sealed<'a>, Failure> {
+        let epoch = self.0.epoch;
+        if epoch.is_sealed() {
+            return Ok(Sealed(self.0));
+        }
+        let (entries, mut commits) = (epoch.entries(), Vec::new());
+        for tables in epoch.pipelines.chunk_by(|a, b| a.content == b.content) {
+            let first = commits.len();
+            // The first of many tables comes last, since it may commit for all.
+            for (entry, pipeline) in (first..first + tables.len()).zip(tables).rev() {
+                let (job, receipts) =
+                    (epoch.context_of(entry).uncancellable(), entries[entry].receipts());
+                commits.push(with_retries(epoch, || pipeline.writer.seal(&receipts, &job))?);
+            }
+            commits[first..].reverse();
+        }
+        epoch.journal.record(Record::Sealed { commits })?;
+        Ok(Sealed(self.0))
+    }
+}
+
+impl<'a> Sealed<'a> {
+    pub fn commit(self, report: &mut Report) -> Result<Committed<'a>, Failure> {
+        let epoch = self.0.epoch;
+        let outcome = self.commit_each(report);
+        transfer::count_committed(epoch, report);
+        outcome?;
+        incremental::move_watermarks(epoch, &epoch.entries())?;
+        Ok(Committed(self.0))
+    }
+
+    fn commit_each(&self, report: &mut Report) -> Result<()> {
+        let epoch = self.0.epoch;
+        for (entry, history) in epoch.entries().into_iter().enumerate() {
+            let published = match history.published {
+                Some(published) => published,
+                None => {
+                    let (writer, job) =
+                        (&epoch.pipelines[entry].writer, epoch.context_of(entry).uncancellable());
+                    let commit = history.sealed.unwrap_or_default();
+                    let published = with_retries(epoch, || writer.commit(&commit, &job))?;
+                    let Published { files, partitions, deleted } = published.clone();
+                    epoch.journal.record(Record::Committed {
+                        entry,
+                        files,
+                        partitions,
+                        deleted,
+                    })?;
+                    published
+                }
+            };
+            report.files.extend(published.files);
+            report.partitions.extend(published.partitions);
+            report.deleted += published.deleted;
+        }
+        Ok(())
+    }
+}
+
+impl Committed<'_> {
+    pub fn finish(self, report: &mut Report) -> Result<Finished> {
+        let Checked { epoch, flows, .. } = &self.0;
+        let entries = epoch.entries();
+        // `postSql` may have changed the rows.
+        if epoch.setup.options.verify && !entries.iter().any(|entry| entry.is_posted) {
+            verify::compare(epoch, flows, report)?;
+        }
+        for (entry, pipeline) in epoch.pipelines.iter().enumerate() {
+            let job = epoch.context_of(entry);
+            if !entries[entry].is_posted {
+                pipeline.writer.post(&job)?;
+                pipeline.reader.post(&job)?;
+                epoch.record_step(entry, Record::Posted { entry })?;
+            }
+            abort::cleanup(pipeline, &job);
+        }
+        Ok(Finished)
+    }
+}
+
+/// Repeats a step that can be replayed, while its faults may pass.
+fn with_retries<T>(epoch: &Epoch<'_>, step: impl Fn() -> Result<T>) -> Result<T> {
+    let job = &epoch.setup.context;
+    let warn = |error: &Error| job.warn(format!("the commit is tried again: {}", error.message()));
+    epoch.setup.settings.fail_over.retry(job, step, warn)
+}
