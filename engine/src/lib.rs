@@ -20,6 +20,8 @@ mod job;
 mod journal;
 pub mod json_path;
 mod local_files;
+mod lock_file;
+mod packed;
 mod panics;
 mod permissions;
 mod plugin;
@@ -40,15 +42,17 @@ pub use fail_point::fail_point;
 pub use job::{ByteSize, Job, TextOr, Variables};
 pub use journal::{JournalStore, Journaling};
 pub use local_files::{LocalFiles, resolve as resolve_path};
+pub use lock_file::LockFile;
+pub use packed::Packed;
 pub use panics::{is_panic_expected, unless_it_panics};
 pub use permissions::copy_permissions;
 pub use plugin::{
-    AskDefinition, DefinedSource, Guarantee, Handler, Identified, Identity, Increment,
-    IncrementalSource, JobContext, LoadPlan, Make, MakeAnother, Params, Placement, PlannedLoad,
-    PluginInfo, Published, PublishedFile, ReadBack, Reader, ReaderAbilities, Registry, Role,
-    RunRecords, Split, SplitAdvice, Stage, Table, TableCreator, TablePatterns, TableSource,
-    TableTarget, TaskLayout, Transform, Transformed, Transformer, Verifier, Writer,
-    WriterAbilities,
+    AskDefinition, Comparison, DefinedSource, FileSource, Guarantee, Handler, Identified, Identity,
+    Increment, IncrementalSource, JobContext, LoadPlan, Locking, Make, MakeAnother, Outputs,
+    OwnOutput, Params, Placement, PlannedLoad, PluginInfo, PositionStore, Published, PublishedFile,
+    ReadBack, Reader, ReaderAbilities, Registry, RenewableSource, Rerun, Role, RunRecords, Since,
+    Split, SplitAdvice, Stage, Table, TableCreator, TablePatterns, TableSource, TableTarget,
+    TargetLock, TaskLayout, Transform, Transformed, Transformer, Verifier, Writer, WriterAbilities,
 };
 pub use report::{
     Bottleneck, Deleted, Records, Report, Status, TableReport, Tasks, Verification, Warning,
@@ -64,4 +68,4 @@ pub use timing::Timing;
 pub use types::{
     DeclaredType, Tag, WALL_CLOCK, Want, Wants, decimal_type, instant_type, positional_name,
 };
-pub use watermark::{Watermark, WatermarkFile, Watermarks};
+pub use watermark::{Advance, Position, PositionKey, Stored, Watermark, WatermarkFile, Watermarks};

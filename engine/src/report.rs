@@ -113,6 +113,30 @@ impl Report {
         self.counters.get(name).copied().unwrap_or_default()
     }
 
+    /// Adds what the same run has done for an `earlier` one, which it has finished first.
+    pub(crate) fn include(&mut self, earlier: Self) {
+        self.records += earlier.records;
+        self.bytes += earlier.bytes;
+        self.tasks += earlier.tasks;
+        self.deleted += earlier.deleted;
+        self.files.splice(..0, earlier.files);
+        self.partitions.extend(earlier.partitions);
+        self.partitions.sort();
+        self.partitions.dedup();
+        self.verification.splice(..0, earlier.verification);
+        for (table, earlier) in self.tables.iter_mut().zip(earlier.tables) {
+            table.records += earlier.records;
+            table.bytes += earlier.bytes;
+            table.tasks += earlier.tasks;
+        }
+        for (key, messages) in earlier.messages {
+            self.messages.entry(key).or_default().splice(..0, messages);
+        }
+        for (name, count) in earlier.counters {
+            *self.counters.entry(name).or_default() += count;
+        }
+    }
+
     pub(crate) fn ended(self, outcome: Result<(), Error>) -> Self {
         let status = match outcome.as_ref().map_err(Error::kind) {
             Ok(()) => Status::Succeeded,
@@ -165,6 +189,25 @@ pub struct Deleted {
     pub bytes: u64,
     /// The number of rows in tables.
     pub rows: u64,
+}
+
+impl std::ops::AddAssign for Records {
+    fn add_assign(&mut self, more: Self) {
+        self.read += more.read;
+        self.written += more.written;
+        self.dirty += more.dirty;
+        self.filtered += more.filtered;
+        self.committed += more.committed;
+    }
+}
+
+impl std::ops::AddAssign for Tasks {
+    fn add_assign(&mut self, more: Self) {
+        self.total += more.total;
+        self.finished += more.finished;
+        self.retried += more.retried;
+        self.reused += more.reused;
+    }
 }
 
 impl std::ops::AddAssign for Deleted {

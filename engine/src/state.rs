@@ -100,7 +100,10 @@ impl StateStore for LocalState {
     fn read_folder(&self, folder: &str) -> Result<Vec<(String, Vec<u8>)>> {
         let mut files = Vec::new();
         for name in self.names(folder)? {
-            files.extend(self.read(&format!("{folder}/{name}"))?.map(|content| (name, content)));
+            files.extend(
+                self.read(&Path::new(folder).join(&name).to_string_lossy())?
+                    .map(|content| (name, content)),
+            );
         }
         Ok(files)
     }

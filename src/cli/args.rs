@@ -301,7 +301,7 @@ pub struct RunArgs {
     /// Go on from an earlier run that did not end. Without one, just start
     #[arg(long, env = "DATAX_ARROW_RESUME", value_parser = FalseyValueParser::new())]
     resume: bool,
-    /// Start afresh, even if an earlier run has left rows in a table that the job appends to
+    /// Start afresh, even if an earlier run that failed has left rows in the target
     #[arg(long)]
     restart: bool,
 

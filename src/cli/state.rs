@@ -13,7 +13,9 @@ pub fn show(args: &WatermarkArgs) -> Result<String> {
     let (watermarks, keys) = find(args)?;
     let mut texts = Vec::new();
     for key in &keys {
-        let Some(file) = watermarks.get(key)? else { continue };
+        let Some(file) = watermarks.get(key)?.filter(|file| !file.tables.is_empty()) else {
+            continue;
+        };
         let rows = file.tables.into_iter().map(|(name, watermark)| match name.is_empty() {
             true => vec![format!("  {}", watermark.summary)],
             false => vec![format!("  {name}"), watermark.summary],
@@ -29,20 +31,24 @@ pub fn show(args: &WatermarkArgs) -> Result<String> {
 }
 
 pub fn reset(args: &WatermarkArgs, all: bool) -> Result<String> {
-    let (watermarks, keys) = find(args)?;
+    let (watermarks, mut keys) = find(args)?;
+    if args.job.is_none() {
+        // One that cannot be read is reset too.
+        keys.retain(|key| !matches!(watermarks.get(key), Ok(Some(file)) if file.tables.is_empty()));
+    }
     if args.job.is_none() && !all && keys.len() > 1 {
         return Err(Error::new(format!("{} jobs have a watermark", keys.len()))
             .help("name a job file, or a key from `datax-arrow state show`, or give `--all`"));
     }
     let mut text = String::new();
     for key in &keys {
-        watermarks.remove(key)?;
+        watermarks.reset(key)?;
         text += &format!("{key} is reset: its next run reads everything.\n");
     }
     Ok(if keys.is_empty() { nothing(args) } else { text })
 }
 
-/// The keys that are both stored and asked for.
+/// The keys that are asked for. A job's own is among them even if only its target has the watermark.
 fn find(args: &WatermarkArgs) -> Result<(Watermarks, Vec<String>)> {
     let registry = registry();
     let watermarks = Watermarks::open(&args.state.journaling().folder, &registry)?;
@@ -52,14 +58,17 @@ fn find(args: &WatermarkArgs) -> Result<(Watermarks, Vec<String>)> {
         Some(key) if keys.contains(key) => keys = vec![key.clone()],
         Some(file) => {
             let job = load::job(Path::new(file), &args.variables.parse())?;
-            // A watermark is the same on every day, so the day need not be given.
             let own =
                 Run::new(job.only_inspected(), &registry, args.state.options())?.watermark_keys();
             if own.is_empty() {
                 return Err(Error::new(format!("{file} is not an incremental job"))
                     .help("give its reader `incremental`"));
             }
-            keys.retain(|key| own.contains(key));
+            let stored = std::mem::take(&mut keys);
+            for [key, version_1] in own {
+                keys.extend(Some(version_1).filter(|old| *old != key && stored.contains(old)));
+                keys.push(key);
+            }
         }
     }
     Ok((watermarks, keys))

@@ -7,6 +7,7 @@
 mod incremental;
 mod journal;
 mod lake;
+mod lease;
 mod listing;
 mod partition;
 mod plugins;

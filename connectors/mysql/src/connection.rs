@@ -3,7 +3,8 @@
 use chrono::Utc;
 use datax_arrow_engine::{Error, ErrorKind, JobContext, Result};
 use datax_arrow_sql::connection::{
-    Connection, Keys, Scan, Server, Sink, SourceColumn, TableColumn, TableFacts, Target, TargetSpec,
+    Connection, Keys, OpenTransactions, Scan, Server, Sink, SourceColumn, TableColumn, TableFacts,
+    Target, TargetSpec,
 };
 use datax_arrow_sql::schema::parse_name;
 
@@ -88,6 +89,45 @@ impl Connection for Session {
     fn fingerprint(&mut self, table: &str) -> Result<Option<String>> {
         let listing = self.client.try_list(&format!("CHECKSUM TABLE {table}"))?.unwrap_or_default();
         Ok(listing.get(0, "Checksum").map(str::to_owned))
+    }
+
+    /// It takes the privilege `PROCESS`, and a replica sees nothing of the primary's.
+    fn open_transactions(&mut self) -> Result<OpenTransactions> {
+        let sql = "SELECT @@read_only AS is_replica, \
+            MAX(TIMESTAMPDIFF(SECOND, trx_started, CONVERT_TZ(NOW(), @@time_zone, 'SYSTEM'))) AS age \
+            FROM information_schema.innodb_trx WHERE trx_mysql_thread_id <> CONNECTION_ID()";
+        let listing = self.client.try_list(sql)?.unwrap_or_default();
+        if !matches!(listing.get(0, "is_replica"), Some("0" | "OFF")) {
+            return Ok(OpenTransactions::Unknown);
+        }
+        Ok(match listing.get(0, "age").map(str::parse::<u64>) {
+            None => OpenTransactions::None,
+            Some(Ok(seconds)) => {
+                OpenTransactions::Since(std::time::Duration::from_secs(seconds + 1))
+            }
+            Some(Err(_)) => OpenTransactions::Unknown,
+        })
+    }
+
+    /// Unlike `information_schema`, the table's definition is not cached.
+    fn last_id(&mut self, table: &str, column: &str) -> Result<Option<i128>> {
+        let listing =
+            self.client.try_list(&format!("SHOW CREATE TABLE {table}"))?.unwrap_or_default();
+        let definition = listing.get(0, "Create Table").unwrap_or_default().to_lowercase();
+        let start = format!("`{}` ", column.trim_matches(['`', '"']).to_lowercase());
+        let is_counted =
+            |line: &str| line.trim_start().starts_with(&start) && line.contains(" auto_increment");
+        let options = definition.rsplit_once("\n)").map_or("", |(_, options)| options);
+        let next = options
+            .split(' ')
+            .find_map(|it| it.strip_prefix("auto_increment=")?.parse::<i128>().ok());
+        Ok(next.filter(|_| definition.lines().any(is_counted)).map(|next| next - 1))
+    }
+
+    /// Galera has no such locks, and there a job runs without.
+    fn try_lock(&mut self, name: u64) -> Result<bool> {
+        let sql = format!("SELECT GET_LOCK('datax_arrow_{name:016x}', 0) AS is_taken");
+        Ok(self.client.try_list(&sql)?.unwrap_or_default().get(0, "is_taken") != Some("0"))
     }
 
     fn sample_keys(&mut self, keys: &Keys<'_>, share: f64) -> Result<Vec<String>> {

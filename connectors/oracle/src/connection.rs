@@ -72,6 +72,10 @@ impl Connection for Session {
         }
     }
 
+    fn row_after(&self, rows: u64) -> String {
+        format!("OFFSET {rows} ROWS FETCH NEXT 1 ROWS ONLY")
+    }
+
     fn has_rows(&mut self, table: &str) -> Result<bool> {
         Ok(!self.query(&format!("SELECT 1 FROM {table} WHERE ROWNUM = 1"))?.is_empty())
     }

@@ -1,8 +1,10 @@
 //! What the catalogue and a sample tell of a table that is to be split.
 
 use std::ops::Range;
+use std::time::Duration;
 
-use datax_arrow_sql::connection::{Keys, Pages, TableFacts};
+use datax_arrow_sql::connection::{Keys, OpenTransactions, Pages, TableFacts};
+use datax_arrow_sql::schema::parse_name;
 use tokio_postgres::types::Type;
 
 use super::failure::{Failure, Reply};
@@ -74,6 +76,48 @@ pub(super) fn fingerprint(wire: &Wire, table: &str) -> Reply<Option<String>> {
     }
     let sql = format!("SELECT count(*) || ' ' || coalesce(sum(xmin::text::int8), 0) FROM {table}");
     Ok(wire.rows(&sql)?.pop().map(|[fingerprint]| fingerprint))
+}
+
+/// Other users' sessions show no times, but do show that they have written. A standby sees nothing
+/// of the primary's. Our own sessions that have written nothing only hold snapshots and locks.
+pub(super) fn open_transactions(wire: &Wire) -> Reply<OpenTransactions> {
+    let sql = "SELECT ceil(extract(epoch FROM clock_timestamp() - min(xact_start))),
+            bool_or(xact_start IS NULL AND backend_xid IS NOT NULL) OR pg_is_in_recovery()
+                OR EXISTS (SELECT FROM pg_prepared_xacts WHERE database = current_database())
+        FROM pg_stat_activity
+        WHERE datname = current_database() AND pid <> pg_backend_pid()
+            AND backend_type IS DISTINCT FROM 'autovacuum worker'
+            AND (application_name <> 'datax-arrow' OR backend_xid IS NOT NULL)";
+    let [seconds, is_hidden] = match wire.rows(sql) {
+        Err(Failure::Server(_)) => return Ok(OpenTransactions::Unknown),
+        rows => rows?.pop().unwrap_or_default(),
+    };
+    Ok(match seconds.parse() {
+        _ if is_hidden == "t" => OpenTransactions::Unknown,
+        Ok(seconds) => OpenTransactions::Since(Duration::from_secs(seconds)),
+        Err(_) => OpenTransactions::None,
+    })
+}
+
+pub(super) fn last_id(wire: &Wire, table: &str, column: &str) -> Reply<Option<i128>> {
+    let name = table.strip_prefix("ONLY ").unwrap_or(table);
+    let (Some([oid, _]), Some(column)) = (relation(wire, name)?, parse_name(column, true)) else {
+        return Ok(None);
+    };
+    let sql = format!(
+        "SELECT pg_sequence_last_value(counter::regclass)
+         FROM pg_attribute, pg_get_serial_sequence(attrelid::regclass::text, attname) counter
+         WHERE attrelid = {oid} AND attname = {} AND has_sequence_privilege(counter, 'SELECT, USAGE')",
+        literal(&column.name)
+    );
+    Ok(wire.rows(&sql)?.pop().and_then(|[id]| id.parse().ok()))
+}
+
+pub(super) fn storage_id(wire: &Wire, table: &str) -> Reply<Option<String>> {
+    let name = table.strip_prefix("ONLY ").unwrap_or(table);
+    let Some([oid, _]) = relation(wire, name)? else { return Ok(None) };
+    let file = wire.rows(&format!("SELECT pg_relation_filenode({oid})"))?.pop();
+    Ok(file.map(|[file]| file).filter(|file| !file.is_empty()))
 }
 
 fn is_stored(kind: &str) -> bool {

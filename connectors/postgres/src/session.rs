@@ -2,7 +2,8 @@
 
 use datax_arrow_engine::{Error, Result};
 use datax_arrow_sql::connection::{
-    Connection, Keys, Scan, ServerOptions, Sink, SourceColumn, TableFacts, Target, TargetSpec,
+    Connection, Keys, OpenTransactions, Scan, ServerOptions, Sink, SourceColumn, TableFacts,
+    Target, TargetSpec,
 };
 
 use super::failure::Failure;
@@ -75,6 +76,38 @@ impl Connection for Session {
 
     fn fingerprint(&mut self, table: &str) -> Result<Option<String>> {
         Ok(catalog::fingerprint(&self.wire, table)?)
+    }
+
+    fn open_transactions(&mut self) -> Result<OpenTransactions> {
+        if self.options.compatible_only || self.wire.version < 10 {
+            return Ok(OpenTransactions::Unknown);
+        }
+        Ok(catalog::open_transactions(&self.wire)?)
+    }
+
+    fn last_id(&mut self, table: &str, column: &str) -> Result<Option<i128>> {
+        if self.options.compatible_only || self.wire.version < 10 {
+            return Ok(None);
+        }
+        Ok(catalog::last_id(&self.wire, table, column)?)
+    }
+
+    fn storage_id(&mut self, table: &str) -> Result<Option<String>> {
+        if self.options.compatible_only {
+            return Ok(None);
+        }
+        Ok(catalog::storage_id(&self.wire, table)?)
+    }
+
+    /// A transaction holds it, since a pooler would hand a session's lock on to other clients.
+    fn try_lock(&mut self, name: u64) -> Result<bool> {
+        self.wire.execute("BEGIN ISOLATION LEVEL READ COMMITTED")?;
+        let sql = format!("SELECT pg_try_advisory_xact_lock({})", name >> 1);
+        let is_taken = self.wire.rows(&sql)? == [["t"]];
+        if !is_taken {
+            self.wire.execute("ROLLBACK")?;
+        }
+        Ok(is_taken)
     }
 
     fn pin(&mut self, query: &str) {

@@ -11,10 +11,10 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use datax_arrow_engine::{Error, JobContext, Registry, Result, Timing};
+use datax_arrow_engine::{Error, JobContext, LockFile, Registry, Result, Timing, resolve_path};
 use datax_arrow_sql::connection::{
-    Connection, Keys, Scan, Server, ServerOptions, Sink, SourceColumn, TableFacts, Target,
-    TargetSpec,
+    Connection, Keys, OpenTransactions, Scan, Server, ServerOptions, Sink, SourceColumn,
+    TableFacts, Target, TargetSpec,
 };
 use datax_arrow_sql::database::lock;
 use datax_arrow_sql::dialect::{Dialect, MarkerSql, Snapshots};
@@ -129,6 +129,7 @@ impl Server for File {
             file: self.clone(),
             job: job.clone(),
             write_lock: None,
+            lock_file: None,
             fingerprint: None,
         }))
     }
@@ -151,6 +152,7 @@ struct Session {
     job: JobContext,
     /// Holds off writers while other connections join a snapshot.
     write_lock: Option<rusqlite::Connection>,
+    lock_file: Option<LockFile>,
     /// That of the file when the snapshot began.
     fingerprint: Option<String>,
 }
@@ -237,6 +239,37 @@ impl Connection for Session {
             "SELECT quote({column}) FROM {table} WHERE {condition} AND {chosen} AND {is_plain} ORDER BY {column}"
         );
         Ok(self.rows(&sql)?.into_iter().flatten().flatten().collect())
+    }
+
+    /// Times are text or numbers, and text may have an offset.
+    fn sortable_time(&self, column: &str) -> Option<String> {
+        Some(format!("strftime('%Y-%m-%d %H:%M:%f', {column}, 'auto')"))
+    }
+
+    /// There is one writer at a time, whose ids come after all that are committed.
+    fn open_transactions(&mut self) -> Result<OpenTransactions> {
+        Ok(OpenTransactions::None)
+    }
+
+    /// Only `AUTOINCREMENT` keeps a counter, and only for the primary key.
+    fn last_id(&mut self, table: &str, column: &str) -> Result<Option<i128>> {
+        let [table, column] =
+            [table, column].map(|it| self.literal(it.trim_matches(['"', '`', '[', ']'])));
+        let sql = format!(
+            "SELECT seq FROM sqlite_sequence s, pragma_table_info(s.name) c
+             WHERE s.name = {table} COLLATE NOCASE AND c.name = {column} COLLATE NOCASE AND c.pk"
+        );
+        Ok(self.number(&sql).map(i128::from))
+    }
+
+    fn try_lock(&mut self, name: u64) -> Result<bool> {
+        let file = resolve_path(self.file.path.as_ref());
+        match LockFile::try_take(file.with_added_extension(format!("{name:016x}.lock"))) {
+            Ok(lock_file) => self.lock_file = lock_file,
+            // The database cannot be written either, which the writer will explain.
+            Err(_) => return Ok(true),
+        }
+        Ok(self.lock_file.is_some())
     }
 
     fn share_snapshot(&mut self, _: &[&str]) -> Result<String> {

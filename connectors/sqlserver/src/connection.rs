@@ -58,6 +58,10 @@ impl Connection for Session {
         }
     }
 
+    fn row_after(&self, rows: u64) -> String {
+        format!("OFFSET {rows} ROWS FETCH NEXT 1 ROWS ONLY")
+    }
+
     fn has_rows(&mut self, table: &str) -> Result<bool> {
         Ok(!self.query(&format!("SELECT TOP 1 1 FROM {table}"))?.is_empty())
     }

@@ -30,6 +30,8 @@ pub use self::address::{Address, Stores};
 pub use self::storage::{Credentials, Storage};
 
 pub const SUCCESS_FILE: &str = "_SUCCESS";
+/// What the names of our own positions and locks start with.
+pub const OWN_PREFIX: &str = ".datax-arrow-";
 const STAGED_ENDING: &str = ".staged";
 
 /// One file system, bucket or server. Paths are separated by `/`. Every error names its path.
@@ -144,10 +146,11 @@ impl Entry {
         self.name().starts_with('.') || (self.name().starts_with('_') && !self.is_partition())
     }
 
-    /// Whether it is one of the files that Hadoop's writers leave beside the data.
+    /// Whether it is one of the files that Hadoop's writers or ours leave beside the data.
     pub fn is_marker(&self) -> bool {
         let name = self.name();
         [SUCCESS_FILE, "_temporary"].contains(&name)
+            || name.starts_with(OWN_PREFIX)
             || (name.starts_with('.') && name.ends_with(".crc"))
     }
 

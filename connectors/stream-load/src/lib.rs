@@ -13,12 +13,13 @@ use arrow::datatypes::SchemaRef;
 use body::{Body, Format};
 use datax_arrow_engine::{
     Error, Guarantee, Identified, Identity, Input, JobContext, LoadPlan, PlannedLoad, Published,
-    Registry, Result, TaskLayout, Want, Wants, Writer, WriterAbilities,
+    Registry, Rerun, Result, TaskLayout, Want, Wants, Writer, WriterAbilities,
 };
 use datax_arrow_sql::connection::{Connection, ServerOptions};
 use datax_arrow_sql::database::{Database, Login, statement_text};
 use datax_arrow_sql::dialect::Dialect;
 use datax_arrow_sql::schema::quoted;
+use datax_arrow_sql::write::deletes_from;
 use loader::{Loader, Server};
 use params::Params;
 
@@ -219,6 +220,14 @@ impl PlannedLoad for StreamLoad {
         LoadPlan {
             // In a table with a unique key, the later row stays.
             layout: TaskLayout::Keyed,
+            rerun: if self
+                .statements(&self.params.pre_sql)
+                .any(|sql| deletes_from(&sql, &self.table))
+            {
+                Rerun::Replaces
+            } else {
+                Rerun::Adds
+            },
             removed_before: removals(&self.params.pre_sql),
             removed_after: removals(&self.params.post_sql),
             ..LoadPlan::default()

@@ -9,7 +9,8 @@ use arrow::datatypes::SchemaRef;
 use datax_arrow_engine::convert::{Charset, TextRenderer};
 use datax_arrow_engine::{
     Error, Guarantee, Input, JobContext, LoadPlan, PlannedLoad, Published, PublishedFile,
-    Rejection, Result, Tag, TaskLayout, Want, Wants, Writer, WriterAbilities, copy_permissions,
+    Rejection, Rerun, Result, Tag, TaskLayout, Want, Wants, Writer, WriterAbilities,
+    copy_permissions,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -143,7 +144,7 @@ impl Writer for StreamWriter {
 impl PlannedLoad for StreamWriter {
     fn load_plan(&self) -> LoadPlan {
         let layout = if self.file.is_some() { TaskLayout::Single } else { TaskLayout::Free };
-        LoadPlan { layout, ..LoadPlan::default() }
+        LoadPlan { layout, rerun: Rerun::Replaces, ..LoadPlan::default() }
     }
 }
 

@@ -56,6 +56,8 @@ struct Document {
     strictness: Strictness,
     secret_variables: Vec<String>,
     unset_variables: Vec<Unset>,
+    /// The text that it was parsed from, and the values that were put in.
+    template: Option<Arc<(String, Variables)>>,
     warnings: Arc<Warnings>,
 }
 
@@ -87,12 +89,13 @@ impl Job {
 
     /// Parses the text of a job. Errors call it `name`, whose ending also picks YAML or JSON.
     pub fn parse(name: &str, text: &str, variables: &Variables) -> Result<Self> {
+        let template = Some(Arc::new((text.to_owned(), variables.clone())));
         let (text, left) = variables.substitute(text).map_err(|error| error.at(name))?;
         let is_yaml = [".yaml", ".yml"].iter().any(|end| name.to_lowercase().ends_with(end));
         let root = if is_yaml { yaml::parse(name, &text)? } else { syntax::parse(name, &text)? };
         let unset_variables = variables.unset_in(&root, &left);
         let job = Self::new(Some(name), root, true, variables.secrets())?;
-        Ok(Self(Document { unset_variables, ..Arc::unwrap_or_clone(job.0) }.into()))
+        Ok(Self(Document { unset_variables, template, ..Arc::unwrap_or_clone(job.0) }.into()))
     }
 
     /// A job that a program has built, in which `$` means nothing.
@@ -182,6 +185,7 @@ impl Job {
             strictness: Strictness::Run,
             secret_variables,
             unset_variables: Vec::new(),
+            template: None,
             warnings: Arc::default(),
         })))
     }
@@ -200,6 +204,19 @@ impl Job {
             self.0.warnings.add(&warning, 1);
         }
         Ok(())
+    }
+
+    /// The name and the value of each variable that its text may use.
+    pub(crate) fn variables(&self) -> Vec<(&str, &str)> {
+        let Some((text, variables)) = self.0.template.as_deref() else { return Vec::new() };
+        variables.named_in(text)
+    }
+
+    /// The same job, in which the variables with these `names` stay as they are written.
+    pub(crate) fn without_variables(&self, names: &[&str]) -> Option<Self> {
+        let (text, variables) = self.0.template.as_deref()?;
+        let job = Self::parse(self.0.name.as_deref()?, text, &variables.without(names)).ok()?;
+        Some(job.muted())
     }
 
     /// The same job, whose warnings nobody hears.

@@ -3,7 +3,7 @@
 //! As in DataX they are replaced in the raw text, so `"channel": ${n}` works. Unlike there, a value
 //! is not searched for variables again: it may be a password with a `$` in it.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -49,6 +49,20 @@ impl Variables {
         } else {
             self.values.insert(name.to_owned(), value.to_owned());
         }
+    }
+
+    /// The names and values of those that `text` uses, in the order of the names.
+    pub(super) fn named_in(&self, text: &str) -> Vec<(&str, &str)> {
+        let names = VARIABLE.captures_iter(text).map(|found| unescaped(found.extract::<1>().1[0]));
+        let used = names.collect::<BTreeSet<_>>().into_iter();
+        let values = used.filter_map(|name| self.values.get_key_value(&name));
+        values.map(|(name, value)| (name.as_str(), value.as_str())).collect()
+    }
+
+    pub(super) fn without(&self, names: &[&str]) -> Self {
+        let mut rest = self.clone();
+        rest.values.retain(|name, _| !names.contains(&name.as_str()));
+        rest
     }
 
     /// The values of those whose names say that they are secrets.

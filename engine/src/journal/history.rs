@@ -1,11 +1,10 @@
 //! What the records of a journal add up to.
 
 use std::collections::BTreeMap;
-
-use serde_json::Value as Json;
+use std::sync::Arc;
 
 use super::record::{Done, Record, Start, Tasks, corrupt};
-use crate::{Published, Result};
+use crate::{Guarantee, Packed, Published, Result};
 
 #[derive(Default)]
 pub(crate) struct History {
@@ -19,12 +18,14 @@ pub(crate) struct History {
 #[derive(Clone, Default)]
 pub(crate) struct EntryHistory {
     pub is_prepared: bool,
-    pub tasks: Option<Tasks>,
-    staging: Vec<(String, Json)>,
+    pub tasks: Option<Arc<Tasks>>,
+    /// The parts of files that the run before has appended.
+    pub carried_over: Vec<Packed>,
+    staging: Vec<(String, Packed)>,
     /// The tasks that may have rows in the target and are not done, and whether a mark tells.
     pub in_doubt: BTreeMap<usize, bool>,
     pub done: BTreeMap<usize, Done>,
-    pub sealed: Option<Json>,
+    pub sealed: Option<Packed>,
     pub published: Option<Published>,
     pub is_posted: bool,
 }
@@ -53,10 +54,15 @@ impl History {
                 let entry = entries.get_mut(entry)?;
                 *entry = EntryHistory {
                     is_prepared: entry.is_prepared,
+                    carried_over: std::mem::take(&mut entry.carried_over),
                     tasks: Some(tasks),
                     ..Default::default()
                 };
             }
+            Record::Resplit { entry, splits } => {
+                Arc::make_mut(entries.get_mut(entry)?.tasks.as_mut()?).splits = splits
+            }
+            Record::CarriedOver { entry, parts } => entries.get_mut(entry)?.carried_over = parts,
             Record::Staging { entry, attempt, receipt } => {
                 entries.get_mut(entry)?.staging.push((attempt, receipt));
             }
@@ -112,18 +118,43 @@ impl History {
 
 impl EntryHistory {
     /// Of the tasks that are done, in their order.
-    pub fn receipts(&self) -> Vec<Json> {
+    pub fn receipts(&self) -> Vec<Packed> {
         self.done.values().map(|task| task.receipt.clone()).collect()
     }
 
     /// What attempts that did not finish may have left.
-    pub fn debris(&self) -> Vec<Json> {
+    pub fn debris(&self) -> Vec<Packed> {
         self.staging.iter().map(|(_, receipt)| receipt.clone()).collect()
     }
 
-    /// Whether its tasks add rows to a table that nothing empties first.
+    /// Whether its tasks add rows to a target that nothing empties first.
     pub fn only_appends(&self) -> bool {
         self.tasks.as_ref().is_some_and(|tasks| tasks.only_append)
+    }
+
+    /// The parts of the tasks that are done or in doubt, and those of the others.
+    pub fn loaded_and_pending(&self) -> (Vec<Packed>, Vec<Packed>) {
+        let (mut loaded, mut pending) = (Vec::new(), Vec::new());
+        for (slice, splits) in self.tasks.iter().flat_map(|tasks| &tasks.splits).enumerate() {
+            let list = if self.has_begun(slice) { &mut loaded } else { &mut pending };
+            list.extend(splits.iter().map(|split| split.part.clone()));
+        }
+        (loaded, pending)
+    }
+
+    /// Whether the task may have rows in the target, or staged for it.
+    pub fn has_begun(&self, slice: usize) -> bool {
+        self.done.contains_key(&slice) || self.in_doubt.contains_key(&slice)
+    }
+
+    /// Whether a task that is done has written a row.
+    pub fn has_written(&self) -> bool {
+        self.done.values().any(|task| task.counts.tally.records().written > 0)
+    }
+
+    /// Whether its tasks are known to commit their own rows.
+    pub fn lands_directly(&self) -> bool {
+        self.tasks.as_ref().is_some_and(|tasks| tasks.guarantee != Some(Guarantee::Staged))
     }
 
     pub fn has_rows(&self) -> bool {

@@ -6,10 +6,11 @@ mod history;
 mod record;
 mod store;
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub(crate) use self::history::{EntryHistory, History};
-pub(crate) use self::record::{Counts, Done, Record, Tasks, hash};
+pub(crate) use self::record::{Counts, Done, NextWatermark, Record, Tasks, hash};
 use self::record::{Start, VERSION};
 pub use self::store::JournalStore;
 use self::store::LocalJournal;
@@ -25,8 +26,8 @@ pub struct Journaling {
     pub key: Option<String>,
     /// Whether to take up an earlier run that did not end.
     pub resume: bool,
-    /// Whether the user has asked to be able to resume. Then database writers keep a table of their
-    /// commits, and a failed job keeps what its finished tasks have staged. If not, a folder that
+    /// Whether the user has asked to be able to resume. Then a failed job keeps what its finished
+    /// tasks have staged. If not, a folder that
     /// cannot be written is only a warning.
     pub is_asked_for: bool,
 }
@@ -38,12 +39,15 @@ impl Journaling {
     }
 }
 
+#[derive(Default)]
 pub(crate) struct Journal {
     history: Mutex<History>,
     /// Apart from the history, so that looking at that never waits for a disk.
     written: Mutex<Written>,
     /// Takes the records in place of a store, in a process that is one of many.
     relay: Option<Relay>,
+    /// Whether `written` has a store. It can be asked while the history is locked.
+    is_stored: AtomicBool,
 }
 
 pub(crate) type Relay = Box<dyn Fn(&Record) -> Result<()> + Send + Sync>;
@@ -77,7 +81,7 @@ impl Written {
 impl Journal {
     /// One that nothing outlives.
     pub fn in_memory(plugins: Vec<String>) -> Self {
-        let journal = Self { history: Mutex::default(), written: Mutex::default(), relay: None };
+        let journal = Self::default();
         journal.begin("", plugins);
         journal
     }
@@ -85,7 +89,7 @@ impl Journal {
     /// One that goes on from `steps`, which are kept elsewhere, and gives further ones to `relay`.
     pub fn after(steps: Vec<Record>, relay: Option<Relay>) -> Result<Self> {
         let written = Mutex::new(Written { pending: steps.first().cloned(), ..Written::default() });
-        Ok(Self { history: Mutex::new(History::of(steps)?), written, relay })
+        Ok(Self { history: Mutex::new(History::of(steps)?), written, relay, ..Self::default() })
     }
 
     /// Adds steps that other processes have taken and recorded.
@@ -148,6 +152,7 @@ impl Journal {
         };
         let mut written = self.written();
         (written.store, written.name) = (store, name.to_owned());
+        self.is_stored.store(written.store.is_some(), Ordering::Relaxed);
         Ok(written.store.is_some())
     }
 
@@ -201,7 +206,10 @@ impl Journal {
 
     /// Stores the start, if it is still held back.
     pub fn flush(&self) -> Result<()> {
-        self.written().append("", true)
+        let mut written = self.written();
+        written.append("", true)?;
+        self.is_stored.store(written.store.is_some(), Ordering::Relaxed);
+        Ok(())
     }
 
     fn write(&self, record: Record, is_durable: bool) -> Result<()> {
@@ -219,13 +227,14 @@ impl Journal {
         if written.store.is_some() {
             fail_point(&format!("before-{step}"));
             written.append(&line, is_durable)?;
+            self.is_stored.store(written.store.is_some(), Ordering::Relaxed);
             fail_point(&format!("after-{step}"));
         }
         Ok(())
     }
 
     pub fn is_stored(&self) -> bool {
-        self.written().store.is_some()
+        self.is_stored.load(Ordering::Relaxed)
     }
 
     pub fn clear(&self) -> Result<()> {
@@ -234,6 +243,7 @@ impl Journal {
 
     /// Clears it, and lets another process have it.
     pub fn close(&self) -> Result<()> {
+        self.is_stored.store(false, Ordering::Relaxed);
         self.written().store.take().map_or(Ok(()), |mut store| store.clear())
     }
 

@@ -3,13 +3,16 @@
 //! Later releases must read what this one writes. Add a field only with a default, and raise
 //! [`VERSION`] for anything that an earlier release would misread.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 use twox_hash::XxHash64;
 
 use crate::checksum::Checksum;
 use crate::tally::Tally;
-use crate::{Deleted, Error, Guarantee, PublishedFile, Result, Split, Watermark};
+use crate::watermark::JobKey;
+use crate::{Advance, Deleted, Error, Guarantee, Packed, PublishedFile, Result, Split, Watermark};
 
 pub(super) const VERSION: u64 = 1;
 
@@ -29,13 +32,23 @@ pub(crate) enum Record {
     /// Replaces any earlier tasks of the entry.
     Split {
         entry: usize,
-        tasks: Tasks,
+        tasks: Arc<Tasks>,
+    },
+    /// Replaces the splits of the entry's tasks, which keep their numbers and what they have done.
+    Resplit {
+        entry: usize,
+        splits: Vec<Vec<Split<Packed>>>,
+    },
+    /// The parts of files that the run before has appended, and that this one must pass over.
+    CarriedOver {
+        entry: usize,
+        parts: Vec<Packed>,
     },
     /// What to abort, unless `attempt` turns out to be the one that is done.
     Staging {
         entry: usize,
         attempt: String,
-        receipt: Json,
+        receipt: Packed,
     },
     /// Rows of the task may be in the target from here on.
     Committing {
@@ -57,7 +70,7 @@ pub(crate) enum Record {
         entry: usize,
     },
     Sealed {
-        commits: Vec<Json>,
+        commits: Vec<Packed>,
     },
     Committed {
         entry: usize,
@@ -86,22 +99,37 @@ pub(crate) struct Start {
 pub(crate) struct Tasks {
     /// The columns and the zone, which all tasks must share.
     pub shape: String,
-    pub splits: Vec<Vec<Split<Json>>>,
+    pub splits: Vec<Vec<Split<Packed>>>,
     /// What to store once they are committed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub increment: Option<NextWatermark>,
+    /// The same in a journal that goes with watermarks of version 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub watermark: Option<Watermark>,
-    /// Whether they add rows to a table that nothing empties first, so that a new run doubles them.
+    /// Whether they add rows to a target that nothing empties first, so that a new run doubles them.
     #[serde(default)]
     pub only_append: bool,
+    /// Whether the user's own statements follow the commit, and may move the rows on.
+    #[serde(default)]
+    pub has_post_sql: bool,
     /// The writer's, as `init` has settled it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub guarantee: Option<Guarantee>,
 }
 
 #[derive(Clone, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct NextWatermark {
+    pub key: Arc<JobKey>,
+    pub advance: Arc<Advance>,
+    /// If not, only the state folder keeps it.
+    pub is_kept_in_target: bool,
+}
+
+#[derive(Clone, Deserialize, Serialize)]
 pub(crate) struct Done {
     pub attempt: String,
-    pub receipt: Json,
+    pub receipt: Packed,
     pub counts: Counts,
     pub messages: Vec<(String, String)>,
 }
@@ -111,6 +139,9 @@ pub(crate) struct Done {
 pub(crate) struct Counts {
     pub tally: Tally,
     pub checksum: Option<Checksum>,
+    /// Of the rows as the reader gave them, by which a later run can tell whether they are the same.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<Checksum>,
 }
 
 pub(crate) fn hash(bytes: &[u8]) -> String {

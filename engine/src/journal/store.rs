@@ -1,10 +1,11 @@
 //! Where a journal is kept, and how that is done on a local disk.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
+use crate::lock_file::open_locked;
 use crate::{Error, Result};
 
 /// The journal of one job, which no other process can open while this is held.
@@ -34,17 +35,10 @@ impl LocalJournal {
     /// `None` if another process has it.
     pub fn open(folder: &str, name: &str) -> Result<Option<Self>> {
         let path = Path::new(folder).join(format!("{name}.journal"));
-        let open = || loop {
+        let open = || {
             fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-            let file =
-                File::options().read(true).write(true).create(true).truncate(false).open(&path)?;
-            match file.try_lock() {
-                Err(TryLockError::WouldBlock) => return Ok(None),
-                Err(TryLockError::Error(error)) => return Err(error),
-                // The run before may have removed the file between our opening and locking it.
-                Ok(()) if file.metadata()?.nlink() == 0 => {}
-                Ok(()) => return Ok(Some((file.metadata()?.len(), file))),
-            }
+            let Some(file) = open_locked(&path)? else { return Ok(None) };
+            Ok(Some((file.metadata()?.len(), file)))
         };
         let opened = open().map_err(|error| failed(&path, &error))?;
         Ok(opened.map(|(length, file)| Self { path, file, length, is_named_durably: false }))

@@ -2,9 +2,9 @@
 
 use arrow::datatypes::SchemaRef;
 
-use super::{JobContext, Reader, Split, SplitAdvice, Table, Verifier};
+use super::{JobContext, Split, SplitAdvice, Table};
 use crate::definition::Definition;
-use crate::{Result, Wants, Watermark};
+use crate::{PositionKey, Result, Stored, Wants, Watermark};
 
 /// A plugin that can say where it reads or writes.
 pub trait Identified {
@@ -52,13 +52,26 @@ pub trait IncrementalSource<S> {
     /// Whether the job asks for that.
     fn is_incremental(&self) -> bool;
 
-    /// In place of `split`: cuts what lies beyond the `earlier` watermark.
+    /// In place of `split`: cuts what is new.
     fn split_since(
         &self,
-        earlier: Option<&Watermark>,
+        since: Since<'_>,
         advice: SplitAdvice,
         job: &JobContext,
     ) -> Result<Increment<S>>;
+
+    /// Whether it would give rows that `other` has as loaded. That is the watermark of a job with
+    /// the same source, and perhaps another filter.
+    fn overlaps(&self, other: &Watermark, job: &JobContext) -> Result<bool>;
+}
+
+/// Where an incremental reader goes on from.
+#[derive(Clone, Copy)]
+pub struct Since<'a> {
+    /// Without one, every row is new.
+    pub watermark: Option<&'a Watermark>,
+    /// Whether a source that has gone backwards is read whole. If not, that is an error.
+    pub may_start_again: bool,
 }
 
 /// What is new in a source.
@@ -67,6 +80,40 @@ pub struct Increment<S> {
     pub splits: Vec<Split<S>>,
     /// The watermark that holds once those rows are committed. Without one, it stays where it is.
     pub watermark: Option<Watermark>,
+}
+
+/// A reader of files, of which some may be mended, added or replaced between two runs.
+pub trait FileSource<S> {
+    /// Compares the parts that a run has `loaded` with the files of today. It needs no `init`.
+    fn compare(&self, loaded: Vec<S>, job: &JobContext) -> Result<Comparison<S>>;
+
+    /// In place of `split`: cuts all but the `loaded` parts. `pending` are the others of that run.
+    /// Fails if a loaded part has changed.
+    fn split_rest(
+        &self,
+        loaded: Vec<S>,
+        pending: Vec<S>,
+        advice: SplitAdvice,
+        job: &JobContext,
+    ) -> Result<Vec<Split<S>>>;
+
+    /// After a failure: notes in the `loaded` parts what finds them again once the `pending` parts
+    /// of the same files are mended.
+    fn fingerprint(&self, loaded: Vec<S>, pending: Vec<S>, job: &JobContext) -> Result<Vec<S>>;
+}
+
+/// What has become of the files that a run has loaded.
+pub struct Comparison<S> {
+    /// The parts of the files that are as they were.
+    pub unchanged: Vec<S>,
+    /// Whether there is any other file.
+    pub has_new_files: bool,
+}
+
+/// A reader whose splits add up only under one snapshot.
+pub trait RenewableSource<S> {
+    /// Puts all splits of an earlier run under a new snapshot, in which they may hold other rows.
+    fn renew(&self, splits: Vec<S>, job: &JobContext) -> Result<Vec<S>>;
 }
 
 /// A writer that can take many tables.
@@ -110,12 +157,26 @@ pub struct LoadPlan {
     /// Whether a row that an earlier run has written may come again, and is then there once. That
     /// always holds for [`crate::Guarantee::Idempotent`].
     pub merges_rows: bool,
+    /// What the rows of an earlier run become.
+    pub rerun: Rerun,
     /// The statements by which it creates or alters tables.
     pub statements: Vec<String>,
     /// What the user's own statements may remove before the load, in words.
     pub removed_before: Vec<String>,
     /// What they may remove after it.
     pub removed_after: Vec<String>,
+}
+
+/// What a run does about rows that an earlier one has left in the target.
+#[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
+pub enum Rerun {
+    /// It adds its own to them.
+    #[default]
+    Adds,
+    /// It deletes them, or writes where nothing stays.
+    Replaces,
+    /// It fails.
+    Refuses,
 }
 
 /// What a writer asks of the way in which the source is cut into tasks.
@@ -139,133 +200,23 @@ pub trait RunRecords {
     fn cleanup(&self, job: &JobContext) -> Result<()>;
 }
 
-/// The abilities of a built-in reader. They may change in any release.
-pub struct ReaderAbilities<R: Reader> {
-    pub(super) identity: Option<fn(&R) -> &dyn Identified>,
-    pub(super) tables: Option<fn(&R) -> &dyn TableSource<R>>,
-    pub(super) definition: Option<fn(&R) -> &dyn DefinedSource>,
-    pub(super) incremental: Option<AsIncremental<R, R::Split>>,
+/// A writer that can keep an incremental job's position in its target.
+///
+/// It stores [`JobContext::advance`] in the same commit as the rows.
+pub trait PositionStore {
+    /// `None` if this target cannot keep one after all. Changes nothing.
+    fn stored(&self, key: &PositionKey, job: &JobContext) -> Result<Option<Stored>>;
+
+    /// Whether the target has any rows. `None` if the job's own statements may have moved them on.
+    fn holds_rows(&self, job: &JobContext) -> Result<Option<bool>>;
 }
 
-type AsIncremental<R, S> = fn(&R) -> &dyn IncrementalSource<S>;
+/// It holds its lock until it is dropped.
+pub type TargetLock = Box<dyn Send>;
 
-impl<R: Reader> ReaderAbilities<R> {
-    /// No abilities.
-    pub fn none() -> Self {
-        Self { identity: None, tables: None, definition: None, incremental: None }
-    }
-
-    /// Adds [`Identified`].
-    #[must_use]
-    pub fn with_identity(self) -> Self
-    where
-        R: Identified,
-    {
-        Self { identity: Some(|reader| reader), ..self }
-    }
-
-    /// Adds [`TableSource`].
-    #[must_use]
-    pub fn with_tables(self) -> Self
-    where
-        R: TableSource<R>,
-    {
-        Self { tables: Some(|reader| reader), ..self }
-    }
-
-    /// Adds [`DefinedSource`].
-    #[must_use]
-    pub fn with_definition(self) -> Self
-    where
-        R: DefinedSource,
-    {
-        Self { definition: Some(|reader| reader), ..self }
-    }
-
-    /// Adds [`IncrementalSource`].
-    #[must_use]
-    pub fn with_increments(self) -> Self
-    where
-        R: IncrementalSource<R::Split>,
-    {
-        Self { incremental: Some(|reader| reader), ..self }
-    }
-}
-
-/// The abilities of a built-in writer. They may change in any release.
-pub struct WriterAbilities<W> {
-    pub(super) identity: Option<fn(&W) -> &dyn Identified>,
-    pub(super) tables: Option<fn(&W) -> &dyn TableTarget<W>>,
-    pub(super) creator: Option<fn(&mut W) -> &mut dyn TableCreator>,
-    pub(super) load_plan: Option<fn(&W) -> &dyn PlannedLoad>,
-    pub(super) run_records: Option<fn(&W) -> &dyn RunRecords>,
-    pub(super) verifier: Option<fn(&W) -> &dyn Verifier>,
-}
-
-impl<W: 'static> WriterAbilities<W> {
-    /// No abilities.
-    pub fn none() -> Self {
-        Self {
-            identity: None,
-            tables: None,
-            creator: None,
-            load_plan: None,
-            run_records: None,
-            verifier: None,
-        }
-    }
-
-    /// Adds [`Identified`].
-    #[must_use]
-    pub fn with_identity(self) -> Self
-    where
-        W: Identified,
-    {
-        Self { identity: Some(|writer| writer), ..self }
-    }
-
-    /// Adds [`TableTarget`].
-    #[must_use]
-    pub fn with_tables(self) -> Self
-    where
-        W: TableTarget<W>,
-    {
-        Self { tables: Some(|writer| writer), ..self }
-    }
-
-    /// Adds [`TableCreator`].
-    #[must_use]
-    pub fn with_creation(self) -> Self
-    where
-        W: TableCreator,
-    {
-        Self { creator: Some(|writer| writer), ..self }
-    }
-
-    /// Adds [`PlannedLoad`].
-    #[must_use]
-    pub fn with_load_plan(self) -> Self
-    where
-        W: PlannedLoad,
-    {
-        Self { load_plan: Some(|writer| writer), ..self }
-    }
-
-    /// Adds [`RunRecords`].
-    #[must_use]
-    pub fn with_run_records(self) -> Self
-    where
-        W: RunRecords,
-    {
-        Self { run_records: Some(|writer| writer), ..self }
-    }
-
-    /// Adds [`Verifier`].
-    #[must_use]
-    pub fn with_verification(self) -> Self
-    where
-        W: Verifier,
-    {
-        Self { verifier: Some(|writer| writer), ..self }
-    }
+/// A writer that can keep other runs out of its target, wherever their state folders are.
+pub trait Locking {
+    /// Waits for the runs that would get in the way of this one. It comes before `init`, once for
+    /// each entry of `job.content`. `watermark` is the key of an incremental job.
+    fn lock(&self, watermark: Option<&str>, job: &JobContext) -> Result<Option<TargetLock>>;
 }

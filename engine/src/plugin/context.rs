@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::convert::Conventions;
 use crate::warnings::Warnings;
-use crate::{Error, LocalFiles, Result};
+use crate::{Advance, Error, LocalFiles, Outputs, Result};
 
 /// The settings and services of one run of a job. Clones share them.
 #[derive(Clone, Debug)]
@@ -24,10 +24,16 @@ pub struct JobContext {
     pub(crate) warnings: Arc<Warnings>,
     pub(crate) run_key: Arc<str>,
     pub(crate) is_marking: bool,
+    /// Whether a later run will find the journal of this one.
+    pub(crate) has_journal: bool,
+    pub(crate) is_incremental: bool,
+    pub(crate) advance: Option<Arc<Advance>>,
+    pub(crate) outputs: Arc<Outputs>,
     pub(crate) placement: Placement,
     pub(crate) has_relative_path: Arc<AtomicBool>,
     pub(crate) local_files: Arc<LocalFiles>,
     pub(crate) sources: Arc<Mutex<HashSet<String>>>,
+    pub(crate) locks: Arc<Mutex<HashSet<String>>>,
     /// Each with the run key of its writer.
     pub(crate) targets: Arc<Mutex<HashMap<String, Arc<str>>>>,
 }
@@ -80,6 +86,30 @@ impl JobContext {
         self.is_marking.then_some(&self.run_key)
     }
 
+    /// Whether a later run will know what this one has done, and can look for its commit markers.
+    #[doc(hidden)]
+    pub fn has_journal(&self) -> bool {
+        self.has_journal
+    }
+
+    /// Whether the reader gives only what is new since the last run.
+    #[doc(hidden)]
+    pub fn is_incremental(&self) -> bool {
+        self.is_incremental
+    }
+
+    /// The position that the writer has to commit with its rows, once the source is split.
+    #[doc(hidden)]
+    pub fn advance(&self) -> Option<&Advance> {
+        self.advance.as_deref()
+    }
+
+    /// Where the writer of this entry of `job.content` puts its files.
+    #[doc(hidden)]
+    pub fn outputs(&self) -> &Outputs {
+        &self.outputs
+    }
+
     /// Names a local path while a plugin is made. A job with a relative one is another job in
     /// another folder.
     #[doc(hidden)]
@@ -120,12 +150,30 @@ impl JobContext {
         *targets.entry(place.to_owned()).or_insert_with(|| self.run_key.clone()) == self.run_key
     }
 
+    /// Tells whether no writer of the run has asked for the lock with this `name` before.
+    #[doc(hidden)]
+    pub fn claim_lock(&self, name: &str) -> bool {
+        self.locks.lock().unwrap_or_else(PoisonError::into_inner).insert(name.to_owned())
+    }
+
+    /// The places that other writers of the run have taken.
+    #[doc(hidden)]
+    pub fn others_targets(&self) -> Vec<String> {
+        let targets = self.targets.lock().unwrap_or_else(PoisonError::into_inner);
+        let others = targets.iter().filter(|(_, owner)| **owner != self.run_key);
+        others.map(|(place, _)| place.clone()).collect()
+    }
+
     pub(crate) fn release_targets(&self) {
         self.targets.lock().unwrap_or_else(PoisonError::into_inner).clear();
     }
 
-    pub(crate) fn has_relative_path(&self) -> bool {
-        self.has_relative_path.load(Ordering::Relaxed)
+    /// The current folder, if the job has a path that starts there.
+    pub(crate) fn own_folder(&self) -> String {
+        if !self.has_relative_path.load(Ordering::Relaxed) {
+            return String::new();
+        }
+        std::env::current_dir().unwrap_or_default().display().to_string()
     }
 
     /// Tells the user, in the log and in the report, of something that fails nothing.
@@ -169,10 +217,15 @@ impl Default for JobContext {
             warnings: Arc::default(),
             run_key: format!("{}.0", uuid::Uuid::nil().simple()).into(),
             is_marking: false,
+            has_journal: false,
+            is_incremental: false,
+            advance: None,
+            outputs: Arc::default(),
             placement: Placement::Here,
             has_relative_path: Arc::default(),
             local_files: Arc::default(),
             sources: Arc::default(),
+            locks: Arc::default(),
             targets: Arc::default(),
         }
     }

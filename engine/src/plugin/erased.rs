@@ -12,12 +12,13 @@ use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
 
 use super::{
-    Guarantee, Handler, Identity, Increment, JobContext, LoadPlan, Published, ReadBack, Reader,
-    Split, SplitAdvice, Stage, Table, Transform, Transformer, Verifier, Writer,
+    Comparison, Guarantee, Handler, Identity, Increment, JobContext, LoadPlan, Published, ReadBack,
+    Reader, Since, Split, SplitAdvice, Stage, Table, TargetLock, Transform, Transformer, Verifier,
+    Writer,
 };
 use crate::definition::Definition;
 use crate::job::Place;
-use crate::{Error, Input, Output, Report, Result, Wants, Watermark};
+use crate::{Error, Input, Output, Packed, PositionKey, Report, Result, Stored, Wants, Watermark};
 
 /// A plugin, with the name and the `parameter` object that it was made from.
 pub(crate) struct Placed<P> {
@@ -72,7 +73,7 @@ impl<P> Placed<P> {
 }
 
 pub(crate) type TableReaders = Vec<(Table, Box<dyn AnyReader>)>;
-type Splits = Vec<Split<Json>>;
+type Splits = Vec<Split<Packed>>;
 
 pub(crate) trait AnyReader: Send + Sync {
     fn is_database(&self) -> bool;
@@ -87,12 +88,29 @@ pub(crate) trait AnyReader: Send + Sync {
     fn is_incremental(&self) -> bool;
     fn split_since(
         &self,
-        earlier: Option<&Watermark>,
+        since: Since<'_>,
         advice: SplitAdvice,
         job: &JobContext,
-    ) -> Result<Increment<Json>>;
-    fn resume(&self, splits: &[Json], job: &JobContext) -> Result<Option<Vec<Json>>>;
-    fn read(&self, split: &Json, output: &mut Output<'_>) -> Result<()>;
+    ) -> Result<Increment<Packed>>;
+    fn overlaps(&self, other: &Watermark, job: &JobContext) -> Result<bool>;
+    fn reads_files(&self) -> bool;
+    fn compare(&self, loaded: &[Packed], job: &JobContext) -> Result<Comparison<Packed>>;
+    fn split_rest(
+        &self,
+        loaded: &[Packed],
+        pending: &[Packed],
+        advice: SplitAdvice,
+        job: &JobContext,
+    ) -> Result<Splits>;
+    fn fingerprint(
+        &self,
+        loaded: &[Packed],
+        pending: &[Packed],
+        job: &JobContext,
+    ) -> Result<Vec<Packed>>;
+    fn renew(&self, splits: &[Packed], job: &JobContext) -> Result<Option<Vec<Packed>>>;
+    fn resume(&self, splits: &[Packed], job: &JobContext) -> Result<Option<Vec<Packed>>>;
+    fn read(&self, split: &Packed, output: &mut Output<'_>) -> Result<()>;
     fn close(&self);
     fn post(&self, job: &JobContext) -> Result<()>;
 }
@@ -141,23 +159,67 @@ impl<R: Reader> AnyReader for Placed<R> {
 
     fn split_since(
         &self,
-        earlier: Option<&Watermark>,
+        since: Since<'_>,
         advice: SplitAdvice,
         job: &JobContext,
-    ) -> Result<Increment<Json>> {
-        let source = R::abilities().incremental.ok_or_else(|| Error::new("it has no watermark"))?;
+    ) -> Result<Increment<Packed>> {
+        let source = able(R::abilities().incremental)?(&self.plugin);
         let Increment { splits, watermark } =
-            self.site.call(|| source(&self.plugin).split_since(earlier, advice, job))?;
+            self.site.call(|| source.split_since(since, advice, job))?;
         Ok(Increment { splits: erased_splits(splits)?, watermark })
     }
 
-    fn resume(&self, splits: &[Json], job: &JobContext) -> Result<Option<Vec<Json>>> {
-        let erase = |splits: Vec<R::Split>| splits.into_iter().map(to_json).collect();
-        self.site.call(|| self.plugin.resume(all_from_json(splits)?, job)?.map(erase).transpose())
+    fn overlaps(&self, other: &Watermark, job: &JobContext) -> Result<bool> {
+        self.site.call(|| able(R::abilities().incremental)?(&self.plugin).overlaps(other, job))
     }
 
-    fn read(&self, split: &Json, output: &mut Output<'_>) -> Result<()> {
-        self.site.call(|| self.plugin.read(from_json(split)?, output))
+    fn reads_files(&self) -> bool {
+        R::abilities().files.is_some()
+    }
+
+    fn compare(&self, loaded: &[Packed], job: &JobContext) -> Result<Comparison<Packed>> {
+        let source = able(R::abilities().files)?(&self.plugin);
+        let Comparison { unchanged, has_new_files } =
+            self.site.call(|| source.compare(unpack_all(loaded)?, job))?;
+        Ok(Comparison { unchanged: pack_all(unchanged)?, has_new_files })
+    }
+
+    fn split_rest(
+        &self,
+        loaded: &[Packed],
+        pending: &[Packed],
+        advice: SplitAdvice,
+        job: &JobContext,
+    ) -> Result<Splits> {
+        let source = able(R::abilities().files)?(&self.plugin);
+        let (loaded, pending) = (unpack_all(loaded)?, unpack_all(pending)?);
+        erased_splits(self.site.call(|| source.split_rest(loaded, pending, advice, job))?)
+    }
+
+    fn fingerprint(
+        &self,
+        loaded: &[Packed],
+        pending: &[Packed],
+        job: &JobContext,
+    ) -> Result<Vec<Packed>> {
+        let source = able(R::abilities().files)?(&self.plugin);
+        let (loaded, pending) = (unpack_all(loaded)?, unpack_all(pending)?);
+        pack_all(self.site.call(|| source.fingerprint(loaded, pending, job))?)
+    }
+
+    fn renew(&self, splits: &[Packed], job: &JobContext) -> Result<Option<Vec<Packed>>> {
+        let Some(source) = R::abilities().renewal else { return Ok(None) };
+        let renewed = self.site.call(|| source(&self.plugin).renew(unpack_all(splits)?, job))?;
+        pack_all(renewed).map(Some)
+    }
+
+    fn resume(&self, splits: &[Packed], job: &JobContext) -> Result<Option<Vec<Packed>>> {
+        let resumed = self.site.call(|| self.plugin.resume(unpack_all(splits)?, job))?;
+        resumed.map(pack_all).transpose()
+    }
+
+    fn read(&self, split: &Packed, output: &mut Output<'_>) -> Result<()> {
+        self.site.call(|| self.plugin.read(unpack(split)?, output))
     }
 
     fn close(&self) {
@@ -187,13 +249,16 @@ pub(crate) trait AnyWriter: Send + Sync {
     fn load_plan(&self) -> LoadPlan;
     fn removals(&self, job: &JobContext) -> Result<Vec<String>>;
     fn prepare(&self, job: &JobContext) -> Result<()>;
-    fn write(&self, input: &mut Input<'_>) -> Result<Json>;
-    fn seal(&self, receipts: &[Json], job: &JobContext) -> Result<Json>;
-    fn commit(&self, commit: &Json, job: &JobContext) -> Result<Published>;
-    fn withdraw(&self, commit: &Json, job: &JobContext) -> Result<bool>;
-    fn abort(&self, receipts: &[Json], job: &JobContext) -> Result<()>;
+    fn write(&self, input: &mut Input<'_>) -> Result<Packed>;
+    fn seal(&self, receipts: &[Packed], job: &JobContext) -> Result<Packed>;
+    fn commit(&self, commit: &Packed, job: &JobContext) -> Result<Published>;
+    fn withdraw(&self, commit: &Packed, job: &JobContext) -> Result<bool>;
+    fn abort(&self, receipts: &[Packed], job: &JobContext) -> Result<()>;
     fn post(&self, job: &JobContext) -> Result<()>;
     fn cleanup(&self, job: &JobContext) -> Result<()>;
+    fn lock(&self, watermark: Option<&str>, job: &JobContext) -> Result<Option<TargetLock>>;
+    fn stored(&self, key: &PositionKey, job: &JobContext) -> Result<Option<Stored>>;
+    fn holds_rows(&self, job: &JobContext) -> Result<Option<bool>>;
     fn check_free(&self, job: &JobContext) -> Result<()>;
     fn check_readable(&self, job: &JobContext) -> Result<()>;
     fn check_alone(&self, job: &JobContext) -> Result<()>;
@@ -270,29 +335,44 @@ impl<W: Writer> AnyWriter for Placed<W> {
         self.site.call(|| self.plugin.prepare(job))
     }
 
-    fn write(&self, input: &mut Input<'_>) -> Result<Json> {
-        self.site.call(|| to_json(self.plugin.write(input)?))
+    fn write(&self, input: &mut Input<'_>) -> Result<Packed> {
+        self.site.call(|| pack(self.plugin.write(input)?))
     }
 
-    fn seal(&self, receipts: &[Json], job: &JobContext) -> Result<Json> {
-        self.site.call(|| to_json(self.plugin.seal(all_from_json(receipts)?, job)?))
+    fn seal(&self, receipts: &[Packed], job: &JobContext) -> Result<Packed> {
+        self.site.call(|| pack(self.plugin.seal(unpack_all(receipts)?, job)?))
     }
 
-    fn commit(&self, commit: &Json, job: &JobContext) -> Result<Published> {
-        self.site.call(|| self.plugin.commit(from_json(commit)?, job))
+    fn commit(&self, commit: &Packed, job: &JobContext) -> Result<Published> {
+        self.site.call(|| self.plugin.commit(unpack(commit)?, job))
     }
 
-    fn withdraw(&self, commit: &Json, job: &JobContext) -> Result<bool> {
-        self.site.call(|| self.plugin.withdraw(from_json(commit)?, job))
+    fn withdraw(&self, commit: &Packed, job: &JobContext) -> Result<bool> {
+        self.site.call(|| self.plugin.withdraw(unpack(commit)?, job))
     }
 
-    fn abort(&self, receipts: &[Json], job: &JobContext) -> Result<()> {
-        self.site.call(|| self.plugin.abort(all_from_json(receipts)?, job))
+    fn abort(&self, receipts: &[Packed], job: &JobContext) -> Result<()> {
+        self.site.call(|| self.plugin.abort(unpack_all(receipts)?, job))
     }
 
     fn cleanup(&self, job: &JobContext) -> Result<()> {
         let Some(records) = W::abilities().run_records else { return Ok(()) };
         self.site.call(|| records(&self.plugin).cleanup(job))
+    }
+
+    fn lock(&self, watermark: Option<&str>, job: &JobContext) -> Result<Option<TargetLock>> {
+        let Some(locking) = W::abilities().locking else { return Ok(None) };
+        self.site.call(|| locking(&self.plugin).lock(watermark, job))
+    }
+
+    fn stored(&self, key: &PositionKey, job: &JobContext) -> Result<Option<Stored>> {
+        let Some(store) = W::abilities().positions else { return Ok(None) };
+        self.site.call(|| store(&self.plugin).stored(key, job))
+    }
+
+    fn holds_rows(&self, job: &JobContext) -> Result<Option<bool>> {
+        let Some(store) = W::abilities().positions else { return Ok(None) };
+        self.site.call(|| store(&self.plugin).holds_rows(job))
     }
 
     fn check_free(&self, job: &JobContext) -> Result<()> {
@@ -333,11 +413,16 @@ impl<W: Writer> AnyWriter for Placed<W> {
 
 pub(crate) trait AnyTransformer: Send + Sync {
     fn compile(&self, input: &SchemaRef, job: &JobContext) -> Result<Box<dyn Transform>>;
+    fn filter(&self) -> Option<String>;
 }
 
 impl<T: Transformer> AnyTransformer for Placed<T> {
     fn compile(&self, input: &SchemaRef, job: &JobContext) -> Result<Box<dyn Transform>> {
         self.site.call(|| self.plugin.compile(input, job))
+    }
+
+    fn filter(&self) -> Option<String> {
+        self.plugin.filter()
     }
 }
 
@@ -360,19 +445,28 @@ impl<H: Handler> AnyHandler for Placed<H> {
 
 fn erased_splits(splits: Vec<Split<impl Serialize>>) -> Result<Splits> {
     let erase = |Split { part, label, size, resource }| {
-        Ok(Split { part: to_json(part)?, label, size, resource })
+        Ok(Split { part: pack(part)?, label, size, resource })
     };
     splits.into_iter().map(erase).collect()
 }
 
-fn to_json(value: impl Serialize) -> Result<Json> {
-    serde_json::to_value(value).map_err(Error::new)
+fn pack(value: impl Serialize) -> Result<Packed> {
+    Packed::new(&value)
 }
 
-fn from_json<T: DeserializeOwned>(json: &Json) -> Result<T> {
-    T::deserialize(json).map_err(Error::new)
+fn pack_all(all: Vec<impl Serialize>) -> Result<Vec<Packed>> {
+    all.into_iter().map(pack).collect()
 }
 
-fn all_from_json<T: DeserializeOwned>(all: &[Json]) -> Result<Vec<T>> {
-    all.iter().map(from_json).collect()
+/// For an ability that the engine has asked about before.
+fn able<T>(ability: Option<T>) -> Result<T> {
+    ability.ok_or_else(|| Error::new("the plugin lacks an ability that the journal counts on"))
+}
+
+fn unpack<T: DeserializeOwned>(json: &Packed) -> Result<T> {
+    json.unpack()
+}
+
+fn unpack_all<T: DeserializeOwned>(all: &[Packed]) -> Result<Vec<T>> {
+    all.iter().map(unpack).collect()
 }

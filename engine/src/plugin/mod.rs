@@ -4,9 +4,11 @@
 //! asynchronous driver waits for it through [`JobContext::block_on`].
 
 mod abilities;
+mod ability_sets;
 mod context;
 pub(crate) mod erased;
 mod handler;
+mod outputs;
 mod reader;
 mod registry;
 mod table;
@@ -18,12 +20,14 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
 pub use abilities::{
-    AskDefinition, DefinedSource, Identified, Identity, Increment, IncrementalSource, LoadPlan,
-    MakeAnother, PlannedLoad, ReaderAbilities, RunRecords, TableCreator, TableSource, TableTarget,
-    TaskLayout, WriterAbilities,
+    AskDefinition, Comparison, DefinedSource, FileSource, Identified, Identity, Increment,
+    IncrementalSource, LoadPlan, Locking, MakeAnother, PlannedLoad, PositionStore, RenewableSource,
+    Rerun, RunRecords, Since, TableCreator, TableSource, TableTarget, TargetLock, TaskLayout,
 };
+pub use ability_sets::{ReaderAbilities, WriterAbilities};
 pub use context::{JobContext, Placement};
 pub use handler::{Handler, Stage};
+pub use outputs::{Outputs, OwnOutput};
 pub use reader::{Reader, Split, SplitAdvice};
 pub use registry::{Make, PluginInfo, Registry, Role};
 pub use table::{Table, TablePatterns};

@@ -10,6 +10,11 @@ use crate::{Rejection, Result, Want};
 pub trait Transformer: Send + Sync + 'static {
     /// Binds the step to its input columns, in their natural types, before any row moves.
     fn compile(&self, input: &SchemaRef, job: &JobContext) -> Result<Box<dyn Transform>>;
+
+    /// What it drops rows by, as text. Incremental jobs that differ in this have a watermark each.
+    fn filter(&self) -> Option<String> {
+        None
+    }
 }
 
 /// A compiled [`Transformer`], shared by all tasks.

@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering;
 
 use super::epoch::Epoch;
 use super::pipeline::Pipeline;
+use super::resume;
 use super::steps::Failure;
 use crate::journal::{EntryHistory, Record};
 use crate::{ErrorKind, JobContext, Result};
@@ -11,6 +12,15 @@ use crate::{ErrorKind, JobContext, Result};
 /// Removes what a failed run has staged, unless it is wanted for resuming.
 pub(super) fn abort(epoch: &Epoch<'_>, failure: &Failure) {
     let (setup, entries) = (epoch.setup, epoch.entries());
+    for (index, entry) in entries.iter().enumerate() {
+        if failure.error.kind() == ErrorKind::Fatal
+            && entry.only_appends()
+            && entry.lands_directly()
+            && let Err(error) = resume::fingerprint_loaded_parts(epoch, index, entry)
+        {
+            tracing::debug!("a mended file cannot be resumed: {}", error.message());
+        }
+    }
     // Nobody would look for a staging table, which fills a database, unless they mean to resume.
     let has_stages = (0..entries.len()).any(|entry| epoch.stages_tables(entry));
     let is_suspended = setup.options.stop.is_suspended() && !has_stages;
@@ -55,7 +65,8 @@ fn abort_entry(epoch: &Epoch<'_>, index: usize, entry: &EntryHistory) -> Result<
         epoch.journal.record(Record::Discarded { entry: index })?;
     }
     writer.abort(&entry.receipts(), &job)?;
-    if is_staged {
+    // Only a task in doubt needs its commit marker, since the journal has the others.
+    if is_staged || (entry.in_doubt.is_empty() && !job.is_marking) {
         writer.cleanup(&job)?;
     }
     Ok(Aborted::Whole)

@@ -11,7 +11,7 @@ use super::epoch::Epoch;
 use super::pipeline::Flow;
 use crate::journal::{Journal, hash};
 use crate::state::{self, StateStore};
-use crate::{Error, Journaling, Placement, Result};
+use crate::{Error, Guarantee, Journaling, Placement, Result};
 
 const ENDING: &str = ".append";
 
@@ -20,7 +20,11 @@ pub(super) fn announce(epoch: &Epoch<'_>, flows: &[Flow]) -> Result<()> {
     let Some((options, journal)) = journal_by_text(epoch) else { return Ok(()) };
     let mut routes = BTreeSet::new();
     for (pipeline, flow) in epoch.pipelines.iter().zip(flows) {
-        if pipeline.only_appends(flow, &epoch.setup.context)? {
+        let lands_directly = pipeline.writer.guarantee() != Guarantee::Staged;
+        if lands_directly
+            && pipeline.key.is_none()
+            && pipeline.only_appends(flow, &epoch.setup.context)?
+        {
             routes.extend(pipeline.route());
         }
     }
@@ -74,7 +78,10 @@ fn settle_other_job(
     let mut has_rows = false;
     for (plugins, entry) in history.start.plugins.iter().zip(&history.entries) {
         let same = epoch.pipelines.iter().find(|pipeline| pipeline.full_name() == *plugins);
-        let Some(pipeline) = same.filter(|_| would_be_doubled(entry)) else { continue };
+        let Some(pipeline) = same.filter(|_| would_be_doubled(entry) && entry.published.is_none())
+        else {
+            continue;
+        };
         has_rows = true;
         if !epoch.setup.options.restart
             && !pipeline.writer.is_empty(&epoch.setup.context).unwrap_or(false)

@@ -20,6 +20,8 @@ pub(super) struct AttemptState {
     is_committing: bool,
     /// Of the rows that the writer has taken, if they are verified.
     pub checksum: Option<Checksum>,
+    /// Of the rows that the reader has sent, if a later run may want to compare them.
+    pub source: Option<Checksum>,
     /// The counts of an earlier attempt, whose commit has landed.
     pub adopted: Option<Counts>,
     /// How often it has given each warning.
@@ -37,6 +39,12 @@ impl<'a> Attempt<'a> {
             AttemptState { checksum: is_verified.then(Checksum::default), ..Default::default() };
         let id = uuid::Uuid::new_v4().simple().to_string();
         Self { id, journal: Some((journal, entry)), guarantee, state: Mutex::new(state) }
+    }
+
+    #[must_use]
+    pub fn with_source_checksum(self, is_wanted: bool) -> Self {
+        self.state().source = is_wanted.then(Checksum::default);
+        self
     }
 
     /// For a task that writes nothing.

@@ -8,7 +8,7 @@ use crate::{Error, Result};
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub(super) enum Intent {
     Resume,
-    /// Start afresh, unless that would add rows a second time.
+    /// Start afresh, or go on from the earlier run if that keeps rows from coming twice.
     Start,
     /// Start afresh, whatever the target holds.
     Restart,
@@ -17,12 +17,11 @@ pub(super) enum Intent {
 /// One thing to do, in the order given. A number is that of an entry of the journal.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub(super) enum Action {
-    /// Go on from the journal. No other action comes with this one.
+    /// Go on from the journal, and leave out the actions after this one. Those are for a target
+    /// that has lost the rows of the earlier run.
     Resume,
     /// The journal is another job's, whose writers this one does not have.
     LeaveBehind,
-    /// Refuse to run if the target has rows, since the job would append them again.
-    RequireEmpty(usize),
     /// Take back a commit that was cut short, or finish it if the target says that it is too late.
     Withdraw(usize),
     /// Finish a commit, since another entry's is visible.
@@ -36,18 +35,17 @@ pub(super) enum Action {
 /// `plugins` are the new run's, as [`crate::journal::History::start`] has the earlier one's.
 pub(super) fn decide(earlier: &History, plugins: &[String], intent: Intent) -> Result<Vec<Action>> {
     let is_same_job = earlier.start.plugins == plugins;
-    match (intent, is_same_job) {
-        (Intent::Resume, true) => return Ok(vec![Action::Resume]),
-        (Intent::Resume, false) => return Err(another_job(&earlier.start.plugins, plugins)),
-        (_, false) => return Ok(vec![Action::LeaveBehind]),
-        (_, true) => {}
-    }
-    let mut actions = Vec::new();
-    for (index, entry) in earlier.entries.iter().enumerate() {
-        if intent == Intent::Start && would_be_doubled(entry) {
-            actions.push(Action::RequireEmpty(index));
-        }
-    }
+    let goes_on = match intent {
+        Intent::Resume => true,
+        Intent::Start => earlier.entries.iter().any(would_be_doubled),
+        Intent::Restart => false,
+    };
+    let mut actions = match (goes_on, is_same_job) {
+        (true, true) => vec![Action::Resume],
+        (true, false) => return Err(another_job(&earlier.start.plugins, plugins)),
+        (false, true) => Vec::new(),
+        (false, false) => return Ok(vec![Action::LeaveBehind]),
+    };
     let has_committed = earlier.entries.iter().any(|entry| entry.published.is_some());
     for (index, entry) in earlier.entries.iter().enumerate() {
         match (&entry.published, &entry.sealed) {
@@ -61,17 +59,18 @@ pub(super) fn decide(earlier: &History, plugins: &[String], intent: Intent) -> R
     Ok(actions)
 }
 
+/// Whether a run that starts afresh might add rows that the earlier one has left in the target.
 pub(super) fn would_be_doubled(entry: &EntryHistory) -> bool {
-    let has_written = !entry.in_doubt.is_empty()
-        || entry.done.values().any(|task| task.counts.tally.records().written > 0);
-    has_written && entry.only_appends() && entry.published.is_none()
+    let may_be_visible = entry.sealed.is_some() || entry.lands_directly();
+    let has_rows = entry.has_written() || !entry.in_doubt.is_empty();
+    (entry.only_appends() && may_be_visible && has_rows) || !entry.carried_over.is_empty()
 }
 
 /// Why a run with the plugins and tables of `now` cannot take up one with those of `then`.
 fn another_job(then: &[String], now: &[String]) -> Error {
     match changed_table(then, now) {
         Some(change) => Error::new(format!("cannot resume: {change} since the earlier run")).help(
-            "choose the same tables, and give both runs one `--job-key`; or run without `--resume`",
+            "choose the same tables, and give both runs one `--job-key`; or run with `--restart`",
         ),
         None => Error::new(format!("the earlier run with this key was {}", then.join(", ")))
             .help("give this job a `--job-key` of its own"),
@@ -119,17 +118,24 @@ mod tests {
         let discarded = json!({"step": "discarded", "entry": 0});
         let committed = |entry: usize| json!({"step": "committed", "entry": entry, "files": [], "partitions": []});
         let abort = || vec![Abort(0), CleanUp(0), Abort(1), CleanUp(1)];
+        let resume = || [vec![Resume], abort()].concat();
         let table = [
             (vec![], Intent::Start, abort()),
-            (vec![], Intent::Resume, vec![Resume]),
+            (vec![], Intent::Resume, resume()),
             (vec![split(true)], Intent::Start, abort()),
+            (vec![split(true), in_doubt()], Intent::Start, resume()),
             (
-                vec![split(true), in_doubt()],
+                vec![json!({"step": "carriedOver", "entry": 0, "parts": [1]})],
                 Intent::Start,
-                [vec![RequireEmpty(1)], abort()].concat(),
+                resume(),
+            ),
+            (
+                vec![split(true), in_doubt(), sealed(), committed(0), committed(1)],
+                Intent::Start,
+                vec![Resume, CleanUp(0), CleanUp(1)],
             ),
             (vec![split(true), in_doubt()], Intent::Restart, abort()),
-            (vec![split(true), in_doubt()], Intent::Resume, vec![Resume]),
+            (vec![split(true), in_doubt()], Intent::Resume, resume()),
             (vec![split(true), in_doubt(), rolled_back], Intent::Start, abort()),
             (vec![split(false), in_doubt()], Intent::Start, abort()),
             (vec![sealed()], Intent::Start, vec![Withdraw(0), CleanUp(0), Withdraw(1), CleanUp(1)]),

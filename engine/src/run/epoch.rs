@@ -126,7 +126,17 @@ impl<'a> Epoch<'a> {
     /// The same in the run that `history` is of.
     pub fn context_in(&self, history: &History, entry: usize) -> JobContext {
         let run_key = format!("{}.{entry}", history.start.run).into();
-        JobContext { run_key, is_marking: history.is_marking, ..self.setup.context.clone() }
+        let pipeline = &self.pipelines[entry];
+        let increment = history.entries[entry].tasks.as_ref().and_then(|it| it.increment.as_ref());
+        JobContext {
+            run_key,
+            is_marking: history.is_marking,
+            has_journal: self.journal.is_stored(),
+            is_incremental: pipeline.key.is_some(),
+            advance: increment.filter(|it| it.is_kept_in_target).map(|it| it.advance.clone()),
+            outputs: pipeline.outputs.clone(),
+            ..self.setup.context.clone()
+        }
     }
 
     /// Records a step before or after the rows. For files those do nothing, and need no disk wait.

@@ -2,10 +2,12 @@
 
 use super::epoch::Epoch;
 use super::pipeline::Pipeline;
+use super::recovery::{self, AFRESH};
 use super::setup::Setup;
 use super::steps::{Checked, Finished};
-use super::{Observer, abort, appends, incremental, recovery};
-use crate::{Report, Result};
+use super::{Observer, abort, appends, new_input};
+use crate::journal::Record;
+use crate::{ErrorKind, Report, Result, TargetLock};
 
 pub(super) fn execute(setup: &Setup, contents: Vec<Pipeline>, observer: &dyn Observer) -> Report {
     setup.warn_of_few_channels();
@@ -14,7 +16,8 @@ pub(super) fn execute(setup: &Setup, contents: Vec<Pipeline>, observer: &dyn Obs
         Ok(epoch) => epoch,
         Err(error) => return setup.end(report.ended(Err(error)), observer),
     };
-    if !epoch.journal.history().is_handled {
+    // They may bring the new input that a run which has only its commit left must look for.
+    if !epoch.journal.history().is_handled || epoch.is_sealed() {
         report = setup.run_pre_handlers(report);
     }
     if report.error.is_none() {
@@ -34,31 +37,78 @@ pub(super) fn execute(setup: &Setup, contents: Vec<Pipeline>, observer: &dyn Obs
 }
 
 fn open(setup: &Setup, contents: Vec<Pipeline>) -> Result<Epoch<'_>> {
-    let mut epoch = Epoch::new(setup, contents)?;
+    let epoch = Epoch::new(setup, contents)?;
     if let Some(options) = &setup.options.journal {
         recovery::open_journal(&epoch, options)?;
     }
-    incremental::load_watermarks(&mut epoch)?;
     Ok(epoch)
 }
 
+/// Takes the run to its end. If an earlier one had cut its source, it then loads what is new since.
 fn move_rows(
     epoch: &mut Epoch<'_>,
     report: &mut Report,
     observer: &dyn Observer,
 ) -> Result<Finished> {
-    let was_sealed = epoch.is_sealed();
-    match take_steps(Checked::new(epoch)?, report, observer) {
-        // A kill can break a staged file, as when a store drops an upload that it was completing.
-        Err(error) if was_sealed && !epoch.is_sealed() => {
-            epoch.setup.context.warn(format!("the rows are loaded again: {}", error.message()));
-            report.messages.clear();
-            epoch.renew_plugins()?;
-            incremental::load_watermarks(epoch)?;
-            take_steps(Checked::new(epoch)?, report, observer)
-        }
-        outcome => outcome,
+    let _locks = lock_targets(epoch)?;
+    let entries = epoch.entries();
+    let was_committed = entries.iter().all(|entry| entry.published.is_some());
+    let is_old_increment = epoch.pipelines.iter().all(|pipeline| pipeline.key.is_some())
+        && entries.iter().any(|entry| entry.has_rows());
+    let may_have_new_input = epoch.is_sealed() || is_old_increment;
+    let finished = finish_epoch(epoch, report, observer)?;
+    if !may_have_new_input {
+        return Ok(finished);
     }
+    let Some(carried_over) = new_input::find(epoch)? else { return Ok(finished) };
+
+    tracing::info!("the earlier run is finished; loading what is new since");
+    recovery::start_afresh(epoch)?;
+    for (entry, parts) in carried_over.into_iter().enumerate().filter(|(_, it)| !it.is_empty()) {
+        epoch.journal.record(Record::CarriedOver { entry, parts })?;
+    }
+    epoch.renew_plugins()?;
+    let earlier = std::mem::replace(report, epoch.setup.new_report());
+    let outcome = finish_epoch(epoch, report, observer);
+    if !was_committed {
+        report.include(earlier);
+    }
+    outcome
+}
+
+fn lock_targets(epoch: &Epoch<'_>) -> Result<Vec<TargetLock>> {
+    let mut locks = Vec::new();
+    for (entry, pipeline) in epoch.pipelines.iter().enumerate() {
+        if entry == 0 || epoch.pipelines[entry - 1].content != pipeline.content {
+            let watermark = pipeline.key.as_ref().map(|key| key.key.as_str());
+            locks.extend(pipeline.writer.lock(watermark, &epoch.setup.context)?);
+        }
+    }
+    Ok(locks)
+}
+
+fn finish_epoch(
+    epoch: &mut Epoch<'_>,
+    report: &mut Report,
+    observer: &dyn Observer,
+) -> Result<Finished> {
+    let was_sealed = epoch.is_sealed();
+    let error = match take_steps(Checked::new(epoch)?, report, observer) {
+        Err(error) if was_sealed => error,
+        outcome => return outcome,
+    };
+    // A kill can break a staged file, as when a store drops an upload that it was completing.
+    if !epoch.is_sealed() {
+        epoch.setup.context.warn(format!("the rows are loaded again: {}", error.message()));
+        report.messages.clear();
+        epoch.renew_plugins()?;
+        return take_steps(Checked::new(epoch)?, report, observer);
+    }
+    if error.kind() == ErrorKind::Fatal && epoch.entries().iter().any(|it| it.published.is_none()) {
+        let remedy = error.remedy().unwrap_or("remove the cause".to_owned());
+        return Err(error.help(format!("{remedy}\nhelp: to give up this commit, {AFRESH}")));
+    }
+    Err(error)
 }
 
 fn take_steps(

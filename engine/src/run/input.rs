@@ -9,7 +9,7 @@ use crate::checksum::Checksum;
 use crate::convert::Converter;
 use crate::journal::{Counts, Record};
 use crate::tally::Side;
-use crate::{Batch, DirtyRow, Error, Guarantee, JobContext, Rejection, Result};
+use crate::{Batch, DirtyRow, Error, Guarantee, JobContext, Packed, Rejection, Result};
 
 /// Where a [`crate::Writer`] gets the rows of its task.
 pub struct Input<'a> {
@@ -77,8 +77,7 @@ impl<'a> Input<'a> {
     /// Leaves a receipt for something that is about to be staged. If the process dies before the
     /// task is done, the next run has the writer abort it.
     pub fn will_stage(&self, receipt: &impl Serialize) -> Result<()> {
-        let (receipt, attempt) =
-            (serde_json::to_value(receipt).map_err(Error::new)?, &self.task.attempt);
+        let (receipt, attempt) = (Packed::new(receipt)?, &self.task.attempt);
         attempt.record(|entry| Record::Staging { entry, attempt: attempt.id.clone(), receipt })
     }
 

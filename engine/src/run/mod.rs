@@ -4,7 +4,9 @@ mod abort;
 mod appends;
 mod attempt;
 mod budget;
+mod changing;
 mod channel;
+mod checksums;
 mod cluster;
 mod counters;
 mod dirty;
@@ -15,6 +17,7 @@ mod handlers;
 mod incremental;
 mod init;
 mod input;
+mod new_input;
 mod options;
 mod output;
 mod pipeline;
@@ -87,7 +90,6 @@ impl Run {
     pub fn plan(self) -> Result<Plan> {
         self.setup.warn_of_few_channels();
         let mut epoch = Epoch::new(&self.setup, self.pipelines)?;
-        incremental::load_watermarks(&mut epoch)?;
         Checked::new(&mut epoch)?.plan()
     }
 
@@ -107,11 +109,12 @@ impl Run {
         cluster::distribute(self.setup, self.pipelines, folder, hold, observer)
     }
 
-    /// The keys under which the job's watermarks are stored: one for each incremental entry of
-    /// `job.content`.
+    /// The keys under which the job's watermarks are stored, for each incremental entry of
+    /// `job.content`: today's, and that of version 1.
     #[doc(hidden)]
-    pub fn watermark_keys(&self) -> Vec<String> {
-        incremental::watermark_keys(&self.setup, &self.pipelines)
+    pub fn watermark_keys(&self) -> Vec<[String; 2]> {
+        let keys = self.pipelines.iter().filter_map(|pipeline| pipeline.key.as_deref());
+        keys.map(|key| [key.key.clone(), key.version_1.clone()]).collect()
     }
 }
 

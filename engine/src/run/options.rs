@@ -27,7 +27,7 @@ pub struct Options {
     pub journal: Option<Journaling>,
     /// Whether to compare the target with the source after the commit.
     pub verify: bool,
-    /// Whether to start afresh even beside rows that an earlier run has left in a table.
+    /// Whether to start afresh even beside rows that an earlier run has left in the target.
     pub restart: bool,
     /// Stops the run from another thread.
     pub stop: Stop,

@@ -6,6 +6,7 @@ use arrow::datatypes::SchemaRef;
 
 use super::task::Task;
 use super::throttle::Throttle;
+use crate::checksum::Checksum;
 use crate::tally::Side;
 use crate::{Batch, DirtyRow, Error, JobContext, Rejection, Result, Transform};
 
@@ -42,6 +43,10 @@ impl<'a> Output<'a> {
         if batch.records.schema_ref().fields() != self.schema.fields() {
             let (sent, announced) = (batch.records.schema(), self.schema);
             return Err(Error::new(format!("the reader sent {sent}, but announced {announced}")));
+        }
+        if self.task.attempt.state().source.is_some() {
+            let more = Checksum::of(batch.records.columns())?;
+            self.task.attempt.state().source.get_or_insert_default().add(&more);
         }
         if self.transforms.is_empty() {
             return self.push(batch);

@@ -8,10 +8,10 @@ use crate::convert::{Converter, type_name};
 use crate::job::Place;
 use crate::job::settings::Content;
 use crate::plugin::erased::{AnyReader, AnyTransformer, AnyWriter, TableReaders};
-use crate::watermark::key;
+use crate::watermark::{JobKey, Route};
 use crate::{
-    Error, JobContext, LoadPlan, Registry, Result, Role, Table, Transform, Want, Wants, Watermark,
-    mask_secrets,
+    Error, Identity, JobContext, LoadPlan, Outputs, Registry, Rerun, Result, Role, Table,
+    Transform, Want, Wants, mask_secrets,
 };
 
 pub(super) const FOR_TABLE: &str = " for the table ";
@@ -25,10 +25,9 @@ pub(super) struct Pipeline {
     /// The number of its entry of `job.content`.
     pub content: usize,
     pub table: Option<Table>,
-    /// Where that entry reads and writes, whatever the day.
-    pub places: String,
-    /// How far earlier runs have come.
-    pub watermark: Option<Watermark>,
+    /// What its watermarks are known by, if its reader is incremental.
+    pub key: Option<Arc<JobKey>>,
+    pub outputs: Arc<Outputs>,
     place: Place,
 }
 
@@ -51,6 +50,7 @@ impl Pipeline {
         job: &JobContext,
     ) -> Result<Self> {
         let Content { reader, writer, transformer } = content;
+        let job = &JobContext { outputs: Arc::default(), ..job.clone() };
         let transformers = transformer.iter().enumerate().map(|(index, entry)| {
             let place = place.join(format!("transformer[{index}]"));
             registry.transformers.make(Role::Transformer, &entry.name, &place, job)
@@ -72,10 +72,37 @@ impl Pipeline {
             name: format!("{} -> {}", reader.name, writer.name),
             content: number,
             table: None,
-            places: key::describe(&place.to_masked_json()),
-            watermark: None,
+            key: None,
+            outputs: job.outputs.clone(),
             place,
         })
+    }
+
+    /// Works out what its watermarks are known by. `folder` is where its relative paths start.
+    pub fn name_watermarks(
+        &mut self,
+        target_template: Option<String>,
+        job_key: Option<&str>,
+        folder: String,
+    ) {
+        let target = self.target();
+        let dropped: Vec<String> = self.transformers.iter().filter_map(|it| it.filter()).collect();
+        self.key = Some(Arc::new(JobKey::new(Route {
+            source: self.reader.identity().unwrap_or(Identity::of(&self.name)),
+            dropped: dropped.join(" and "),
+            target_template: target_template.unwrap_or(target.clone()),
+            target,
+            job_key: job_key.map(|key| (key, self.content)),
+            text: (self.place.to_masked_json(), folder),
+        })));
+    }
+
+    /// Where it writes. A writer that cannot say is known by all its parameters.
+    pub fn target(&self) -> String {
+        match self.writer.identity() {
+            Some(identity) => identity.place,
+            None => self.place.join("writer").to_masked_json().to_string(),
+        }
     }
 
     /// The pipeline of its whole entry of `job.content`, with new plugins.
@@ -96,8 +123,8 @@ impl Pipeline {
             name: self.name.clone(),
             content: self.content,
             table,
-            places: self.places.clone(),
-            watermark: None,
+            key: self.key.clone(),
+            outputs: self.outputs.clone(),
             place: self.place.clone(),
         }
     }
@@ -138,11 +165,10 @@ impl Pipeline {
         Some((format!("{} -> {}", source.place, self.writer.identity()?.place), source.filter))
     }
 
-    /// Whether it adds rows to a table that nothing empties first.
+    /// Whether a run that starts afresh would add its rows to those of an earlier one, or fail on them.
     pub fn only_appends(&self, flow: &Flow, job: &JobContext) -> Result<bool> {
-        Ok(self.writer.is_database()
-            && !self.writer.guarantee().allows_repeats()
-            && flow.load.removed_before.is_empty()
+        Ok(flow.load.rerun != Rerun::Replaces
+            && !flow.load.merges_rows
             && self.writer.removals(job)?.is_empty())
     }
 

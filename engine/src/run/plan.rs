@@ -6,7 +6,7 @@ use std::collections::{HashMap, VecDeque};
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use crate::Split;
+use crate::{Packed, Split};
 
 /// What a job will do.
 #[derive(Clone, Debug, Default)]
@@ -35,7 +35,7 @@ pub struct PlannedTask {
     /// Its number among the tasks of that entry.
     pub slice: usize,
     /// What it reads: one split, several small ones, or all for a writer that takes a single task.
-    pub splits: Vec<Split<serde_json::Value>>,
+    pub splits: Vec<Split<Packed>>,
 }
 
 impl PlannedTask {
@@ -158,7 +158,7 @@ mod tests {
             content: 0,
             table: None,
             slice: 0,
-            splits: vec![Split::new(serde_json::Value::Null, "").with_resource(*server)],
+            splits: vec![Split::new(Packed::new(&()).unwrap(), "").with_resource(*server)],
         };
         Plan::new(servers.iter().map(task).collect(), channels, 5)
     }

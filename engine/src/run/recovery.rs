@@ -5,7 +5,8 @@ use std::sync::atomic::Ordering;
 use super::earlier::{Action, Intent, decide};
 use super::epoch::Epoch;
 use super::incremental;
-use crate::journal::{EntryHistory, History};
+use crate::journal::{EntryHistory, History, Journal};
+use crate::watermark::JobKey;
 use crate::{Error, ErrorKind, Journaling, Placement, Published, Result};
 
 pub(super) const AFRESH: &str =
@@ -14,13 +15,7 @@ pub(super) const AFRESH: &str =
 /// Locks the job's journal, and goes on from an earlier run or clears up after it.
 pub(super) fn open_journal(epoch: &Epoch<'_>, options: &Journaling) -> Result<()> {
     let (text, job, plugins) = (job_text(epoch), &epoch.setup.context, epoch.plugin_names());
-    // A run that is killed after its commit leaves its watermark to the next, on whatever day.
-    let (mut options, keys) =
-        (options.clone(), incremental::watermark_keys(epoch.setup, &epoch.pipelines));
-    if !keys.is_empty() {
-        (options.key, options.is_asked_for) = (options.key.or(Some(keys.join(" "))), true);
-    }
-    let earlier = epoch.journal.open(&options, &text, epoch.setup.remote, job)?;
+    let earlier = epoch.journal.open(&named(epoch, options)?, &text, epoch.setup.remote, job)?;
     let intent = if options.resume {
         Intent::Resume
     } else if epoch.setup.options.restart || job.placement != Placement::Here {
@@ -31,7 +26,7 @@ pub(super) fn open_journal(epoch: &Epoch<'_>, options: &Journaling) -> Result<()
     match earlier {
         Some(Ok(history)) => {
             let actions = decide(&history, &plugins, intent)?;
-            if actions == [Action::Resume] {
+            if actions.first() == Some(&Action::Resume) && rows_stay(epoch, &history, intent)? {
                 resume(epoch, history, &text);
                 return Ok(());
             }
@@ -43,7 +38,62 @@ pub(super) fn open_journal(epoch: &Epoch<'_>, options: &Journaling) -> Result<()
         }
         None => {}
     }
-    epoch.journal.start(&text, plugins)
+    start_afresh(epoch)
+}
+
+/// Forgets the run that the journal has, and starts another.
+pub(super) fn start_afresh(epoch: &Epoch<'_>) -> Result<()> {
+    epoch.has_left_debris.store(false, Ordering::Relaxed);
+    epoch.journal.start(&job_text(epoch), epoch.plugin_names())
+}
+
+/// An incremental job is known by its watermarks, so that tomorrow's run finds today's journal.
+fn named(epoch: &Epoch<'_>, options: &Journaling) -> Result<Journaling> {
+    let contents = epoch.pipelines.chunk_by(|a, b| a.content == b.content);
+    let keys: Vec<&JobKey> = contents.filter_map(|tables| tables[0].key.as_deref()).collect();
+    let Some(first) = keys.first() else { return Ok(options.clone()) };
+    let known_by = |name: fn(&JobKey) -> &str| {
+        let mut names: Vec<&str> = keys.iter().map(|key| name(key)).collect();
+        names.dedup();
+        let key = options.key.clone().or(Some(names.join(" ")));
+        Journaling { key, is_asked_for: true, ..options.clone() }
+    };
+    // A journal that goes with watermarks of version 1 is named after those.
+    if options.key.is_none() && !incremental::has_copy(epoch.setup, first)? {
+        let (old, setup) = (known_by(|key| &key.version_1), epoch.setup);
+        if let Ok(Some(_)) = Journal::default().open(&old, "", setup.remote, &setup.context) {
+            return Ok(old);
+        }
+    }
+    Ok(known_by(|key| &key.key))
+}
+
+/// Whether the targets still hold the rows that the earlier run has put there.
+fn rows_stay(epoch: &Epoch<'_>, history: &History, intent: Intent) -> Result<bool> {
+    let (mut with_rows, mut emptied, mut has_empty_target) = (0, Vec::new(), false);
+    for (pipeline, entry) in epoch.pipelines.iter().zip(&history.entries) {
+        let is_visible = entry.published.is_some() || entry.lands_directly();
+        let may_have_rows = entry.has_written() || (intent == Intent::Start && entry.has_rows());
+        let has_post_sql = entry.tasks.as_ref().is_some_and(|tasks| tasks.has_post_sql);
+        if !is_visible || !may_have_rows || (has_post_sql && entry.published.is_some()) {
+            continue;
+        }
+        if !pipeline.writer.is_empty(&epoch.setup.context).unwrap_or(false) {
+            with_rows += 1;
+        } else if entry.has_written() {
+            emptied.push(pipeline.target());
+        } else {
+            has_empty_target = true;
+        }
+    }
+    match emptied.first() {
+        None => Ok(with_rows > 0 || !has_empty_target),
+        Some(_) if with_rows == 0 => Ok(false),
+        Some(target) => Err(Error::new(format!(
+            "{target} has lost the rows of an earlier run of this job, and other tables have not"
+        ))
+        .help(AFRESH)),
+    }
 }
 
 fn resume(epoch: &Epoch<'_>, history: History, text: &str) {
@@ -57,7 +107,7 @@ fn resume(epoch: &Epoch<'_>, history: History, text: &str) {
 
 /// The job's text less its secrets, and the folder that its relative paths start at.
 fn job_text(epoch: &Epoch<'_>) -> String {
-    format!("{} {}", epoch.setup.file.to_own_masked_json(), epoch.setup.own_folder())
+    format!("{} {}", epoch.setup.file.to_own_masked_json(), epoch.setup.context.own_folder())
 }
 
 fn clear_earlier_run(epoch: &Epoch<'_>, history: &History, actions: &[Action]) -> Result<()> {
@@ -72,10 +122,6 @@ fn clear_earlier_run(epoch: &Epoch<'_>, history: &History, actions: &[Action]) -
                     .context
                     .warn("another job had this key, and what it staged is left behind");
                 return Ok(());
-            }
-            Action::RequireEmpty(index) => {
-                require_empty(epoch, index)?;
-                Ok(())
             }
             Action::Withdraw(index) | Action::Finish(index) => {
                 let may_withdraw = action == Action::Withdraw(index) && !is_too_late;
@@ -95,16 +141,6 @@ fn clear_earlier_run(epoch: &Epoch<'_>, history: &History, actions: &[Action]) -
     incremental::move_watermarks(epoch, &entries)
 }
 
-fn require_empty(epoch: &Epoch<'_>, index: usize) -> Result<()> {
-    if epoch.pipelines[index].writer.is_empty(&epoch.setup.context).unwrap_or(false) {
-        return Ok(());
-    }
-    Err(Error::new(
-        "an earlier run of this job stopped with rows in the target, which this one would add again",
-    )
-    .help("go on from there with `--resume`; or take those rows out, and run with `--restart`"))
-}
-
 /// Gives what is visible, unless the commit is taken back or given up.
 fn end_earlier_commit(
     epoch: &Epoch<'_>,
@@ -114,16 +150,16 @@ fn end_earlier_commit(
 ) -> Result<Option<Published>> {
     let (writer, entry) = (&epoch.pipelines[index].writer, &history.entries[index]);
     let job = epoch.context_in(history, index).uncancellable();
-    let commit = entry.sealed.clone().unwrap_or_default();
-    if !may_withdraw || !writer.withdraw(&commit, &job)? {
-        let refusal = match writer.commit(&commit, &job) {
+    let Some(commit) = &entry.sealed else { return Ok(None) };
+    if !may_withdraw || !writer.withdraw(commit, &job)? {
+        let refusal = match writer.commit(commit, &job) {
             Err(error) if error.kind() == ErrorKind::Fatal => error,
             outcome => return outcome.map(Some),
         };
         // Where tasks commit their own rows, none waits for this commit.
         let has_rows_waiting =
             (0..history.entries.len()).any(|entry| epoch.is_staged_in(history, entry));
-        if has_rows_waiting && !epoch.setup.options.restart && !writer.withdraw(&commit, &job)? {
+        if has_rows_waiting && !epoch.setup.options.restart && !writer.withdraw(commit, &job)? {
             let remedy = refusal.remedy().unwrap_or("remove the cause".to_owned());
             return Err(refusal.help(format!(
                 "{remedy}\nhelp: part of that commit may be in the target; to give up the rest, {AFRESH}"
@@ -147,10 +183,7 @@ fn clean_up(
     let has_rows_in_target =
         !epoch.is_staged_in(history, index) && entry.has_rows() && entry.published.is_none();
     if has_rows_in_target && !entry.only_appends() {
-        epoch.setup.context.warn(
-            "starting afresh, though an earlier run of this job stopped with rows in the target; \
-             `--resume` would have gone on from there",
-        );
+        tracing::info!("starting afresh; `--resume` would have gone on from the earlier run");
     }
     Ok(())
 }

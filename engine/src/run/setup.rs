@@ -7,7 +7,7 @@ use std::time::{Instant, SystemTime};
 use super::budget::{self, Budget};
 use super::handlers::Handlers;
 use super::pipeline::Pipeline;
-use super::{Observer, Options};
+use super::{Observer, Options, changing};
 use crate::convert::Conventions;
 use crate::job::settings::{Rate, Settings};
 use crate::state::RemoteStores;
@@ -49,6 +49,13 @@ impl Setup {
             let place = file.place(format!("job.content[{index}]"));
             pipelines.push(Pipeline::new((index, content), place, registry, &context)?);
         }
+        let job_key = options.journal.as_ref().and_then(|journal| journal.key.as_deref());
+        for (pipeline, content) in pipelines.iter_mut().zip(&job.content) {
+            let template = changing::target_template(pipeline, content, (&file, registry));
+            if pipeline.reader.is_incremental() {
+                pipeline.name_watermarks(template, job_key, context.own_folder());
+            }
+        }
         if let Some(rejects) = &options.rejects {
             context.local_files.check_is_other("--rejects", rejects)?;
         }
@@ -73,14 +80,6 @@ impl Setup {
             started,
         };
         Ok((setup, pipelines))
-    }
-
-    /// The current folder, if the job has a path that starts there.
-    pub fn own_folder(&self) -> String {
-        if !self.context.has_relative_path() {
-            return String::new();
-        }
-        std::env::current_dir().unwrap_or_default().display().to_string()
     }
 
     /// Whether the user has asked to be able to resume.

@@ -1,22 +1,49 @@
 //! Cuts the sources into tasks, and records those.
 
-use serde_json::Value as Json;
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 
 use super::epoch::Epoch;
+use super::incremental::{self, Copies};
 use super::pipeline::Flow;
 use super::{Plan, PlannedTask, plan};
-use crate::journal::{Record, Tasks};
-use crate::{Error, Increment, Result, Split, SplitAdvice, TaskLayout, Watermark, mask_secrets};
+use crate::journal::{NextWatermark, Record, Tasks};
+use crate::{
+    Error, Increment, Packed, Result, Since, Split, SplitAdvice, TaskLayout, mask_secrets,
+};
 
-/// What this run is to load of one entry.
-pub(super) fn split(epoch: &Epoch<'_>, entry: usize, flow: &Flow) -> Result<()> {
-    let (pipeline, advice) = (&epoch.pipelines[entry], advice(epoch, entry, flow));
-    if !pipeline.reader.is_incremental() {
-        return split_whole(epoch, entry, flow);
+/// Works out what this run is to load of each of `entries`.
+pub(super) fn split(
+    epoch: &Epoch<'_>,
+    flows: &[Flow],
+    entries: impl IntoIterator<Item = usize>,
+) -> Result<()> {
+    // Many tables have one file.
+    let mut copies: HashMap<usize, Copies> = HashMap::new();
+    for entry in entries {
+        let (pipeline, flow, job) =
+            (&epoch.pipelines[entry], &flows[entry], epoch.context_of(entry));
+        let (reader, advice) = (&pipeline.reader, advice(epoch, entry, flow));
+        let carried_over = epoch.journal.history().entries[entry].carried_over.clone();
+        if let Some(key) = &pipeline.key {
+            let copies = match copies.entry(pipeline.content) {
+                Entry::Occupied(read) => read.into_mut(),
+                Entry::Vacant(unread) => unread.insert(Copies::read(epoch.setup, key)?),
+            };
+            let start = incremental::start(epoch, (entry, flow), key, copies)?;
+            let may_start_again = epoch.setup.options.restart;
+            let since = Since { watermark: start.watermark.as_ref(), may_start_again };
+            let Increment { splits, watermark } = reader.split_since(since, advice, &job)?;
+            let next = watermark.map(|watermark| start.advance_to(watermark, &job));
+            record_tasks(epoch, entry, flow, splits, next)?;
+        } else if carried_over.is_empty() {
+            split_whole(epoch, entry, flow)?;
+        } else {
+            let splits = reader.split_rest(&carried_over, &[], advice, &job)?;
+            record_tasks(epoch, entry, flow, splits, None)?;
+        }
     }
-    let Increment { splits, watermark } =
-        pipeline.reader.split_since(pipeline.watermark.as_ref(), advice, &epoch.setup.context)?;
-    record_tasks(epoch, entry, flow, splits, watermark)
+    Ok(())
 }
 
 /// All of its source, whatever earlier runs have loaded.
@@ -37,7 +64,7 @@ fn layout(epoch: &Epoch<'_>, entry: usize, flow: &Flow) -> TaskLayout {
     }
 }
 
-fn advice(epoch: &Epoch<'_>, entry: usize, flow: &Flow) -> SplitAdvice {
+pub(super) fn advice(epoch: &Epoch<'_>, entry: usize, flow: &Flow) -> SplitAdvice {
     let auto_split = match layout(epoch, entry, flow) {
         TaskLayout::Free | TaskLayout::Single => true,
         TaskLayout::Keyed => epoch.setup.budget.wanted_channels > 1,
@@ -55,14 +82,35 @@ fn record_tasks(
     epoch: &Epoch<'_>,
     entry: usize,
     flow: &Flow,
-    mut splits: Vec<Split<Json>>,
-    watermark: Option<Watermark>,
+    splits: Vec<Split<Packed>>,
+    increment: Option<NextWatermark>,
 ) -> Result<()> {
-    let pipeline = &epoch.pipelines[entry];
+    let (pipeline, job) = (&epoch.pipelines[entry], &epoch.setup.context);
+    // A target with a position knows by itself which rows it has.
+    let has_position = increment.as_ref().is_some_and(|next| next.is_kept_in_target);
+    let tasks = Tasks {
+        shape: flow.shape(job),
+        splits: into_tasks(epoch, entry, flow, splits)?,
+        increment,
+        watermark: None,
+        only_append: !has_position && pipeline.only_appends(flow, job)?,
+        has_post_sql: !flow.load.removed_after.is_empty(),
+        guarantee: Some(pipeline.writer.guarantee()),
+    };
+    epoch.journal.record(Record::Split { entry, tasks: tasks.into() })
+}
+
+/// The splits of each task.
+pub(super) fn into_tasks(
+    epoch: &Epoch<'_>,
+    entry: usize,
+    flow: &Flow,
+    mut splits: Vec<Split<Packed>>,
+) -> Result<Vec<Vec<Split<Packed>>>> {
     for split in &mut splits {
         split.label = mask_secrets(&split.label);
     }
-    let splits = match layout(epoch, entry, flow) {
+    Ok(match layout(epoch, entry, flow) {
         TaskLayout::Single => vec![splits],
         TaskLayout::Exactly(wanted) if wanted != splits.len() => {
             let cause =
@@ -71,15 +119,13 @@ fn record_tasks(
                 Error::new(cause).help("name one target table, or one for each task of the source")
             );
         }
-        _ if advice(epoch, entry, flow).auto_split && !pipeline.reader.is_database() => {
+        _ if advice(epoch, entry, flow).auto_split
+            && !epoch.pipelines[entry].reader.is_database() =>
+        {
             plan::bundles(splits, epoch.setup.budget.wanted_channels)
         }
         _ => splits.into_iter().map(|split| vec![split]).collect(),
-    };
-    let only_append = pipeline.only_appends(flow, &epoch.setup.context)?;
-    let (shape, guarantee) = (flow.shape(&epoch.setup.context), Some(pipeline.writer.guarantee()));
-    let tasks = Tasks { shape, splits, watermark, only_append, guarantee };
-    epoch.journal.record(Record::Split { entry, tasks })
+    })
 }
 
 pub(super) fn recorded_plan(epoch: &Epoch<'_>) -> Plan {

@@ -86,9 +86,7 @@ impl<'a> Checked<'a> {
 
     /// Works out the tasks without preparing the targets.
     pub fn plan(self) -> Result<Plan> {
-        for (entry, flow) in self.flows.iter().enumerate() {
-            split::split(self.epoch, entry, flow)?;
-        }
+        split::split(self.epoch, &self.flows, 0..self.flows.len())?;
         let Plan { statements, removals, .. } = self.changes()?;
         Ok(Plan { statements, removals, ..split::recorded_plan(self.epoch) })
     }
@@ -116,7 +114,9 @@ impl<'a> Checked<'a> {
             journal.record(Record::Handled)?;
         }
         let writes_rows = (0..flows.len()).any(|entry| !epoch.stages_files(entry));
-        if setup.is_resumable() && writes_rows && !journal.history().is_marking {
+        // The tasks of a run that was not asked to be resumable have their markers elsewhere.
+        let has_begun = epoch.entries().iter().any(|entry| entry.has_rows());
+        if setup.is_resumable() && writes_rows && !has_begun && !journal.history().is_marking {
             journal.record(Record::Marking)?;
         }
         // `preSql` may fill the source, so as in DataX it comes before the split, unless the split
@@ -124,16 +124,11 @@ impl<'a> Checked<'a> {
         let (early, late): (BTreeSet<usize>, BTreeSet<usize>) = unsplit
             .into_iter()
             .partition(|entry| matches!(flows[*entry].load.layout, TaskLayout::Exactly(_)));
-        for entry in early {
-            split::split(epoch, entry, &flows[entry])?;
-        }
+        split::split(epoch, flows, early)?;
         for entry in 0..flows.len() {
             self.prepare_target(entry)?;
         }
-        for entry in late {
-            split::split(epoch, entry, &flows[entry])?;
-        }
-        Ok(())
+        split::split(epoch, flows, late)
     }
 
     fn prepare_target(&self, entry: usize) -> Result<()> {
@@ -238,7 +233,8 @@ impl<'a> Sealed<'a> {
                 None => {
                     let (writer, job) =
                         (&epoch.pipelines[entry].writer, epoch.context_of(entry).uncancellable());
-                    let commit = history.sealed.unwrap_or_default();
+                    let commit =
+                        history.sealed.ok_or_else(|| Error::new("the journal lacks a commit"))?;
                     let published = with_retries(epoch, || writer.commit(&commit, &job))?;
                     let Published { files, partitions, deleted } = published.clone();
                     epoch.journal.record(Record::Committed {
@@ -274,6 +270,10 @@ impl Committed<'_> {
                 epoch.record_step(entry, Record::Posted { entry })?;
             }
             abort::cleanup(pipeline, &job);
+        }
+        if entries.iter().any(|entry| entry.tasks.as_ref().is_some_and(|tasks| tasks.has_post_sql))
+        {
+            incremental::move_watermarks(epoch, &epoch.entries())?;
         }
         Ok(Finished)
     }

@@ -51,7 +51,8 @@ impl Task<'_> {
     }
 
     pub(super) fn counts(&self) -> Counts {
-        Counts { tally: *self.ledger.tally(), checksum: self.attempt.state().checksum.clone() }
+        let (tally, state) = (*self.ledger.tally(), self.attempt.state());
+        Counts { tally, checksum: state.checksum.clone(), source: state.source.clone() }
     }
 
     /// Runs both sides to their end. Neither outlives the other's failure.

@@ -3,8 +3,6 @@
 use std::sync::RwLock;
 use std::time::Instant;
 
-use serde_json::Value as Json;
-
 use super::attempt::Attempt;
 use super::channel::Channel;
 use super::counters::Ledger;
@@ -16,11 +14,12 @@ use super::scheduler::run_tasks;
 use super::setup::Setup;
 use super::task::Task;
 use super::throttle::{Limiter, Throttle};
-use super::{Observer, Plan, PlannedTask};
+use super::{Observer, Plan, PlannedTask, new_input};
 use crate::journal::{Done, EntryHistory, Record};
 use crate::tally::Tally;
 use crate::{
-    ErrorKind, Guarantee, Input, JobContext, Report, Result, TableReport, Tasks, mask_secrets,
+    ErrorKind, Guarantee, Input, JobContext, Packed, Report, Result, TableReport, Tasks,
+    mask_secrets,
 };
 
 /// What the tasks do with their rows.
@@ -46,6 +45,8 @@ pub(super) struct Transfer<'a> {
     purpose: Purpose,
     /// One for each entry of `job.content`.
     contexts: Vec<JobContext>,
+    /// For each entry, whether its tasks take a checksum of what they read.
+    source_checksums: Vec<bool>,
     limiter: Limiter,
     ledgers: Vec<Ledger>,
     turns: RwLock<()>,
@@ -72,8 +73,25 @@ impl<'a> Transfer<'a> {
         }
         dirty.take_up(&reused, &epoch.setup.context)?;
         let contexts = (0..epoch.pipelines.len()).map(|entry| epoch.context_of(entry)).collect();
+        let wants_checksum = |entry| {
+            flows
+                .get(entry)
+                .is_some_and(|flow| new_input::wants_source_checksum(epoch, entry, flow))
+        };
+        let source_checksums = (0..epoch.pipelines.len()).map(wants_checksum).collect();
         let (limiter, turns) = (Limiter::new(epoch.setup.job_rate()), RwLock::default());
-        Ok(Self { epoch, flows, plan, dirty, purpose, contexts, limiter, ledgers, turns })
+        Ok(Self {
+            epoch,
+            flows,
+            plan,
+            dirty,
+            purpose,
+            contexts,
+            source_checksums,
+            limiter,
+            ledgers,
+            turns,
+        })
     }
 
     /// Runs the tasks that are left. Fills in `report`.
@@ -128,7 +146,8 @@ impl<'a> Transfer<'a> {
         };
         let mut retry = Retry::new(self.epoch.setup.settings.fail_over);
         loop {
-            let attempt = Attempt::new(journal, entry, guarantee, self.purpose != Purpose::Load);
+            let attempt = Attempt::new(journal, entry, guarantee, self.purpose != Purpose::Load)
+                .with_source_checksum(self.source_checksums[entry]);
             let channel = Channel::new(self.epoch.setup.budget.channel_capacity);
             let task =
                 Task { id, slice, job, ledger, dirty: self.dirty.attempt(), channel, attempt };
@@ -159,7 +178,7 @@ impl<'a> Transfer<'a> {
         }
     }
 
-    fn attempt(&self, planned: &PlannedTask, task: &Task<'_>) -> Result<Json> {
+    fn attempt(&self, planned: &PlannedTask, task: &Task<'_>) -> Result<Packed> {
         task.job.check_cancelled()?;
         let Pipeline { reader, writer, .. } = &self.epoch.pipelines[planned.content];
         let throttle = Throttle {
@@ -167,7 +186,7 @@ impl<'a> Transfer<'a> {
             channel: Limiter::new(self.epoch.setup.settings.channel_rate),
         };
         let write = |input: &mut Input<'_>| match self.purpose {
-            Purpose::Verify => writer.rehearse(input).map(Json::from),
+            Purpose::Verify => Packed::new(&writer.rehearse(input)?),
             _ => writer.write(input),
         };
         task.run(
@@ -179,7 +198,7 @@ impl<'a> Transfer<'a> {
     }
 
     /// The receipt reaches the history whatever fails here, so that it is committed or aborted.
-    fn finish(&self, entry: usize, task: Task<'_>, receipt: Json) -> Result<()> {
+    fn finish(&self, entry: usize, task: Task<'_>, receipt: Packed) -> Result<()> {
         let own = *task.ledger.tally();
         let adopted = task.attempt.take_adopted();
         let mut counts = adopted.clone().unwrap_or_else(|| task.counts());

@@ -2,24 +2,16 @@
 
 use std::cmp::Ordering;
 use std::collections::BTreeSet;
-use std::time::Duration;
 
-use super::attempt::Attempt;
-use super::channel::Channel;
-use super::counters::Ledger;
-use super::dirty::DirtyRows;
+use super::checksums::{self, Point};
 use super::epoch::Epoch;
 use super::pipeline::{Flow, Pipeline};
-use super::scheduler::run_tasks;
 use super::setup::Setup;
-use super::task::Task;
-use super::throttle::Throttle;
 use super::transfer::{self, Purpose, Transfer};
-use super::{Observer, Plan, PlannedTask, init, split};
+use super::{Observer, init, split};
 use crate::checksum::Checksum;
-use crate::job::settings::ErrorLimit;
 use crate::journal::EntryHistory;
-use crate::{Error, Input, Report, Result, SplitAdvice, Tag, Verification, Wants};
+use crate::{Error, Report, Result, SplitAdvice, Tag, Verification, Wants};
 
 /// The command `verify`: reads the sources and the targets, and compares them.
 pub(super) fn verify(
@@ -109,45 +101,10 @@ fn read_target(
         written.converter.schema().fields().iter().any(|field| Tag::of(field) == Some(Tag::Fields));
     let as_written = |wants| Wants { ragged, infinities: true, ..wants };
     let flow = Flow::natural(reader.as_mut(), &transformers, as_written, job)?;
-    let splits = reader.split(SplitAdvice::new(job.channels(), true), job)?.into_iter().enumerate();
-    let tasks = splits.map(|(slice, split)| PlannedTask {
-        id: slice,
-        content: entry,
-        table: None,
-        slice,
-        splits: vec![split],
-    });
-    let plan = Plan::new(tasks.collect(), job.channels(), job.channels());
-    // A row that cannot be read is logged, and then shows as a difference.
-    let dirty = DirtyRows::new(ErrorLimit::NONE, epoch.setup.settings.logged_dirty_rows, None)?;
-    let add_up = |input: &mut Input<'_>| {
-        let mut sum = Checksum::default();
-        while let Some(batch) = input.next_batch()? {
-            sum.add(&Checksum::of(batch.records.columns())?);
-        }
-        Ok(sum)
-    };
-    let read = |id: usize| {
-        let (ledger, channel) =
-            (&Ledger::default(), Channel::new(epoch.setup.budget.channel_capacity));
-        let task = Task {
-            id,
-            slice: id,
-            job,
-            ledger,
-            dirty: dirty.attempt(),
-            channel,
-            attempt: Attempt::unrecorded(),
-        };
-        let part = &plan.tasks[id].splits[0].part;
-        task.run(&flow, Throttle::none(), |output| reader.read(part, output), add_up)
-    };
-    let (sums, outcome) = run_tasks(&plan, job, read, (Duration::from_secs(3600), || {}));
+    let splits = reader.split(SplitAdvice::new(job.channels(), true), job)?;
+    let found = checksums::add_up(epoch.setup, (reader.as_ref(), &flow), splits, Point::Converted);
     reader.close();
-    outcome.map_err(|error| error.before("cannot read the target back"))?;
-    let mut found = Checksum::default();
-    sums.iter().flatten().for_each(|sum| found.add(sum));
-    found.rows += dirty.count(0);
+    let found = found.map_err(|error| error.before("cannot read the target back"))?;
     let own: Vec<_> =
         flow.converter.schema().fields().iter().map(|field| field.name().clone()).collect();
     Ok((if own.len() == names.len() { names } else { own }, found))
@@ -155,9 +112,8 @@ fn read_target(
 
 /// The receipt of a rehearsal is the list of its partitions.
 fn rehearsed_partitions(entry: &EntryHistory) -> Vec<String> {
-    let lists = entry.done.values().filter_map(|task| task.receipt.as_array()).flatten();
-    let unique: BTreeSet<&str> = lists.filter_map(serde_json::Value::as_str).collect();
-    unique.into_iter().map(str::to_owned).collect()
+    let lists = entry.done.values().filter_map(|task| task.receipt.unpack::<Vec<String>>().ok());
+    lists.flatten().collect::<BTreeSet<_>>().into_iter().collect()
 }
 
 fn verdict(verification: &Verification, entries: usize) -> Result<()> {

@@ -1,104 +1,127 @@
 //! What an incremental job is known by: where it reads and writes, whatever the day.
 //!
-//! The text that is made here is hashed into the names of stored files, so it must never change.
+//! The texts that are hashed here name stored watermarks, so they must never change.
 
 use std::sync::LazyLock;
 
 use regex::Regex;
+use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
-/// The parameters that say where rows are. The others may change without a new start.
-const PLACES: [&str; 13] = [
-    "jdbcUrl",
-    "url",
-    "defaultFS",
-    "endpoint",
-    "host",
-    "port",
-    "bucket",
-    "database",
-    "schema",
-    "table",
-    "path",
-    "object",
-    "fileName",
-];
+use super::version_1;
+use crate::journal::hash;
+use crate::{Identity, mask_secrets};
 
 /// Such as `20310102`, `2031-01-02 03:04:05` or `year=2031/month=01/day=02/hour=03`.
-static DATE: LazyLock<Regex> = LazyLock::new(|| {
+pub(super) static DATE: LazyLock<Regex> = LazyLock::new(|| {
     let gap = "(?:[-/_.]|/[a-z]+=)?";
     let time = "(?:(?:[-/_ T:]|/[a-z]+=)?[0-5][0-9]){0,3}";
     Regex::new(&format!("20[0-9]{{2}}{gap}(?:0[1-9]|1[0-2]){gap}(?:[0-2][0-9]|3[01]){time}"))
         .expect("the pattern is valid")
 });
 
-static LOGIN_OR_QUERY: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"(//)[^/]*@|\?[^/*]*=.*").expect("the pattern is valid"));
-
-/// Where the plugin with these parameters reads or writes.
-fn place(parameter: &Json) -> String {
-    let bare = |value: &str| LOGIN_OR_QUERY.replace_all(value, "$1").into_owned();
-    values(parameter, &PLACES).iter().map(|value| bare(value)).collect::<Vec<_>>().join(" ")
+/// One entry of `job.content`, as its plugins and its caller describe it.
+pub(crate) struct Route<'a> {
+    pub source: Identity,
+    /// What its transformers drop rows by.
+    pub dropped: String,
+    pub target: String,
+    /// The same, with `${name}` for each variable that changes it from run to run.
+    pub target_template: String,
+    /// `--job-key`, and the number of the entry.
+    pub job_key: Option<(&'a str, usize)>,
+    /// The entry itself, and the folder that its relative paths start at.
+    pub text: (Json, String),
 }
 
-fn values(parameter: &Json, keys: &[&str]) -> Vec<String> {
-    let holders = || std::iter::once(parameter).chain(items(&parameter["connection"]));
-    let values = keys.iter().flat_map(|key| holders().flat_map(move |holder| items(&holder[key])));
-    values.map(text).collect()
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct JobKey {
+    /// It names the job's watermarks.
+    pub key: String,
+    /// The same for all jobs that differ only in the reader's filter.
+    pub family: String,
+    /// The same for all that differ only in that and in a date in the target.
+    pub undated_family: String,
+    /// What version 1 has named the watermarks.
+    pub version_1: String,
+    /// The source and the target, for people.
+    pub description: String,
+    /// The target, with `${name}` for what changes.
+    pub target_template: String,
+    /// How many of the last folders of the target's path change from run to run.
+    pub changing_folders: usize,
+    /// Whether the target's name holds something that may be another in the next run.
+    pub may_change: bool,
 }
 
-/// Describes an entry of `job.content`. A date in the source's place makes it another source.
-pub(crate) fn describe(content: &Json) -> String {
-    let (reader, writer) = (&content["reader"]["parameter"], &content["writer"]["parameter"]);
-    let clause = |word: &str, value: &Json| match text(value).trim() {
-        "" => String::new(),
-        value => format!(" {word} {value}"),
-    };
-    let changing = format!(
-        "{}{} -> {}",
-        clause("where", &reader["where"]),
-        clause("by", &reader["incremental"]["column"]),
-        place(writer)
-    );
-    place(reader) + &DATE.replace_all(&changing, "DATE")
-}
+impl JobKey {
+    pub fn new(route: Route<'_>) -> Self {
+        let Route { source, dropped, target, mut target_template, job_key, text } = route;
+        let undated = DATE.replace_all(&target_template, "$${date}").into_owned();
+        let may_change = undated != target;
+        // With a key, the user has said that all runs are one job.
+        if job_key.is_some() {
+            target_template.clone_from(&undated);
+        }
+        let fixed = target.bytes().zip(target_template.bytes()).take_while(|(a, b)| a == b).count();
+        let changing_folders = target.bytes().skip(fixed).filter(|byte| *byte == b'/').count();
 
-fn items(value: &Json) -> &[Json] {
-    match value {
-        Json::Null => &[],
-        Json::Array(items) => items,
-        one => std::slice::from_ref(one),
-    }
-}
-
-fn text(value: &Json) -> String {
-    match value {
-        Json::Null => String::new(),
-        Json::String(text) => text.clone(),
-        other => other.to_string(),
+        let hash_of = |parts: &[&str]| hash(parts.join("\n").as_bytes());
+        let given = job_key.map(|(key, content)| hash(format!("{key} {content}").as_bytes()));
+        let family = hash_of(&[&source.place, &dropped, &target_template]);
+        let version_1 = hash(format!("{} {}", version_1::describe(&text.0), text.1).as_bytes());
+        let filters = [source.filter.as_str(), &dropped].map(|filter| match filter {
+            "" => String::new(),
+            filter => format!(" where {filter}"),
+        });
+        let description = format!("{}{} -> {target_template}", source.place, filters.concat());
+        Self {
+            key: given.clone().unwrap_or_else(|| hash_of(&[&family, &source.filter])),
+            family: given.clone().unwrap_or(family),
+            undated_family: hash_of(&[&source.place, &dropped, &undated]),
+            version_1: given.unwrap_or(version_1),
+            description: mask_secrets(&description),
+            target_template,
+            changing_folders,
+            may_change,
+        }
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
+    fn key(filter: &str, target: &str, template: &str, job_key: Option<&str>) -> JobKey {
+        JobKey::new(Route {
+            source: Identity { place: "db/shop t".to_owned(), filter: filter.to_owned() },
+            dropped: String::new(),
+            target: target.to_owned(),
+            target_template: template.to_owned(),
+            job_key: job_key.map(|key| (key, 0)),
+            text: Default::default(),
+        })
+    }
+
     #[test]
-    fn dates_logins_and_settings_are_no_part_of_it() {
-        let connection =
-            json!([{"jdbcUrl": ["mysql://me:***@db/shop?useSSL=false"], "table": ["t_20310102"]}]);
-        for path in ["dt=2031-01-02", "dt=20311231235959", "dt=2031/month=01/day=02/hour=03"] {
-            let content = json!({
-                "reader": {"parameter": {"connection": connection, "fetchSize": 1,
-                    "where": "at < '2031-01-02 03:04:05'", "incremental": {"column": "at"}}},
-                "writer": {"parameter": {"path": format!("lake/shard_17/{path}/"), "compress": "zstd"}},
-            });
-            assert_eq!(
-                describe(&content),
-                "mysql://db/shop t_20310102 where at < 'DATE' by at -> lake/shard_17/dt=DATE/"
-            );
-        }
+    fn only_a_variable_or_a_job_key_lets_a_target_change() {
+        let by_variable =
+            |day| key("", &format!("/lake/dt={day}/part"), "/lake/dt=${d}/part", None);
+        assert_eq!(by_variable("1").key, by_variable("2").key);
+        assert_eq!(by_variable("2031/01/02").changing_folders, 3);
+
+        let literal = |target, job_key| key("", target, target, job_key);
+        let (first, second) = ("/lake/20310102/part", "/lake/20310103/part");
+        assert_ne!(literal(first, None).key, literal(second, None).key);
+        assert_eq!(literal(first, None).undated_family, literal(second, None).undated_family);
+        assert_eq!(literal(first, None).changing_folders, 0);
+        assert_eq!(literal(first, Some("daily")).changing_folders, 1);
+    }
+
+    #[test]
+    fn filters_that_look_like_dates_are_two_jobs_of_one_family() {
+        let [a, b] = ["shop = 20240115", "shop = 20240116"].map(|it| key(it, "/a/", "/a/", None));
+        assert!(a.key != b.key && a.family == b.family);
     }
 }

@@ -1,6 +1,7 @@
 //! Incremental loads, and their watermarks.
 
 use serde_json::json;
+use twox_hash::XxHash64;
 
 use super::{Db, copy, copy_command, on_each_server, with_databases};
 use crate::support::{Job, STATE, Sandbox, Store, plugin};
@@ -27,10 +28,10 @@ fn equal_late_and_null_rows_all_arrive(source: &Db) {
     target.sql("CREATE TRIGGER refuse BEFORE INSERT ON t WHEN new.id = 4 BEGIN SELECT RAISE(ABORT, 'no'); END");
     run().failure();
     target.sql("DROP TRIGGER refuse");
-    run().success().says("is NULL in 1 of its rows");
+    run().success();
     assert_eq!((read(), names()), (json!(4), "old changed equal late null".to_owned()));
     run().success();
-    assert_eq!((read(), names()), (json!(2), "old changed equal late null".to_owned()));
+    assert_eq!((read(), names()), (json!(0), "old changed equal late null".to_owned()));
 
     let shown = sandbox.run(["state", "show"]).success().stdout;
     assert!(shown.contains("at = 2031-01-03 00:00:00"), "{shown}");
@@ -78,20 +79,15 @@ fn files_get_each_row_once_from_day_to_day_and_across_a_kill() {
         on(n + 10).run().success();
     }
     assert_eq!(sandbox.lines("out"), ["1", "2", "3", "4", "5", "null"]);
-    for (value, cause) in [
-        ("5", "1 more rows now lie at or before n = 5"),
-        ("0", "1 more rows now lie at or before n = 5"),
-        ("NULL", "1 more rows now have NULL in n"),
-    ] {
+    for value in ["5", "0", "NULL"] {
         source.sql(&format!("INSERT INTO t VALUES ({value})"));
-        on(20).run().failure().says(cause);
-        source.sql("DELETE FROM t WHERE rowid = (SELECT MAX(rowid) FROM t)");
+        on(20).run().success();
+        assert_eq!(sandbox.report()["records"]["written"], 1);
     }
-    on(21).run().success();
-    assert_eq!(sandbox.lines("out").len(), 6);
 
     sandbox.run(["state", "reset", "job.json", "-Dday=20310305"]).success();
-    assert_eq!(sandbox.all_files(STATE), [""; 0]);
+    on(21).run().success();
+    assert_eq!(sandbox.report()["records"]["written"], 9);
 }
 
 #[test]
@@ -103,20 +99,6 @@ fn the_first_rows_without_a_value_are_appended_once() {
         sandbox.job_command(&daily_job(&source)).args(["-Dday=1"]).run().success();
     }
     assert_eq!(sandbox.lines("out"), ["1", "2", "3", "null"]);
-}
-
-#[test]
-fn a_lookback_needs_a_target_that_takes_a_row_again() {
-    let (sandbox, source) = (Sandbox::new(), Db::sqlite());
-    source.sql("CREATE TABLE t (n int); INSERT INTO t VALUES (1), (5)");
-    let key = "job.content.0.reader.parameter.incremental";
-    let run = |job: &Job| sandbox.job_command(job).args(["-Dday=1"]).run();
-    let job = daily_job(&source).set(&format!("{key}.lookback"), "2");
-    run(&job).failure().says("twice");
-    let job = job.set(&format!("{key}.allowRepeats"), true);
-    run(&job).success();
-    run(&job).success();
-    assert_eq!(sandbox.lines("out"), ["1", "5", "5"]);
 }
 
 #[test]
@@ -161,10 +143,58 @@ fn a_watermark_of_version_1_opens_and_a_damaged_one_is_refused() {
             .args(["-Dday=1", "--state-dir", "state", "--job-key", "daily"])
             .run()
     };
-    run(&stored.replace(r#""version": 1"#, r#""version": 2"#)).failure().says("newer release");
+    run(&stored.replace(r#""version": 1"#, r#""version": 3"#)).failure().says("newer release");
     run(&stored[..40]).failure().says("corrupt").says("state reset");
     run(stored).success();
     assert_eq!(sandbox.lines("out"), ["43"]);
+}
+
+#[test]
+fn a_watermark_of_version_1_moves_into_the_target_and_then_knows_its_ties() {
+    let sandbox = Sandbox::new();
+    let source = rusqlite::Connection::open(sandbox.path("shop.db")).unwrap();
+    source.execute_batch("CREATE TABLE t (n int); INSERT INTO t VALUES (41), (42), (43)").unwrap();
+    let job = daily_job(&Db::sqlite())
+        .set("job.content.0.reader.parameter.connection.0.jdbcUrl", "sqlite://shop.db");
+    // As version 1 has named it: by its places, and the folder that those start at.
+    let places = format!(
+        "sqlite://shop.db t by n -> out/dt=DATE {}",
+        sandbox.root().canonicalize().unwrap().display()
+    );
+    let name = format!(
+        "{STATE}/datax-arrow/watermarks/{:016x}.json",
+        XxHash64::oneshot(0, places.as_bytes())
+    );
+    sandbox.write(&name, include_str!("version-1.watermark.json"));
+    let on =
+        |day: u32| sandbox.job_command(&job).args([format!("-Dday=2031010{day}")]).run().success();
+    on(1);
+    assert!(!sandbox.path(&name).exists());
+    std::fs::remove_dir_all(sandbox.path(STATE)).unwrap();
+    source.execute_batch("INSERT INTO t VALUES (42)").unwrap();
+    on(2);
+    assert_eq!(sandbox.lines("out"), ["42", "43"]);
+}
+
+#[test]
+fn a_version_2_position_opens() {
+    let (sandbox, source) = (Sandbox::new(), Db::sqlite());
+    source.sql("CREATE TABLE t (n int); INSERT INTO t VALUES (41), (42), (NULL)");
+    let run = || {
+        sandbox
+            .job_command(&daily_job(&source))
+            .args(["-Dday=1", "--job-key", "daily"])
+            .run()
+            .success()
+    };
+    run();
+    let name =
+        sandbox.all_files("out").into_iter().find(|name| name.ends_with(".position")).unwrap();
+    sandbox.write(format!("out/{name}"), include_str!("version-2.position"));
+    std::fs::remove_dir_all(sandbox.path(STATE)).unwrap();
+    source.sql("INSERT INTO t VALUES (42), (43)");
+    run();
+    assert_eq!(sandbox.lines("out"), ["41", "42", "42", "43", "null"]);
 }
 
 #[test]

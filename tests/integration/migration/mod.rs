@@ -9,7 +9,10 @@ mod incremental;
 mod interrupted;
 mod moments;
 mod overwrite;
+mod reruns;
+mod retries;
 mod schemas;
+mod simulation;
 mod tables;
 mod upserts;
 
@@ -105,14 +108,14 @@ impl Db {
         rows
     }
 
-    /// Without the one in which resumable runs mark their commits.
+    /// Without those that keep commit markers and positions.
     fn tables(&self) -> Vec<String> {
         let mut tables = self.ask([
             "SELECT tablename FROM pg_tables WHERE schemaname = 'public'",
             "SELECT table_name FROM information_schema.tables WHERE table_schema = DATABASE() AND table_type = 'BASE TABLE'",
             "SELECT name FROM sqlite_schema WHERE type = 'table'",
         ]);
-        tables.retain(|name| name != "datax_arrow_commits");
+        tables.retain(|name| name != "datax_arrow_commits" && name != "datax_arrow_positions");
         tables
     }
 

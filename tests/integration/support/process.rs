@@ -68,6 +68,10 @@ impl Program {
         self
     }
 
+    pub fn into_command(self) -> Command {
+        self.0
+    }
+
     pub fn stdin(mut self, file: impl AsRef<Path>) -> Self {
         self.0.stdin(fs::File::open(file).unwrap());
         self

@@ -27,6 +27,7 @@ struct Params {
 
 struct Builtin {
     column: usize,
+    paras: Vec<String>,
     action: Action,
 }
 
@@ -83,7 +84,7 @@ pub(crate) fn register(registry: &mut Registry) {
                 Some(_) => error.key("paras"),
                 None => error.key("paras").help(format!("write them as {usage}")),
             })?;
-            Ok(Builtin { column: params.column_index, action })
+            Ok(Builtin { paras: params.paras, column: params.column_index, action })
         });
     }
 }
@@ -99,6 +100,11 @@ fn count(text: &str) -> Result<i64> {
 }
 
 impl Transformer for Builtin {
+    fn filter(&self) -> Option<String> {
+        let is_filter = matches!(self.action, Action::Filter(_));
+        is_filter.then(|| format!("not c{} {}", self.column, self.paras.join(" ")))
+    }
+
     fn compile(&self, input: &SchemaRef, job: &JobContext) -> Result<Box<dyn Transform>> {
         let mut program = Program::new(input, job)?;
         let mut outputs = program.inputs();

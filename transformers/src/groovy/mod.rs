@@ -150,6 +150,11 @@ fn outputs(machine: &mut Machine<'_>, columns: Vec<Column>) -> Result<Vec<(Field
 }
 
 impl Transformer for Groovy {
+    /// A script drops a row by returning null.
+    fn filter(&self) -> Option<String> {
+        self.script.contains("null").then(|| self.script.split_whitespace().collect())
+    }
+
     fn compile(&self, input: &SchemaRef, job: &JobContext) -> Result<Box<dyn Transform>> {
         with_deep_stack(|| {
             let (program, script) = (Program::new(input, job)?, self.script.as_str());

@@ -95,6 +95,10 @@ impl Transformer for Sql {
     fn compile(&self, input: &SchemaRef, job: &JobContext) -> Result<Box<dyn Transform>> {
         with_deep_stack(|| self.translate(input, job)).map_err(|error| error.key("query"))
     }
+
+    fn filter(&self) -> Option<String> {
+        with_deep_stack(|| Ok(syntax::condition(&syntax::parse(&self.query)?))).ok()?
+    }
 }
 
 /// The input as the query sees it. A name that comes again goes by its position.

@@ -44,6 +44,13 @@ pub(super) fn parse(text: &str) -> Result<Statement> {
     Ok(statement)
 }
 
+/// What stands after `WHERE`.
+pub(super) fn condition(statement: &Statement) -> Option<String> {
+    let Statement::Query(query) = statement else { return None };
+    let SetExpr::Select(select) = &*query.body else { return None };
+    select.selection.as_ref().map(ToString::to_string)
+}
+
 /// DataFusion would give `a` and `CAST(a AS INT)` one name, and then refuse the query.
 fn tell_apart(items: &mut [SelectItem]) {
     for (index, item) in items.iter_mut().enumerate() {

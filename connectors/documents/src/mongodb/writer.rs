@@ -8,7 +8,7 @@ use bson::spec::ElementType;
 use bson::{Document, RawDocumentBuf, doc};
 use datax_arrow_engine::{
     Batch, Error, Guarantee, Identified, Identity, Input, JobContext, LoadPlan, PlannedLoad,
-    Published, Rejection, Result, TaskLayout, TextOr, Wants, Writer, WriterAbilities,
+    Published, Rejection, Rerun, Result, TaskLayout, TextOr, Wants, Writer, WriterAbilities,
 };
 use futures_util::TryStreamExt;
 use mongodb::IndexModel;
@@ -430,6 +430,7 @@ impl PlannedLoad for MongoWriter {
         };
         LoadPlan {
             layout: if self.key.is_some() { TaskLayout::Keyed } else { TaskLayout::Free },
+            rerun: if self.clearing.is_some() { Rerun::Replaces } else { Rerun::Adds },
             removed_before: self.clearing.iter().map(words).collect(),
             ..LoadPlan::default()
         }

@@ -1,11 +1,9 @@
 //! A job's journal on a remote store: a folder with one small file for each line.
 
-mod lease;
-
 use datax_arrow_engine::{Error, JobContext, JournalStore, Result};
 use datax_arrow_store::{Address, Entry, Storage, Stores, join};
 
-use self::lease::Lease;
+use crate::lease::Lease;
 
 struct RemoteJournal {
     folder: Address,

@@ -100,6 +100,25 @@ pub(super) fn find_one(folder: &Address, target: &Target) -> Result<Option<Entry
     Ok(None)
 }
 
+/// Whether there is a visible file of any kind in `folder` or below it.
+pub(super) fn has_any(folder: &Address) -> Result<bool> {
+    let mut folders = vec![folder.path.clone()];
+    for _ in 0..=MAX_DEPTH {
+        let mut below = Vec::new();
+        for some in folders.chunks(REQUESTS_AT_ONCE) {
+            let entries = folder.store.list(&Vec::from_iter(some.iter().map(String::as_str)))?;
+            for entry in entries.into_iter().filter(|entry| !entry.is_hidden()) {
+                if !entry.is_folder {
+                    return Ok(true);
+                }
+                below.push(entry.path);
+            }
+        }
+        folders = below;
+    }
+    Ok(false)
+}
+
 /// Fails if a partition would lose its `old` files and get no rows. The job may be a backfill.
 pub(super) fn check_partitions_stay(
     folder: &Address,

@@ -5,24 +5,28 @@
 //! for a moment a reader may see both. But a job that fails before it leaves the old files alone.
 
 mod data_files;
+mod lock;
 mod old_files;
 mod old_types;
+mod position;
 mod target;
 mod verify;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, SchemaRef};
 use datax_arrow_engine::{
     Batch, Deleted, Error, Guarantee, Identified, Identity, Input, JobContext, LoadPlan,
-    MakeAnother, PlannedLoad, Published, PublishedFile, Result, Table, TableTarget, TaskLayout,
-    Want, Wants, Writer, WriterAbilities, fail_point,
+    MakeAnother, PlannedLoad, Published, PublishedFile, Rerun, Result, Table, TableTarget,
+    TaskLayout, Want, Wants, Writer, WriterAbilities, fail_point,
 };
 use datax_arrow_formats::WriteFormat;
 use datax_arrow_store::{Address, Entry, SUCCESS_FILE, Staged, Stores, join, split_path};
 use serde::{Deserialize, Serialize};
 
+use self::lock::FolderLock;
+use self::position::PositionFile;
 pub(crate) use self::target::{Layout, MatchFiles, Names, Target, WriteMode};
 use crate::lake;
 use crate::partition::{Partitioning, Router};
@@ -50,8 +54,12 @@ pub(crate) struct Commit {
     publish: Vec<StagedFile>,
     /// Files without rows that are not wanted after all.
     discard: Vec<StagedFile>,
-    /// Fixed before the first publish, so that a replay cannot take new files for old ones.
+    /// The old files when the commit was sealed.
     delete: Vec<Entry>,
+    /// The new files of the job's other writers in this folder. With them, the commit can tell which
+    /// files another job has published since it was sealed.
+    #[serde(default)]
+    siblings: Option<Vec<String>>,
     /// Those, or the namesake of a single file.
     #[serde(default)]
     deleted: Deleted,
@@ -65,6 +73,7 @@ impl FileWriter {
         if folder.store.is_local() {
             target.declare_local(&folder.path, job)?;
         }
+        job.outputs().add(target.own_output(&folder)?);
         Ok(Self {
             target,
             folder,
@@ -80,7 +89,12 @@ impl Writer for FileWriter {
     type Commit = Commit;
 
     fn abilities() -> WriterAbilities<Self> {
-        WriterAbilities::none().with_identity().with_tables().with_load_plan().with_verification()
+        WriterAbilities::none()
+            .with_identity()
+            .with_tables()
+            .with_load_plan()
+            .with_positions()
+            .with_verification()
     }
 
     fn init(&mut self, offered: &SchemaRef, job: &JobContext) -> Result<Wants> {
@@ -172,21 +186,36 @@ impl Writer for FileWriter {
             new.staged.replaces = delete.pop().map(|old| old.version);
         }
         folder.store.keep_permissions(&delete, &staged(&publish))?;
-        Ok(Commit { publish, discard: empty, delete, deleted })
+        let root = folder.store.real_path(&folder.path);
+        for file in &publish {
+            job.claim_target(&folder.store.real_path(&file.staged.path));
+        }
+        let mut siblings = job.others_targets();
+        siblings.retain(|path| path.starts_with(&root));
+        Ok(Commit { publish, discard: empty, delete, siblings: Some(siblings), deleted })
     }
 
-    fn commit(
-        &self,
-        Commit { publish, discard, delete, deleted }: Commit,
-        job: &JobContext,
-    ) -> Result<Published> {
+    fn commit(&self, mut commit: Commit, job: &JobContext) -> Result<Published> {
         let folder = self.folder.for_job(job);
         let Address { store, path: root } = &folder;
+        let position = job.advance().map(|it| (PositionFile::new(&folder, &it.key), it));
+        let _lock = match &position {
+            Some((file, _)) => Some(FolderLock::take(&file.folder, job)?),
+            None if self.needs_lock() => Some(FolderLock::take(&folder, job)?),
+            None => None,
+        };
+        if position.is_none() {
+            self.add_late_files(&mut commit, &folder, job)?;
+        }
+        let Commit { publish, discard, delete, deleted, .. } = commit;
         store.discard(&staged(&discard))?;
         let marker =
             self.target.layout.success_file.then(|| Entry::file(join(root, SUCCESS_FILE), 0, ""));
         store.delete(marker.as_slice())?;
-        store.publish(&staged(&publish))?;
+        match &position {
+            Some((file, advance)) => file.commit(advance, &staged(&publish))?,
+            None => store.publish(&staged(&publish))?,
+        }
         fail_point("published");
         remove(&folder, &delete)
             .map_err(|error| error.at("the new files are in place beside old ones"))?;
@@ -220,7 +249,7 @@ impl Writer for FileWriter {
         }
         let replaces =
             !delete.is_empty() || publish.iter().any(|file| file.staged.replaces.is_some());
-        if replaces && published.len() == publish.len() {
+        if (replaces || job.advance().is_some()) && published.len() == publish.len() {
             return Ok(false);
         }
         remove(&folder, &published).map(|()| true)
@@ -241,7 +270,12 @@ impl PlannedLoad for FileWriter {
     fn load_plan(&self) -> LoadPlan {
         let is_single = self.target.layout.single_file;
         let layout = if is_single { TaskLayout::Single } else { TaskLayout::Free };
-        LoadPlan { layout, ..LoadPlan::default() }
+        let rerun = match self.target.layout.write_mode {
+            WriteMode::Append => Rerun::Adds,
+            WriteMode::NonConflict => Rerun::Refuses,
+            _ => Rerun::Replaces,
+        };
+        LoadPlan { layout, rerun, ..LoadPlan::default() }
     }
 }
 
@@ -281,6 +315,56 @@ impl TableTarget<Self> for FileWriter {
 }
 
 impl FileWriter {
+    /// A key for a store may have no right to delete, which a lease needs.
+    fn needs_lock(&self) -> bool {
+        match self.target.layout.write_mode {
+            WriteMode::Append => false,
+            WriteMode::NonConflict => self.folder.store.is_local(),
+            // One rename replaces a single file.
+            _ => !self.target.layout.single_file,
+        }
+    }
+
+    /// Treats the files that another job has published since the seal as old ones.
+    fn add_late_files(
+        &self,
+        commit: &mut Commit,
+        folder: &Address,
+        job: &JobContext,
+    ) -> Result<()> {
+        let (store, Layout { write_mode, single_file, .. }) = (&folder.store, &self.target.layout);
+        let Some(siblings) = commit.siblings.take() else { return Ok(()) };
+        if *write_mode == WriteMode::Append
+            || (*single_file && *write_mode != WriteMode::NonConflict)
+        {
+            return Ok(());
+        }
+        let mut known: HashSet<String> = siblings.into_iter().chain(job.others_targets()).collect();
+        known.extend(commit.delete.iter().map(|old| store.real_path(&old.path)));
+        let own: HashMap<String, &Staged> = commit
+            .publish
+            .iter()
+            .map(|it| (store.real_path(&it.staged.path), &it.staged))
+            .collect();
+        for file in self.target.own_files(folder, &partitions(&commit.publish))? {
+            let path = store.real_path(&file.path);
+            let is_own =
+                own.get(&path).is_some_and(|it| !*single_file || it.is_published_as(&file));
+            if is_own || known.contains(&path) {
+                continue;
+            }
+            if *write_mode == WriteMode::NonConflict || job.is_source(&path) {
+                let cause =
+                    format!("another job has written {} meanwhile", store.display(&file.path));
+                return Err(Error::new(cause).help("give each job a folder of its own"));
+            }
+            commit.deleted.files += 1;
+            commit.deleted.bytes += file.size;
+            commit.delete.push(file);
+        }
+        Ok(())
+    }
+
     /// Sets the partition columns aside, and asks the format about the others.
     fn partition(&mut self, offered: &SchemaRef, lists_all: bool) -> Result<Wants> {
         let fields = offered.fields();

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use datax_arrow_engine::{Error, JobContext, Result, Table};
-use datax_arrow_store::{Address, Entry, join};
+use datax_arrow_engine::{Error, JobContext, OwnOutput, Result, Table};
+use datax_arrow_store::{Address, Entry, join, split_path};
 use regex::Regex;
 
 use super::data_files;
-use super::target::{Layout, MatchFiles, Target, WriteMode};
+use super::target::{Layout, MatchFiles, Names, Target, WriteMode};
 
 impl Target {
     /// The files that count as the job's, once it has `written` these partitions.
@@ -74,6 +74,24 @@ impl Target {
             ));
         }
         Ok(old)
+    }
+
+    /// What the job's reader must pass over, if `folder` lies where that reads.
+    pub(super) fn own_output(&self, folder: &Address) -> Result<OwnOutput> {
+        // What stands for many tables or for many days.
+        let wildcard = Regex::new(r"@table|\$\{[^}]*\}|\$\w+").map_err(Error::new)?;
+        let pattern =
+            |text: &str| wildcard.split(text).map(regex::escape).collect::<Vec<_>>().join(".+");
+        let path = folder.store.real_path(&folder.path);
+        let Names { start, ending, .. } = &self.names;
+        let names = format!("^{}[0-9a-f_]{{32,36}}{}$", pattern(start), pattern(ending));
+        let keeps_files = self.layout.write_mode == WriteMode::Append;
+        Ok(OwnOutput {
+            folder: Regex::new(&format!("^{}/", pattern(path.trim_end_matches('/'))))
+                .map_err(Error::new)?,
+            kept_names: keeps_files.then(|| Regex::new(&names)).transpose().map_err(Error::new)?,
+            is_partition: split_path(&path).1.contains('=') && !wildcard.is_match(&path),
+        })
     }
 
     /// Tells the job which local files are the target's, whether or not they exist yet.

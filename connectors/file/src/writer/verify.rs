@@ -9,7 +9,7 @@ use arrow::datatypes::DataType;
 use datax_arrow_engine::{DeclaredType, Error, Input, JobContext, ReadBack, Result, Verifier};
 use datax_arrow_formats::column::{ColumnEntry, ColumnSource};
 
-use super::{FileWriter, WriteMode};
+use super::{FileWriter, WriteMode, data_files};
 use crate::listing;
 use crate::partition::{Router, parse_folder};
 use crate::reader::FileReader;
@@ -45,6 +45,10 @@ impl Verifier for FileWriter {
                 .key("writeMode")
                 .help("replace the old files, or give the new ones another `fileName`"))
         })
+    }
+
+    fn is_empty(&self, job: &JobContext) -> Result<bool> {
+        Ok(!data_files::has_any(&self.folder.for_job(job))?)
     }
 
     fn rehearse(&self, input: &mut Input<'_>) -> Result<Vec<String>> {

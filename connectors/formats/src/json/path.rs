@@ -36,6 +36,9 @@ impl JsonPath {
                 (path.array, rest) = (Some(std::mem::take(&mut path.steps)), after);
                 continue;
             }
+            if !rest.starts_with(['.', '[']) {
+                return Err(refuse());
+            }
             let (step, after) = json_path::next_step(rest).ok_or_else(refuse)?;
             path.steps.push(match step {
                 json_path::Step::Key(key) => Step::Key(key.to_owned()),

@@ -86,6 +86,37 @@ pub trait Connection: Send {
         format!("{column} IS NULL")
     }
 
+    /// What follows an `ORDER BY` to give only the row after so many others.
+    fn row_after(&self, rows: u64) -> String {
+        format!("LIMIT 1 OFFSET {rows}")
+    }
+
+    /// An expression that sorts as the times in `column` do, where the column itself may not.
+    fn sortable_time(&self, _column: &str) -> Option<String> {
+        None
+    }
+
+    /// What the server knows of the transactions that others have open.
+    fn open_transactions(&mut self) -> Result<OpenTransactions> {
+        Ok(OpenTransactions::Unknown)
+    }
+
+    /// The greatest id that the counter of `column` has handed out, if it has one.
+    fn last_id(&mut self, _table: &str, _column: &str) -> Result<Option<i128>> {
+        Ok(None)
+    }
+
+    /// Text that differs once `table` has been emptied, or dropped and made anew.
+    fn storage_id(&mut self, _table: &str) -> Result<Option<String>> {
+        Ok(None)
+    }
+
+    /// Takes the lock with this `name` until the connection is dropped, unless another has it. The
+    /// connection serves for nothing else.
+    fn try_lock(&mut self, _name: u64) -> Result<bool> {
+        Ok(true)
+    }
+
     /// Fails if the server is a replica that has stopped, or has not caught up with midnight.
     fn check_replica(&mut self) -> Result<()> {
         Ok(())
@@ -153,6 +184,16 @@ pub trait Connection: Send {
     /// Resolves the table and its columns, and checks that they can be written in that mode.
     /// Changes nothing.
     fn target(&mut self, spec: &TargetSpec<'_>) -> Result<Box<dyn Target + '_>>;
+}
+
+/// The transactions that may yet commit rows.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum OpenTransactions {
+    None,
+    /// The age of the oldest.
+    Since(Duration),
+    /// The server cannot say, or does not tell this user.
+    Unknown,
 }
 
 fn no_snapshots() -> Error {

@@ -8,6 +8,7 @@ mod nanos;
 mod params;
 mod planner;
 mod selection;
+mod since;
 mod snapshot;
 mod source;
 mod split;
@@ -18,13 +19,14 @@ use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
+use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Schema, SchemaRef};
 use datax_arrow_engine::{
-    Batch, DefinedSource, Error, ErrorKind, Identified, Identity, Increment, IncrementalSource,
-    JobContext, Origin, Output, Reader, ReaderAbilities, Result, Source, Split, SplitAdvice, Table,
-    TablePatterns, Timing, Want, Wants, Watermark,
+    Batch, DefinedSource, Error, ErrorKind, Identified, Identity, JobContext, Origin, Output,
+    Reader, ReaderAbilities, Result, Source, Split, SplitAdvice, Table, TablePatterns, Timing,
+    Want, Wants,
 };
-use incremental::{Cursor, Position};
+use incremental::{Cursor, Pick};
 use many::Group;
 pub(crate) use params::Params;
 use params::{Subject, ZeroDates};
@@ -55,6 +57,8 @@ struct Session {
     pool: Pool,
     /// Set once it has handed out a reader for each of many tables.
     group: OnceLock<Group>,
+    /// For an incremental job, what each database has said before its snapshot was taken.
+    surveys: OnceLock<Vec<since::Survey>>,
 }
 
 pub(crate) struct SqlReader {
@@ -73,6 +77,9 @@ pub(crate) struct Part {
     /// Set if it is one of several parts of a table that must all show one moment.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     moment: Option<Moment>,
+    /// More rows to read, for an incremental job.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pick: Option<Pick>,
 }
 
 impl SqlReader {
@@ -132,6 +139,7 @@ impl SqlReader {
             databases,
             pool: Pool::default(),
             group: OnceLock::new(),
+            surveys: OnceLock::new(),
         };
         Ok(Self::of(Arc::new(session), selections))
     }
@@ -242,7 +250,7 @@ impl SqlReader {
         let scan = Scan { query: &query, schema: &own_schema, wants: &self.wants };
         let _timing = Timing::of(&query);
         let mut stopped: Option<(Instant, Error)> = None;
-        connection.scan(&scan, &mut |records, mut rejections| {
+        let mut sink = |records: RecordBatch, mut rejections| {
             if let Some((since, error)) = &stopped {
                 output.job().check_cancelled()?;
                 return if since.elapsed() < DRAIN_TIMEOUT { Ok(()) } else { Err(error.clone()) };
@@ -266,7 +274,16 @@ impl SqlReader {
                 }
                 sent => sent,
             }
-        })?;
+        };
+        connection.scan(&scan, &mut sink)?;
+        if let Some(pick) = &part.pick {
+            pick.scan(
+                (selection, self.session.params.filter.as_deref()),
+                &scan,
+                connection,
+                &mut sink,
+            )?;
+        }
         Ok(stopped.map_or(Ok(()), |(_, error)| Err(error)))
     }
 }
@@ -279,7 +296,12 @@ impl Reader for SqlReader {
     }
 
     fn abilities() -> ReaderAbilities<Self> {
-        ReaderAbilities::none().with_identity().with_tables().with_definition().with_increments()
+        ReaderAbilities::none()
+            .with_identity()
+            .with_tables()
+            .with_definition()
+            .with_increments()
+            .with_renewal()
     }
 
     fn init(&mut self, job: &JobContext) -> Result<SchemaRef> {
@@ -383,43 +405,5 @@ impl DefinedSource for SqlReader {
             definition.columns.retain(|column| is_listed(&column.name));
             definition
         }))
-    }
-}
-
-impl IncrementalSource<Part> for SqlReader {
-    fn is_incremental(&self) -> bool {
-        self.session.params.incremental.is_some()
-    }
-
-    fn split_since(
-        &self,
-        earlier: Option<&Watermark>,
-        advice: SplitAdvice,
-        job: &JobContext,
-    ) -> Result<Increment<Part>> {
-        let earlier: Vec<Position> = earlier.map(Watermark::parse).transpose()?.unwrap_or_default();
-        let (view, mut deltas) = (self.early_view(job)?, Vec::new());
-        for selection @ Selection { database, table, .. } in &self.selections {
-            let own = earlier.iter().find(|position| {
-                (position.database, Some(&position.table)) == (*database, table.as_ref())
-            });
-            deltas.extend(self.with_connection(*database, &view, job, |connection| {
-                let cursor = self.cursor(selection, connection)?;
-                cursor
-                    .map(|mut cursor| cursor.advance(*database, own, advice.may_repeat_rows, job))
-                    .transpose()
-            })?);
-        }
-        let positions: Vec<&Position> = deltas.iter().map(|delta| &delta.position).collect();
-        let summary = match &positions[..] {
-            [only] => only.summary(),
-            all => all
-                .iter()
-                .map(|position| format!("{}: {}", position.table, position.summary()))
-                .collect::<Vec<_>>()
-                .join(", "),
-        };
-        let watermark = Some(Watermark::new(summary, positions)?);
-        Ok(Increment { splits: self.split_all(&deltas, advice, job)?, watermark })
     }
 }

@@ -21,6 +21,8 @@ pub(super) struct Selection {
     pub is_alone: bool,
     /// Without the job's `where`. For a table, it and the rest are known after `init`.
     pub select: String,
+    /// The same before its `FROM`, with a `*` that other columns can follow.
+    pub open_list: String,
     pub columns: Vec<SourceColumn>,
     pub facts: TableFacts,
 }
@@ -67,6 +69,15 @@ impl Selection {
             });
             let (hint, list) = (params.hint_for(table)?, expressions.collect::<Vec<_>>());
             self.select = format!("SELECT {hint}{} FROM {table}", list.join(", "));
+            // Oracle lets nothing stand beside a bare `*`.
+            let mut list = list;
+            if params.incremental.is_some() && list.iter().any(|it| it == "*") {
+                let names = column_names(connection, table, quote)?.join(", ");
+                for entry in list.iter_mut().filter(|it| *it == "*") {
+                    entry.clone_from(&names);
+                }
+            }
+            self.open_list = format!("SELECT {hint}{}", list.join(", "));
         }
         let blame = |error: Error| error.at(self.name()).key(&self.key);
         let query = self.query(params.filter.as_deref(), None);
@@ -86,7 +97,7 @@ impl Selection {
         Ok(())
     }
 
-    /// The same for planning, if only about so many of its `rows` are read. `None` if that is none.
+    /// The same for planning, if only so many of its `rows` are read. `None` if that is none.
     pub fn narrowed(&self, rows: Option<u64>) -> Option<Self> {
         let mut narrowed = self.clone();
         if let Some((rows, all)) = rows.zip(self.facts.rows).filter(|(rows, all)| rows < all) {
@@ -110,6 +121,13 @@ impl Selection {
         }
     }
 
+    /// The query for a table, with `more` columns after the job's own.
+    pub fn query_with(&self, more: &str, filter: Option<&str>, condition: &str) -> String {
+        let (table, condition) =
+            (self.table.as_deref().unwrap_or_default(), all_of([filter, Some(condition)]));
+        format!("{}\n, {more} FROM {table} WHERE {}", self.open_list, condition.unwrap_or_default())
+    }
+
     /// The table, or the start of the query.
     pub fn name(&self) -> String {
         const SHOWN: usize = 60;
@@ -123,6 +141,16 @@ impl Selection {
     pub fn label(&self, range: Option<&str>) -> String {
         range.map_or_else(|| self.name(), |range| format!("{} where {range}", self.name()))
     }
+}
+
+/// Those that `*` stands for, quoted.
+pub(super) fn column_names(
+    connection: &mut dyn Connection,
+    table: &str,
+    quote: char,
+) -> Result<Vec<String>> {
+    let columns = connection.describe(&format!("SELECT * FROM {table}"))?;
+    Ok(columns.iter().map(|column| quoted(column.field.name(), quote)).collect())
 }
 
 /// What stands for all columns of `table`: `*`, unless that leaves some out.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use datax_arrow_engine::{Error, JobContext, Result, SplitAdvice};
+use datax_arrow_engine::{Error, JobContext, RenewableSource, Result, SplitAdvice};
 use serde::{Deserialize, Serialize};
 
 use super::source::View;
@@ -14,6 +14,22 @@ use crate::dialect::Snapshots;
 pub(super) struct Moment {
     /// By this a later run can tell that the table is still the same.
     fingerprint: Option<String>,
+}
+
+impl RenewableSource<Part> for SqlReader {
+    fn renew(&self, mut parts: Vec<Part>, job: &JobContext) -> Result<Vec<Part>> {
+        let (tasks, mut views) = (parts.len(), vec![None; self.session.databases.len()]);
+        let is_one_of_many = self.session.group.get().is_some();
+        for part in parts.iter_mut().filter(|it| is_one_of_many || !matches!(it.view, View::Own)) {
+            let number = self.selection(part)?.database;
+            part.view = match &mut views[number] {
+                Some(view) => View::clone(view),
+                _ if is_one_of_many => self.early_view(job)?,
+                none => none.insert(self.share_snapshot(number, tasks, job)?).clone(),
+            };
+        }
+        Ok(parts)
+    }
 }
 
 impl SqlReader {
@@ -80,7 +96,7 @@ impl SqlReader {
     /// Gives an earlier run's `parts` a new snapshot. `None` if a table may look different in it.
     pub(super) fn renew_snapshots(
         &self,
-        mut parts: Vec<Part>,
+        parts: Vec<Part>,
         job: &JobContext,
     ) -> Result<Option<Vec<Part>>> {
         let is_lost =
@@ -88,21 +104,10 @@ impl SqlReader {
         if parts.iter().any(is_lost) {
             return Ok(None);
         }
-        let (tasks, mut views) = (parts.len(), vec![None; self.session.databases.len()]);
+        let (tasks, parts) = (parts.len(), self.renew(parts, job)?);
         let mut moments = BTreeMap::new();
-        for part in &mut parts {
-            if self.session.group.get().is_none() && matches!(part.view, View::Own) {
-                continue;
-            }
-            let number = self.selection(part)?.database;
-            part.view = match &mut views[number] {
-                Some(view) => View::clone(view),
-                _ if self.session.group.get().is_some() => self.early_view(job)?,
-                none => none.insert(self.share_snapshot(number, tasks, job)?).clone(),
-            };
-            if part.moment.is_some() {
-                moments.insert(part.selection, (part.moment.clone(), part.view.clone()));
-            }
+        for part in parts.iter().filter(|part| part.moment.is_some()) {
+            moments.insert(part.selection, (part.moment.clone(), part.view.clone()));
         }
         for (index, (earlier, view)) in &moments {
             if self.moment(*index, view, true, job)? != *earlier {

@@ -61,9 +61,12 @@ impl SqlReader {
         for (index, selection) in
             self.selections.iter().enumerate().filter(|(_, each)| each.database == number)
         {
-            let Some(selection) =
-                selection.narrowed(deltas.get(index).and_then(|delta| delta.rows))
-            else {
+            let delta = deltas.get(index);
+            let Some(selection) = selection.narrowed(delta.map(|delta| delta.rows)) else {
+                // Only a pick may be left.
+                ranges.extend(
+                    delta.and_then(|it| it.pick.as_ref()).map(|_| (index, Range::default())),
+                );
                 continue;
             };
             let found = self.with_connection(number, &view, job, |connection| {
@@ -91,21 +94,24 @@ impl SqlReader {
         for index in split_tables {
             moment_of.insert(index, self.moment(index, &view, planner.advice.is_resumable, job)?);
         }
-        let splits =
-            ranges.into_iter().map(|(selection, Range { condition, is_by_pages, bytes })| {
-                let name = self.selections[selection].label(condition.as_deref());
-                let condition =
-                    match deltas.get(selection).and_then(|delta| delta.condition.as_deref()) {
-                        Some(is_new) => all_of([Some(is_new), condition.as_deref()]),
-                        None => condition,
-                    };
-                let moment = moment_of.get(&selection).cloned().flatten();
-                let part = Part { selection, condition, is_by_pages, view: view.clone(), moment };
-                let mut split = Split::new(part, name)
-                    .with_resource(self.session.databases[number].database().url.address());
-                split.size = bytes;
-                split
-            });
-        Ok(splits.collect())
+        let (mut splits, mut ranges) = (Vec::new(), ranges.into_iter().peekable());
+        while let Some((selection, Range { condition, is_by_pages, bytes })) = ranges.next() {
+            let (name, delta) =
+                (self.selections[selection].label(condition.as_deref()), deltas.get(selection));
+            let condition = match delta.and_then(|delta| delta.condition.as_deref()) {
+                Some(is_new) => all_of([Some(is_new), condition.as_deref()]),
+                None => condition,
+            };
+            // The newest rows come last.
+            let is_last = ranges.peek().is_none_or(|(next, _)| *next != selection);
+            let pick = delta.filter(|_| is_last).and_then(|delta| delta.pick.clone());
+            let moment = moment_of.get(&selection).cloned().flatten();
+            let part = Part { selection, condition, is_by_pages, view: view.clone(), moment, pick };
+            let mut split = Split::new(part, name)
+                .with_resource(self.session.databases[number].database().url.address());
+            split.size = bytes;
+            splits.push(split);
+        }
+        Ok(splits)
     }
 }

@@ -11,6 +11,7 @@ use std::thread;
 use datax_arrow_engine::{Error, ErrorKind, JobContext, Result, Table, fail_point};
 
 use super::markers::CommitMarkers;
+use super::positions::PositionCommit;
 use super::stage::{as_one_step, markers_beside};
 use super::table_commit::{Creation, TableCommit};
 use crate::connection::{Connection, Step};
@@ -42,7 +43,7 @@ impl<'a> Committer<'a> {
         let (mut merges, mut creations) = (Vec::new(), Vec::new());
         for table_commit in table_commits {
             match table_commit {
-                TableCommit::Direct(_) => {}
+                TableCommit::Direct(_) | TableCommit::Position(_) => {}
                 TableCommit::Merge(merge) => merges.push(merge.clone()),
                 TableCommit::Create(creation) => creations.push(creation),
             }
@@ -67,6 +68,11 @@ impl<'a> Committer<'a> {
         if !self.merges.is_empty() {
             deleted = self.merge()?;
             fail_point("merged");
+        } else if self.positions(None).next().is_some() {
+            let mut connection = self.connect()?;
+            connection.execute("BEGIN")?;
+            self.store_positions(None, connection.as_mut())?;
+            connection.execute("COMMIT")?;
         }
         self.publish_all()?;
         let mut connection = self.connect_unchecked()?;
@@ -78,6 +84,7 @@ impl<'a> Committer<'a> {
                 TableCommit::Direct(table) | TableCommit::Merge(Merge { table, .. }) => {
                     self.ddl.advance_sequences(connection.as_mut(), table)?
                 }
+                TableCommit::Position(_) => {}
             }
         }
         Ok((deleted, std::mem::take(&mut *lock(&self.failures))))
@@ -123,6 +130,25 @@ impl<'a> Committer<'a> {
         tables.try_for_each(|table| connection.execute(&format!("DROP TABLE IF EXISTS {table}")))
     }
 
+    /// Those that go with a `new_table`, or else those of the tables that were there before.
+    fn positions(&self, new_table: Option<&Table>) -> impl Iterator<Item = &PositionCommit> {
+        self.table_commits.iter().filter_map(move |table_commit| match table_commit {
+            TableCommit::Position(it) if it.new_table.as_ref() == new_table => Some(it),
+            _ => None,
+        })
+    }
+
+    fn store_positions(
+        &self,
+        new_table: Option<&Table>,
+        connection: &mut dyn Connection,
+    ) -> Result<()> {
+        for position in self.positions(new_table) {
+            position.run(|sql| connection.query(sql))?;
+        }
+        Ok(())
+    }
+
     fn name(&self, table: &Table) -> String {
         sql_name(table, self.dialect.quote)
     }
@@ -162,6 +188,7 @@ impl<'a> Committer<'a> {
             connection.execute("COMMIT")?;
             return Ok(earlier.parse().unwrap_or(0));
         }
+        self.store_positions(None, connection.as_mut())?;
         let deleted = self.count_old_rows(connection.as_mut())?;
         let merged = self.ddl.merge(connection.as_mut(), &self.merges);
         merged
@@ -275,6 +302,8 @@ impl<'a> Committer<'a> {
                     &sql.replace(&self.name(stage), &self.name(table)),
                 )?;
             }
+            // Should a crash come in between, the table is missing, and its position does not count.
+            self.store_positions(Some(table), connection)?;
             connection.execute(&ddl.rename(stage, table)).map_err(|error| {
                 error.help(format!("if others have made it in the meantime, drop either that or {stage}, which has this job's rows"))
             })?;

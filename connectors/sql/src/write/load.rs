@@ -12,6 +12,7 @@ use datax_arrow_engine::{Batch, Error, ErrorKind, Input, Rejection, Result, Timi
 use super::adapt::Adapter;
 use super::kept::kept;
 use super::markers::CommitMarkers;
+use super::positions::PositionCommit;
 use crate::connection::{Atomicity, Refusal, Step, Target};
 
 /// A task that is larger than any that the planner makes has no known end. Unless it is marked,
@@ -80,6 +81,8 @@ struct Unit {
 pub(super) struct Load<'a> {
     pub target: &'a mut dyn Target,
     pub markers: Option<CommitMarkers<'a>>,
+    /// An incremental job's, if this is its only task.
+    pub position: Option<PositionCommit>,
     pub unit_bytes: usize,
     /// Whether a task may run again even if its commit has taken effect.
     pub is_idempotent: bool,
@@ -94,13 +97,17 @@ impl Load<'_> {
         let mut backlog = Backlog { input, adapter, first, pieces: VecDeque::new() };
         let mut length = longest;
         // A marked task looks for its commit marker even if the source has no rows for it any more.
-        let mut is_first_marked = self.markers.is_some();
-        while std::mem::take(&mut is_first_marked) || backlog.has_rows()? {
+        let is_whole = self.markers.is_some() || self.position.is_some();
+        let mut must_commit = is_whole;
+        while std::mem::take(&mut must_commit) || backlog.has_rows()? {
             let (mut rows, mut bytes) = (0, 0);
             self.target.transact(Step::Begin)?;
             if let Some(counts) = self.claim(backlog.input)? {
                 self.target.transact(Step::Rollback)?;
                 return backlog.input.adopt(&counts);
+            }
+            if let Some(position) = &self.position {
+                position.run(|sql| self.target.query(sql))?;
             }
             while backlog.has_rows()? {
                 match self.send_unit(&mut backlog, length)? {
@@ -129,8 +136,7 @@ impl Load<'_> {
                             .for_each(|piece| backlog.pieces.push_front(piece));
                     }
                 }
-                if atomicity != Atomicity::Savepoints
-                    || (bytes >= LARGEST_TRANSACTION && self.markers.is_none())
+                if atomicity != Atomicity::Savepoints || (bytes >= LARGEST_TRANSACTION && !is_whole)
                 {
                     break;
                 }
@@ -192,8 +198,11 @@ impl Load<'_> {
         self.target.transact(Step::Commit).map_err(|error| match error.kind() {
             ErrorKind::Transient if !self.is_idempotent && self.markers.is_none() => {
                 let task = input.task().id();
-                Error::new(format!("it is not known whether task {task} has committed: {}", error.message()))
-                    .help("check the table before you run the job again; with `--resume` from the start, this is settled by itself")
+                Error::new(format!(
+                    "it is not known whether task {task} has committed: {}",
+                    error.message()
+                ))
+                .help("run the job again, which settles that or says what to do")
             }
             _ => error,
         })?;

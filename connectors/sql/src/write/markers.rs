@@ -38,24 +38,16 @@ impl<'a> CommitMarkers<'a> {
     }
 
     pub fn exist(&self, connection: &mut dyn Connection) -> Result<bool> {
-        match connection.query(&format!("SELECT 1 FROM {} WHERE 1 = 0", self.table)) {
-            Err(error) if error.kind() == ErrorKind::Fatal => Ok(false),
-            outcome => outcome.map(|_| true),
-        }
+        has_table(&self.table, connection)
     }
 
-    /// Looks first, since a user who may not create it may have been given it.
     pub fn create(&self, connection: &mut dyn Connection) -> Result<()> {
-        if self.exist(connection)? {
-            return Ok(());
-        }
-        let created = connection.execute(&format!(
+        let create = format!(
             "CREATE TABLE {} (run VARCHAR(64) NOT NULL, step VARCHAR(64) NOT NULL, outcome {}, \
              PRIMARY KEY (run, step)) {}",
             self.table, self.sql.text_type, self.sql.with_transactions
-        ));
-        // Another job may have been quicker.
-        created.or_else(|error| if self.exist(connection)? { Ok(()) } else { Err(error) })
+        );
+        ensure_table(&self.table, &create, connection)
     }
 
     /// Gives the outcome of `step`, if an earlier attempt has committed it.
@@ -96,13 +88,47 @@ impl<'a> CommitMarkers<'a> {
         }
     }
 
+    /// The same in a table of the run's own, which goes with its last marker.
+    pub fn cleanup_with_table(&self, connection: &mut dyn Connection) -> Result<()> {
+        if !self.exist(connection)? {
+            return Ok(());
+        }
+        connection.execute(&format!("DELETE FROM {} WHERE run = '{}'", self.table, self.key))?;
+        if connection.has_rows(&self.table)? {
+            return Ok(());
+        }
+        connection.execute(&format!("DROP TABLE {}", self.table))
+    }
+
     fn row(&self, step: &str) -> String {
         format!("run = '{}' AND step = '{step}'", self.key)
     }
 }
 
+pub(super) fn has_table(table: &str, connection: &mut dyn Connection) -> Result<bool> {
+    match connection.query(&format!("SELECT 1 FROM {table} WHERE 1 = 0")) {
+        Err(error) if error.kind() == ErrorKind::Fatal => Ok(false),
+        outcome => outcome.map(|_| true),
+    }
+}
+
+/// Looks before it runs `create`, since a user who may not create the table may have been given it.
+pub(super) fn ensure_table(
+    table: &str,
+    create: &str,
+    connection: &mut dyn Connection,
+) -> Result<()> {
+    if has_table(table, connection)? {
+        return Ok(());
+    }
+    // Another job may have been quicker.
+    connection
+        .execute(create)
+        .or_else(|error| if has_table(table, connection)? { Ok(()) } else { Err(error) })
+}
+
 /// All up to and with the last dot that is not inside quotes.
-fn schema_of(table: &str) -> &str {
+pub(super) fn schema_of(table: &str) -> &str {
     let (mut closing, mut end) = (None, 0);
     for (at, character) in table.char_indices() {
         match (closing, character) {

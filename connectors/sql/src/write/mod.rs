@@ -9,12 +9,14 @@ mod designer;
 mod hidden;
 mod kept;
 mod load;
+mod lock;
 mod many;
 mod markers;
 mod narrowing;
 mod outcome;
 mod pairing;
 mod params;
+mod positions;
 mod receipt;
 mod route;
 mod scripts;
@@ -24,13 +26,14 @@ mod stage;
 mod table_commit;
 mod verify;
 
+use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 
 use adapt::Adapter;
 use arrow::datatypes::{Schema, SchemaRef};
 use datax_arrow_engine::{
     Error, ErrorKind, Guarantee, Identified, Identity, Input, JobContext, LoadPlan, PlannedLoad,
-    Published, Result, RunRecords, TableCreator, TaskLayout, Wants, Writer, WriterAbilities,
+    Published, Rerun, Result, RunRecords, TableCreator, TaskLayout, Wants, Writer, WriterAbilities,
 };
 use load::Load;
 use many::Member;
@@ -39,13 +42,14 @@ pub(crate) use outcome::OutcomeTable;
 pub use params::{ConnectionParams, Destination, Params};
 use receipt::Receipt;
 use route::Route;
+pub use scripts::deletes_from;
 use session::Session;
 use table_commit::TableCommit;
 
 use crate::connection::{Atomicity, Connection, Screen, TargetColumn, TargetSpec};
 use crate::database::{Login, lock};
 use crate::products::Product;
-use crate::schema::sql_name;
+use crate::schema::{OWN_PREFIX, sql_name};
 use crate::write_mode::{OldRows, WriteMode};
 
 /// Large enough that the pause between two statements does not show.
@@ -65,6 +69,8 @@ pub(crate) struct SqlWriter {
     has_stage: Mutex<bool>,
     // The rest is known after `init`.
     route: Route,
+    /// Whether its rows and an incremental job's position have to be one transaction.
+    is_one_transaction: bool,
     /// The weakest that any of the tables gives.
     atomicity: Atomicity,
     has_keys: bool,
@@ -168,20 +174,24 @@ impl SqlWriter {
         })
     }
 
-    /// The commit markers for `table`, if the run is to keep them.
-    fn markers_for<'a>(&self, table: &Sink, job: &'a JobContext) -> Option<CommitMarkers<'a>> {
+    /// The markers in the table that all resumable runs share, if the run is one of those.
+    fn shared_markers_for<'a>(
+        &self,
+        table: &Sink,
+        job: &'a JobContext,
+    ) -> Option<CommitMarkers<'a>> {
         let sql = self.product.dialect.markers.filter(|_| !self.product.compatible_only)?;
         Some(CommitMarkers::beside(&table.name, job.commit_key()?, sql))
     }
 
     /// The same, if the database lets them be kept.
-    fn markers<'a>(
+    fn shared_markers<'a>(
         &self,
         table: &Sink,
         connection: &mut dyn Connection,
         job: &'a JobContext,
     ) -> Result<Option<CommitMarkers<'a>>> {
-        let Some(markers) = self.markers_for(table, job) else { return Ok(None) };
+        let Some(markers) = self.shared_markers_for(table, job) else { return Ok(None) };
         let _alone = lock(&self.session.creating);
         match markers.create(connection) {
             Err(error) if error.kind() == ErrorKind::Fatal => {
@@ -192,6 +202,36 @@ impl SqlWriter {
                 ));
                 Ok(None)
             }
+            created => created.map(|()| Some(markers)),
+        }
+    }
+
+    /// Any other run that appends keeps its markers in a table of its own, so that it can be retried.
+    fn own_markers_for<'a>(&self, table: &Sink, job: &'a JobContext) -> Option<CommitMarkers<'a>> {
+        let is_needed = job.has_journal()
+            && job.commit_key().is_none()
+            && job.advance().is_none()
+            && self.product.has_catalog()
+            && !self.pre_sql_deletes();
+        let sql = self.product.dialect.markers.filter(|_| is_needed)?;
+        let name =
+            format!("{}{OWN_PREFIX}{}_marks", markers::schema_of(&table.name), stage::run_of(job));
+        Some(CommitMarkers::within(name, job.run_key(), sql))
+    }
+
+    fn task_markers<'a>(
+        &self,
+        table: &Sink,
+        connection: &mut dyn Connection,
+        job: &'a JobContext,
+    ) -> Result<Option<CommitMarkers<'a>>> {
+        let Some(markers) = self.own_markers_for(table, job) else {
+            return self.shared_markers(table, connection, job);
+        };
+        let _alone = lock(&self.session.creating);
+        match markers.create(connection) {
+            // Without them, a commit that is cut short stops the next run.
+            Err(error) if error.kind() == ErrorKind::Fatal => Ok(None),
             created => created.map(|()| Some(markers)),
         }
     }
@@ -210,9 +250,13 @@ impl SqlWriter {
                 (sql_name(stage, dialect.quote), Some(stage::markers_beside(stage, dialect, job)))
             }
             (None, Guarantee::Transactional) => {
-                (table.name.clone(), self.markers(table, connection, job)?)
+                (table.name.clone(), self.task_markers(table, connection, job)?)
             }
             (None, _) => (table.name.clone(), None),
+        };
+        let position = match guarantee {
+            Guarantee::Transactional => self.position_commit(connection, job)?,
+            _ => None,
         };
         // `preSql` may have made the table anew, so it is looked at again.
         let mut target =
@@ -221,6 +265,7 @@ impl SqlWriter {
         let asked = self.params.batch_byte_size.map_or(UNIT_BYTES, |size| size.0 as usize);
         let mut load = Load {
             markers: markers.filter(|_| target.atomicity() == Atomicity::Savepoints),
+            position,
             target: target.as_mut(),
             unit_bytes: asked.min(UNIT_BYTES).min(job.memory_per_channel() / 2).max(1),
             is_idempotent: guarantee == Guarantee::Idempotent,
@@ -245,6 +290,8 @@ impl Writer for SqlWriter {
             .with_creation()
             .with_load_plan()
             .with_run_records()
+            .with_positions()
+            .with_locking()
             .with_verification()
     }
 
@@ -282,6 +329,7 @@ impl Writer for SqlWriter {
         if self.has_pre_sql() {
             self.check_empty(job)?;
         }
+        self.create_positions_table(job)?;
         if self.may_stage() || !self.alterations.is_empty() {
             self.with_connection(&self.tables[0], job, |connection| {
                 for sql in &self.alterations {
@@ -323,6 +371,13 @@ impl Writer for SqlWriter {
         if is_staged {
             self.seal_stage(receipts.len(), job)?;
         }
+        if job.advance().is_some() && self.guarantee() != Guarantee::Transactional {
+            let table = &self.tables[0];
+            let position = self.with_connection(table, job, |it| self.position_commit(it, job))?;
+            let commit =
+                position.map(|it| (format!("{} position", table.name), TableCommit::Position(it)));
+            lock(&self.session.table_commits).extend(commit);
+        }
         self.let_connections_go();
         if !self.is_first() {
             return Ok(None);
@@ -349,7 +404,12 @@ impl Writer for SqlWriter {
         if self.is_first() {
             self.session.finish(job)?;
         }
-        self.run_statements("postSql", &self.params.post_sql, job)
+        self.run_statements(
+            "postSql",
+            &self.params.post_sql,
+            self.post_position(job).as_deref(),
+            job,
+        )
     }
 }
 
@@ -370,11 +430,18 @@ impl PlannedLoad for SqlWriter {
         };
         LoadPlan {
             layout: match self.tables.len() {
+                1 if self.is_one_transaction => TaskLayout::Single,
                 1 if self.has_keys || self.mode != WriteMode::Insert => TaskLayout::Keyed,
                 1 => TaskLayout::Free,
                 tables => TaskLayout::Exactly(tables),
             },
             merges_rows: self.merges_rows(),
+            rerun: match self.old_rows {
+                _ if self.pre_sql_deletes() => Rerun::Replaces,
+                OldRows::Stay => Rerun::Adds,
+                OldRows::Replaced => Rerun::Replaces,
+                OldRows::Refused => Rerun::Refuses,
+            },
             statements: self.planned_statements(),
             removed_before: removals("preSql", &self.params.pre_sql),
             removed_after: removals("postSql", &self.params.post_sql),
@@ -389,13 +456,19 @@ impl RunRecords for SqlWriter {
                 self.drop_stage(connection, job)
             })?;
         }
-        let mut seen = std::collections::HashSet::new();
-        let marked =
-            self.tables.iter().filter_map(|table| Some((table, self.markers_for(table, job)?)));
-        marked
-            .filter(|(table, markers)| seen.insert((table.database, markers.table.clone())))
-            .try_for_each(|(table, markers)| {
-                self.with_connection(table, job, |connection| markers.cleanup(connection))
-            })
+        let mut seen = HashSet::new();
+        for table in &self.tables {
+            if !seen.insert((table.database, markers::schema_of(&table.name))) {
+                continue;
+            }
+            if let Some(markers) = self.shared_markers_for(table, job) {
+                self.with_connection(table, job, |connection| markers.cleanup(connection))?;
+            } else if let Some(markers) = self.own_markers_for(table, job)
+                && matches!(self.route, Route::Direct)
+            {
+                self.with_connection(table, job, |it| markers.cleanup_with_table(it))?;
+            }
+        }
+        Ok(())
     }
 }

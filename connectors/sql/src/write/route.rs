@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use arrow::datatypes::{Schema, SchemaRef};
 use datax_arrow_engine::{
-    AskDefinition, Error, ErrorKind, JobContext, Result, Table, TableCreator, Want, Wants,
+    AskDefinition, Error, ErrorKind, Guarantee, JobContext, Result, Table, TableCreator, Want,
+    Wants, Writer,
 };
 
 use super::designer::TableDesigner;
@@ -73,6 +74,8 @@ impl TableCreator for SqlWriter {
                 .for_each(|(agreed, _)| *agreed = Want::Text);
         }
         self.let_connections_go();
+        self.is_one_transaction =
+            self.position_sql(job).is_some() && self.guarantee() == Guarantee::Transactional;
         self.offered = self
             .picks
             .as_ref()

@@ -98,6 +98,7 @@ impl SqlWriter {
             member: None,
             has_stage: Mutex::default(),
             route: Route::Direct,
+            is_one_transaction: false,
             atomicity: Atomicity::Savepoints,
             has_keys: true,
             columns: None,

@@ -160,7 +160,7 @@ impl SqlWriter {
     /// Runs `preSql`, to which a table that is being created is there, and empty.
     pub(super) fn run_pre_sql(&self, job: &JobContext) -> Result<()> {
         let (sink, dialect) = (&self.tables[0], self.product.dialect);
-        let run = || self.run_statements("preSql", &self.params.pre_sql, job);
+        let run = || self.run_statements("preSql", &self.params.pre_sql, None, job);
         let (Route::Create(table), true) = (&self.route, self.has_pre_sql()) else { return run() };
         let (ddl, catalog) = (dialect.ddl()?, dialect.catalog()?);
         let (own, stage) = (&table.blueprint.name, &self.stage_name(job)?);
@@ -245,12 +245,6 @@ impl SqlWriter {
         if dialect.catalog()?.find(connection, &stage)?.is_some() {
             connection.execute(&format!("DROP TABLE {}", sql_name(&stage, dialect.quote)))?;
         }
-        if markers.exist(connection)? {
-            markers.cleanup(connection)?;
-            if !connection.has_rows(&markers.table)? {
-                connection.execute(&format!("DROP TABLE {}", markers.table))?;
-            }
-        }
-        Ok(())
+        markers.cleanup_with_table(connection)
     }
 }

@@ -3,6 +3,7 @@
 use datax_arrow_engine::Table;
 use serde::{Deserialize, Serialize};
 
+use super::positions::PositionCommit;
 use crate::schema::{Blueprint, Ddl, ForeignKey, Merge};
 
 /// What the commit does for one table.
@@ -13,6 +14,7 @@ pub(crate) enum TableCommit {
     Direct(Table),
     Merge(Merge),
     Create(Creation),
+    Position(PositionCommit),
 }
 
 #[derive(Clone, Deserialize, Serialize)]

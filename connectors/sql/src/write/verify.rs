@@ -31,6 +31,12 @@ impl Verifier for SqlWriter {
     }
 
     fn is_empty(&self, job: &JobContext) -> Result<bool> {
+        if let ([table], true) = (&self.tables[..], self.params.create_table) {
+            let (catalog, name) = (self.product.dialect.catalog()?, self.own_name()?);
+            if self.with_connection(table, job, |it| catalog.find(it, &name))?.is_none() {
+                return Ok(true);
+            }
+        }
         Ok(self.first_with_rows(job)?.is_none())
     }
 

@@ -8,7 +8,7 @@ use crate::run::epoch::Epoch;
 use crate::run::pipeline::Pipeline;
 use crate::run::setup::Setup;
 use crate::run::steps::Checked;
-use crate::run::{Observer, Plan, abort, incremental, recovery};
+use crate::run::{Observer, Plan, abort, recovery};
 use crate::secret::mask_value;
 use crate::{Error, Journaling, Placement, Report, Result, state};
 
@@ -69,11 +69,10 @@ fn claim<'a>(
     let folder = PlanFolder::open(folder, setup.remote)?;
     folder.check_free()?;
     watermark_place(setup, &contents)?;
-    let mut epoch = Epoch::new(setup, contents)?;
+    let epoch = Epoch::new(setup, contents)?;
     let key = Some("plan".to_owned());
     recovery::open_journal(&epoch, &Journaling { key, ..Journaling::new(folder.name()) })?;
     folder.check_free()?;
-    incremental::load_watermarks(&mut epoch)?;
     Ok((epoch, folder))
 }
 
@@ -97,7 +96,7 @@ fn prepare(
         version: VERSION,
         run,
         started_at: since_1970.as_millis() as u64,
-        working_folder: Some(setup.own_folder()).filter(|folder| !folder.is_empty()),
+        working_folder: Some(setup.context.own_folder()).filter(|folder| !folder.is_empty()),
         max_rate: setup.options.max_rate.map(|size| size.0),
         verify: setup.options.verify,
         watermarks: watermark_place(setup, &epoch.pipelines)?,

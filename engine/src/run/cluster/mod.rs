@@ -74,7 +74,7 @@ impl StoredPlan {
         });
         let (setup, contents) = Setup::new(job, registry, options)?;
         match working_folder {
-            Some(folder) if *folder != setup.own_folder() => {
+            Some(folder) if *folder != setup.context.own_folder() => {
                 Err(Error::new(format!("the job's relative paths start at {folder}"))
                     .help("run this there, or plan a job that has absolute paths"))
             }

@@ -6,11 +6,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value as Json;
 
 use super::folder::RunFolder;
 use crate::journal::{Done, Record};
-use crate::{Error, Result, Warning};
+use crate::{Error, Packed, Result, Warning};
 
 /// A task, by its entry and its slice.
 pub(super) type TaskKey = (usize, usize);
@@ -30,7 +29,7 @@ pub(super) struct Work {
     /// The tasks that a worker has announced and not marked. Their rows may be in the target.
     pub announced: HashSet<TaskKey>,
     /// All that was staged: the entry, the attempt and a receipt.
-    staged: Vec<(usize, String, Json)>,
+    staged: Vec<(usize, String, Packed)>,
     pub warnings: Vec<Warning>,
 }
 
@@ -85,7 +84,7 @@ impl Work {
     }
 
     /// By entry, the receipts of all attempts but the `chosen` ones.
-    pub fn spare(self, chosen: &[Record]) -> BTreeMap<usize, Vec<Json>> {
+    pub fn spare(self, chosen: &[Record]) -> BTreeMap<usize, Vec<Packed>> {
         let attempts = chosen.iter().filter_map(|step| match step {
             Record::Done { task, .. } => Some(&task.attempt),
             _ => None,

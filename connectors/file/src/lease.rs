@@ -18,7 +18,7 @@ const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(2);
 const MAX_MISSED_HEARTBEATS: u32 = 5;
 const ENDING: &str = ".lease";
 
-pub(super) struct Lease {
+pub(crate) struct Lease {
     loss: Arc<OnceLock<Error>>,
     /// Dropping the sender ends the thread.
     heartbeat: Option<(Sender<()>, JoinHandle<()>)>,
@@ -39,8 +39,12 @@ impl Lease {
         let first = others()?;
         for _ in (0..MAX_MISSED_HEARTBEATS).filter(|_| !first.is_empty()) {
             job.sleep(HEARTBEAT_INTERVAL)?;
-            if !others()?.is_subset(&first) {
+            let now = others()?;
+            if !now.is_subset(&first) {
                 return Ok(None);
+            }
+            if now.is_empty() {
+                break;
             }
         }
         folder

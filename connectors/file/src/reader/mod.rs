@@ -1,5 +1,7 @@
 //! Reads any format from any store.
 
+mod mended;
+
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
@@ -7,12 +9,13 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datax_arrow_engine::convert::Conventions;
 use datax_arrow_engine::{
     Error, Identified, Identity, Increment, IncrementalSource, JobContext, MakeAnother, Output,
-    Reader, ReaderAbilities, Result, Split, SplitAdvice, Table, TablePatterns, TableSource, Wants,
-    Watermark, positional_name,
+    OwnOutput, Reader, ReaderAbilities, Result, Since, Split, SplitAdvice, Table, TablePatterns,
+    TableSource, Wants, Watermark, positional_name,
 };
 use datax_arrow_formats::column::{ColumnEntry, ColumnSource};
 use datax_arrow_formats::{Part, ReadFormat, SourceFile, changed};
-use datax_arrow_store::{Address, Entry, Storage, Stores};
+use datax_arrow_store::{Address, Entry, Storage, Stores, split_path};
+use regex::Regex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -72,6 +75,9 @@ pub(crate) struct FilePart {
     address: usize,
     file: Entry,
     part: Part,
+    /// Of the part's bytes, once it is loaded and another part of its file has failed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    digest: Option<u64>,
 }
 
 impl FileReader {
@@ -117,8 +123,10 @@ impl FileReader {
         }
     }
 
-    fn find_files(&mut self, job: &JobContext) -> Result<()> {
-        let Sources { key, wildcards, skip, may_be_empty, .. } = self.sources;
+    /// Each with the index of the address that it was found at.
+    fn find_files(&self, may_be_empty: bool, job: &JobContext) -> Result<Vec<(usize, StoredFile)>> {
+        let Sources { key, wildcards, skip, .. } = self.sources;
+        let (mut files, outputs) = (Vec::new(), job.outputs().list());
         let usual = if self.format.reads_hidden_files() { Skip::Staged } else { Skip::Hidden };
         let search = (wildcards, skip.unwrap_or(usual));
         let (mut seen, mut folders, mut doubtful) = (HashSet::new(), Vec::new(), Vec::new());
@@ -129,16 +137,23 @@ impl FileReader {
                 if !may_be_empty {
                     return Err(blame(listing::missing(address)));
                 }
-                job.warn(listing::missing(address).message());
+                if self.sources.may_be_empty {
+                    job.warn(listing::missing(address).message());
+                }
                 continue;
             };
+            let root = found.folder.as_ref().map(|it| address.store.real_path(&it.path) + "/");
             folders.extend(found.folder);
             doubtful.extend(found.doubtful.into_iter().map(|file| (&address.store, file.path)));
             // Two entries of `path` may name one file, whose rows must not come twice.
             for entry in found.files {
+                let path = address.store.real_path(&entry.path);
+                if root.as_ref().is_some_and(|root| is_own_output(&path, root, &outputs)) {
+                    continue;
+                }
                 if seen.insert(address.store.identity(&entry.path)) {
-                    job.add_source(&address.store.real_path(&entry.path));
-                    self.files.push((index, StoredFile { store: address.store.clone(), entry }));
+                    job.add_source(&path);
+                    files.push((index, StoredFile { store: address.store.clone(), entry }));
                 }
             }
         }
@@ -148,14 +163,24 @@ impl FileReader {
                 return Err(listing::doubtful(&store.display(&path)).key(key));
             }
         }
-        if self.files.is_empty() && !may_be_empty {
+        if files.is_empty() && !may_be_empty {
             let paths: Vec<_> =
                 self.addresses.iter().map(|at| at.store.display(&at.path)).collect();
             let error = Error::new(format!("no file matches {}", paths.join(", "))).key(key);
             return Err(error.help("check the path, and that the files have arrived"));
         }
-        Ok(())
+        Ok(files)
     }
+}
+
+/// Whether the job itself has written a file that a search of the folder `root` has found.
+fn is_own_output(path: &str, root: &str, outputs: &[OwnOutput]) -> bool {
+    outputs.iter().any(|output| {
+        let is_below_source = !output.is_partition && !output.folder.is_match(root);
+        let is_own_name = |names: &Regex| names.is_match(split_path(path).1);
+        output.folder.is_match(path)
+            && (is_below_source || output.kept_names.as_ref().is_some_and(is_own_name))
+    })
 }
 
 /// Where there is no file, the job's list is all that is known of the columns.
@@ -188,7 +213,7 @@ fn cut(
                 1 => file.name(),
                 _ => format!("{}, part {} of {count}", file.name(), index + 1),
             };
-            let part = FilePart { address: *address, file: file.entry.clone(), part };
+            let part = FilePart { address: *address, file: file.entry.clone(), part, digest: None };
             splits.push(Split::new(part, label).with_size(size));
         }
     }
@@ -199,12 +224,12 @@ impl Reader for FileReader {
     type Split = FilePart;
 
     fn abilities() -> ReaderAbilities<Self> {
-        ReaderAbilities::none().with_identity().with_tables().with_increments()
+        ReaderAbilities::none().with_identity().with_tables().with_increments().with_files()
     }
 
     fn init(&mut self, job: &JobContext) -> Result<SchemaRef> {
         if !self.sources.paths.is_empty() {
-            self.find_files(job)?;
+            self.files = self.find_files(self.sources.may_be_empty, job)?;
         }
         if self.files.is_empty() {
             return Ok(columns_without_files(self.format.column_list()));
@@ -310,12 +335,13 @@ impl IncrementalSource<FilePart> for FileReader {
 
     fn split_since(
         &self,
-        earlier: Option<&Watermark>,
+        since: Since<'_>,
         advice: SplitAdvice,
         job: &JobContext,
     ) -> Result<Increment<FilePart>> {
         let files: Vec<&StoredFile> = self.files.iter().map(|(_, file)| file).collect();
-        let (chosen, watermark) = incremental::choose(&files, earlier, advice.may_repeat_rows)?;
+        let (chosen, watermark) =
+            incremental::choose(&files, since.watermark, advice.may_repeat_rows)?;
         let new: Vec<_> = self
             .files
             .iter()
@@ -323,5 +349,9 @@ impl IncrementalSource<FilePart> for FileReader {
             .filter_map(|(file, is_new)| is_new.then_some(file))
             .collect();
         Ok(Increment { splits: cut(&new, self.format.as_ref(), advice, job)?, watermark })
+    }
+
+    fn overlaps(&self, other: &Watermark, _: &JobContext) -> Result<bool> {
+        incremental::overlaps(&Vec::from_iter(self.files.iter().map(|(_, file)| file)), other)
     }
 }
