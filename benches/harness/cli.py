@@ -13,7 +13,7 @@ from pathlib import Path
 
 from tests.runner.install import Unavailable
 
-from . import build, growth, lineitem, migrations, plugins, report, shapes, stores
+from . import build, growth, lineitem, memory, migrations, plugins, report, shapes, stores
 from .base import THREADS, WORK, Dataset, HarnessError
 from .bench import FLOOR, PEERS, PLAIN, PRODUCT, Bench
 from .measure import GNU_TIME, Result, measure
@@ -25,6 +25,7 @@ WORKLOADS = {
         *lineitem.WORKLOADS,
         *shapes.WORKLOADS,
         *growth.WORKLOADS,
+        *memory.WORKLOADS,
         *migrations.WORKLOADS,
         *plugins.WORKLOADS,
         *stores.WORKLOADS,

@@ -51,7 +51,7 @@ class Files(Output):
         if not self.size():
             raise HarnessError("wrong output: no files")
         # A pattern, since thousands of names would not fit a command line.
-        pattern = [self.folder / "[!._]*"]
+        pattern = [self.folder / "**" / "[!._]*"]
         source = sql.duckdb_parquet(pattern)
         if self.form == "csv":
             source = sql.duckdb_csv(pattern, False, self.columns)

@@ -157,3 +157,27 @@ fn verbose_shows_each_statement_with_its_time() {
     assert!(run.stderr.lines().any(is_shown), "{}", run.stderr);
     sandbox.run(["copy", "in.csv", "sqlite://b.db?table=t"]).success().never_says("CREATE TABLE");
 }
+
+#[test]
+fn a_large_row_runs_alone_and_one_that_does_not_fit_the_memory_is_refused() {
+    let sandbox = Sandbox::new();
+    for name in ["in/a.csv", "in/b.csv"] {
+        sandbox.write(name, format!("id,value\n1,{}\n", "x".repeat(12 << 20)));
+    }
+    let copy = |memory: &str| {
+        sandbox.run([
+            "copy",
+            "in/*.csv",
+            "out/",
+            "--channels",
+            "2",
+            "--memory",
+            memory,
+            "--report",
+            "report.json",
+        ])
+    };
+    copy("32MiB").failure().says("does not fit into the memory limit");
+    copy("64MiB").success();
+    assert_eq!(sandbox.report()["tasks"]["retried"], 2);
+}

@@ -6,6 +6,7 @@ mod history;
 mod record;
 mod store;
 
+use std::borrow::Cow;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -63,7 +64,10 @@ struct Written {
 
 impl Written {
     fn append(&mut self, line: &str, is_durable: bool) -> Result<()> {
-        let lines = self.pending.as_ref().map(Record::line).transpose()?.unwrap_or_default() + line;
+        let lines = match &self.pending {
+            Some(start) => Cow::Owned(start.line()? + line),
+            None => Cow::Borrowed(line),
+        };
         let Some(store) = self.store.as_mut().filter(|_| !lines.is_empty()) else { return Ok(()) };
         match store.append(lines.as_bytes(), is_durable) {
             Ok(()) => self.pending = None,

@@ -165,8 +165,9 @@ impl Record {
     }
 
     pub(super) fn line(&self) -> Result<String> {
-        let json = serde_json::to_string(self).map_err(Error::new)?;
-        Ok(format!("{json}\t{}\n", hash(json.as_bytes())))
+        let mut line = serde_json::to_string(self).map_err(Error::new)?;
+        line += &format!("\t{}\n", hash(line.as_bytes()));
+        Ok(line)
     }
 
     pub(super) fn parse_all(lines: &[u8]) -> Result<Vec<Self>> {

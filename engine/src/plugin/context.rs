@@ -1,6 +1,7 @@
 //! What the engine lends to the plugins of one run.
 
 use std::collections::{HashMap, HashSet};
+use std::fmt::Display;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
@@ -12,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::convert::Conventions;
 use crate::warnings::Warnings;
-use crate::{Advance, Error, LocalFiles, Outputs, Result};
+use crate::{Advance, ByteSize, Error, LocalFiles, Outputs, Result};
 
 /// The settings and services of one run of a job. Clones share them.
 #[derive(Clone, Debug)]
@@ -20,6 +21,10 @@ pub struct JobContext {
     pub(crate) conventions: Arc<Conventions>,
     pub(crate) channels: usize,
     pub(crate) memory_per_channel: usize,
+    /// For all channels together.
+    pub(crate) memory_limit: u64,
+    /// The tasks that this one shares that with, itself included.
+    pub(crate) tasks_at_once: usize,
     pub(crate) cancel: CancellationToken,
     pub(crate) warnings: Arc<Warnings>,
     pub(crate) run_key: Arc<str>,
@@ -71,6 +76,36 @@ impl JobContext {
     /// The bytes that one task's plugins may keep in buffers, such as an open row group.
     pub fn memory_per_channel(&self) -> usize {
         self.memory_per_channel
+    }
+
+    /// Fails if there is no room for a row of so many `bytes`, of which a task holds about five
+    /// copies. If it would fit were no other task running, its task runs again alone.
+    #[doc(hidden)]
+    pub fn check_row_size(&self, bytes: usize) -> Result<()> {
+        let (bytes, alone) = (bytes as u64, self.memory_limit / 4);
+        if bytes <= alone / (2 * self.tasks_at_once as u64 - 1) {
+            return Ok(());
+        }
+        let (size, limit) = (ByteSize(bytes), ByteSize(self.memory_limit));
+        let cause =
+            format!("a row of {size} or more does not fit into the memory limit of {limit}");
+        Err(match bytes <= alone {
+            true => Error::conflict(cause).help("use one channel, or raise `--memory`"),
+            false => {
+                Error::new(cause).help("set `--memory` to four times the size of the largest row")
+            }
+        })
+    }
+
+    /// Fails if `what` would take more than the memory limit.
+    #[doc(hidden)]
+    pub fn check_room_for(&self, what: impl Display, bytes: u64) -> Result<()> {
+        if bytes <= self.memory_limit {
+            return Ok(());
+        }
+        let (size, limit) = (ByteSize(bytes), ByteSize(self.memory_limit));
+        Err(Error::new(format!("{what} would take {size}, and the memory limit is {limit}"))
+            .help("raise `--memory`, or give each run a part of the source"))
     }
 
     /// Unique to one writer in a run and its resumptions: 32 letters and digits, a dot and a number.
@@ -213,6 +248,8 @@ impl Default for JobContext {
             conventions: Arc::default(),
             channels: 1,
             memory_per_channel: 256 << 20,
+            memory_limit: u64::MAX,
+            tasks_at_once: 1,
             cancel: CancellationToken::new(),
             warnings: Arc::default(),
             run_key: format!("{}.0", uuid::Uuid::nil().simple()).into(),

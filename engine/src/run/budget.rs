@@ -39,6 +39,7 @@ pub(super) struct Budget {
     pub channels: usize,
     /// Readers split by these, whatever the memory allows.
     pub wanted_channels: usize,
+    pub memory_limit: u64,
     pub channel_capacity: usize,
     pub plugin_memory: usize,
 }
@@ -55,6 +56,7 @@ impl Budget {
         Self {
             channels: channels as usize,
             wanted_channels,
+            memory_limit: limit,
             channel_capacity: wanted_capacity.min(share / 8) as usize,
             // The rest is for the batches in each side's hands, and the allocator's slack.
             plugin_memory: (share / 2) as usize,
@@ -92,6 +94,7 @@ mod tests {
             budget,
             Budget {
                 wanted_channels: 64,
+                memory_limit: 1 << 30,
                 channels: 32,
                 channel_capacity: 4 << 20,
                 plugin_memory: 16 << 20

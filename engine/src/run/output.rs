@@ -44,6 +44,7 @@ impl<'a> Output<'a> {
             let (sent, announced) = (batch.records.schema(), self.schema);
             return Err(Error::new(format!("the reader sent {sent}, but announced {announced}")));
         }
+        self.task.job.check_row_size(batch.num_bytes() / batch.num_rows().max(1))?;
         if self.task.attempt.state().source.is_some() {
             let more = Checksum::of(batch.records.columns())?;
             self.task.attempt.state().source.get_or_insert_default().add(&more);

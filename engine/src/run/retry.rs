@@ -17,6 +17,10 @@ impl Retry {
         Self { backoff, alone: false }
     }
 
+    pub fn is_alone(&self) -> bool {
+        self.alone
+    }
+
     /// Runs an attempt beside the other tasks or, after a conflict, when none of them runs.
     pub fn in_turn<T>(&self, turns: &RwLock<()>, attempt: impl FnOnce() -> T) -> T {
         let _alone = self.alone.then(|| turns.write().unwrap_or_else(PoisonError::into_inner));

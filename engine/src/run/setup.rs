@@ -66,6 +66,7 @@ impl Setup {
         let wanted_channels = budget::wanted_channels(&settings, &options, has_database);
         let budget = Budget::new(wanted_channels, &settings, &options);
         (context.channels, context.memory_per_channel) = (budget.channels, budget.plugin_memory);
+        context.memory_limit = budget.memory_limit;
         let (share, remote) = (1.0, registry.remote);
         let setup = Self {
             file,

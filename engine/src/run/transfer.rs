@@ -139,13 +139,15 @@ impl<'a> Transfer<'a> {
         if ledger.tally().finished == 1 {
             return Ok(());
         }
-        let (job, journal) = (&self.contexts[entry], &self.epoch.journal);
+        let journal = &self.epoch.journal;
         let guarantee = match self.purpose {
             Purpose::Verify => Guarantee::Idempotent,
             _ => self.epoch.pipelines[entry].writer.guarantee(),
         };
         let mut retry = Retry::new(self.epoch.setup.settings.fail_over);
         loop {
+            let tasks_at_once = if retry.is_alone() { 1 } else { self.plan.channels() };
+            let job = &JobContext { tasks_at_once, ..self.contexts[entry].clone() };
             let attempt = Attempt::new(journal, entry, guarantee, self.purpose != Purpose::Load)
                 .with_source_checksum(self.source_checksums[entry]);
             let channel = Channel::new(self.epoch.setup.budget.channel_capacity);

@@ -157,6 +157,9 @@ impl FileReader {
                 }
             }
         }
+        // The listing, the splits, the plan and the journal each have a file's path.
+        let bytes = files.iter().map(|(_, file)| 700 + 6 * file.entry.path.len() as u64).sum();
+        job.check_room_for(format_args!("the list of {} files", files.len()), bytes)?;
         lake::check_readable(&folders).map_err(|error| error.key(key))?;
         for (store, path) in doubtful {
             if !seen.contains(&store.identity(&path)) {

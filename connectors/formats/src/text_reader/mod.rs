@@ -150,17 +150,22 @@ impl TextReader {
         let name = file.name();
         let compression = self.options.compress.of(file)?;
         let mut progress = Progress::new(file.size(), compression.usual_content(file.size()));
-        self.open(file, compression, |Opened { name: entry, header, blocks, .. }| {
-            if header.is_none() && self.heading == Heading::Names {
-                return Ok(true);
-            }
-            let source = Source::lines(entry, || 0);
-            let converter = self.converter(&name, header.as_ref(), blocks.dialect(), source)?;
-            self.send_rows(blocks, &converter, Edges::BOTH, helpers, output, |text| {
-                progress.step(text)
-            })?;
-            Ok(true)
-        })?;
+        self.open(
+            file,
+            compression,
+            output.job(),
+            |Opened { name: entry, header, blocks, .. }| {
+                if header.is_none() && self.heading == Heading::Names {
+                    return Ok(true);
+                }
+                let source = Source::lines(entry, || 0);
+                let converter = self.converter(&name, header.as_ref(), blocks.dialect(), source)?;
+                self.send_rows(blocks, &converter, Edges::BOTH, helpers, output, |text| {
+                    progress.step(text)
+                })?;
+                Ok(true)
+            },
+        )?;
         output.advance(progress.step(u64::MAX));
         Ok(())
     }
@@ -177,7 +182,7 @@ impl TextReader {
         let source = Source::lines(&name, move || lines.before(bytes.start));
         let converter = self.converter(&name, header.as_ref(), &dialect, source.clone())?;
         let (mut input, locate) = (file.stream(bytes)?, |line| source.locate(line).to_string());
-        let mut blocks = Blocks::new(&mut input, &dialect, &locate);
+        let mut blocks = Blocks::new(&mut input, &dialect, &locate).within(output.job());
         self.send_rows(&mut blocks, &converter, edges, 0, output, |text| text)
     }
 

@@ -1,6 +1,6 @@
 //! Gets from the bytes of a file to its rows: decompresses, decodes, and drops what is not a row.
 
-use datax_arrow_engine::{Error, Result};
+use datax_arrow_engine::{Error, JobContext, Result};
 
 use super::header::{Header, Heading, read_header, skip_title};
 use super::sample::Sample;
@@ -34,6 +34,7 @@ impl TextReader {
         &self,
         file: &dyn SourceFile,
         compression: Compression,
+        job: &JobContext,
         mut visit: impl FnMut(Opened<'_, '_>) -> Result<bool>,
     ) -> Result<()> {
         let (mut entries, mut goes_on, mut first_header) = (0, true, None);
@@ -45,7 +46,7 @@ impl TextReader {
             let (name, mut text) = (entry_name(file, entries), as_utf8(self.charset, bytes)?);
             let mut text = WithoutFooter::new(&mut text, &self.dialect, self.options.skip_footer);
             let locate = |line| format!("{name}, line {line}");
-            let mut blocks = Blocks::new(&mut text, &self.dialect, &locate);
+            let mut blocks = Blocks::new(&mut text, &self.dialect, &locate).within(job);
             let (header, top) = self.read_top(&mut blocks, &name, &mut first_header)?;
             goes_on = visit(Opened { name: &name, header, blocks: &mut blocks, top })?;
             Ok(())
@@ -95,11 +96,17 @@ impl TextReader {
     }
 
     /// The rows in the first `size` bytes of `file`, or None if it has no text at all.
-    pub(super) fn sample(&self, file: &dyn SourceFile, size: usize) -> Result<Option<Sample>> {
+    pub(super) fn sample(
+        &self,
+        file: &dyn SourceFile,
+        size: usize,
+        job: &JobContext,
+    ) -> Result<Option<Sample>> {
         let mut sample = None;
         self.open(
             file,
             self.options.compress.of(file)?,
+            job,
             |Opened { name, header, blocks, top }| {
                 let (mut block, dialect) = (Block::default(), blocks.dialect().clone());
                 while block.rows.is_empty() && !block.is_last {

@@ -65,7 +65,7 @@ impl TextReader {
         let (mut samples, mut bytes) = (Vec::new(), 0);
         for &file in files {
             job.check_cancelled()?;
-            if let Some(sample) = self.sample(file, size)? {
+            if let Some(sample) = self.sample(file, size, job)? {
                 bytes += sample.block.bytes.len();
                 samples.push(sample);
             }

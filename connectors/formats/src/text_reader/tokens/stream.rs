@@ -2,7 +2,7 @@
 
 use std::io::{self, Read};
 
-use datax_arrow_engine::{Error, MAX_ROW_BYTES, Result};
+use datax_arrow_engine::{Error, JobContext, MAX_ROW_BYTES, Result};
 
 use super::scan::{Kernel, Scanner};
 use super::{Block, Dialect, Parser, Tokeniser};
@@ -21,6 +21,8 @@ pub struct Blocks<'a> {
     ahead: Vec<u8>,
     resume: usize,
     offset: u64,
+    /// It says how long a row may be.
+    job: Option<&'a JobContext>,
 }
 
 impl<'a> Blocks<'a> {
@@ -32,7 +34,13 @@ impl<'a> Blocks<'a> {
         let scanner = Scanner::new(dialect, Kernel::fastest());
         let tokeniser =
             Tokeniser { dialect: dialect.clone(), scanner, line: 1, escaped: Vec::new() };
-        Self { input, tokeniser, locate, ahead: Vec::new(), resume: 0, offset: 0 }
+        Self { input, tokeniser, locate, ahead: Vec::new(), resume: 0, offset: 0, job: None }
+    }
+
+    /// Keeps its rows within the memory limit of `job`.
+    #[must_use]
+    pub fn within(self, job: &'a JobContext) -> Self {
+        Self { job: Some(job), ..self }
     }
 
     pub fn dialect(&self) -> &Dialect {
@@ -128,6 +136,10 @@ impl<'a> Blocks<'a> {
             let size = block.bytes.len();
             if size >= LARGEST_BLOCK {
                 return Err(row_too_long().at((self.locate)(self.tokeniser.line)));
+            }
+            if let Some(job) = self.job {
+                job.check_row_size(size)
+                    .map_err(|error| error.at((self.locate)(self.tokeniser.line)))?;
             }
             let doubled = if 2 * size >= MAX_ROW_BYTES { LARGEST_BLOCK } else { 2 * size };
             self.fill(block, size, doubled)?;
