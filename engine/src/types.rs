@@ -54,6 +54,12 @@ pub enum Want {
     Exactly(DataType),
     /// A number with all its digits, in any type or as text.
     Number,
+    /// The form in which a database of the reader's own family takes any value of the column back.
+    #[doc(hidden)]
+    Native,
+    /// Geometry as WKB, in its extended form if it has a reference system.
+    #[doc(hidden)]
+    Wkb,
 }
 
 impl Want {
@@ -61,7 +67,7 @@ impl Want {
     pub fn data_type(&self) -> Option<&DataType> {
         match self {
             Self::Type(data_type) | Self::Exactly(data_type) => Some(data_type),
-            Self::Any | Self::Text | Self::Number => None,
+            _ => None,
         }
     }
 }

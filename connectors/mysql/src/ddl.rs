@@ -3,10 +3,15 @@
 use arrow::datatypes::DataType;
 use datax_arrow_engine::{Result, Table, Tag};
 use datax_arrow_sql::connection::Connection;
+use datax_arrow_sql::schema::table_text::Backslash;
+use datax_arrow_sql::schema::translate::Kind;
 use datax_arrow_sql::schema::{
-    Blueprint, Ddl, DdlRules, Definition, ForeignKey, NewColumn, NewKey, Scope, Source, Survey,
-    Trait, foreign_keys, quoted, rows, sql_name, table_in,
+    Blueprint, Catalog, Column, Ddl, DdlRules, Definition, ForeignKey, NewColumn, NewKey, Omission,
+    Scope, Source, Survey, Trait, foreign_keys, quoted, rows, sql_name, table_in,
 };
+
+use super::definition::MySqlCatalog;
+use super::objects;
 
 const QUOTE: char = '`';
 const NAME_CHARACTERS: usize = 64;
@@ -37,21 +42,33 @@ impl Ddl for MySqlDdl {
             has_schemas: false,
             has_one_writer: false,
             index_names: Scope::Table,
-            foreign_key_names: Scope::Schema,
+            constraint_names: Scope::Schema,
+            has_search_path: false,
+            backslash: Backslash::Escapes,
+            has_deferrable_keys: false,
+            indexes_expressions: false,
+            computes_from_ids: false,
+            checks_by_the_clock: false,
+            object_settings: objects::SETTINGS,
+            cascade: "",
             // With its checks on, the server would copy a table to add a key.
             unchecked_session: &[
                 "SET foreign_key_checks = 0, sql_mode = CONCAT(@@sql_mode, ',NO_AUTO_VALUE_ON_ZERO,STRICT_ALL_TABLES')",
+                // What a staging table has taken is as its source has it.
+                "SET sql_mode = CONCAT(REPLACE(REPLACE(REPLACE(@@sql_mode, 'NO_ZERO_DATE', ''), 'NO_ZERO_IN_DATE', ''), 'TRADITIONAL', ''), ',ALLOW_INVALID_DATES')",
             ],
         }
     }
 
     fn survey(&self, connection: &mut dyn Connection) -> Result<Survey> {
-        let taken = "SELECT CONSTRAINT_NAME FROM information_schema.REFERENTIAL_CONSTRAINTS WHERE CONSTRAINT_SCHEMA = DATABASE()";
+        let taken = "SELECT CONSTRAINT_NAME FROM information_schema.TABLE_CONSTRAINTS \
+            WHERE CONSTRAINT_SCHEMA = DATABASE() AND CONSTRAINT_TYPE IN ('FOREIGN KEY', 'CHECK')";
         let taken = rows(connection, taken)?.into_iter();
         let known = rows(connection, "SELECT COLLATION_NAME FROM information_schema.COLLATIONS")?;
         Ok(Survey {
             taken: taken.map(|[name]| table_in(String::new(), name.to_lowercase())).collect(),
             known: known.into_iter().map(|[name]| name).collect(),
+            flavor: MySqlCatalog.flavor(connection)?,
             folds_table_names: rows(connection, "SELECT @@lower_case_table_names")? != [["0"]],
         })
     }
@@ -78,23 +95,44 @@ impl Ddl for MySqlDdl {
         survey: &Survey,
     ) -> bool {
         let from = source.column;
-        let chosen = match source.is_same_family {
-            true if survey.known.contains(&from.collation) => {
+        let is_label =
+            |label: &String| !label.ends_with(' ') && label.chars().all(|c| c.len_utf8() < 4);
+        let chosen = match (source.is_same_family, &from.has) {
+            // Only MariaDB has these.
+            (true, Trait::Uuid) if survey.flavor == "MySQL" => Some("char(36)".to_owned()),
+            (true, _) if from.declared.starts_with("inet") && survey.flavor == "MySQL" => {
+                Some("varchar(45)".to_owned())
+            }
+            (true, _) if survey.known.contains(&from.collation) => {
                 Some(format!("{} COLLATE {}", from.declared, from.collation))
             }
-            true => Some(from.declared.clone()),
-            false => foreign_type(source),
+            (true, _) if from.ignores_case => {
+                Some(format!("{} COLLATE utf8mb4_unicode_520_ci", from.declared))
+            }
+            (true, _) => Some(from.declared.clone()),
+            (false, Trait::Labels { labels, .. })
+                if source.is_migrated && !labels.is_empty() && labels.iter().all(is_label) =>
+            {
+                column.labels = Some(labels.clone());
+                Some(format!(
+                    "enum({})",
+                    labels.iter().map(|label| plain_literal(label)).collect::<Vec<_>>().join(",")
+                ))
+            }
+            (false, _) => foreign_type(source),
         };
         chosen.map(|sql_type| column.sql_type = sql_type).is_some()
+    }
+
+    /// A date may be zero, or have a zero in it.
+    fn has_native_values(&self, column: &Column) -> bool {
+        Kind::of_type(&column.declared).has_date()
     }
 
     fn fit(&self, table: &mut Blueprint, survey: &Survey) {
         let collation = EXACT_COLLATIONS.into_iter().find(|name| survey.known.contains(*name));
         table.options = format!("ENGINE = InnoDB COLLATE = {}", collation.unwrap_or("utf8mb4_bin"));
-        for column in table.columns.iter_mut().filter(|column| column.is_identity).skip(1) {
-            column.is_identity = false;
-            table.not_carried.push(format!("the sequence of {}", column.name));
-        }
+        fit_rules(table, survey.flavor);
         fit_row(table);
         fit_keys(table);
     }
@@ -104,11 +142,12 @@ impl Ddl for MySqlDdl {
         lines.extend(
             table.primary_key.iter().map(|key| format!("PRIMARY KEY ({})", key.list(QUOTE))),
         );
+        lines.extend(table.checks.iter().map(|check| check.declaration(QUOTE)));
         let leads_key = |column: &NewColumn| {
             table.primary_key.as_ref().is_some_and(|key| key.parts[0].column == column.name)
         };
         let unindexed =
-            table.columns.iter().filter(|column| column.is_identity && !leads_key(column));
+            table.columns.iter().filter(|column| column.identity.is_some() && !leads_key(column));
         lines.extend(
             unindexed
                 .map(|column| format!("KEY `auto_increment` ({})", quoted(&column.name, QUOTE))),
@@ -122,8 +161,31 @@ impl Ddl for MySqlDdl {
         )]
     }
 
+    /// MariaDB indexes no expression, and neither server only some rows. So such a unique index is
+    /// one on a hidden column, which has a digest of its values, or null outside its filter.
     fn build_index(&self, index: &NewKey, stage: &Table) -> String {
-        index.create_on(&name(stage), QUOTE)
+        if is_plain(index) {
+            return index.create_on(&name(stage), QUOTE);
+        }
+        let digests = index.parts.iter().map(|part| {
+            format!(
+                "SHA2({}, 256)",
+                part.expression.clone().unwrap_or_else(|| quoted(&part.column, QUOTE))
+            )
+        });
+        let mut digest =
+            format!("UNHEX(SHA2(CONCAT({}), 256))", digests.collect::<Vec<_>>().join(", "));
+        if let Some(filter) = &index.filter {
+            digest = format!("CASE WHEN {filter} THEN {digest} END");
+        }
+        let (own, column) = (
+            quoted(&index.name, QUOTE),
+            quoted(self.shorten(&format!("digest_{}", index.name)), QUOTE),
+        );
+        format!(
+            "ALTER TABLE {} ADD {column} binary(32) AS ({digest}) VIRTUAL INVISIBLE, ADD UNIQUE {own} ({column})",
+            name(stage)
+        )
     }
 
     fn rename(&self, from: &Table, to: &Table) -> String {
@@ -176,37 +238,119 @@ impl Ddl for MySqlDdl {
             .chain(optional)
             .collect()
     }
+
+    fn raise_counter(
+        &self,
+        connection: &mut dyn Connection,
+        table: &Table,
+        column: &str,
+        next: i128,
+    ) -> Result<()> {
+        let (table, column) = (name(table), quoted(column, QUOTE));
+        if next <= connection.last_id(&table, &column)?.unwrap_or(0) + 1 {
+            return Ok(());
+        }
+        connection.execute(&format!("ALTER TABLE {table} AUTO_INCREMENT = {next}"))
+    }
 }
 
-/// The grammar takes only plain quoted text here.
+fn is_plain(index: &NewKey) -> bool {
+    index.filter.is_none() && index.parts.iter().all(|part| part.expression.is_none())
+}
+
+/// Takes out the rules that the server would refuse.
+fn fit_rules(table: &mut Blueprint, flavor: &str) {
+    let Blueprint { columns, indexes, checks, foreign_keys, omissions, .. } = table;
+    let mut counted = None;
+    for column in columns {
+        let Some(identity) = column.identity else { continue };
+        if counted.is_some() || Kind::of_type(&column.sql_type) != Kind::Integer {
+            column.identity = None;
+            omissions.push(Omission::vital(format!("the counter of {}", column.name)));
+            continue;
+        }
+        counted = Some(column.name.clone());
+        if identity.step != 1 {
+            omissions.push(Omission::vital(format!(
+                "the step {} of the counter of {}",
+                identity.step, column.name
+            )));
+        }
+    }
+    for key in foreign_keys.extract_if(.., |key| key.actions.contains("SET DEFAULT")) {
+        let sql = foreign_keys::alter_table(&key, QUOTE);
+        omissions.push(Omission::vital(format!("the foreign key {}", key.name)).with_sql(sql));
+    }
+    // MySQL lets no check depend on a column that a foreign key may change.
+    let changes = |key: &&ForeignKey| {
+        flavor == "MySQL"
+            && (key.actions.contains("SET NULL") || key.actions.contains("UPDATE CASCADE"))
+    };
+    let barred: Vec<&String> =
+        foreign_keys.iter().filter(changes).flat_map(|key| &key.columns).chain(&counted).collect();
+    for check in
+        checks.extract_if(.., |check| check.columns.iter().any(|name| barred.contains(&name)))
+    {
+        omissions.push(
+            Omission::vital(format!("the check {}", check.name)).with_sql(check.declaration(QUOTE)),
+        );
+    }
+    for index in indexes.iter_mut().filter(|index| !index.is_unique) {
+        index.filter = None;
+    }
+    for index in indexes.extract_if(.., |index| !index.is_unique && !is_plain(index)) {
+        omissions
+            .push(Omission::minor(format!("the index {}", index.name)).with_sql(index.list(QUOTE)));
+    }
+}
+
+/// For the places where the grammar takes only plain quoted text.
+fn plain_literal(text: &str) -> String {
+    quoted(&text.replace('\\', r"\\").replace('\0', ""), '\'')
+}
+
 fn comment(text: &str) -> String {
-    let text = first_characters(text, COMMENT_CHARACTERS).replace('\\', r"\\").replace('\0', "");
-    if text.is_empty() { text } else { format!(" COMMENT {}", quoted(&text, '\'')) }
+    if text.is_empty() {
+        String::new()
+    } else {
+        format!(" COMMENT {}", plain_literal(first_characters(text, COMMENT_CHARACTERS)))
+    }
 }
 
 fn declaration(column: &NewColumn) -> String {
-    let NewColumn { name, sql_type, clause, .. } = column;
+    let NewColumn { name, sql_type, .. } = column;
+    let mut line = format!("{} {sql_type}", quoted(name, QUOTE));
+    if let Some(expression) = &column.expression {
+        return format!("{line} AS ({expression}) STORED{}", comment(&column.comment));
+    }
+    line += if column.is_required { " NOT NULL" } else { " NULL" };
     let is_long = ["text", "blob", "json"]
         .iter()
         .any(|kind| sql_type.split(' ').next().is_some_and(|word| word.ends_with(kind)));
-    let default = match column.default.as_deref() {
-        None => String::new(),
-        Some(now @ "CURRENT_TIMESTAMP") => {
-            format!(" DEFAULT {now}{}", sql_type.find('(').map_or("", |start| &sql_type[start..]))
+    let now =
+        format!("CURRENT_TIMESTAMP{}", sql_type.find('(').map_or("", |start| &sql_type[start..]));
+    match column.default.as_deref() {
+        None => {}
+        Some("CURRENT_TIMESTAMP") if Kind::of_type(sql_type) == Kind::Timestamp => {
+            line += &format!(" DEFAULT {now}")
         }
-        Some(sql) if is_long || sql == "CURRENT_DATE" => format!(" DEFAULT ({sql})"),
-        Some(sql) => format!(" DEFAULT {sql}"),
-    };
-    let required = if column.is_required { "NOT NULL" } else { "NULL" };
-    let more = if column.is_identity { "AUTO_INCREMENT" } else { clause };
-    let line = format!("{} {sql_type} {required}{default} {more}", quoted(name, QUOTE));
-    format!("{}{}", line.trim_end(), comment(&column.comment))
+        Some(sql) if is_long || sql.starts_with("CURRENT_") => line += &format!(" DEFAULT ({sql})"),
+        Some(sql) => line += &format!(" DEFAULT {sql}"),
+    }
+    if column.is_stamped_on_update {
+        line += &format!(" ON UPDATE {now}");
+    }
+    if column.identity.is_some() {
+        line += " AUTO_INCREMENT";
+    }
+    line + &comment(&column.comment)
 }
 
 fn foreign_type(source: &Source<'_>) -> Option<String> {
     use DataType::*;
     let name = match (source.field.data_type(), &source.column.has) {
-        (_, Trait::Peculiar(_)) => return None,
+        (_, Trait::Peculiar(_)) if !source.is_migrated => return None,
+        (_, Trait::Geometry(_)) => "geometry",
         (Utf8, Trait::Length(length)) => return Some(format!("varchar({length})")),
         (Utf8, Trait::Uuid) => "char(36)",
         (Utf8, Trait::Labels { .. }) => "varchar(63)",
@@ -267,7 +411,8 @@ fn fit_row(table: &mut Blueprint) {
 /// A key has room for only so much text. A primary or foreign one needs columns that are that
 /// short, and any other indexes their start.
 fn fit_keys(table: &mut Blueprint) {
-    let Blueprint { columns, primary_key, indexes, foreign_keys, not_carried, .. } = table;
+    let Blueprint { columns, primary_key, indexes, foreign_keys, referenced, omissions, .. } =
+        table;
     let primary = primary_key.iter().map(|key| {
         key.parts
             .iter()
@@ -275,21 +420,26 @@ fn fit_keys(table: &mut Blueprint) {
             .map(|part| part.column.clone())
             .collect()
     });
-    for key in primary.chain(foreign_keys.iter().map(|key| key.columns.clone())) {
+    for key in
+        primary.chain(foreign_keys.iter().map(|key| key.columns.clone())).chain(referenced.clone())
+    {
         for (at, length) in too_long(&key, columns) {
             let NewColumn { name, sql_type, .. } = &mut columns[at];
             *sql_type = format!(
                 "{}({length})",
                 if sql_type == "longblob" { "varbinary" } else { "varchar" }
             );
-            not_carried.push(format!("any length of {name}, which as a key is {sql_type}"));
+            omissions.push(Omission::minor(format!(
+                "any length of {name}, which as a key is {sql_type}"
+            )));
         }
     }
-    for index in indexes {
+    for index in indexes.iter_mut().filter(|index| is_plain(index)) {
         let names: Vec<String> = index.parts.iter().map(|part| part.column.clone()).collect();
         for (at, length) in too_long(&names, columns) {
-            let parts = index.parts.iter_mut().filter(|part| part.column == columns[at].name);
-            parts.for_each(|part| part.prefix = part.prefix.or(Some(length)));
+            for part in index.parts.iter_mut().filter(|part| part.column == columns[at].name) {
+                part.prefix = part.prefix.or(Some(length));
+            }
         }
     }
 }

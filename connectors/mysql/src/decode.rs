@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use arrow::array::{
     Array, ArrayRef, AsArray, BinaryArray, BinaryBuilder, BooleanArray, NullArray, PrimitiveArray,
-    UInt64Array,
+    StringArray, StringBuilder, UInt64Array,
 };
 use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::compute::cast;
@@ -16,6 +16,7 @@ use arrow::datatypes::*;
 use chrono::{Datelike, NaiveDate};
 use datax_arrow_engine::convert::{Cells, Conventions, TextParser, TextRenderer};
 use datax_arrow_engine::{DeclaredType, Rejection, Result, Want};
+use datax_arrow_sql::geometry;
 
 use super::error::garbled;
 use super::types::Kind;
@@ -23,6 +24,8 @@ use super::wire::{take_nullable, take_value};
 
 const MICROS: i64 = 1_000_000;
 const DAY: i64 = 86_400 * MICROS;
+/// The wall clock that stands for it in a [`Kind::TimestampOrZero`].
+pub(super) const ZERO_DATE: i64 = i64::MIN;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Protocol {
@@ -50,7 +53,7 @@ impl Decoder {
         let standard = Arc::new(Conventions::default());
         let with_parser = |kind: Kind| {
             let parsed = match (&kind, protocol) {
-                (Kind::Bytes | Kind::Opaque | Kind::Bits(_) | Kind::Null, _) => None,
+                (Kind::Bytes | Kind::Opaque | Kind::Wkb | Kind::Bits(_) | Kind::Null, _) => None,
                 (Kind::BitsInDigits(_), _) => Some(DataType::UInt64),
                 (Kind::Decimal(_) | Kind::Text | Kind::Choice | Kind::Json, _)
                 | (_, Protocol::Text) => Some(kind.data_type()),
@@ -213,6 +216,21 @@ impl Values<'_> {
                     Ok(moment(value)?.map(|(days, micros)| i64::from(days) * DAY + micros))
                 }))
             }
+            (Kind::TimestampOrZero, ..) => {
+                Arc::new(each::<TimestampMicrosecondType>(&found, index, rejections, |value| {
+                    Ok(Some(
+                        moment(value)?
+                            .map_or(ZERO_DATE, |(days, micros)| i64::from(days) * DAY + micros),
+                    ))
+                }))
+            }
+            (Kind::DateText, ..) => Arc::new(date_texts(&found)),
+            (Kind::Wkb, ..) => Arc::new(geometry::convert(
+                &found.copied(),
+                geometry::wkb_from_mysql,
+                index,
+                rejections,
+            )),
             (Kind::Time, ..) => {
                 Arc::new(each::<DurationMicrosecondType>(&found, index, rejections, duration))
             }
@@ -338,6 +356,37 @@ fn moment(value: &[u8]) -> Read<(i32, i64)> {
         (None, 0) if (year, month, day) == (0, 0, 0) => Ok(None),
         (None, _) => Err(no_date(year, month, day)),
     }
+}
+
+/// With a time only where there is one, so that a `DATE` takes them too.
+fn date_texts(found: &Found<'_>) -> StringArray {
+    fn push_digits(text: &mut Vec<u8>, before: &[u8], number: u32, width: u32) {
+        text.extend_from_slice(before);
+        text.extend((0..width).rev().map(|place| b'0' + (number / 10_u32.pow(place) % 10) as u8));
+    }
+    let (mut texts, mut text) =
+        (StringBuilder::with_capacity(found.len(), 19 * found.len()), Vec::new());
+    for row in 0..found.len() {
+        let Some(value) = found.get(row) else {
+            texts.append_null();
+            continue;
+        };
+        let byte = |at: usize| u32::from(value.get(at).copied().unwrap_or(0));
+        text.clear();
+        push_digits(&mut text, b"", byte(0) | byte(1) << 8, 4);
+        for (at, before) in [b"-", b"-", b" ", b":", b":"]
+            .into_iter()
+            .enumerate()
+            .take(if value.len() > 4 { 5 } else { 2 })
+        {
+            push_digits(&mut text, before, byte(at + 2), 2);
+        }
+        if value.len() > 7 {
+            push_digits(&mut text, b".", byte(7) | byte(8) << 8 | byte(9) << 16, 6);
+        }
+        texts.append_value(String::from_utf8_lossy(&text));
+    }
+    texts.finish()
 }
 
 #[cold]

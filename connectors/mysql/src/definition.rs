@@ -2,17 +2,21 @@
 
 use datax_arrow_engine::{ErrorKind, Result, Table};
 use datax_arrow_sql::connection::Connection;
+use datax_arrow_sql::schema::table_text::{
+    Backslash, Item, TableText, inside, is_json_check, items, unquoted,
+};
 use datax_arrow_sql::schema::{
-    self, Catalog, Column, ColumnDefault, Definition, ForeignKey, Index, KeyPart, OWN_PREFIX,
-    Relation, Trait, foreign_keys, group, rows, table_in,
+    self, Catalog, Choice, Column, ColumnDefault, Counter, Definition, ForeignKey, Index, KeyPart,
+    OWN_PREFIX, Omission, Relation, SchemaObject, Trait, Trigger, foreign_keys, group, rows,
+    table_in,
 };
 
-use super::DIALECT;
 use super::catalog::schema_literal;
 use super::error::TABLE_DENIED;
 use super::session::literal;
+use super::{DIALECT, objects};
 
-const SPATIAL: [&str; 10] = [
+const SPATIAL: [&str; 9] = [
     "geometry",
     "point",
     "linestring",
@@ -22,7 +26,6 @@ const SPATIAL: [&str; 10] = [
     "multipolygon",
     "geometrycollection",
     "geomcollection",
-    "vector",
 ];
 
 pub(super) struct MySqlCatalog;
@@ -66,38 +69,65 @@ impl Catalog for MySqlCatalog {
 
     fn definition(&self, connection: &mut dyn Connection, table: &Table) -> Result<Definition> {
         let own = is_table(table, "TABLE_SCHEMA", "TABLE_NAME");
-        let sql = format!(
-            "SELECT TABLE_COMMENT, CREATE_OPTIONS, VERSION() FROM information_schema.TABLES WHERE {own}"
-        );
-        let [comment, options, version] = rows(connection, &sql)?.pop().unwrap_or_default();
-        let mut extras =
-            Vec::from_iter(options.contains("partitioned").then(|| "the partitioning".to_owned()));
         let triggers = is_table(table, "EVENT_OBJECT_SCHEMA", "EVENT_OBJECT_TABLE");
-        for (what, sql) in [
-            (
-                "trigger",
-                format!("SELECT TRIGGER_NAME FROM information_schema.TRIGGERS WHERE {triggers}"),
-            ),
-            (
-                "check",
-                format!(
-                    "SELECT CONSTRAINT_NAME FROM information_schema.TABLE_CONSTRAINTS WHERE {own} AND CONSTRAINT_TYPE = 'CHECK'"
-                ),
-            ),
-        ] {
-            extras.extend(
-                rows(connection, &sql)?.into_iter().map(|[name]| format!("the {what} {name}")),
-            );
+        let mut definition = Definition::new(DIALECT.schemes[0], table);
+        let sql = format!(
+            "SELECT TABLE_COMMENT, CREATE_OPTIONS, VERSION(), @@time_zone FROM information_schema.TABLES WHERE {own}"
+        );
+        let [comment, options, version, zone] = rows(connection, &sql)?.pop().unwrap_or_default();
+        definition.comment = comment;
+        if options.contains("partitioned") {
+            definition.extras.push(Omission::minor("the partitioning"));
         }
-        Ok(Definition {
-            family: DIALECT.schemes[0],
-            table: table.clone(),
-            comment,
-            columns: columns(connection, &own, version.contains("MariaDB"), &mut extras)?,
-            indexes: indexes(connection, &own, &mut extras)?,
-            foreign_keys: foreign_keys(connection, table.schema.as_deref(), Some(&table.name))?,
-            extras,
-        })
+        let sql = format!(
+            "SELECT CONCAT('the trigger ', TRIGGER_NAME) FROM information_schema.TRIGGERS WHERE {triggers}"
+        );
+        definition.attachments = rows::<1>(connection, &sql)?.concat();
+        // Unlike `information_schema`, it prints expressions as they can be read, and caches nothing.
+        let [_, sql] = match rows(
+            connection,
+            &format!("SHOW CREATE TABLE {}", schema::sql_name(table, '`')),
+        ) {
+            Err(error) if error.kind() == ErrorKind::Fatal => {
+                definition.extras.push(Omission::vital("any checks, which this user may not see"));
+                Default::default()
+            }
+            shown => shown?.pop().unwrap_or_default(),
+        };
+        let text = TableText::parse(&sql, Backslash::Escapes).unwrap_or(TableText {
+            head: "",
+            items: Vec::new(),
+            tail: "",
+        });
+        definition.checks = text.checks();
+        add_columns(
+            connection,
+            &own,
+            &text,
+            (version.contains("MariaDB"), &zone),
+            &mut definition,
+        )?;
+        add_indexes(connection, &own, &text, &mut definition)?;
+        definition.foreign_keys =
+            foreign_keys(connection, table.schema.as_deref(), Some(&table.name))?;
+        Ok(definition)
+    }
+
+    fn objects(
+        &self,
+        connection: &mut dyn Connection,
+        choice: &Choice<'_>,
+    ) -> Result<Vec<SchemaObject>> {
+        objects::read(connection, choice)
+    }
+
+    fn flavor(&self, connection: &mut dyn Connection) -> Result<&'static str> {
+        let version = rows::<1>(connection, "SELECT VERSION()")?.concat().concat();
+        Ok(if version.contains("MariaDB") { "MariaDB" } else { "MySQL" })
+    }
+
+    fn triggers(&self, connection: &mut dyn Connection, table: &Table) -> Result<Vec<Trigger>> {
+        objects::triggers(connection, table)
     }
 
     fn enforced_keys(
@@ -118,18 +148,23 @@ impl Catalog for MySqlCatalog {
     }
 }
 
-fn columns(
+/// `zone` is the session's, in which the server prints a default.
+fn add_columns(
     connection: &mut dyn Connection,
     own: &str,
-    is_mariadb: bool,
-    extras: &mut Vec<String>,
-) -> Result<Vec<Column>> {
+    text: &TableText<'_>,
+    (is_mariadb, zone): (bool, &str),
+    table: &mut Definition,
+) -> Result<()> {
     let sql = format!(
         "SELECT COLUMN_NAME, COLUMN_TYPE, DATA_TYPE, CHARACTER_MAXIMUM_LENGTH, COLLATION_NAME, IS_NULLABLE, \
          COLUMN_DEFAULT IS NULL, COLUMN_DEFAULT, LOWER(EXTRA), COLUMN_COMMENT \
          FROM information_schema.COLUMNS WHERE {own} ORDER BY ORDINAL_POSITION"
     );
-    let column = |row: [String; 10]| {
+    let next_id = Item::new(text.tail, Backslash::Escapes)
+        .after(&["AUTO_INCREMENT", "="])
+        .and_then(|it| it.parse().ok());
+    for row in rows(connection, &sql)? {
         let [
             name,
             declared,
@@ -142,84 +177,145 @@ fn columns(
             extra,
             comment,
         ] = row;
+        let item = text.column(&name);
         let (declared, has) = match kind.as_str() {
             "char" | "varchar" | "binary" | "varbinary" => {
                 (declared, length.parse().map_or(Trait::Nothing, Trait::Length))
             }
             "json" => (declared, Trait::Json),
+            "longtext" if table.checks.iter().any(|it| is_json_check(&it.condition, &name)) => {
+                (declared, Trait::JsonText)
+            }
             "enum" | "set" => {
-                (declared, Trait::Labels { type_name: kind.clone(), labels: Vec::new() })
+                let labels = labels(&declared);
+                // The catalogue has no characters of four bytes.
+                if labels.iter().any(|label| label.contains('?'))
+                    && collation.starts_with("utf8mb4")
+                {
+                    table.extras.push(Omission::vital(format!(
+                        "the labels of {name}, which the server may show inexactly"
+                    )));
+                    (declared, Trait::Nothing)
+                } else if kind == "set" {
+                    (declared, Trait::Set(labels))
+                } else {
+                    (declared, Trait::Labels { type_name: String::new(), labels })
+                }
             }
             // Only MariaDB has these.
-            "uuid" => ("char(36)".to_owned(), Trait::Uuid),
-            "inet4" | "inet6" => ("varchar(45)".to_owned(), Trait::Length(45)),
-            kind if SPATIAL.contains(&kind) => (declared, Trait::Peculiar(None)),
+            "uuid" => (declared, Trait::Uuid),
+            "inet4" | "inet6" => (declared, Trait::Length(45)),
+            "vector" => (declared, Trait::Peculiar(None)),
+            kind if SPATIAL.contains(&kind) => (declared, Trait::Geometry(None)),
             _ => (declared, Trait::Nothing),
         };
         // MariaDB gives a default as SQL, and MySQL only one that is no constant.
         let is_sql = is_mariadb
-            || extra.contains("default_generated")
             || kind == "bit"
             || (default.starts_with("CURRENT_TIMESTAMP") && collation.is_empty());
-        let default = match () {
-            () if lacks_default == "1" => None,
-            () if !is_sql => Some(ColumnDefault::Value(default)),
-            () if default.contains('\\') => Some(ColumnDefault::Expression(default)),
-            () => schema::parse_default(&default),
+        let printed =
+            item.and_then(|item| item.after(&["DEFAULT"])).filter(|it| it.starts_with(['(', '0']));
+        let mut default = match printed {
+            _ if lacks_default == "1" => None,
+            Some(sql)
+                if !is_mariadb
+                    && (extra.contains("default_generated") || sql.starts_with("0x")) =>
+            {
+                Some(ColumnDefault::Expression(sql.to_owned()))
+            }
+            _ if !is_sql => Some(ColumnDefault::Value(default)),
+            _ if default.contains('\\') => Some(ColumnDefault::Expression(default)),
+            _ => schema::parse_default(&default),
         };
-        extras.extend(extra.contains("invisible").then(|| format!("the invisibility of {name}")));
-        let digits = declared.find('(').map_or("", |start| &declared[start..]);
-        Column {
-            clause: if extra.contains("on update") {
-                format!("ON UPDATE CURRENT_TIMESTAMP{digits}")
-            } else {
-                String::new()
-            },
+        if let Some(ColumnDefault::Value(time)) = &mut default
+            && kind == "timestamp"
+            && zone.starts_with(['+', '-'])
+        {
+            *time += zone;
+        }
+        if extra.contains("invisible") {
+            table.extras.push(Omission::minor(format!("the invisibility of {name}")));
+        }
+        let is_identity = extra.contains("auto_increment");
+        table.columns.push(Column {
             name,
             declared,
+            ignores_case: collation.ends_with("_ci"),
             collation,
             has,
             is_required: is_nullable == "NO",
             default,
-            is_identity: extra.contains("auto_increment"),
+            is_identity,
+            is_always_identity: false,
+            counter: is_identity.then(|| Counter { next: next_id.unwrap_or(1), step: 1 }),
             is_generated: extra.split([' ', ',']).any(|word| word == "generated"),
+            expression: item
+                .and_then(|it| inside(it.after(&["ALWAYS", "AS"])?))
+                .unwrap_or_default()
+                .to_owned(),
+            is_stamped_on_update: extra.contains("on update"),
             comment,
-        }
-    };
-    Ok(rows(connection, &sql)?.into_iter().map(column).collect())
+        });
+    }
+    Ok(())
 }
 
-/// Those on words, shapes or expressions go to `extras`.
-fn indexes(
+/// Those of a type such as `enum('a','it''s')`.
+fn labels(declared: &str) -> Vec<String> {
+    let list = declared.find('(').and_then(|start| inside(&declared[start..])).unwrap_or_default();
+    let unescaped = |word: &str| {
+        let parts: Vec<String> = unquoted(word)
+            .split(r"\\")
+            .map(|it| it.replace(r"\n", "\n").replace(r"\r", "\r"))
+            .collect();
+        parts.join(r"\")
+    };
+    items(list, Backslash::Escapes).into_iter().map(unescaped).collect()
+}
+
+/// Those on words or shapes go to the extras.
+fn add_indexes(
     connection: &mut dyn Connection,
     own: &str,
-    extras: &mut Vec<String>,
-) -> Result<Vec<Index>> {
+    text: &TableText<'_>,
+    table: &mut Definition,
+) -> Result<()> {
     let sql = format!(
         "SELECT INDEX_NAME, NON_UNIQUE, INDEX_TYPE, COLUMN_NAME, COLLATION, SUB_PART FROM information_schema.STATISTICS \
          WHERE {own} ORDER BY INDEX_NAME <> 'PRIMARY', HEX(INDEX_NAME), SEQ_IN_INDEX"
     );
-    let mut indexes = Vec::new();
     for parts in group(&rows::<6>(connection, &sql)?) {
         let [name, repeats, method, ..] = &parts[0];
-        let parts = parts.iter().map(|[.., column, order, prefix]| KeyPart {
+        let item = text
+            .items
+            .iter()
+            .find(|item| item.after(&["KEY"]).is_some_and(|it| unquoted(it) == *name));
+        if !["BTREE", "HASH"].contains(&method.as_str()) {
+            let sql = item.map_or("", |item| item.text.trim());
+            table.extras.push(Omission::minor(format!("the index {name}")).with_sql(sql));
+            continue;
+        }
+        let list = item.and_then(|item| item.words.iter().find_map(|word| inside(word)));
+        let printed = items(list.unwrap_or_default(), Backslash::Escapes);
+        let parts = parts.iter().enumerate().map(|(at, [.., column, order, prefix])| KeyPart {
             column: column.clone(),
+            expression: column
+                .is_empty()
+                .then(|| printed.get(at).unwrap_or(&"").trim_end_matches(" DESC").to_owned()),
             is_descending: order == "D",
             prefix: prefix.parse().ok(),
+            ignores_case: table.column(column).is_some_and(|it| it.ignores_case),
         });
         let index = Index {
             name: name.clone(),
             parts: parts.collect(),
             is_unique: repeats == "0",
             is_primary: name == "PRIMARY",
+            ..Index::default()
         };
-        match ["BTREE", "HASH"].contains(&method.as_str()) && !index.columns().any(String::is_empty)
-        {
-            true => indexes.push(index),
-            false => extras.push(format!("the index {name}")),
-        }
+        table.indexes.push(index);
     }
-    Ok(indexes)
+    Ok(())
 }
 
 /// In two queries, since MariaDB would read one of the two views for every table of the server.
@@ -239,7 +335,7 @@ fn foreign_keys(
          FROM information_schema.KEY_COLUMN_USAGE WHERE TABLE_SCHEMA {filter} AND REFERENCED_TABLE_NAME IS NOT NULL \
          ORDER BY HEX(TABLE_NAME), HEX(CONSTRAINT_NAME), ORDINAL_POSITION"
     );
-    let mut parts: Vec<[String; 9]> = rows(connection, &sql)?;
+    let mut parts: Vec<[String; 10]> = rows(connection, &sql)?;
     if table.is_some() && !parts.is_empty() {
         let sql = format!(
             "SELECT CONSTRAINT_NAME, DELETE_RULE, UPDATE_RULE FROM information_schema.REFERENTIAL_CONSTRAINTS WHERE CONSTRAINT_SCHEMA {filter}"
@@ -250,7 +346,7 @@ fn foreign_keys(
             parts
                 .iter_mut()
                 .filter(|part| part[0] == name)
-                .for_each(|part| part[7..].clone_from_slice(&actions));
+                .for_each(|part| part[7..9].clone_from_slice(&actions));
         }
     }
     Ok(foreign_keys::from_rows(parts))

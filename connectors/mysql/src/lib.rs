@@ -11,6 +11,7 @@ mod definition;
 mod encode;
 mod error;
 mod login;
+mod objects;
 mod scan;
 mod screen;
 mod session;

@@ -37,7 +37,7 @@ pub(super) fn run(session: &mut Session, scan: &Scan<'_>, sink: &mut Sink<'_>) -
         false => Some(0),
     };
     if let Some(offset) = offset {
-        return stream(session, scan.query, scan.schema, Instants::Shifted(offset), sink);
+        return stream(session, scan, Instants::Shifted(offset), sink);
     }
 
     let columns = session.columns_of(scan.query)?;
@@ -47,7 +47,7 @@ pub(super) fn run(session: &mut Session, scan: &Scan<'_>, sink: &mut Sink<'_>) -
         timestamps.partition(|(_, field)| is_instant(field));
     let instants: Vec<&Column> = instants.into_iter().map(|(column, _)| column).collect();
     if let Some(query) = zone::with_epochs(session, scan.query, &instants)? {
-        return stream(session, &query, scan.schema, Instants::Appended, sink);
+        return stream(session, &Scan { query: &query, ..*scan }, Instants::Appended, sink);
     }
 
     const REMEDY: &str = "choose an offset in `session`, as by `SET time_zone = '+00:00'`";
@@ -64,17 +64,17 @@ pub(super) fn run(session: &mut Session, scan: &Scan<'_>, sink: &mut Sink<'_>) -
         )
         .help(REMEDY));
     }
-    stream(session, scan.query, scan.schema, Instants::Shifted(pinned.offset), sink)?;
+    stream(session, scan, Instants::Shifted(pinned.offset), sink)?;
     session.client.run(&format!("SET time_zone = {}", pinned.original)).map(drop)
 }
 
 fn stream(
     session: &mut Session,
-    query: &str,
-    schema: &SchemaRef,
+    scan: &Scan<'_>,
     instants: Instants,
     sink: &mut Sink<'_>,
 ) -> Result<()> {
+    let Scan { query, schema, wants } = *scan;
     let mut statement = None;
     if !session.options.compatible_only || rounded_float(session, query, schema)?.is_some() {
         match session.client.prepare(query)? {
@@ -101,7 +101,9 @@ fn stream(
         None => (client.ask(query.as_bytes())??, Protocol::Text),
     };
     let Reply::Rows(columns) = reply else { return Err(changed()) };
-    let kinds: Vec<Kind> = columns.iter().map(Kind::of).collect();
+    let wants = wants.columns.iter().chain(std::iter::repeat(&Want::Any));
+    let kinds: Vec<Kind> =
+        columns.iter().zip(wants).map(|(column, want)| Kind::of(column).in_form(want)).collect();
     let shaper = Shaper::new(&kinds, schema, instants)?;
     let mut decoder = Decoder::new(kinds, protocol, encoding.map(transcoder).transpose()?)?;
     decoder.rejects_zero_dates = session.options.rejects_zero_dates;
@@ -152,6 +154,7 @@ fn transcoder(charset: Charset) -> Result<TextRenderer> {
 /// Makes the decoded columns into those that the job was promised.
 struct Shaper {
     instants: Instants,
+    kinds: Vec<Kind>,
     schema: SchemaRef,
     /// For computed columns, which a server may give another type when it runs the query.
     converter: Converter,
@@ -177,18 +180,26 @@ impl Shaper {
             return Err(changed());
         }
         let schema = Arc::new(Schema::new(fields));
-        Ok(Self { instants, converter: Converter::new(&schema, &wants, &Arc::default())?, schema })
+        Ok(Self {
+            instants,
+            kinds: kinds.to_vec(),
+            converter: Converter::new(&schema, &wants, &Arc::default())?,
+            schema,
+        })
     }
 
     fn records(&self, mut arrays: Vec<ArrayRef>) -> Result<RecordBatch> {
         let mut epochs = arrays.split_off(self.schema.fields().len()).into_iter();
-        for (array, field) in arrays.iter_mut().zip(self.schema.fields()) {
+        for ((array, field), kind) in arrays.iter_mut().zip(self.schema.fields()).zip(&self.kinds) {
             *array = match (array.data_type(), self.instants) {
                 (given, _) if given == field.data_type() => continue,
                 (DataType::Float32, _) => shortest_text::<Float32Type>(array)?,
                 (DataType::Float64, _) => shortest_text::<Float64Type>(array)?,
                 (_, Instants::Shifted(offset)) => zone::from_wall_clocks(array, offset),
-                _ => zone::from_epochs(&epochs.next().ok_or_else(changed)?)?,
+                _ => zone::from_epochs(
+                    &epochs.next().ok_or_else(changed)?,
+                    *kind == Kind::TimestampOrZero,
+                )?,
             };
         }
         Ok(RecordBatch::try_new(self.schema.clone(), arrays)?)

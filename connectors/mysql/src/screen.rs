@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, StringArray};
 use arrow::compute::cast;
+use arrow::compute::kernels::zip::zip;
 use arrow::datatypes::*;
 use datax_arrow_engine::convert::{Conventions, TextRenderer};
-use datax_arrow_engine::{Rejection, Result, WALL_CLOCK, instant_type};
-use datax_arrow_sql::connection::{Accepts, Keeps, Narrowing};
+use datax_arrow_engine::{Rejection, Result, WALL_CLOCK, Want, instant_type};
+use datax_arrow_sql::connection::{Accepts, Form, Keeps, Narrowing};
+use datax_arrow_sql::geometry;
 use mysql_common::constants::{ColumnFlags, ColumnType};
 use mysql_common::packets::Column;
 
@@ -30,8 +32,8 @@ pub(super) struct Slot {
 }
 
 impl Slot {
-    pub fn new(column: &Column, is_described_well: bool) -> Self {
-        let kind = Kind::of(column);
+    pub fn new(column: &Column, is_described_well: bool, form: Option<Form>) -> Self {
+        let kind = Kind::of(column).in_form(&form.map_or(Want::Any, Form::want));
         let digits = if is_described_well { column.decimals().min(6) } else { 6 };
         let is_varying =
             kind == Kind::Text && column.column_type() == ColumnType::MYSQL_TYPE_VAR_STRING;
@@ -56,6 +58,8 @@ impl Slot {
     pub fn accepts(&self) -> Accepts {
         match self.kind {
             Kind::Timestamp => Accepts::Moment(arrow::datatypes::TimeUnit::Microsecond),
+            Kind::DateText | Kind::TimestampOrZero => Accepts::Form(Form::Native),
+            Kind::Wkb => Accepts::Form(Form::Wkb),
             Kind::Decimal(DataType::Utf8) => Accepts::Number,
             Kind::Json | Kind::Null => Accepts::Literal,
             _ => Accepts::Type(self.kind.data_type()),
@@ -87,7 +91,7 @@ impl Slot {
 
     /// The values as text, or as bytes for a binary column. An instant is still in UTC.
     fn spell(&self, array: &ArrayRef, reject: &mut dyn FnMut(usize, String)) -> Result<ArrayRef> {
-        if self.kind == Kind::Timestamp && self.is_required {
+        if matches!(self.kind, Kind::Timestamp | Kind::TimestampOrZero) && self.is_required {
             let nulls = (0..array.len()).filter(|row| array.is_null(*row));
             nulls.for_each(|row| reject(row, "the column cannot be null".to_owned()));
         }
@@ -183,6 +187,12 @@ pub(super) fn screen(
             &mut |row, reason| rejections.push(Rejection { row, column: Some(index), reason });
         let checked = slot.spell(array, reject)?;
         let spelt = match array.data_type() {
+            DataType::Binary if slot.kind == Kind::Wkb => Arc::new(geometry::convert(
+                checked.as_binary(),
+                geometry::mysql_from_wkb,
+                index,
+                &mut rejections,
+            )),
             DataType::Binary => checked,
             DataType::Timestamp(_, Some(_)) => cast(&checked, &instant_type())?,
             _ => text_of(&checked, index, &mut rejections)?,
@@ -193,10 +203,15 @@ pub(super) fn screen(
 }
 
 /// Instants as the clocks show them that are `offset` microseconds ahead of UTC.
-pub(super) fn wall_clock_text(instants: &ArrayRef, offset: i64) -> Result<ArrayRef> {
+pub(super) fn wall_clock_text(instants: &ArrayRef, offset: i64, kind: &Kind) -> Result<ArrayRef> {
     let instants = instants.as_primitive::<TimestampMicrosecondType>();
     let shifted = instants.unary::<_, TimestampMicrosecondType>(|at| at.saturating_add(offset));
-    text_of(&shifted.with_data_type(WALL_CLOCK), 0, &mut Vec::new())
+    let texts = text_of(&shifted.with_data_type(WALL_CLOCK), 0, &mut Vec::new())?;
+    if *kind != Kind::TimestampOrZero {
+        return Ok(texts);
+    }
+    let is_zero = BooleanArray::from_unary(instants, |at| at == 0);
+    Ok(zip(&is_zero, &StringArray::new_scalar("0000-00-00"), &texts)?)
 }
 
 /// In the standard formats, whichever the job has for its own text.

@@ -5,7 +5,7 @@ mod upsert;
 
 use datax_arrow_engine::{Error, Result};
 use datax_arrow_sql::connection::{
-    Atomicity, Refusal, Rows, Screen, Step, Target, TargetColumn, TargetSpec, TextRows,
+    Atomicity, Form, Refusal, Rows, Screen, Step, Target, TargetColumn, TargetSpec, TextRows,
     no_such_column,
 };
 use datax_arrow_sql::schema::quoted;
@@ -55,7 +55,10 @@ impl<'a> Table<'a> {
         let shown = catalog::columns(session, spec.table)?;
         let columns = resolve(session, spec, &shown)?;
         let names: Vec<String> = columns.iter().map(|column| column.name_str().into()).collect();
-        let slots: Vec<Slot> = columns.iter().map(|column| Slot::new(column, is_native)).collect();
+        let slots: Vec<Slot> = columns
+            .iter()
+            .map(|column| Slot::new(column, is_native, spec.form_of(&column.name_str())))
+            .collect();
         let storage = catalog::storage(session, spec.table)?;
         let atomicity = match &storage {
             Some(storage) if storage.has_transactions == Some(false) => Atomicity::None,
@@ -66,7 +69,8 @@ impl<'a> Table<'a> {
         let written: Vec<String> = names.iter().map(|name| name.to_lowercase()).collect();
         let is_written = |name: &String| written.contains(&name.to_lowercase());
         let indexes = catalog::unique_indexes(session, spec.table)?;
-        let limits = Limits::impose(session, atomicity)?;
+        let takes_any_date = spec.forms.iter().any(|(_, form)| *form == Form::Native);
+        let limits = Limits::impose(session, atomicity, takes_any_date)?;
         let described = Described {
             columns: &shown,
             indexes: &indexes,
@@ -187,12 +191,16 @@ fn resolve(
 
 impl Limits {
     /// Makes the server refuse what it cannot store, and keep an id of 0.
-    fn impose(session: &mut Session, atomicity: Atomicity) -> Result<Self> {
+    fn impose(session: &mut Session, atomicity: Atomicity, takes_any_date: bool) -> Result<Self> {
         let [mode] = session.client.row("SELECT @@sql_mode")?;
         let mut modes: Vec<&str> = mode.split(',').filter(|mode| !mode.is_empty()).collect();
         if !session.job_sets_sql_mode {
             modes.retain(|mode| *mode != "EMPTY_STRING_IS_NULL");
             modes.push("NO_AUTO_VALUE_ON_ZERO");
+        }
+        if takes_any_date {
+            modes.retain(|mode| !["NO_ZERO_DATE", "NO_ZERO_IN_DATE", "TRADITIONAL"].contains(mode));
+            modes.push("ALLOW_INVALID_DATES");
         }
         // Without transactions, a warning would come too late.
         if !session.job_sets_sql_mode || atomicity == Atomicity::None {

@@ -30,6 +30,12 @@ pub(super) enum Kind {
     /// Geometry and vectors, in the server's own format.
     Opaque,
     Null,
+    /// A `DATE` or a `DATETIME` as text, which may have zeros that no calendar has.
+    DateText,
+    /// A `TIMESTAMP` whose zero date stands for 1970, at which no other can be.
+    TimestampOrZero,
+    /// Geometry as WKB.
+    Wkb,
 }
 
 impl Kind {
@@ -72,6 +78,16 @@ impl Kind {
         }
     }
 
+    /// What it is decoded or written as, for a reader's or a writer's `want`.
+    pub fn in_form(self, want: &Want) -> Self {
+        match (self, want) {
+            (Self::Date | Self::DateTime, Want::Native) => Self::DateText,
+            (Self::Timestamp, Want::Native) => Self::TimestampOrZero,
+            (Self::Opaque, Want::Wkb) => Self::Wkb,
+            (kind, _) => kind,
+        }
+    }
+
     /// The type that its values have on the wire, where a `TIMESTAMP` is a wall clock.
     pub fn data_type(&self) -> DataType {
         match self {
@@ -83,10 +99,10 @@ impl Kind {
                 _ => DataType::UInt64,
             },
             Self::Date => DataType::Date32,
-            Self::DateTime | Self::Timestamp => WALL_CLOCK,
+            Self::DateTime | Self::Timestamp | Self::TimestampOrZero => WALL_CLOCK,
             Self::Time => DataType::Duration(TimeUnit::Microsecond),
-            Self::Text | Self::Choice | Self::Json => DataType::Utf8,
-            Self::Bytes | Self::Opaque => DataType::Binary,
+            Self::Text | Self::Choice | Self::Json | Self::DateText => DataType::Utf8,
+            Self::Bytes | Self::Opaque | Self::Wkb => DataType::Binary,
             Self::Null => DataType::Null,
         }
     }
@@ -103,6 +119,7 @@ pub(super) fn source_column(column: &Column) -> SourceColumn {
     };
     let (data_type, deliver): (_, fn(&Field, &Want) -> Field) = match kind {
         Kind::Timestamp => (instant_type(), SourceColumn::on_server_clock),
+        Kind::Date | Kind::DateTime => (kind.data_type(), date),
         Kind::Number(number) if number.is_floating() => (number, float),
         _ => (kind.data_type(), SourceColumn::natural),
     };
@@ -112,6 +129,10 @@ pub(super) fn source_column(column: &Column) -> SourceColumn {
         splittable,
         may_have_nanos: false,
     }
+}
+
+fn date(field: &Field, want: &Want) -> Field {
+    if *want == Want::Native { field.clone().with_data_type(DataType::Utf8) } else { field.clone() }
 }
 
 /// DataX passes the server's text on, which has `100` where Java has `100.0`.

@@ -14,6 +14,7 @@ use mysql_common::packets::Column;
 use regex::Regex;
 
 use super::catalog;
+use super::decode::ZERO_DATE;
 use super::error::garbled;
 use super::session::{Pinned, Session, literal};
 use super::types::Kind;
@@ -130,14 +131,17 @@ fn end_of_plain_select_list(query: &str) -> Option<usize> {
 /// The instants at which clocks `offset` ahead of UTC show `wall_clocks`.
 pub(super) fn from_wall_clocks(wall_clocks: &ArrayRef, offset: i64) -> ArrayRef {
     let wall_clocks = wall_clocks.as_primitive::<TimestampMicrosecondType>();
-    let instants = wall_clocks.unary::<_, TimestampMicrosecondType>(|at| at.wrapping_sub(offset));
+    let instants = wall_clocks.unary::<_, TimestampMicrosecondType>(|at| {
+        if at == ZERO_DATE { 0 } else { at.wrapping_sub(offset) }
+    });
     Arc::new(instants.with_data_type(instant_type()))
 }
 
 /// For the columns that [`with_epochs`] adds, in which the zero date is 0.
-pub(super) fn from_epochs(epochs: &ArrayRef) -> Result<ArrayRef> {
+pub(super) fn from_epochs(epochs: &ArrayRef, keeps_zero: bool) -> Result<ArrayRef> {
     let epochs = epochs.as_primitive_opt::<Int64Type>().ok_or_else(garbled)?;
-    let instants = epochs.unary_opt::<_, TimestampMicrosecondType>(|at| (at != 0).then_some(at));
+    let instants =
+        epochs.unary_opt::<_, TimestampMicrosecondType>(|at| (at != 0 || keeps_zero).then_some(at));
     Ok(Arc::new(instants.with_data_type(instant_type())))
 }
 

@@ -3,14 +3,17 @@
 use arrow::datatypes::DataType;
 use datax_arrow_engine::{Error, Result, Table, Tag};
 use datax_arrow_sql::connection::Connection;
+use datax_arrow_sql::schema::table_text::Backslash;
+use datax_arrow_sql::schema::translate::Kind;
 use datax_arrow_sql::schema::{
-    Blueprint, Ddl, DdlRules, Definition, ForeignKey, Merge, NewColumn, NewKey, Scope, Source,
-    Survey, Trait, foreign_keys, list, move_rows, rows, sql_name, table_in,
+    Blueprint, Ddl, DdlRules, Definition, ForeignKey, Identity, Merge, NewColumn, NewKey,
+    SchemaObject, Scope, Source, Survey, Trait, foreign_keys, list, move_rows, rows, sql_name,
+    table_in,
 };
+use twox_hash::XxHash64;
 
 use super::definition::{FIRST_OWN_OID, schema_name};
-use super::write::advance_sequence;
-use super::{identifier, literal, regclass};
+use super::{identifier, literal, regclass, sequences};
 
 const QUOTE: char = '"';
 const NAME_BYTES: usize = 63;
@@ -30,7 +33,17 @@ impl Ddl for PostgresDdl {
             has_schemas: true,
             has_one_writer: false,
             index_names: Scope::Schema,
-            foreign_key_names: Scope::Table,
+            constraint_names: Scope::Table,
+            has_search_path: true,
+            backslash: Backslash::IsPlain,
+            has_deferrable_keys: true,
+            indexes_expressions: true,
+            computes_from_ids: true,
+            checks_by_the_clock: true,
+            // The types of extensions are mostly in `public`, whatever the target's schema is.
+            object_settings: "SET LOCAL check_function_bodies = off; SET LOCAL standard_conforming_strings = on; \
+                SELECT set_config('search_path', concat_ws(', ', quote_ident(current_schema()), 'public'), true)",
+            cascade: " CASCADE",
             unchecked_session: &[],
         }
     }
@@ -43,13 +56,14 @@ impl Ddl for PostgresDdl {
         let known = format!(
             "SELECT format_type(oid, NULL) FROM pg_type WHERE oid >= {FIRST_OWN_OID}
              UNION ALL SELECT 'collation ' || collname FROM pg_collation
-             UNION ALL SELECT 'schema ' || nspname FROM pg_namespace"
+             UNION ALL SELECT 'schema ' || nspname FROM pg_namespace
+             UNION ALL SELECT 'the extension ' || quote_ident(name) FROM pg_available_extensions"
         );
         let taken = rows(connection, &taken)?.into_iter();
         Ok(Survey {
             taken: taken.map(|[schema, name]| table_in(schema, name.to_lowercase())).collect(),
             known: rows(connection, &known)?.into_iter().map(|[name]| name).collect(),
-            folds_table_names: false,
+            ..Survey::default()
         })
     }
 
@@ -75,19 +89,32 @@ impl Ddl for PostgresDdl {
         survey: &Survey,
     ) -> bool {
         let from = source.column;
+        let is_label = |label: &String| (1..=NAME_BYTES).contains(&label.len());
         let chosen = match &from.has {
-            _ if !source.is_same_family => foreign_type(source),
-            Trait::Labels { type_name, labels } if !survey.known.contains(&from.declared) => {
-                let own = name(&Table { schema: table.schema.clone(), name: type_name.clone() });
-                let labels: Vec<String> = labels.iter().map(|label| literal(label)).collect();
-                let block = format!(
-                    "BEGIN CREATE TYPE {own} AS ENUM ({}); EXCEPTION WHEN duplicate_object THEN END",
-                    labels.join(", ")
-                );
-                column.needs = Some(format!("DO {}", literal(&block)));
-                Some(own)
+            Trait::Labels { labels, .. }
+                if source.is_same_family && survey.known.contains(&from.declared) =>
+            {
+                column.labels = Some(labels.clone());
+                Some(from.declared.clone())
             }
-            Trait::Added(added) | Trait::Peculiar(Some(added)) if !survey.known.contains(added) => {
+            Trait::Labels { type_name, labels } if source.is_same_family => {
+                Some(new_enum(column, &Table { name: type_name.clone(), ..table.clone() }, labels))
+            }
+            Trait::Labels { labels, .. } if source.is_migrated && labels.iter().all(is_label) => {
+                // A name that is cut, or that two columns make, must not stand for other labels.
+                let mark = XxHash64::oneshot(0, labels.join("\0").as_bytes()) & 0xFFFF;
+                let own = format!("{}_{}", table.name, column.name);
+                let name =
+                    format!("{}_{mark:04x}", &own[..own.floor_char_boundary(NAME_BYTES - 5)]);
+                Some(new_enum(column, &Table { name, ..table.clone() }, labels))
+            }
+            Trait::Geometry(_) if !source.is_same_family => Some(
+                if survey.known.contains("geometry") { "geometry" } else { "bytea" }.to_owned(),
+            ),
+            _ if !source.is_same_family => foreign_type(source),
+            Trait::Added(added) | Trait::Peculiar(Some(added)) | Trait::Geometry(Some(added))
+                if !survey.known.contains(added) =>
+            {
                 None
             }
             _ if survey.known.contains(&format!("collation {}", from.collation)) => {
@@ -96,6 +123,10 @@ impl Ddl for PostgresDdl {
             _ => Some(from.declared.clone()),
         };
         chosen.map(|sql_type| column.sql_type = sql_type).is_some()
+    }
+
+    fn is_available(&self, object: &SchemaObject, survey: &Survey) -> bool {
+        !object.label.starts_with("the extension ") || survey.known.contains(&object.label)
     }
 
     /// Even `IF NOT EXISTS` needs the privilege to create a schema.
@@ -112,8 +143,9 @@ impl Ddl for PostgresDdl {
     fn create(&self, table: &Blueprint, stage: &Table) -> Vec<String> {
         let needs = table.needs.iter().chain(table.columns.iter().flat_map(|column| &column.needs));
         let mut statements: Vec<String> = needs.cloned().collect();
-        let columns: Vec<String> =
+        let mut columns: Vec<String> =
             table.columns.iter().map(|column| column.declaration(QUOTE)).collect();
+        columns.extend(table.checks.iter().map(|check| check.declaration(QUOTE)));
         let stage = name(stage);
         statements.push(format!("CREATE TABLE {stage} (\n  {}\n)", columns.join(",\n  ")));
         if !table.comment.is_empty() {
@@ -151,25 +183,57 @@ impl Ddl for PostgresDdl {
                 identifier(&key.name)
             )
         }));
-        for (number, column) in
-            table.columns.iter().enumerate().filter(|(_, column)| column.is_identity)
-        {
+        for (number, column) in table.columns.iter().enumerate() {
+            let Some(Identity { is_always, step, .. }) = column.identity else { continue };
             let column_name = identifier(&column.name);
             let alter = format!("ALTER TABLE {own} ALTER {column_name}");
-            if ["smallint", "integer", "bigint"].contains(&column.sql_type.as_str()) {
-                let generated =
-                    if column.clause.is_empty() { "GENERATED BY DEFAULT" } else { &column.clause };
-                statements.push(format!("{alter} ADD {generated} AS IDENTITY"));
-            } else if column.sql_type.starts_with("numeric") {
+            if Kind::of_type(&column.sql_type) == Kind::Integer {
+                let generated = if is_always { "ALWAYS" } else { "BY DEFAULT" };
+                let options =
+                    if step == 1 { String::new() } else { format!(" (INCREMENT BY {step})") };
+                statements.push(format!("{alter} ADD GENERATED {generated} AS IDENTITY{options}"));
+            } else if Kind::of_type(&column.sql_type) == Kind::Decimal {
                 // An identity cannot be wider than bigint.
                 let sequence = format!("seq{number}_{}", table.name.name);
                 let sequence =
                     name(&Table { name: self.shorten(&sequence).to_owned(), ..table.name.clone() });
-                statements.push(format!("CREATE SEQUENCE {sequence} OWNED BY {own}.{column_name}"));
+                statements.push(format!(
+                    "CREATE SEQUENCE {sequence} INCREMENT BY {step} OWNED BY {own}.{column_name}"
+                ));
                 statements.push(format!("{alter} SET DEFAULT nextval({})", literal(&sequence)));
             }
         }
         statements
+    }
+
+    /// As in MySQL, a row that does not change keeps its time, and so does one that is given another.
+    fn stamp_trigger(&self, table: &Blueprint) -> Option<String> {
+        let (stamped, others) = table.stamped_and_other_columns();
+        if stamped.is_empty() {
+            return None;
+        }
+        let row = |version: &str| {
+            let values = others
+                .iter()
+                .chain(&stamped)
+                .map(|it| format!("{version}.{}", identifier(&it.name)));
+            format!("ROW({})::text", values.collect::<Vec<_>>().join(", "))
+        };
+        let mut body = format!("BEGIN IF {} <> {} THEN", row("NEW"), row("OLD"));
+        for column in stamped.iter().map(|column| identifier(&column.name)) {
+            body += &format!(
+                " IF NEW.{column} IS NOT DISTINCT FROM OLD.{column} THEN NEW.{column} := statement_timestamp(); END IF;"
+            );
+        }
+        let function = self.shorten(&format!("on_update_{}", table.name.name)).to_owned();
+        let (function, own) =
+            (name(&Table { name: function, ..table.name.clone() }), name(&table.name));
+        Some(format!(
+            "CREATE OR REPLACE FUNCTION {function}() RETURNS trigger LANGUAGE plpgsql AS {};
+DROP TRIGGER IF EXISTS on_update ON {own};
+CREATE TRIGGER on_update BEFORE UPDATE ON {own} FOR EACH ROW EXECUTE FUNCTION {function}()",
+            literal(&(body + " END IF; RETURN NEW; END"))
+        ))
     }
 
     fn add_foreign_key(&self, key: &ForeignKey) -> Option<String> {
@@ -259,28 +323,31 @@ impl Ddl for PostgresDdl {
         })
     }
 
-    fn advance_sequences(&self, connection: &mut dyn Connection, table: &Table) -> Result<()> {
-        let sql = format!(
-            "SELECT quote_ident(attname), sequence, has_sequence_privilege(sequence, 'SELECT') AND has_sequence_privilege(sequence, 'UPDATE')
-             FROM (SELECT * FROM pg_attribute WHERE attrelid = {} AND attnum > 0 AND NOT attisdropped
-                 AND atttypid::regtype::text IN ('smallint', 'integer', 'bigint', 'numeric') OFFSET 0) a,
-             pg_get_serial_sequence(attrelid::regclass::text, attname) AS sequence WHERE sequence IS NOT NULL",
-            regclass(table)
-        );
-        for [column, sequence, may_move] in rows(connection, &sql)? {
-            let sql = format!(
-                "SELECT max({column})::int8 FROM {} WHERE {column} BETWEEN 0 AND {}",
-                name(table),
-                i64::MAX
-            );
-            if let (Ok(id), "t") =
-                (rows::<1>(connection, &sql)?.concat().concat().parse(), may_move.as_str())
-            {
-                connection.execute(&advance_sequence(&sequence, id))?;
-            }
-        }
-        Ok(())
+    fn raise_counter(
+        &self,
+        connection: &mut dyn Connection,
+        table: &Table,
+        column: &str,
+        next: i128,
+    ) -> Result<()> {
+        connection.execute(&sequences::raise(table, column, next))
     }
+
+    fn advance_sequences(&self, connection: &mut dyn Connection, table: &Table) -> Result<()> {
+        sequences::advance(connection, table)
+    }
+}
+
+/// Has `column` make an enum type unless that is there, and gives its name.
+fn new_enum(column: &mut NewColumn, own: &Table, labels: &[String]) -> String {
+    let list: Vec<String> = labels.iter().map(|label| literal(label)).collect();
+    let (own, list) = (name(own), list.join(", "));
+    let block = format!(
+        "BEGIN CREATE TYPE {own} AS ENUM ({list}); EXCEPTION WHEN duplicate_object THEN END"
+    );
+    column.needs = Some(format!("DO {}", literal(&block)));
+    column.labels = Some(labels.to_vec());
+    own
 }
 
 /// Until the table has its own name, so has not the index.
@@ -297,7 +364,9 @@ fn comment(table: &str, column: &NewColumn) -> Option<String> {
 fn foreign_type(source: &Source<'_>) -> Option<String> {
     use DataType::*;
     let name = match (source.field.data_type(), &source.column.has) {
-        (_, Trait::Peculiar(_)) => return None,
+        (_, Trait::Peculiar(_)) if !source.is_migrated => return None,
+        // Unlike `jsonb`, it keeps the text.
+        (Utf8, Trait::JsonText) if source.is_migrated => "json",
         (Utf8, _) if Tag::of(source.field).is_some() => "numeric",
         // `char` would add spaces.
         (Utf8, Trait::Length(length @ 1..=LONGEST_VARCHAR)) => {

@@ -1,13 +1,16 @@
 //! Reads the definitions of tables from the catalogue of PostgreSQL 12 or later.
 
-use datax_arrow_engine::{Result, Table};
+use std::sync::LazyLock;
+
+use datax_arrow_engine::{Error, Result, Table};
 use datax_arrow_sql::connection::Connection;
 use datax_arrow_sql::schema::{
-    self, Catalog, Column, Definition, ForeignKey, Index, KeyPart, Relation, Trait, foreign_keys,
-    group, rows, table_in,
+    self, Catalog, Check, Choice, Column, Definition, ForeignKey, Index, KeyPart, Omission,
+    Relation, SchemaObject, Trait, Trigger, foreign_keys, group, rows, table_in,
 };
+use regex::{Captures, Regex};
 
-use super::{DIALECT, literal, regclass};
+use super::{DIALECT, identifier, literal, objects, regclass, sequences};
 
 /// Objects that do not come with the server start here.
 pub(super) const FIRST_OWN_OID: u32 = 16384;
@@ -63,27 +66,76 @@ impl Catalog for PostgresCatalog {
     }
 
     fn definition(&self, connection: &mut dyn Connection, table: &Table) -> Result<Definition> {
+        let (oid, mut definition) = (regclass(table), Definition::new(DIALECT.schemes[0], table));
+        let sql = format!(
+            "SELECT 'comment', NULL, obj_description({oid}, 'pg_class')
+             UNION ALL SELECT 'attached', 'the trigger ' || tgname, NULL FROM pg_trigger WHERE tgrelid = {oid} AND NOT tgisinternal
+             UNION ALL SELECT 'attached', 'the policy ' || polname, NULL FROM pg_policy WHERE polrelid = {oid}
+             UNION ALL SELECT 'check', conname::text, pg_get_expr(conbin, conrelid) FROM pg_constraint WHERE conrelid = {oid} AND contype = 'c' AND convalidated
+             UNION ALL SELECT 'vital', 'the constraint ' || conname, format('ALTER TABLE %s ADD CONSTRAINT %I %s', conrelid::regclass, conname, pg_get_constraintdef(oid))
+                 FROM pg_constraint WHERE conrelid = {oid} AND (contype = 'x' OR (contype = 'c' AND NOT convalidated) OR (confmatchtype = 'f' AND cardinality(conkey) > 1))
+             UNION ALL SELECT 'minor', 'DEFERRABLE of ' || conname, NULL FROM pg_constraint WHERE conrelid = {oid} AND contype IN ('p', 'u') AND condeferrable
+             UNION ALL SELECT 'minor', 'the inheritance from ' || inhparent::regclass, NULL FROM pg_inherits WHERE inhrelid = {oid}
+             UNION ALL SELECT 'minor', 'the partitioning by ' || pg_get_partkeydef(partrelid), NULL FROM pg_partitioned_table WHERE partrelid = {oid}
+             UNION ALL SELECT CASE contype WHEN 'c' THEN 'vital' ELSE 'minor' END, format('the constraint %s of the partition %s', conname, relid),
+                 format('ALTER TABLE %s ADD CONSTRAINT %I %s', relid, conname, pg_get_constraintdef(oid))
+                 FROM pg_partition_tree({oid}) JOIN pg_constraint ON conrelid = relid WHERE level > 0 AND conislocal AND conparentid = 0 AND contype <> 'n'"
+        );
+        for [kind, what, text] in rows(connection, &sql)? {
+            match kind.as_str() {
+                "comment" => definition.comment = text,
+                "attached" => definition.attachments.push(what),
+                "check" => definition.checks.push(Check { name: what, condition: text }),
+                _ => {
+                    definition.extras.push(Omission { what, is_vital: kind == "vital", sql: text })
+                }
+            }
+        }
+        add_columns(connection, &oid, &mut definition)?;
+        add_indexes(connection, &oid, &mut definition)?;
+        definition.foreign_keys = foreign_keys(connection, &format!("conrelid = {oid}"))?;
+        Ok(definition)
+    }
+
+    fn objects(
+        &self,
+        connection: &mut dyn Connection,
+        choice: &Choice<'_>,
+    ) -> Result<Vec<SchemaObject>> {
+        objects::read(connection, choice)
+    }
+
+    fn internal_tables(
+        &self,
+        connection: &mut dyn Connection,
+        choice: &Choice<'_>,
+    ) -> Result<Vec<(Table, String)>> {
+        objects::internal_tables(connection, choice)
+    }
+
+    /// Rules count too. One that is only for replicas does not fire.
+    fn triggers(&self, connection: &mut dyn Connection, table: &Table) -> Result<Vec<Trigger>> {
         let oid = regclass(table);
         let sql = format!(
-            "SELECT 'comment', obj_description({oid}, 'pg_class')
-             UNION ALL SELECT 'the trigger', tgname::text FROM pg_trigger WHERE tgrelid = {oid} AND NOT tgisinternal
-             UNION ALL SELECT 'the check', conname::text FROM pg_constraint WHERE conrelid = {oid} AND contype = 'c'
-             UNION ALL SELECT 'the policy', polname::text FROM pg_policy WHERE polrelid = {oid}
-             UNION ALL SELECT 'the inheritance from', inhparent::regclass::text FROM pg_inherits WHERE inhrelid = {oid}
-             UNION ALL SELECT 'the partitioning by', pg_get_partkeydef(partrelid) FROM pg_partitioned_table WHERE partrelid = {oid}"
+            "SELECT c.oid::regclass, what, CASE state WHEN 'A' THEN 'ALWAYS ' END, pg_has_role(relowner, 'USAGE') FROM pg_class c JOIN (
+                 SELECT tgrelid, 'TRIGGER ' || quote_ident(tgname), tgenabled FROM pg_trigger WHERE NOT tgisinternal OR tgconstraint = 0
+                 UNION ALL SELECT ev_class, 'RULE ' || quote_ident(rulename), ev_enabled FROM pg_rewrite
+             ) acting (relation, what, state) ON relation = c.oid
+             WHERE state IN ('O', 'A') AND (c.oid = {oid} OR c.oid IN (SELECT relid FROM pg_partition_tree({oid})))"
         );
-        let (comment, extras): (Vec<_>, Vec<_>) =
-            rows::<2>(connection, &sql)?.into_iter().partition(|[what, _]| what == "comment");
-        let mut extras: Vec<String> = extras.iter().map(|words| words.join(" ")).collect();
-        Ok(Definition {
-            family: DIALECT.schemes[0],
-            table: table.clone(),
-            comment: comment.into_iter().map(|[_, text]| text).collect(),
-            columns: columns(connection, &oid)?,
-            indexes: indexes(connection, &oid, &mut extras)?,
-            foreign_keys: foreign_keys(connection, &format!("conrelid = {oid}"))?,
-            extras,
-        })
+        let trigger = |[table, what, always, is_owner]: [String; 4]| match is_owner.as_str() {
+            "t" => Ok(Trigger {
+                suspend: format!("ALTER TABLE ONLY {table} DISABLE {what}"),
+                restore: format!("ALTER TABLE ONLY {table} ENABLE {always}{what}"),
+            }),
+            _ => Err(Error::new(format!(
+                "its {what} could change the rows, and only the table's owner can suspend it"
+            ))
+            .help(
+                "log in as the owner, or set `fireTriggers` to true (`--write fireTriggers=true`)",
+            )),
+        };
+        rows(connection, &sql)?.into_iter().map(trigger).collect()
     }
 
     fn enforced_keys(
@@ -109,21 +161,38 @@ impl Catalog for PostgresCatalog {
     }
 }
 
-/// A domain is described as its base type.
-fn columns(connection: &mut dyn Connection, oid: &str) -> Result<Vec<Column>> {
+/// A domain is described as its base type, with its rules as the column's own.
+fn add_columns(connection: &mut dyn Connection, oid: &str, table: &mut Definition) -> Result<()> {
     let sql = format!(
         "SELECT attname, format_type(t.oid, modifier), t.typname, t.typcategory, modifier - 4,
              CASE WHEN t.oid >= {FIRST_OWN_OID} THEN format_type(t.oid, NULL) END,
              (SELECT json_agg(enumlabel ORDER BY enumsortorder) FROM pg_enum WHERE enumtypid = t.oid),
-             (SELECT collname FROM pg_collation WHERE oid = attcollation AND oid <> t.typcollation),
-             attnotnull, attidentity, attgenerated, col_description(attrelid, attnum),
-             (SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef WHERE adrelid = attrelid AND adnum = attnum)
-         FROM pg_attribute JOIN pg_type own ON own.oid = atttypid
-         JOIN pg_type t ON t.oid = CASE own.typtype WHEN 'd' THEN own.typbasetype ELSE own.oid END,
-         LATERAL (SELECT CASE own.typtype WHEN 'd' THEN own.typtypmod ELSE atttypmod END AS modifier) m
-         WHERE attrelid = {oid} AND attnum > 0 AND NOT attisdropped ORDER BY attnum"
+             CASE WHEN l.oid <> t.typcollation THEN collname END, NOT collisdeterministic OR t.typname = 'citext',
+             attnotnull OR is_required, attidentity, attgenerated, col_description(attrelid, attnum),
+             coalesce((SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef WHERE adrelid = attrelid AND adnum = attnum), preset),
+             (SELECT json_agg(ARRAY[conname::text, pg_get_expr(conbin, 0)]) FROM pg_constraint WHERE contypid = ANY (types) AND contype = 'c'),
+             {}
+         FROM pg_attribute LEFT JOIN pg_collation l ON l.oid = attcollation, LATERAL (
+             WITH RECURSIVE chain AS (
+                 SELECT oid, typbasetype, typtypmod, typnotnull, typdefaultbin FROM pg_type WHERE oid = atttypid
+                 UNION ALL SELECT b.oid, b.typbasetype, b.typtypmod, b.typnotnull, b.typdefaultbin FROM pg_type b JOIN chain ON b.oid = chain.typbasetype)
+             SELECT array_agg(oid) AS types, greatest(atttypmod, max(typtypmod)) AS modifier, bool_or(typnotnull) AS is_required,
+                 (array_agg(pg_get_expr(typdefaultbin, 0)))[1] AS preset FROM chain) domains
+         JOIN pg_type t ON t.oid = types[cardinality(types)]
+         WHERE attrelid = {oid} AND attnum > 0 AND NOT attisdropped ORDER BY attnum",
+        sequences::OF_COLUMN
     );
-    let column = |row: [String; 13]| {
+    let described: Vec<[String; 16]> = rows(connection, &sql)?;
+    let counted: Vec<&str> = described
+        .iter()
+        .map(|[.., sequence]| sequence.as_str())
+        .filter(|it| !it.is_empty())
+        .collect();
+    let sequences = match counted[..] {
+        [] => Vec::new(),
+        _ => sequences::positions(connection, &format!("seqrelid IN ({})", counted.join(", ")))?,
+    };
+    for row in described {
         let [
             name,
             declared,
@@ -133,11 +202,14 @@ fn columns(connection: &mut dyn Connection, oid: &str) -> Result<Vec<Column>> {
             added,
             labels,
             collation,
+            ignores_case,
             is_required,
             identity,
             generated,
             comment,
             default,
+            checks,
+            sequence,
         ] = row;
         let added = Some(added).filter(|name| !name.is_empty());
         let has = match (type_name.as_str(), category.as_str(), added) {
@@ -148,70 +220,100 @@ fn columns(connection: &mut dyn Connection, oid: &str) -> Result<Vec<Column>> {
                 labels: serde_json::from_str(&labels).unwrap_or_default(),
                 type_name,
             },
-            ("tsvector" | "tsquery" | "geometry" | "geography", _, added)
-            | (_, "G" | "C", added) => Trait::Peculiar(added),
+            ("point" | "geometry" | "geography", _, added) => Trait::Geometry(added),
+            ("tsvector" | "tsquery", _, added) | (_, "G" | "C", added) => Trait::Peculiar(added),
             (_, _, added) => added.map_or(Trait::Nothing, Trait::Added),
         };
-        let (is_serial, is_generated) = (default.starts_with("nextval("), !generated.is_empty());
-        Column {
+        for [check, condition] in
+            serde_json::from_str::<Vec<[String; 2]>>(&checks).unwrap_or_default()
+        {
+            table.checks.push(Check { name: check, condition: about_column(&condition, &name) });
+        }
+        let (is_identity, is_generated) = (!sequence.is_empty(), !generated.is_empty());
+        let counter = sequences.iter().find(|it| it.oid == sequence).and_then(|it| it.counter());
+        if is_identity && counter.is_none() {
+            table.extras.push(Omission::vital(format!(
+                "the next id of {name}, which this user may not read"
+            )));
+        }
+        table.columns.push(Column {
             name,
             declared,
             collation,
+            ignores_case: ignores_case == "t",
             has,
             is_required: is_required == "t",
-            default: schema::parse_default(&default).filter(|_| !is_serial && !is_generated),
-            is_identity: is_serial || !identity.is_empty(),
+            default: schema::parse_default(&default).filter(|_| !is_identity && !is_generated),
+            is_identity,
+            is_always_identity: identity == "a",
+            counter,
             is_generated,
-            clause: if identity == "a" { "GENERATED ALWAYS".to_owned() } else { String::new() },
+            expression: if is_generated { default } else { String::new() },
+            is_stamped_on_update: false,
             comment,
-        }
-    };
-    Ok(rows(connection, &sql)?.into_iter().map(column).collect())
+        });
+    }
+    Ok(())
 }
 
-/// Those that are more than a tree over columns go to `extras`.
-fn indexes(
-    connection: &mut dyn Connection,
-    oid: &str,
-    extras: &mut Vec<String>,
-) -> Result<Vec<Index>> {
+/// The `condition` of a domain, with a `column` in place of `VALUE`.
+fn about_column(condition: &str, column: &str) -> String {
+    static VALUE: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"'(?:[^']|'')*'|"[^"]*"|\bVALUE\b"#).expect("the pattern is valid")
+    });
+    let replaced = |found: &Captures<'_>| {
+        if &found[0] == "VALUE" { identifier(column) } else { found[0].to_owned() }
+    };
+    VALUE.replace_all(condition, replaced).into_owned()
+}
+
+/// Those that are no tree or hash go to the extras.
+fn add_indexes(connection: &mut dyn Connection, oid: &str, table: &mut Definition) -> Result<()> {
     let sql = format!(
-        "SELECT relname, indisunique, indisprimary, attname, indoption[place - 1] & 1,
-             amname = 'btree' AND indpred IS NULL AND indexprs IS NULL AND NOT indisexclusion
-         FROM pg_index JOIN pg_class c ON c.oid = indexrelid JOIN pg_am a ON a.oid = relam
+        "SELECT relname, indisunique, indisprimary, pg_get_expr(indpred, indrelid), to_jsonb(i) ->> 'indnullsnotdistinct',
+             CASE WHEN amname NOT IN ('btree', 'hash') THEN pg_get_indexdef(indexrelid) END,
+             attname, CASE WHEN attname IS NULL THEN pg_get_indexdef(indexrelid, place, false) END, indoption[place - 1] & 1
+         FROM pg_index i JOIN pg_class c ON c.oid = indexrelid JOIN pg_am a ON a.oid = relam
          CROSS JOIN generate_series(1, indnkeyatts) AS place
          LEFT JOIN pg_attribute ON attrelid = indrelid AND attnum = indkey[place - 1]
-         WHERE indrelid = {oid} AND indisvalid ORDER BY NOT indisprimary, relname, place"
+         WHERE indrelid = {oid} AND indisvalid AND NOT indisexclusion ORDER BY NOT indisprimary, relname, place"
     );
-    let mut indexes = Vec::new();
-    for parts in group(&rows::<6>(connection, &sql)?) {
-        let [name, is_unique, is_primary, _, _, is_plain] = &parts[0];
-        let parts = parts.iter().map(|part| KeyPart {
-            column: part[3].clone(),
-            is_descending: part[4] == "1",
-            prefix: None,
-        });
-        match is_plain == "t" {
-            true => indexes.push(Index {
-                name: name.clone(),
-                parts: parts.collect(),
-                is_unique: is_unique == "t",
-                is_primary: is_primary == "t",
-            }),
-            false => extras.push(format!("the index {name}")),
+    let given = |sql: &String| Some(sql.clone()).filter(|sql| !sql.is_empty());
+    for parts in group(&rows::<9>(connection, &sql)?) {
+        let [name, is_unique, is_primary, filter, has_equal_nulls, other_kind, ..] = &parts[0];
+        if !other_kind.is_empty() {
+            table.extras.push(Omission::minor(format!("the index {name}")).with_sql(other_kind));
+            continue;
         }
+        let parts = parts.iter().map(|[.., column, expression, is_descending]| KeyPart {
+            column: column.clone(),
+            expression: given(expression),
+            is_descending: is_descending == "1",
+            prefix: None,
+            ignores_case: table.column(column).is_some_and(|it| it.ignores_case),
+        });
+        let index = Index {
+            name: name.clone(),
+            parts: parts.collect(),
+            is_unique: is_unique == "t",
+            is_primary: is_primary == "t",
+            filter: given(filter),
+            has_equal_nulls: has_equal_nulls == "true",
+        };
+        table.indexes.push(index);
     }
-    Ok(indexes)
+    Ok(())
 }
 
 fn foreign_keys(connection: &mut dyn Connection, filter: &str) -> Result<Vec<ForeignKey>> {
     let action = |code: &str| {
-        let words = [("c", "CASCADE"), ("n", "SET NULL"), ("r", "RESTRICT")];
+        let words = [("c", "CASCADE"), ("n", "SET NULL"), ("d", "SET DEFAULT"), ("r", "RESTRICT")];
         let cases = words.map(|(letter, word)| format!("WHEN '{letter}' THEN {}", literal(word)));
         format!("CASE {code} {} END", cases.join(" "))
     };
     let sql = format!(
-        "SELECT conname, {}, c.relname, a.attname, {}, p.relname, b.attname, {}, {}
+        "SELECT conname, {}, c.relname, a.attname, {}, p.relname, b.attname, {}, {},
+             CASE WHEN condeferred THEN 'DEFERRED' WHEN condeferrable THEN 'IMMEDIATE' END
          FROM pg_constraint k JOIN pg_class c ON c.oid = conrelid JOIN pg_class p ON p.oid = confrelid
          CROSS JOIN generate_subscripts(conkey, 1) AS place
          JOIN pg_attribute a ON a.attrelid = conrelid AND a.attnum = conkey[place]

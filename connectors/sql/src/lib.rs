@@ -10,6 +10,7 @@ pub mod database;
 pub mod dialect;
 pub mod fuzz;
 pub mod gather;
+pub mod geometry;
 pub mod merge;
 mod plugins;
 pub mod products;

@@ -5,14 +5,17 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BinaryBuilder, Float64Builder, Int64Builder, RecordBatch};
 use arrow::datatypes::{DataType, Field};
+use chrono::{DateTime, Utc};
 use datax_arrow_engine::convert::exact::REMEDY;
 use datax_arrow_engine::convert::{Conventions, TextParser, type_name};
-use datax_arrow_engine::{BATCH_BYTES, DeclaredType, Error, Rejection, Result, Tag, Want};
+use datax_arrow_engine::{
+    BATCH_BYTES, DeclaredType, Error, Rejection, Result, Tag, Want, instant_type,
+};
 use datax_arrow_sql::connection::{Scan, Sink, SourceColumn};
 use rusqlite::types::ValueRef;
 
 use super::types::Declared;
-use super::{Session, text_of};
+use super::{Session, native, text_of};
 
 /// The rows that decide the type of a column that declares none.
 const SAMPLED_ROWS: usize = 1000;
@@ -53,9 +56,24 @@ pub(super) fn describe(
             field.data_type(),
             DataType::Int64 | DataType::Utf8 | DataType::Date32 | DataType::Timestamp(..)
         );
-        SourceColumn { field, deliver: SourceColumn::natural, splittable, may_have_nanos: false }
+        SourceColumn { field, deliver, splittable, may_have_nanos: false }
     };
     Ok(columns.into_iter().zip(widest).map(column).collect())
+}
+
+/// What a column of times holds is up to the application, so a writer can ask for more than times.
+fn deliver(field: &Field, want: &Want) -> Field {
+    let plain = |data_type| Field::new(field.name(), data_type, true);
+    let is_timestamp = matches!(field.data_type(), DataType::Timestamp(..));
+    match (want, want.data_type()) {
+        (Want::Native, _) => plain(DataType::Binary),
+        _ if !field.data_type().is_temporal() => field.clone(),
+        (Want::Number, _) => Tag::Decimal.mark(plain(DataType::Utf8)),
+        (Want::Exactly(to), _) if to.is_integer() => plain(DataType::Int64),
+        (Want::Exactly(DataType::Utf8), _) => plain(DataType::Utf8),
+        (_, Some(DataType::Timestamp(_, Some(_)))) if is_timestamp => plain(instant_type()),
+        _ => field.clone(),
+    }
 }
 
 pub(super) fn scan(session: &Session, scan: &Scan<'_>, sink: &mut Sink<'_>) -> Result<()> {
@@ -65,7 +83,10 @@ pub(super) fn scan(session: &Session, scan: &Scan<'_>, sink: &mut Sink<'_>) -> R
     if statement.column_count() != fields.len() {
         return Err(Error::new("its columns changed while the job ran").help("run the job again"));
     }
-    let decoders = fields.iter().map(|field| Decoder::new(field, session.job.conventions()));
+    let decoders = fields
+        .iter()
+        .zip(&scan.wants.columns)
+        .map(|(field, want)| Decoder::new(field, want, session.job.conventions()));
     let mut decoders = decoders.collect::<Result<Vec<_>>>()?;
     let mut rows = statement.query([]).map_err(failed)?;
     let mut has_more = true;
@@ -114,6 +135,7 @@ enum Decoder {
     Integer(Int64Builder),
     Real(Float64Builder),
     Blob(BinaryBuilder),
+    Native(BinaryBuilder),
     /// Every other type is gathered as text, and parsed a batch at a time.
     Text {
         cells: BinaryBuilder,
@@ -123,8 +145,9 @@ enum Decoder {
 }
 
 impl Decoder {
-    fn new(field: &Field, conventions: &Arc<Conventions>) -> Result<Self> {
+    fn new(field: &Field, want: &Want, conventions: &Arc<Conventions>) -> Result<Self> {
         let (declared, want) = match (field.data_type(), Tag::of(field)) {
+            _ if *want == Want::Native => return Ok(Self::Native(BinaryBuilder::new())),
             (DataType::Int64, _) => return Ok(Self::Integer(Int64Builder::new())),
             (DataType::Float64, _) => return Ok(Self::Real(Float64Builder::new())),
             (DataType::Binary, _) => return Ok(Self::Blob(BinaryBuilder::new())),
@@ -159,11 +182,17 @@ impl Decoder {
                 values.append_option(value.as_bytes().ok());
                 value.as_bytes().is_ok()
             }
+            Self::Native(values) => {
+                native::append(values, value);
+                true
+            }
             Self::Text { cells, parser, number } => {
-                let text = value
-                    .as_bytes()
-                    .ok()
-                    .or_else(|| spell(value, parser.field().data_type(), number));
+                let data_type = parser.field().data_type();
+                let text = match value.as_bytes() {
+                    Ok(word) if *data_type == DataType::Boolean => Some(truth(word)),
+                    Ok(text) => Some(text),
+                    Err(_) => spell(value, data_type, number),
+                };
                 cells.append_option(text);
                 text.is_some()
             }
@@ -175,7 +204,7 @@ impl Decoder {
         match self {
             Self::Integer(values) => Ok(Arc::new(values.finish())),
             Self::Real(values) => Ok(Arc::new(values.finish())),
-            Self::Blob(values) => Ok(Arc::new(values.finish())),
+            Self::Blob(values) | Self::Native(values) => Ok(Arc::new(values.finish())),
             Self::Text { cells, parser, .. } => {
                 let known = rejections.len();
                 let values = parser.parse(&cells.finish(), column, rejections);
@@ -188,13 +217,54 @@ impl Decoder {
     }
 }
 
+/// Rails wrote `t` and `f`, and others quote a digit.
+fn truth(word: &[u8]) -> &[u8] {
+    match word {
+        b"t" | b"T" | b"1" | b"y" | b"Y" => b"true",
+        b"f" | b"F" | b"0" | b"n" | b"N" => b"false",
+        other => other,
+    }
+}
+
+/// The instant that a number stands for, where its size leaves only one unit: that of a time
+/// between 1973 and 2286, or a Julian day.
+fn epoch(value: ValueRef<'_>) -> Option<DateTime<Utc>> {
+    const JULIAN_DAY_OF_1970: f64 = 2_440_587.5;
+    const SECONDS: std::ops::Range<i64> = 100_000_000..10_000_000_000;
+    match value {
+        ValueRef::Integer(0) => DateTime::from_timestamp(0, 0),
+        ValueRef::Integer(number) => {
+            let per_second = [1, 1_000, 1_000_000, 1_000_000_000]
+                .into_iter()
+                .find(|it| SECONDS.contains(&(number / it)))?;
+            DateTime::from_timestamp(
+                number / per_second,
+                (number % per_second * (1_000_000_000 / per_second)) as u32,
+            )
+        }
+        // SQLite itself keeps a Julian day to the millisecond.
+        ValueRef::Real(day @ 2e6..3e6) => DateTime::from_timestamp_millis(
+            ((day - JULIAN_DAY_OF_1970) * 86_400_000.0).round() as i64,
+        ),
+        ValueRef::Real(seconds) if SECONDS.contains(&(seconds as i64)) => {
+            DateTime::from_timestamp_micros((seconds * 1e6).round() as i64)
+        }
+        _ => None,
+    }
+}
+
 /// A number as text that parses to `data_type` without loss, if there is any.
 fn spell<'a>(value: ValueRef<'_>, data_type: &DataType, text: &'a mut String) -> Option<&'a [u8]> {
     text.clear();
     match (value, data_type) {
         (ValueRef::Integer(bit @ 0..=1), DataType::Boolean) => write!(text, "{}", bit == 1).ok()?,
-        // Seconds, milliseconds or Julian days: the file does not say.
-        (_, DataType::Boolean | DataType::Date32 | DataType::Timestamp(..)) => return None,
+        (_, DataType::Boolean) => return None,
+        (_, DataType::Timestamp(_, Some(_))) => {
+            write!(text, "{}Z", epoch(value)?.naive_utc()).ok()?
+        }
+        (_, DataType::Date32 | DataType::Timestamp(..)) => {
+            write!(text, "{}", epoch(value)?.naive_utc()).ok()?
+        }
         (ValueRef::Integer(number), _) => write!(text, "{number}").ok()?,
         (
             ValueRef::Real(number),

@@ -3,6 +3,8 @@
 mod ddl;
 mod decode;
 mod definition;
+mod native;
+mod objects;
 mod statements;
 mod target;
 mod types;

@@ -11,7 +11,7 @@ use arrow::datatypes::{DataType, Field, Float64Type, Int64Type};
 use datax_arrow_engine::convert::{Conventions, TextRenderer};
 use datax_arrow_engine::{Rejection, Result};
 use datax_arrow_sql::connection::{
-    Accepts, Atomicity, Keeps, Narrowing, Refusal, Rows, Screen, Step, Target, TargetColumn,
+    Accepts, Atomicity, Form, Keeps, Narrowing, Refusal, Rows, Screen, Step, Target, TargetColumn,
     TargetSpec, TextRows, no_such_column,
 };
 use datax_arrow_sql::schema::quoted;
@@ -22,7 +22,7 @@ use rusqlite::types::ValueRef;
 
 use super::statements::{Shape, Statements};
 use super::types::Declared;
-use super::{BUSY_TIMEOUT, Session, failed};
+use super::{BUSY_TIMEOUT, Session, failed, native};
 
 /// SQLite has one writer. Tasks wait for their turn here, instead of polling the file's lock.
 static WRITER: Mutex<()> = Mutex::new(());
@@ -45,6 +45,7 @@ struct Column {
     declared: Declared,
     in_key: bool,
     is_generated: bool,
+    is_native: bool,
 }
 
 impl<'a> Table<'a> {
@@ -60,6 +61,8 @@ impl<'a> Table<'a> {
                 declared: Declared::new(row[2].as_deref()),
                 in_key: is_set(&row[5]),
                 is_generated: is_set(&row[6]),
+                is_native: spec.form_of(row[1].as_deref().unwrap_or_default())
+                    == Some(Form::Native),
             })
             .collect();
         let primary_key: Vec<String> =
@@ -140,6 +143,7 @@ impl<'a> Table<'a> {
 impl Column {
     fn target(&self) -> TargetColumn {
         let (accepts, keeps) = match &self.declared {
+            _ if self.is_native => (Accepts::Form(Form::Native), Keeps::All),
             Declared::Type(data_type) => (Accepts::Type(data_type.clone()), Keeps::All),
             Declared::Number => (Accepts::Number, Keeps::Number(None)),
             Declared::Unknown => (Accepts::Literal, Keeps::All),
@@ -213,7 +217,8 @@ impl Target for Table<'_> {
     fn load(&mut self, rows: &mut Rows<'_>) -> Result<Option<Refusal>> {
         for records in rows {
             let records = records?;
-            let columns: Vec<Values<'_>> = records.columns().iter().map(Values::new).collect();
+            let columns: Vec<Values<'_>> =
+                records.columns().iter().zip(&self.columns).map(Values::new).collect();
             let Err(error) = (0..records.num_rows())
                 .try_for_each(|row| self.insert_row(&columns, row).map(drop))
             else {
@@ -329,11 +334,15 @@ enum Values<'a> {
     Real(&'a Float64Array),
     Text(&'a StringArray),
     Blob(&'a BinaryArray),
+    Native(&'a BinaryArray),
 }
 
 impl<'a> Values<'a> {
-    fn new(array: &'a ArrayRef) -> Self {
+    fn new((array, column): (&'a ArrayRef, &TargetColumn)) -> Self {
         match array.data_type() {
+            DataType::Binary if column.accepts == Accepts::Form(Form::Native) => {
+                Self::Native(array.as_binary())
+            }
             DataType::Int64 => Self::Integer(array.as_primitive::<Int64Type>()),
             DataType::Float64 => Self::Real(array.as_primitive()),
             DataType::Binary => Self::Blob(array.as_binary()),
@@ -349,6 +358,7 @@ impl<'a> Values<'a> {
                 ValueRef::Text(values.value(row).as_bytes())
             }
             Self::Blob(values) if values.is_valid(row) => ValueRef::Blob(values.value(row)),
+            Self::Native(values) if values.is_valid(row) => native::value(values.value(row)),
             _ => ValueRef::Null,
         }
     }

@@ -80,7 +80,9 @@ impl TextParser {
             (DeclaredType::Long, Want::Type(wanted)) => {
                 exact(wanted, Excess::Cut).or_else(|| exact(&Int64, Excess::Cut))
             }
-            (DeclaredType::Long, Want::Any) => exact(&Int64, Excess::Cut),
+            (DeclaredType::Long, Want::Any | Want::Native | Want::Wkb) => {
+                exact(&Int64, Excess::Cut)
+            }
             (DeclaredType::Long, Want::Exactly(_)) => {
                 Some((Tag::Integer.mark(field(&Utf8)), Kind::IntegerText))
             }

@@ -1,9 +1,11 @@
 //! What only some readers and writers can do. Each ability is a trait that a plugin has or lacks.
 
+use std::sync::Arc;
+
 use arrow::datatypes::SchemaRef;
 
 use super::{JobContext, Split, SplitAdvice, Table};
-use crate::definition::Definition;
+use crate::definition::{Definition, Inventory};
 use crate::{PositionKey, Result, Stored, Wants, Watermark};
 
 /// A plugin that can say where it reads or writes.
@@ -45,6 +47,22 @@ pub trait TableSource<R> {
 pub trait DefinedSource {
     /// What the catalogue says of the source, if that is one table. It comes after `init`.
     fn definition(&self, job: &JobContext) -> Result<Option<Definition>>;
+
+    /// What it says of the whole database, if the source is one of many tables.
+    fn inventory(&self, job: &JobContext) -> Result<Option<Arc<Inventory>>>;
+}
+
+/// A source without a catalogue.
+pub struct Undefined;
+
+impl DefinedSource for Undefined {
+    fn definition(&self, _: &JobContext) -> Result<Option<Definition>> {
+        Ok(None)
+    }
+
+    fn inventory(&self, _: &JobContext) -> Result<Option<Arc<Inventory>>> {
+        Ok(None)
+    }
 }
 
 /// A reader that can give only what is new.
@@ -129,18 +147,19 @@ pub trait TableTarget<W> {
     ) -> Result<Vec<W>>;
 }
 
-/// Asks the reader for [`DefinedSource::definition`], which costs round trips.
-pub type AskDefinition<'a> = &'a dyn Fn() -> Result<Option<Definition>>;
-
 /// A writer that can make its table like the source's.
 pub trait TableCreator {
     /// In place of `init`.
     fn init_like(
         &mut self,
         offered: &SchemaRef,
-        source: AskDefinition<'_>,
+        source: &dyn DefinedSource,
         job: &JobContext,
     ) -> Result<Wants>;
+
+    /// Once all the tables of a job have had `init_like`, the first checks what else the source
+    /// holds, and gives the statements that make it.
+    fn plan_schema(&self, job: &JobContext) -> Result<Vec<String>>;
 }
 
 /// A writer that has more to say of its load than its guarantee.

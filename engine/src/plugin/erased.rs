@@ -6,6 +6,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
+use crate::DefinedSource;
 use arrow::datatypes::SchemaRef;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -16,7 +17,7 @@ use super::{
     Reader, Since, Split, SplitAdvice, Stage, Table, TargetLock, Transform, Transformer, Verifier,
     Writer,
 };
-use crate::definition::Definition;
+use crate::definition::{Definition, Inventory};
 use crate::job::Place;
 use crate::{Error, Input, Output, Packed, PositionKey, Report, Result, Stored, Wants, Watermark};
 
@@ -75,14 +76,13 @@ impl<P> Placed<P> {
 pub(crate) type TableReaders = Vec<(Table, Box<dyn AnyReader>)>;
 type Splits = Vec<Split<Packed>>;
 
-pub(crate) trait AnyReader: Send + Sync {
+pub(crate) trait AnyReader: DefinedSource + Send + Sync {
     fn is_database(&self) -> bool;
     fn identity(&self) -> Option<Identity>;
     /// Another from the same parameters.
     fn remake(&self, job: &JobContext) -> Result<Box<dyn AnyReader>>;
     fn for_each_table(&self, job: &JobContext) -> Result<Option<TableReaders>>;
     fn init(&mut self, job: &JobContext) -> Result<SchemaRef>;
-    fn definition(&self, job: &JobContext) -> Result<Option<Definition>>;
     fn negotiate(&mut self, offered: SchemaRef, wants: &Wants) -> Result<SchemaRef>;
     fn split(&self, advice: SplitAdvice, job: &JobContext) -> Result<Splits>;
     fn is_incremental(&self) -> bool;
@@ -115,6 +115,18 @@ pub(crate) trait AnyReader: Send + Sync {
     fn post(&self, job: &JobContext) -> Result<()>;
 }
 
+impl<R: Reader> DefinedSource for Placed<R> {
+    fn definition(&self, job: &JobContext) -> Result<Option<Definition>> {
+        let Some(source) = R::abilities().definition else { return Ok(None) };
+        self.site.call(|| source(&self.plugin).definition(job))
+    }
+
+    fn inventory(&self, job: &JobContext) -> Result<Option<Arc<Inventory>>> {
+        let Some(source) = R::abilities().definition else { return Ok(None) };
+        self.site.call(|| source(&self.plugin).inventory(job))
+    }
+}
+
 impl<R: Reader> AnyReader for Placed<R> {
     fn is_database(&self) -> bool {
         self.plugin.is_database()
@@ -138,11 +150,6 @@ impl<R: Reader> AnyReader for Placed<R> {
 
     fn init(&mut self, job: &JobContext) -> Result<SchemaRef> {
         self.site.call(|| self.plugin.init(job))
-    }
-
-    fn definition(&self, job: &JobContext) -> Result<Option<Definition>> {
-        let Some(source) = R::abilities().definition else { return Ok(None) };
-        self.site.call(|| source(&self.plugin).definition(job))
     }
 
     fn negotiate(&mut self, offered: SchemaRef, wants: &Wants) -> Result<SchemaRef> {
@@ -238,13 +245,13 @@ pub(crate) trait AnyWriter: Send + Sync {
     fn remake(&self, job: &JobContext) -> Result<Box<dyn AnyWriter>>;
     fn for_each_table(&self, tables: &[Table], job: &JobContext)
     -> Result<Vec<Box<dyn AnyWriter>>>;
-    /// `source` is the reader, unless transformers change what it gives.
     fn init(
         &mut self,
         offered: &SchemaRef,
-        source: Option<&dyn AnyReader>,
+        source: &dyn DefinedSource,
         job: &JobContext,
     ) -> Result<Wants>;
+    fn plan_schema(&mut self, job: &JobContext) -> Result<Vec<String>>;
     fn guarantee(&self) -> Guarantee;
     fn load_plan(&self) -> LoadPlan;
     fn removals(&self, job: &JobContext) -> Result<Vec<String>>;
@@ -306,14 +313,18 @@ impl<W: Writer> AnyWriter for Placed<W> {
     fn init(
         &mut self,
         offered: &SchemaRef,
-        source: Option<&dyn AnyReader>,
+        source: &dyn DefinedSource,
         job: &JobContext,
     ) -> Result<Wants> {
-        let definition = || source.map_or(Ok(None), |reader| reader.definition(job));
         self.site.call(|| match W::abilities().creator {
-            Some(creator) => creator(&mut self.plugin).init_like(offered, &definition, job),
+            Some(creator) => creator(&mut self.plugin).init_like(offered, source, job),
             None => self.plugin.init(offered, job),
         })
+    }
+
+    fn plan_schema(&mut self, job: &JobContext) -> Result<Vec<String>> {
+        let Some(creator) = W::abilities().creator else { return Ok(Vec::new()) };
+        self.site.call(|| creator(&mut self.plugin).plan_schema(job))
     }
 
     fn guarantee(&self) -> Guarantee {

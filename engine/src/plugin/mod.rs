@@ -20,9 +20,9 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
 pub use abilities::{
-    AskDefinition, Comparison, DefinedSource, FileSource, Identified, Identity, Increment,
-    IncrementalSource, LoadPlan, Locking, MakeAnother, PlannedLoad, PositionStore, RenewableSource,
-    Rerun, RunRecords, Since, TableCreator, TableSource, TableTarget, TargetLock, TaskLayout,
+    Comparison, DefinedSource, FileSource, Identified, Identity, Increment, IncrementalSource,
+    LoadPlan, Locking, MakeAnother, PlannedLoad, PositionStore, RenewableSource, Rerun, RunRecords,
+    Since, TableCreator, TableSource, TableTarget, TargetLock, TaskLayout, Undefined,
 };
 pub use ability_sets::{ReaderAbilities, WriterAbilities};
 pub use context::{JobContext, Placement};

@@ -59,6 +59,11 @@ impl TablePatterns {
         })
     }
 
+    /// Whether the job asks for every table that it does not exclude.
+    pub fn is_whole(&self) -> bool {
+        self.tables.is_empty() || self.tables.iter().any(|pattern| pattern == "*")
+    }
+
     /// Whether the job lists its tables one by one, with no wildcard.
     pub fn are_names(&self) -> bool {
         !self.tables.is_empty() && !self.tables.iter().any(|pattern| pattern.contains(['*', '?']))

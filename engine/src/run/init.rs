@@ -13,7 +13,7 @@ pub(super) fn init(epoch: &mut Epoch<'_>) -> Result<Vec<Flow>> {
 
 /// The same, and checks that the targets may be written.
 pub(super) fn for_loading(epoch: &mut Epoch<'_>) -> Result<Vec<Flow>> {
-    let flows = with_each(epoch, |epoch, entry| {
+    let mut flows = with_each(epoch, |epoch, entry| {
         let job = epoch.context_of(entry);
         let flow = epoch.pipelines[entry].init(&job)?;
         if epoch.is_staged(entry) || !epoch.journal.history().entries[entry].has_rows() {
@@ -23,6 +23,10 @@ pub(super) fn for_loading(epoch: &mut Epoch<'_>) -> Result<Vec<Flow>> {
         Ok(flow)
     })?;
     check_replaced_tables_are_unshared(epoch)?;
+    for (entry, flow) in flows.iter_mut().enumerate() {
+        let job = epoch.context_of(entry);
+        flow.schema_statements = epoch.pipelines[entry].writer.plan_schema(&job)?;
+    }
     Ok(flows)
 }
 

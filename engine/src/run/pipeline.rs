@@ -11,7 +11,7 @@ use crate::plugin::erased::{AnyReader, AnyTransformer, AnyWriter, TableReaders};
 use crate::watermark::{JobKey, Route};
 use crate::{
     Error, Identity, JobContext, LoadPlan, Outputs, Registry, Rerun, Result, Role, Table,
-    Transform, Want, Wants, mask_secrets,
+    Transform, Undefined, Want, Wants, mask_secrets,
 };
 
 pub(super) const FOR_TABLE: &str = " for the table ";
@@ -39,6 +39,8 @@ pub(super) struct Flow {
     pub converter: Converter,
     /// What the writer's `init` has settled.
     pub load: LoadPlan,
+    /// The statements for what the source holds beside its tables.
+    pub schema_statements: Vec<String>,
 }
 
 impl Pipeline {
@@ -167,9 +169,12 @@ impl Pipeline {
 
     /// Whether a run that starts afresh would add its rows to those of an earlier one, or fail on them.
     pub fn only_appends(&self, flow: &Flow, job: &JobContext) -> Result<bool> {
-        Ok(flow.load.rerun != Rerun::Replaces
-            && !flow.load.merges_rows
-            && self.writer.removals(job)?.is_empty())
+        Ok(match flow.load.rerun {
+            _ if flow.load.merges_rows => false,
+            Rerun::Adds => self.writer.removals(job)?.is_empty(),
+            Rerun::Replaces => false,
+            Rerun::Refuses => true,
+        })
     }
 
     pub fn has_database(&self) -> bool {
@@ -181,7 +186,8 @@ impl Pipeline {
         let Self { reader, transformers, writer, place, .. } = self;
         let (delivered, transforms, wanted) =
             settle(reader.as_mut(), transformers, job, |offered, reader| {
-                writer.init(offered, transformers.is_empty().then_some(reader), job)
+                // The catalogue does not describe what transformers give.
+                writer.init(offered, if transformers.is_empty() { reader } else { &Undefined }, job)
             })?;
         Flow::new(delivered, transforms, &wanted, writer.load_plan(), job)
             .map_err(|error| place.join("writer").blame(error))
@@ -223,6 +229,7 @@ impl Flow {
             transforms,
             converter: Converter::new(&transformed, wanted, job.conventions())?,
             load,
+            schema_statements: Vec::new(),
         })
     }
 

@@ -71,8 +71,8 @@ fn named(epoch: &Epoch<'_>, options: &Journaling) -> Result<Journaling> {
 /// Whether the targets still hold the rows that the earlier run has put there.
 fn rows_stay(epoch: &Epoch<'_>, history: &History, intent: Intent) -> Result<bool> {
     let (mut with_rows, mut emptied, mut has_empty_target) = (0, Vec::new(), false);
-    for (pipeline, entry) in epoch.pipelines.iter().zip(&history.entries) {
-        let is_visible = entry.published.is_some() || entry.lands_directly();
+    for (index, (pipeline, entry)) in epoch.pipelines.iter().zip(&history.entries).enumerate() {
+        let is_visible = entry.published.is_some() || !epoch.is_staged_in(history, index);
         let may_have_rows = entry.has_written() || (intent == Intent::Start && entry.has_rows());
         let has_post_sql = entry.tasks.as_ref().is_some_and(|tasks| tasks.has_post_sql);
         if !is_visible || !may_have_rows || (has_post_sql && entry.published.is_some()) {

@@ -81,6 +81,9 @@ impl<'a> Checked<'a> {
             changes.removals.extend_from_slice(&load.removed_before);
             changes.removals.extend_from_slice(&load.removed_after);
         }
+        for flow in &self.flows {
+            changes.statements.extend_from_slice(&flow.schema_statements);
+        }
         Ok(changes)
     }
 

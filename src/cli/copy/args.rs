@@ -65,6 +65,49 @@ pub struct CopyArgs {
     /// Show the job's tasks and what it would create or delete, instead of running it
     #[arg(long, conflicts_with = "print_job")]
     pub plan: bool,
+
+    #[command(flatten)]
+    pub schema: SchemaArgs,
+}
+
+/// What becomes of the source's definitions in a target database.
+#[derive(Args)]
+pub struct SchemaArgs {
+    /// How the names of tables and columns are spelt in the target [default: keep]
+    #[arg(long, value_parser = ["keep", "lower", "snake"])]
+    pub names: Option<String>,
+
+    /// Give new columns another type, by their type in the source or as TABLE.COLUMN: 'tinyint(1)=boolean'
+    #[arg(long, value_name = "FROM=TYPE", value_parser = cast)]
+    pub cast: Vec<(String, String)>,
+
+    /// Create the tables and all else, and copy no rows
+    #[arg(long, conflicts_with_all = ["data_only", "filter", "incremental", "mode"])]
+    pub schema_only: bool,
+
+    /// Create nothing: fill the tables that are there, and move their counters
+    #[arg(long)]
+    pub data_only: bool,
+
+    /// PostgreSQL: put the tables into this schema, which is made if it is missing
+    #[arg(long, value_name = "NAME")]
+    pub target_schema: Option<String>,
+
+    /// Within a family of databases, carry owners and grants too
+    #[arg(long)]
+    pub owners: bool,
+
+    /// Go on without what cannot be carried, and write that to this file [default: remaining-schema.sql]
+    #[arg(long, value_name = "FILE", num_args = 0..=1, require_equals = true, default_missing_value = "")]
+    pub allow_partial_schema: Option<String>,
+}
+
+fn cast(text: &str) -> Result<(String, String), String> {
+    let (from, sql_type) = text
+        .rsplit_once('=')
+        .filter(|(a, b)| !a.is_empty() && !b.is_empty())
+        .ok_or("write it as FROM=TYPE")?;
+    Ok((from.trim().to_owned(), sql_type.trim().to_owned()))
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]

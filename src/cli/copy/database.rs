@@ -83,6 +83,11 @@ impl Database {
         self.table.as_deref()
     }
 
+    /// Whether the two are of one family.
+    pub fn is_like(&self, other: &Self) -> bool {
+        self.kind.reader == other.kind.reader
+    }
+
     pub fn reader(&self, args: &CopyArgs) -> Result<(&'static str, Value)> {
         let mut parameter = json!({"connection": [{"jdbcUrl": [self.url]}]});
         if let Some(table) = self.table() {

@@ -3,6 +3,7 @@
 mod args;
 mod database;
 mod files;
+mod schema;
 
 use super::home::registry;
 pub use args::CopyArgs;
@@ -13,8 +14,8 @@ use serde_json::{Value, json};
 
 /// A journal is found by its job's text, which for one command must be the same in every release.
 /// So a key that `copy` comes to set by itself is listed here.
-const KEYS_OUTSIDE_JOURNAL: [&str; 5] =
-    ["zeroDates", "matchFiles", "offsets", "quoteText", "byteEncoding"];
+const KEYS_OUTSIDE_JOURNAL: [&str; 6] =
+    ["zeroDates", "internalTables", "matchFiles", "offsets", "quoteText", "byteEncoding"];
 
 pub fn print_job(args: &CopyArgs) -> Result<String> {
     let job = job(args)?;
@@ -79,6 +80,18 @@ fn job_json(args: &CopyArgs) -> Result<Value> {
         }
         writer.1["round"] = true.into();
     }
+    let copies_all_rows =
+        args.select.is_none() && args.filter.is_none() && args.incremental.is_none();
+    let is_same_family =
+        source.as_ref().zip(target.as_ref()).is_some_and(|(from, to)| from.is_like(to));
+    if has_many && is_same_family && copies_all_rows && !args.schema.schema_only {
+        reader.1["internalTables"] = true.into();
+    }
+    schema::apply(
+        &args.schema,
+        source.as_ref().map(|_| &mut reader.1),
+        target.as_ref().map(|_| &mut writer.1),
+    )?;
     let mut content = json!({"reader": plugin(reader, &args.read)});
     let mut filter = args.filter.as_deref();
     if let Some(condition) = filter.take_if(|_| source.is_some()) {

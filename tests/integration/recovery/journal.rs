@@ -57,14 +57,13 @@ fn a_commit_that_has_lost_a_file_is_taken_back_and_loaded_again() {
 }
 
 #[test]
-fn a_changed_source_is_refused() {
-    let case = killed(Target::Folder, "after-done:2");
-    case.sandbox.write("in/9.csv", "7|late");
-    case.resume().run().failure().says("cannot resume").says("9.csv is new");
-    std::fs::remove_file(case.sandbox.path("in/9.csv")).unwrap();
-    case.sandbox.write("in/0.csv", "7|other");
-    case.resume().run().failure().says("0.csv has changed");
-    assert_eq!(case.sandbox.lines("out"), ["-1|old"]);
+fn a_resumed_run_loads_the_files_as_they_are_now() {
+    for changed in ["in/9.csv", "in/0.csv"] {
+        let case = killed(Target::Folder, "after-done:2");
+        case.sandbox.write(changed, "7|late\n");
+        case.resume().run().success();
+        assert_eq!(case.sandbox.lines("out"), case.sandbox.lines("in"), "{changed}");
+    }
 }
 
 #[test]
@@ -223,20 +222,16 @@ fn a_journal_of_version_1_is_taken_up() {
 }
 
 #[test]
-fn a_failed_append_is_not_run_again_beside_its_own_rows() {
-    for (clean_up, flag) in [("DELETE FROM t", "-q"), ("DELETE FROM t WHERE id >= 0", "--restart")]
-    {
+fn a_failed_append_goes_on_or_starts_afresh_with_each_row_once() {
+    let clean_ups =
+        [("SELECT 1", "-q"), ("DELETE FROM t", "-q"), ("DELETE FROM t WHERE id >= 0", "--restart")];
+    for (clean_up, flag) in clean_ups {
         let case = Case::new(Target::Sqlite);
         let job = case.job().set("job.content.0.writer.parameter.preSql", json!([])).channels(1);
         case.sandbox.write("in/9.csv", "x|bad");
         case.sandbox.run_job(&job).failure().says("is not a number");
-        let rows = case.sql("SELECT count(*) || '' FROM t");
 
         std::fs::remove_file(case.sandbox.path("in/9.csv")).unwrap();
-        for _ in 0..2 {
-            case.sandbox.run_job(&job).failure().says("would add again").says("--restart");
-            assert_eq!(case.sql("SELECT count(*) || '' FROM t"), rows);
-        }
         case.sql(clean_up);
         case.sandbox.job_command(&job).args([flag]).run().success();
         let loaded = case.sql("SELECT id || '|' || name FROM t WHERE id >= 0 ORDER BY id");

@@ -63,7 +63,9 @@ mod needs_minio {
         assert!(sizes.len() >= 4 && sizes[1..].iter().all(|size| *size == 5 << 20), "{sizes:?}");
         assert_eq!(gateway.requests(Request::completes_upload).len(), 2);
         assert_eq!(
-            gateway.requests(|request| request.method == "PUT").len(),
+            gateway
+                .requests(|request| request.method == "PUT" && !request.target.contains("lock"))
+                .len(),
             sizes.len(),
             "no copy"
         );

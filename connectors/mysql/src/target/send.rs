@@ -59,12 +59,13 @@ impl Table<'_> {
             None => self.choose_format(&first)?,
         };
         self.format = Some(format.clone());
+        let kinds: Vec<Kind> = self.slots.iter().map(|slot| slot.kind.clone()).collect();
         let batches = &mut std::iter::once(Ok(first)).chain(rows).map(|records| {
-            let spelt = |array: &ArrayRef| match array.data_type() {
-                DataType::Timestamp(..) => wall_clock_text(array, format.offset),
+            let spelt = |(array, kind): (&ArrayRef, &Kind)| match array.data_type() {
+                DataType::Timestamp(..) => wall_clock_text(array, format.offset, kind),
                 _ => Ok(array.clone()),
             };
-            records?.columns().iter().map(spelt).collect()
+            records?.columns().iter().zip(&kinds).map(spelt).collect()
         });
         if self.session.may_load_data && self.has_bulk_form {
             let statement = self.load_statement(&format);

@@ -45,6 +45,9 @@ pub(super) fn source_column(column: &Column) -> SourceColumn {
         Type::FLOAT4 | Type::FLOAT8 => {
             SourceColumn { field, deliver: deliver_float, splittable, may_have_nanos: false }
         }
+        _ if wkb_of(column, "").is_some() => {
+            SourceColumn { field, deliver: deliver_geometry, splittable, may_have_nanos: false }
+        }
         _ => SourceColumn {
             field,
             deliver: SourceColumn::natural,
@@ -74,6 +77,20 @@ fn deliver_float(field: &Field, want: &Want) -> Field {
     }
 }
 
+fn deliver_geometry(field: &Field, want: &Want) -> Field {
+    if *want == Want::Wkb { field.clone().with_data_type(DataType::Binary) } else { field.clone() }
+}
+
+/// If `column` holds geometry, the expression for the WKB of a value with this `name`.
+fn wkb_of(column: &Column, name: &str) -> Option<String> {
+    match column.type_().name() {
+        "point" => Some(format!("decode('0000000001', 'hex') || point_send({name})")),
+        // PostGIS prints it in hexadecimal.
+        "geometry" | "geography" => Some(format!("decode(nullif(concat({name}), ''), 'hex')")),
+        _ => None,
+    }
+}
+
 /// Whether the column arrives in the binary form of `numeric`.
 pub(super) fn is_numeric(column: &Column) -> bool {
     matches!(*column.type_(), Type::NUMERIC | Type::MONEY)
@@ -91,6 +108,9 @@ pub(super) fn decodable(query: &str, columns: &[Column], fields: &Fields) -> Str
         match *column.type_() {
             Type::FLOAT4 | Type::FLOAT8 if Tag::of(&fields[index]).is_some() => as_text,
             _ if decoded_type(column).is_some() => name.clone(),
+            _ if *fields[index].data_type() == DataType::Binary => {
+                wkb_of(column, name).unwrap_or(as_text)
+            }
             Type::OID => format!("{name}::int8"),
             Type::MONEY => format!("{name}::numeric"),
             Type::UUID | Type::JSONB | Type::INTERVAL | Type::UNKNOWN => as_text,

@@ -23,7 +23,7 @@ use super::failure::{Failure, Reply};
 use super::wire::Wire;
 use super::{COPY_HEADER, COPY_TRAILER};
 use datax_arrow_sql::connection::{
-    Atomicity, Refusal, Rows, Screen, ServerOptions, Step, Target, TargetColumn, TargetSpec,
+    Atomicity, Form, Refusal, Rows, Screen, ServerOptions, Step, Target, TargetColumn, TargetSpec,
     TextRows,
 };
 use datax_arrow_sql::upsert::rejecting_null_keys;
@@ -58,7 +58,11 @@ pub(super) struct Table<'a> {
 impl<'a> Table<'a> {
     pub fn open(wire: &'a Wire, spec: &TargetSpec<'_>, options: ServerOptions) -> Result<Self> {
         let shape = Shape::read(wire, spec.table, options.compatible_only)?;
-        let columns = shape.choose(spec.columns)?;
+        let mut columns = shape.choose(spec.columns)?;
+        for column in &mut columns {
+            let is_geometry = matches!(column.sql_type.name(), "geometry" | "geography");
+            column.takes_wkb = is_geometry && spec.form_of(&column.name) == Some(Form::Wkb);
+        }
         let insert = Insert::new(
             &shape,
             &columns,

@@ -21,6 +21,7 @@ pub(super) fn new(columns: Vec<Column>, strip_nul: bool, conventions: Arc<Conven
         let (mut arrays, mut rejections) = (Vec::new(), Vec::new());
         for (index, (array, column)) in records.columns().iter().zip(&columns).enumerate() {
             let mut array: ArrayRef = match array.data_type() {
+                DataType::Binary if column.takes_wkb => Arc::new(hexadecimal(array)?),
                 _ if !column.is_array() && !column.is_bits() => array.clone(),
                 list if column.is_array() && is_list(list) => Arc::new(texts(array)?),
                 DataType::Binary if column.is_bits() => Arc::new(bytes_as_bits(array, column)?),
@@ -59,6 +60,11 @@ pub(super) fn new(columns: Vec<Column>, strip_nul: bool, conventions: Arc<Conven
         }
         Ok((RecordBatch::try_from_iter_with_nullable(arrays)?, rejections))
     })
+}
+
+fn hexadecimal(array: &ArrayRef) -> Result<StringArray> {
+    let values = array.as_binary::<i32>();
+    build(array, |row, out| values.value(row).iter().try_for_each(|byte| write!(out, "{byte:02x}")))
 }
 
 fn has_nul(texts: &StringArray) -> bool {

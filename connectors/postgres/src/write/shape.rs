@@ -18,6 +18,8 @@ pub(super) struct Column {
     /// The type as `CREATE TABLE` takes it.
     pub declaration: String,
     pub is_generated: bool,
+    /// Whether it is of PostGIS, and its values come as WKB.
+    pub takes_wkb: bool,
     /// The sequence of an identity column, if we may move it.
     pub sequence: Option<String>,
 }
@@ -47,6 +49,7 @@ impl Shape {
             modifier: column.type_modifier(),
             declaration: String::new(),
             is_generated: false,
+            takes_wkb: false,
             sequence: None,
         });
         let mut shape = Self {

@@ -1,6 +1,6 @@
 //! What a column of each PostgreSQL type takes.
 
-use datax_arrow_sql::connection::{Accepts, Keeps, Narrowing, TargetColumn};
+use datax_arrow_sql::connection::{Accepts, Form, Keeps, Narrowing, TargetColumn};
 use tokio_postgres::types::{Kind, Type};
 
 use super::shape::Column;
@@ -66,6 +66,7 @@ impl Column {
     pub fn accepts(&self) -> Accepts {
         match self.sql_type {
             Type::NUMERIC | Type::MONEY => Accepts::Number,
+            _ if self.takes_wkb => Accepts::Form(Form::Wkb),
             _ if self.is_bits() => Accepts::Bits,
             _ if self.is_array() => Accepts::Anything,
             _ => arrow_type(&self.sql_type).map_or(Accepts::Literal, Accepts::Type),

@@ -14,7 +14,7 @@ use datax_arrow_engine::convert::Charset;
 use datax_arrow_engine::{Error, JobContext, Rejection, Result, Want, Wants};
 
 pub use self::target::{
-    Accepts, Atomicity, Keeps, Narrowing, Refusal, Rows, Screen, Step, Target, TargetColumn,
+    Accepts, Atomicity, Form, Keeps, Narrowing, Refusal, Rows, Screen, Step, Target, TargetColumn,
     TargetSpec, TextRows,
 };
 
@@ -240,9 +240,13 @@ impl SourceColumn {
     /// For an instant: text and types without a zone get the server's wall clock.
     pub fn on_server_clock(field: &Field, want: &Want) -> Field {
         match (want, field.data_type()) {
-            (Want::Any | Want::Exactly(_) | Want::Type(DataType::Timestamp(_, Some(_))), _) => {
-                field.clone()
-            }
+            (
+                Want::Any
+                | Want::Native
+                | Want::Exactly(_)
+                | Want::Type(DataType::Timestamp(_, Some(_))),
+                _,
+            ) => field.clone(),
             (Want::Type(epoch), _) if epoch.is_integer() => field.clone(),
             (_, DataType::Timestamp(unit, _)) => {
                 field.clone().with_data_type(DataType::Timestamp(*unit, None))

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, TimeUnit};
-use datax_arrow_engine::{Rejection, Result};
+use datax_arrow_engine::{Rejection, Result, Want};
 
 use crate::write_mode::WriteMode;
 
@@ -15,6 +15,32 @@ pub struct TargetSpec<'a> {
     /// `None` for all columns that are not generated, in the table's order.
     pub columns: Option<&'a [String]>,
     pub mode: &'a WriteMode,
+    /// By their names, the columns whose values come in a special form.
+    pub forms: &'a [(String, Form)],
+}
+
+impl TargetSpec<'_> {
+    pub fn form_of(&self, column: &str) -> Option<Form> {
+        self.forms.iter().find(|(name, _)| name == column).map(|(_, form)| *form)
+    }
+}
+
+/// A form in which values go from one database to another, unseen by the core.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Form {
+    /// As [`Want::Native`].
+    Native,
+    /// As [`Want::Wkb`].
+    Wkb,
+}
+
+impl Form {
+    pub fn want(self) -> Want {
+        match self {
+            Self::Native => Want::Native,
+            Self::Wkb => Want::Wkb,
+        }
+    }
 }
 
 /// A table that is being written, over one connection.
@@ -134,6 +160,8 @@ pub enum Accepts {
     Bits,
     /// Whatever the source has.
     Anything,
+    /// What a reader gives for this form.
+    Form(Form),
 }
 
 /// What can be undone when the server refuses a row.

@@ -1,8 +1,8 @@
 //! A reader's `tables`: finds them, and gives their readers one snapshot.
 
 use std::collections::HashSet;
-use std::sync::Mutex;
 use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, Mutex};
 
 use datax_arrow_engine::{
     Error, ErrorKind, JobContext, MakeAnother, Placement, Result, Table, TableSource,
@@ -13,7 +13,7 @@ use super::selection::Selection;
 use super::source::View;
 use crate::database::lock;
 use crate::dialect::Snapshots;
-use crate::schema::{OWN_PREFIX, Relation};
+use crate::schema::{Choice, Inventory, OWN_PREFIX, Relation};
 
 /// What the readers of many tables share, beside their connections.
 pub(super) struct Group {
@@ -22,6 +22,22 @@ pub(super) struct Group {
     /// Of them all, after `init`.
     pub bytes: AtomicU64,
     pub view: Mutex<Option<View>>,
+    /// Those of them that the catalogue has as tables.
+    pub defined: HashSet<Table>,
+    /// Set once a writer has asked for it.
+    pub inventory: Mutex<Option<Arc<Inventory>>>,
+    /// The views and the like that the patterns match, in words.
+    others: Mutex<Vec<String>>,
+}
+
+impl Group {
+    /// A writer that has the inventory tells of them itself.
+    pub fn warn_of_others(&self, job: &JobContext) {
+        let others = std::mem::take(&mut *lock(&self.others));
+        if !others.is_empty() && lock(&self.inventory).is_none() {
+            job.warn(format!("not carried: {}", others.join(", ")));
+        }
+    }
 }
 
 impl TableSource<Self> for SqlReader {
@@ -46,7 +62,6 @@ impl TableSource<Self> for SqlReader {
             .key("tables")
             .help("grant it SELECT on the database, or name each table in `tables` (`--tables`)"));
         }
-        self.session.pool.give_back(0, connection);
         relations.retain(|relation| !relation.table.name.starts_with(OWN_PREFIX));
         relations.sort_by(|a, b| a.table.cmp(&b.table));
 
@@ -70,24 +85,36 @@ impl TableSource<Self> for SqlReader {
             .filter(|other| is_chosen(&other.table) && other.kind != Relation::PARTITION);
         let others: Vec<String> =
             others.map(|other| format!("the {} {}", other.kind, other.table)).collect();
-        if !others.is_empty() {
-            job.warn(format!("not carried: {}", others.join(", ")));
-        }
 
         let tables: Vec<Relation> =
             tables.into_iter().filter(|relation| is_chosen(&relation.table)).collect();
         if !self.session.params.own_rows_only {
             check_inheritance(&tables, &inheritance)?;
         }
+        let mut defined: HashSet<Table> =
+            tables.iter().filter(|it| it.is_table()).map(|it| it.table.clone()).collect();
+        let mut tables: Vec<(Table, String)> =
+            tables.into_iter().map(|it| (it.table.clone(), it.own_rows(quote))).collect();
+        if self.session.params.internal_tables {
+            let choice =
+                Choice { tables: &defined, is_whole: patterns.is_whole(), with_owners: false };
+            let internal = catalog.internal_tables(connection.as_mut(), &choice)?;
+            defined.extend(internal.iter().map(|(table, _)| table.clone()));
+            tables.extend(internal);
+        }
+        self.session.pool.give_back(0, connection);
         self.session.group.get_or_init(|| Group {
-            tables: tables.iter().map(|relation| relation.own_rows(quote)).collect(),
+            tables: tables.iter().map(|(_, rows)| rows.clone()).collect(),
             bytes: AtomicU64::default(),
             view: Mutex::default(),
+            defined,
+            inventory: Mutex::default(),
+            others: Mutex::new(others),
         });
-        let reader = |relation: Relation| {
-            let mut selection = Selection::of_table(0, "tables", relation.own_rows(quote));
-            selection.listed = Some(relation.table.clone());
-            (relation.table, Self::of(self.session.clone(), vec![selection]))
+        let reader = |(table, rows): (Table, String)| {
+            let selection =
+                Selection { listed: Some(table.clone()), ..Selection::of_table(0, "tables", rows) };
+            (table, Self::of(self.session.clone(), vec![selection]))
         };
         Ok(Some(tables.into_iter().map(reader).collect()))
     }

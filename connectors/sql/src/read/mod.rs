@@ -3,6 +3,7 @@
 //! It holds at most one connection for each running task, and one more for each snapshot.
 
 mod incremental;
+mod inventory;
 mod many;
 mod nanos;
 mod params;
@@ -22,9 +23,8 @@ use std::time::{Duration, Instant};
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Schema, SchemaRef};
 use datax_arrow_engine::{
-    Batch, DefinedSource, Error, ErrorKind, Identified, Identity, JobContext, Origin, Output,
-    Reader, ReaderAbilities, Result, Source, Split, SplitAdvice, Table, TablePatterns, Timing,
-    Want, Wants,
+    Batch, Error, ErrorKind, Identified, Identity, JobContext, Origin, Output, Reader,
+    ReaderAbilities, Result, Source, Split, SplitAdvice, Table, TablePatterns, Timing, Want, Wants,
 };
 use incremental::{Cursor, Pick};
 use many::Group;
@@ -40,7 +40,6 @@ use crate::connection::{Connection, Scan, ServerOptions};
 use crate::database::{Database, Login, Pool, lock};
 use crate::dialect::{Dialect, Snapshots};
 use crate::products::Product;
-use crate::schema::{Definition, parse_name};
 
 /// No new connection can join a frozen snapshot. So when a task's writer fails, the rest of its rows
 /// are read and dropped for this long, to save the connection for another attempt.
@@ -332,6 +331,9 @@ impl Reader for SqlReader {
     }
 
     fn split(&self, advice: SplitAdvice, job: &JobContext) -> Result<Vec<Split<Part>>> {
+        if let Some(group) = self.session.group.get() {
+            group.warn_of_others(job);
+        }
         self.split_all(&[], advice, job)
     }
 
@@ -373,37 +375,5 @@ impl Identified for SqlReader {
         }
         let filter = params.filter.as_deref().unwrap_or_default();
         Identity { place: places.join(", "), filter: filter.to_owned() }
-    }
-}
-
-impl DefinedSource for SqlReader {
-    /// Of several tables, the keys need not hold across them.
-    fn definition(&self, job: &JobContext) -> Result<Option<Definition>> {
-        let ([selection], true) = (&self.selections[..], self.session.has_catalog) else {
-            return Ok(None);
-        };
-        let (catalog, folds) = (self.session.dialect.catalog()?, self.session.dialect.folds_names);
-        let name =
-            selection.listed.clone().or_else(|| parse_name(selection.table.as_deref()?, folds));
-        let Some(name) = name else { return Ok(None) };
-        let definition = self.with_connection(0, &View::Own, job, |connection| {
-            let table = catalog.find(connection, &name)?.filter(|relation| relation.is_table());
-            table.map(|relation| catalog.definition(connection, &relation.table)).transpose()
-        })?;
-        Ok(definition.map(|mut definition| {
-            // An expression may take the name of a column, and give other values.
-            let is_listed = |name: &str| {
-                let names_it = |entry: &String| {
-                    parse_name(entry, folds).is_some_and(|it| it.name.eq_ignore_ascii_case(name))
-                };
-                self.session
-                    .params
-                    .column
-                    .iter()
-                    .any(|entry| entry.trim() == "*" || names_it(entry))
-            };
-            definition.columns.retain(|column| is_listed(&column.name));
-            definition
-        }))
     }
 }

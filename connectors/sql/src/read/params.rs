@@ -37,6 +37,13 @@ pub(crate) struct Params {
     /// PostgreSQL: lets `tables` leave out a table that inherits from one of them, and its rows.
     #[serde(default)]
     pub own_rows_only: bool,
+    /// Lets a migration within a family carry owners and grants too.
+    #[serde(default)]
+    pub owners: bool,
+    /// With `tables`, also reads what a target of the same family needs for PostgreSQL's large
+    /// objects and SQLite's virtual tables.
+    #[serde(default)]
+    pub internal_tables: bool,
     /// MySQL: what becomes of `0000-00-00`.
     #[serde(default)]
     pub zero_dates: ZeroDates,

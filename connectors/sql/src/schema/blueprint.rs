@@ -4,44 +4,102 @@ use arrow::datatypes::Field;
 use datax_arrow_engine::Table;
 
 use super::names::quoted;
-use super::{Column, ForeignKey, KeyPart};
+use super::{Column, ForeignKey, KeyPart, Omission};
 
+/// All its names and SQL are the target's.
 pub struct Blueprint {
     pub name: Table,
     pub comment: String,
     pub columns: Vec<NewColumn>,
     pub primary_key: Option<NewKey>,
     pub indexes: Vec<NewKey>,
+    pub checks: Vec<NewCheck>,
     pub foreign_keys: Vec<ForeignKey>,
+    /// The columns that each foreign key of another table refers to.
+    pub referenced: Vec<Vec<String>>,
     /// The statement that makes its schema.
     pub needs: Option<String>,
     /// What follows the list of columns.
     pub options: String,
-    /// What the source has and this does not, in words.
-    pub not_carried: Vec<String>,
+    pub omissions: Vec<Omission>,
 }
 
-#[derive(Default)]
+impl Blueprint {
+    pub fn new(name: &Table) -> Self {
+        Self {
+            name: name.clone(),
+            comment: String::new(),
+            columns: Vec::new(),
+            primary_key: None,
+            indexes: Vec::new(),
+            checks: Vec::new(),
+            foreign_keys: Vec::new(),
+            referenced: Vec::new(),
+            needs: None,
+            options: String::new(),
+            omissions: Vec::new(),
+        }
+    }
+
+    /// The columns that are set to the time when a row changes, and the stored ones that can change.
+    pub fn stamped_and_other_columns(&self) -> (Vec<&NewColumn>, Vec<&NewColumn>) {
+        let stored = self.columns.iter().filter(|column| column.expression.is_none());
+        stored.partition(|column| column.is_stamped_on_update)
+    }
+}
+
+#[derive(Clone, Default)]
 pub struct NewColumn {
     pub name: String,
     pub sql_type: String,
     /// The statement that makes that type.
     pub needs: Option<String>,
+    /// Set if that type is an enum.
+    pub labels: Option<Vec<String>>,
     pub is_required: bool,
-    /// As SQL.
     pub default: Option<String>,
-    pub is_identity: bool,
-    pub clause: String,
+    pub identity: Option<Identity>,
+    /// What it is generated from.
+    pub expression: Option<String>,
+    pub is_stamped_on_update: bool,
     pub comment: String,
+}
+
+#[derive(Clone, Copy)]
+pub struct Identity {
+    /// Whether an id that is given is refused.
+    pub is_always: bool,
+    pub step: i64,
+    /// Whether the id of a row that was deleted is never used again.
+    pub has_counter: bool,
 }
 
 impl NewColumn {
     /// In standard SQL, without its identity and its comment.
     pub fn declaration(&self, quote: char) -> String {
-        let required = if self.is_required { " NOT NULL" } else { "" };
-        let default =
-            self.default.as_ref().map(|sql| format!(" DEFAULT {sql}")).unwrap_or_default();
-        format!("{} {}{required}{default}", quoted(&self.name, quote), self.sql_type)
+        let mut sql = format!("{} {}", quoted(&self.name, quote), self.sql_type);
+        if let Some(expression) = &self.expression {
+            sql += &format!(" GENERATED ALWAYS AS ({expression}) STORED");
+        }
+        if self.is_required {
+            sql += " NOT NULL";
+        }
+        if let Some(default) = &self.default {
+            sql += &format!(" DEFAULT {default}");
+        }
+        sql
+    }
+}
+
+pub struct NewCheck {
+    pub name: String,
+    pub condition: String,
+    pub columns: Vec<String>,
+}
+
+impl NewCheck {
+    pub fn declaration(&self, quote: char) -> String {
+        format!("CONSTRAINT {} CHECK ({})", quoted(&self.name, quote), self.condition)
     }
 }
 
@@ -49,27 +107,26 @@ pub struct NewKey {
     pub name: String,
     pub parts: Vec<KeyPart>,
     pub is_unique: bool,
+    pub filter: Option<String>,
 }
 
 impl NewKey {
     /// `CREATE INDEX`, in standard SQL.
     pub fn create_on(&self, table: &str, quote: char) -> String {
         let unique = if self.is_unique { "UNIQUE " } else { "" };
-        format!(
-            "CREATE {unique}INDEX {} ON {table} ({})",
-            quoted(&self.name, quote),
-            self.list(quote)
-        )
+        let (name, parts) = (quoted(&self.name, quote), self.list(quote));
+        let filter = self.filter.as_ref().map(|sql| format!(" WHERE {sql}")).unwrap_or_default();
+        format!("CREATE {unique}INDEX {name} ON {table} ({parts}){filter}")
     }
 
     pub fn list(&self, quote: char) -> String {
-        let part = |KeyPart { column, is_descending, prefix }: &KeyPart| {
-            let prefix = prefix.map(|length| format!("({length})")).unwrap_or_default();
-            format!(
-                "{}{prefix}{}",
-                quoted(column, quote),
-                if *is_descending { " DESC" } else { "" }
-            )
+        let part = |part: &KeyPart| {
+            let value = match (&part.expression, part.prefix) {
+                (Some(expression), _) => format!("({expression})"),
+                (None, Some(length)) => format!("{}({length})", quoted(&part.column, quote)),
+                (None, None) => quoted(&part.column, quote),
+            };
+            if part.is_descending { format!("{value} DESC") } else { value }
         };
         self.parts.iter().map(part).collect::<Vec<_>>().join(", ")
     }
@@ -82,4 +139,6 @@ pub struct Source<'a> {
     pub column: &'a Column,
     /// Whether it is in a database of the target's family.
     pub is_same_family: bool,
+    /// Whether the new table is to obey the rules of the source's.
+    pub is_migrated: bool,
 }

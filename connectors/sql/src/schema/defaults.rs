@@ -19,14 +19,11 @@ pub fn parse_default(sql: &str) -> Option<ColumnDefault> {
         return Some(ColumnDefault::Value(text[1].replace("''", "'")));
     }
     let lower = sql.to_lowercase();
-    let function = lower.trim_end_matches(|c: char| c.is_ascii_digit() || "()".contains(c));
-    Some(match function {
+    Some(match lower.as_str() {
         _ if sql.is_empty() || lower == "null" || lower.starts_with("null::") => return None,
         _ if is_number(sql) => ColumnDefault::Value(sql.to_owned()),
         "true" | "b'1'" => ColumnDefault::Value("1".to_owned()),
         "false" | "b'0'" => ColumnDefault::Value("0".to_owned()),
-        "now" | "current_timestamp" | "localtimestamp" => ColumnDefault::Now,
-        "curdate" | "current_date" => ColumnDefault::Today,
         _ => ColumnDefault::Expression(sql.to_owned()),
     })
 }
@@ -40,11 +37,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_constants_and_the_clock_are_simple_defaults() {
+    fn only_constants_are_simple_defaults() {
         let value = |text: &str| Some(ColumnDefault::Value(text.to_owned()));
         assert_eq!(parse_default("'it''s'::character varying(9)"), value("it's"));
         assert_eq!(parse_default("-1.5"), value("-1.5"));
-        assert_eq!(parse_default("current_timestamp(6)"), Some(ColumnDefault::Now));
+        assert_eq!(parse_default("b'1'"), value("1"));
         assert_eq!(parse_default("NULL::text"), None);
         for sql in ["'a' || 'b'", "'a'::text || 'b'::text", "now() + 1", "1; DROP TABLE t"] {
             assert_eq!(parse_default(sql), Some(ColumnDefault::Expression(sql.to_owned())));

@@ -6,14 +6,15 @@ use super::ForeignKey;
 use super::names::{list, quoted, sql_name};
 
 /// From rows that each give its name, the child's schema, name and column, the same of the
-/// parent, and the actions on delete and on update.
-pub fn from_rows(rows: Vec<[String; 9]>) -> Vec<ForeignKey> {
-    let key = |parts: &[[String; 9]]| {
-        let [name, schema, child, _, parent_schema, parent, _, on_delete, on_update] =
+/// parent, the actions on delete and on update, and `DEFERRED` or `IMMEDIATE` if it is deferrable.
+pub fn from_rows(rows: Vec<[String; 10]>) -> Vec<ForeignKey> {
+    let key = |parts: &[[String; 10]]| {
+        let [name, schema, child, _, parent_schema, parent, _, on_delete, on_update, initially] =
             parts[0].clone();
         let action = |event: &str, given: &str| {
-            let known =
-                ["CASCADE", "SET NULL", "RESTRICT"].into_iter().find(|known| *known == given);
+            let known = ["CASCADE", "SET NULL", "SET DEFAULT", "RESTRICT"]
+                .into_iter()
+                .find(|known| *known == given);
             known.map(|action| format!(" ON {event} {action}")).unwrap_or_default()
         };
         ForeignKey {
@@ -23,6 +24,10 @@ pub fn from_rows(rows: Vec<[String; 9]>) -> Vec<ForeignKey> {
             parent: super::table_in(parent_schema, parent),
             parent_columns: parts.iter().map(|part| part[6].clone()).collect(),
             actions: action("DELETE", &on_delete) + &action("UPDATE", &on_update),
+            deferral: match initially.as_str() {
+                "DEFERRED" | "IMMEDIATE" => format!(" DEFERRABLE INITIALLY {initially}"),
+                _ => String::new(),
+            },
         }
     };
     rows.chunk_by(|a, b| a[..3] == b[..3]).map(key).collect()
@@ -30,12 +35,13 @@ pub fn from_rows(rows: Vec<[String; 9]>) -> Vec<ForeignKey> {
 
 pub fn constraint(key: &ForeignKey, quote: char) -> String {
     format!(
-        "CONSTRAINT {} FOREIGN KEY ({}) REFERENCES {} ({}){}",
+        "CONSTRAINT {} FOREIGN KEY ({}) REFERENCES {} ({}){}{}",
         quoted(&key.name, quote),
         list(&key.columns, quote),
         sql_name(&key.parent, quote),
         list(&key.parent_columns, quote),
-        key.actions
+        key.actions,
+        key.deferral
     )
 }
 

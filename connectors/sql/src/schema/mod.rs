@@ -2,22 +2,26 @@
 //!
 //! A dialect's [`Catalog`] reads a [`Definition`]. The core turns that into a [`Blueprint`] for the
 //! target, from which the target's [`Ddl`] makes statements. No text of a source's catalogue becomes
-//! SQL for another family without being quoted.
+//! SQL for another family without being parsed or quoted. Within a family, a migration runs the
+//! statements of the source's [`SchemaObject`]s as they are.
 
 mod blueprint;
 mod defaults;
 pub mod foreign_keys;
 mod names;
+pub mod table_text;
+pub mod translate;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 pub use datax_arrow_engine::definition::{
-    Column, ColumnDefault, Definition, ForeignKey, Index, KeyPart, Trait,
+    Check, Column, ColumnDefault, Counter, Definition, ForeignKey, Index, Inventory, KeyPart,
+    ObjectRole, Omission, SchemaObject, Trait, View,
 };
 use datax_arrow_engine::{Result, Table};
 use serde::{Deserialize, Serialize};
 
-pub use self::blueprint::{Blueprint, NewColumn, NewKey, Source};
+pub use self::blueprint::{Blueprint, Identity, NewCheck, NewColumn, NewKey, Source};
 pub use self::defaults::{is_number, parse_default};
 pub use self::names::{list, parse_name, quoted, sql_name};
 use crate::connection::Connection;
@@ -60,6 +64,31 @@ pub trait Catalog: Sync {
 
     fn definition(&self, connection: &mut dyn Connection, table: &Table) -> Result<Definition>;
 
+    /// Every object of the database, also those of a kind that it cannot print. It may change the
+    /// session, so the connection serves only for the catalogue from then on.
+    fn objects(
+        &self,
+        connection: &mut dyn Connection,
+        choice: &Choice<'_>,
+    ) -> Result<Vec<SchemaObject>>;
+
+    /// As [`Inventory::flavor`].
+    fn flavor(&self, _connection: &mut dyn Connection) -> Result<&'static str> {
+        Ok("")
+    }
+
+    /// The tables in which the server keeps data of other objects, each with what `FROM` takes for it.
+    fn internal_tables(
+        &self,
+        _connection: &mut dyn Connection,
+        _choice: &Choice<'_>,
+    ) -> Result<Vec<(Table, String)>> {
+        Ok(Vec::new())
+    }
+
+    /// Those that would act on rows which are written to `table`.
+    fn triggers(&self, connection: &mut dyn Connection, table: &Table) -> Result<Vec<Trigger>>;
+
     /// At least those of the tables in `schema` that this connection would have to obey.
     fn enforced_keys(
         &self,
@@ -80,6 +109,23 @@ pub trait Catalog: Sync {
     fn find(&self, connection: &mut dyn Connection, table: &Table) -> Result<Option<Relation>> {
         Ok(self.relations(connection, Some(table))?.pop())
     }
+}
+
+/// What a job has chosen of a database.
+pub struct Choice<'a> {
+    /// Of other tables, the name is enough.
+    pub tables: &'a HashSet<Table>,
+    /// Whether what belongs to no table is wanted too.
+    pub is_whole: bool,
+    pub with_owners: bool,
+}
+
+/// A trigger that is kept from firing while a migration fills its table.
+#[derive(Clone, Deserialize, Serialize)]
+pub struct Trigger {
+    /// Where DDL has no transactions, both statements can be repeated.
+    pub suspend: String,
+    pub restore: String,
 }
 
 #[derive(Clone, Debug)]
@@ -119,6 +165,8 @@ pub struct Survey {
     pub taken: HashSet<Table>,
     /// Its collations, and the types that users have added.
     pub known: HashSet<String>,
+    /// As [`Inventory::flavor`].
+    pub flavor: &'static str,
     pub folds_table_names: bool,
 }
 
@@ -134,9 +182,22 @@ pub struct DdlRules {
     pub has_comments: bool,
     /// Whether tables can be put in schemas that do not exist yet.
     pub has_schemas: bool,
+    /// Whether the URL's `currentSchema` chooses the schema of bare names.
+    pub has_search_path: bool,
     pub has_one_writer: bool,
+    pub backslash: table_text::Backslash,
     pub index_names: Scope,
-    pub foreign_key_names: Scope,
+    pub constraint_names: Scope,
+    pub has_deferrable_keys: bool,
+    pub indexes_expressions: bool,
+    /// Whether a generated column can be computed from an identity column.
+    pub computes_from_ids: bool,
+    /// Whether a check may depend on the time.
+    pub checks_by_the_clock: bool,
+    /// What a session runs before the statements of a [`SchemaObject`], in their transaction if any.
+    pub object_settings: &'static str,
+    /// What follows `DROP TABLE` and a name, to drop what depends on it too.
+    pub cascade: &'static str,
     /// What a session runs before its own checks take the place of the server's on foreign keys.
     /// Empty if the server's are left on.
     pub unchecked_session: &'static [&'static str],
@@ -154,6 +215,8 @@ pub struct Merge {
     pub update: Option<String>,
     /// What `DELETE FROM` takes, if they replace the old rows.
     pub old_rows: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub triggers: Vec<Trigger>,
 }
 
 /// Writes the statements that make and fill tables. A `stage` is where a table is loaded out of sight.
@@ -182,6 +245,18 @@ pub trait Ddl: Sync {
         survey: &Survey,
     ) -> bool;
 
+    /// Whether the column may hold values that only its [`Form::Native`] can carry.
+    ///
+    /// [`Form::Native`]: crate::connection::Form::Native
+    fn has_native_values(&self, _column: &Column) -> bool {
+        false
+    }
+
+    /// Whether the server has what a [`ObjectRole::Prerequisite`] takes.
+    fn is_available(&self, _object: &SchemaObject, _survey: &Survey) -> bool {
+        true
+    }
+
     /// Makes the table keep to the server's limits.
     fn fit(&self, _table: &mut Blueprint, _survey: &Survey) {}
 
@@ -199,6 +274,16 @@ pub trait Ddl: Sync {
     /// What is left to do once it has its own name.
     fn finish(&self, _table: &Blueprint, _stage: &Table) -> Vec<String> {
         Vec::new()
+    }
+
+    /// The same for a table that was made by the source's own `sql`.
+    fn finish_copy(&self, _table: &Table, _sql: &str) -> Option<String> {
+        None
+    }
+
+    /// The trigger for the columns that are stamped on update, where that takes one. It can be repeated.
+    fn stamp_trigger(&self, _table: &Blueprint) -> Option<String> {
+        None
     }
 
     /// `None` if `create` has declared it.
@@ -224,9 +309,35 @@ pub trait Ddl: Sync {
         move_rows(connection, merges)
     }
 
+    /// Makes sure that the next id of `column` is no less than `next`, if the column has a counter.
+    fn raise_counter(
+        &self,
+        connection: &mut dyn Connection,
+        table: &Table,
+        column: &str,
+        next: i128,
+    ) -> Result<()>;
+
     /// Moves the table's sequences past its ids, where the server does not.
     fn advance_sequences(&self, _connection: &mut dyn Connection, _table: &Table) -> Result<()> {
         Ok(())
+    }
+}
+
+/// Lets each view need the tables and views that its statement may name.
+pub fn link_views_by_name(objects: &mut [SchemaObject]) {
+    let mut positions = HashMap::new();
+    for (at, object) in objects.iter().enumerate() {
+        if let ObjectRole::Table(name) | ObjectRole::View(View { name, .. }) = &object.role {
+            positions.insert(name.name.to_lowercase(), at);
+        }
+    }
+    for (own, object) in objects.iter_mut().enumerate() {
+        if matches!(object.role, ObjectRole::View(_)) {
+            let names = names::after_from(&object.sql).map(|name| name.to_lowercase());
+            object.needs = names.filter_map(|name| positions.get(&name).copied()).collect();
+            object.needs.retain(|need| *need != own);
+        }
     }
 }
 

@@ -23,6 +23,15 @@ pub fn parse_name(written: &str, folds: bool) -> Option<Table> {
     Some(Table { schema, name: unquoted(&parts[2]) })
 }
 
+/// The names that follow `FROM` or `JOIN` anywhere in `sql`.
+pub(super) fn after_from(sql: &str) -> impl Iterator<Item = String> {
+    static SOURCE: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"(?i)\b(?:from|join)[\s(]+([\w$]+|`(?:[^`]|``)+`|"(?:[^"]|"")+"|\[[^\]]+\])"#)
+            .expect("the pattern is valid")
+    });
+    SOURCE.captures_iter(sql).map(|found| super::table_text::unquoted(&found[1]))
+}
+
 /// `name` between two `quote`s, with those inside it doubled.
 pub fn quoted(name: &str, quote: char) -> String {
     format!("{quote}{}{quote}", name.replace(quote, &format!("{quote}{quote}")))

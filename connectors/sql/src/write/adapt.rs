@@ -45,6 +45,7 @@ pub(super) enum Fit {
 pub(super) fn want(offered: &Field, accepts: &Accepts, fit: Fit) -> Want {
     let given = offered.data_type();
     match accepts {
+        Accepts::Form(form) => form.want(),
         Accepts::Anything if fit == Fit::Exact && is_instant(given) => Want::Text,
         Accepts::Bits if fit != Fit::AsDeclared && given.is_integer() => Want::Number,
         Accepts::Anything | Accepts::Bits => Want::Any,
@@ -235,7 +236,7 @@ impl Route<'_> {
         };
         match accepts {
             Accepts::Anything if self.is_exact && is_instant(&given) => self.render(Some(true)),
-            Accepts::Anything | Accepts::Bits => Ok(()),
+            Accepts::Anything | Accepts::Bits | Accepts::Form(_) => Ok(()),
             Accepts::Literal => self.render(Some(true)),
             Accepts::Moment(_) | Accepts::Octets => {
                 self.lead_to(&accepts.settled(&self.field), rules)

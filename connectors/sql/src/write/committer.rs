@@ -1,10 +1,11 @@
 //! The commit of a job that has staging tables: moves their rows into tables that exist, all in one
-//! transaction, and then gives each new table its indexes and its name.
+//! transaction, then gives each new table its indexes and its name, and last makes the objects that
+//! need them all.
 //!
 //! It can be run again after a crash. An index or a foreign key that cannot be built holds up nothing
 //! else: it is reported, and fails the job at the end.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Mutex;
 use std::thread;
 
@@ -12,12 +13,14 @@ use datax_arrow_engine::{Error, ErrorKind, JobContext, Result, Table, fail_point
 
 use super::markers::CommitMarkers;
 use super::positions::PositionCommit;
-use super::stage::{as_one_step, markers_beside};
-use super::table_commit::{Creation, TableCommit};
+use super::stage::{as_one_step, markers_beside, under_savepoint};
+use super::table_commit::{Creation, NewObject, NextId, TableCommit};
 use crate::connection::{Connection, Step};
 use crate::database::{Database, lock};
 use crate::dialect::Dialect;
-use crate::schema::{Catalog, Ddl, ForeignKey, Merge, foreign_keys, sql_name};
+use crate::schema::{
+    Catalog, Choice, Ddl, ForeignKey, Merge, ObjectRole, Trigger, foreign_keys, sql_name,
+};
 
 const MERGED: &str = "merge";
 
@@ -43,9 +46,9 @@ impl<'a> Committer<'a> {
         let (mut merges, mut creations) = (Vec::new(), Vec::new());
         for table_commit in table_commits {
             match table_commit {
-                TableCommit::Direct(_) | TableCommit::Position(_) => {}
                 TableCommit::Merge(merge) => merges.push(merge.clone()),
                 TableCommit::Create(creation) => creations.push(creation),
+                _ => {}
             }
         }
         let (catalog, ddl, failures) = (dialect.catalog()?, dialect.ddl()?, Mutex::default());
@@ -66,7 +69,9 @@ impl<'a> Committer<'a> {
     pub fn commit(self) -> Result<(u64, Vec<String>)> {
         let mut deleted = 0;
         if !self.merges.is_empty() {
-            deleted = self.merge()?;
+            let merged = self.merge();
+            self.restore_triggers()?;
+            deleted = merged?;
             fail_point("merged");
         } else if self.positions(None).next().is_some() {
             let mut connection = self.connect()?;
@@ -84,7 +89,22 @@ impl<'a> Committer<'a> {
                 TableCommit::Direct(table) | TableCommit::Merge(Merge { table, .. }) => {
                     self.ddl.advance_sequences(connection.as_mut(), table)?
                 }
-                TableCommit::Position(_) => {}
+                _ => {}
+            }
+        }
+        for table_commit in self.table_commits {
+            match table_commit {
+                TableCommit::Objects(objects) => self.create_objects(objects)?,
+                TableCommit::Counter(NextId { table, column, next }) => {
+                    let id = next.parse().map_err(Error::new)?;
+                    let raised = self.ddl.raise_counter(connection.as_mut(), table, column, id);
+                    self.note(
+                        raised,
+                        &format!("the next id of {table}"),
+                        &format!("set it to {next}"),
+                    )?;
+                }
+                _ => {}
             }
         }
         Ok((deleted, std::mem::take(&mut *lock(&self.failures))))
@@ -95,6 +115,7 @@ impl<'a> Committer<'a> {
         if self.merges.is_empty() && self.creations.is_empty() {
             return Ok(false);
         }
+        self.restore_triggers()?;
         let mut connection = self.connect()?;
         let (connection, catalog) = (connection.as_mut(), self.catalog);
         if let Some(markers) = self.markers()
@@ -183,6 +204,13 @@ impl<'a> Committer<'a> {
                 .enforced_keys(self.connect()?.as_mut(), self.merges[0].table.schema.as_deref())?,
         };
         let mut connection = self.connect_unchecked()?;
+        let is_atomic = self.ddl.rules().has_transactions;
+        for Trigger { suspend, restore } in self.triggers().filter(|_| !is_atomic) {
+            tracing::info!(
+                "a trigger is dropped while the rows go in, and then made again: {restore}"
+            );
+            connection.execute(suspend)?;
+        }
         connection.execute("BEGIN")?;
         if let Some(earlier) = markers.claim(MERGED, |sql| connection.query(sql))? {
             connection.execute("COMMIT")?;
@@ -190,16 +218,40 @@ impl<'a> Committer<'a> {
         }
         self.store_positions(None, connection.as_mut())?;
         let deleted = self.count_old_rows(connection.as_mut())?;
+        for trigger in self.triggers().filter(|_| is_atomic) {
+            connection.execute(&trigger.suspend)?;
+        }
         let merged = self.ddl.merge(connection.as_mut(), &self.merges);
         merged
             .and_then(|()| {
                 keys.iter().try_for_each(|key| self.check_merged(key, connection.as_mut()))
             })
             .map_err(|error| error.at("the old rows stay"))?;
+        for trigger in self.triggers().filter(|_| is_atomic) {
+            connection.execute(&trigger.restore)?;
+        }
         connection.execute(&markers.settle(MERGED, &deleted.to_string()))?;
         fail_point("before-merged");
         connection.execute("COMMIT")?;
         Ok(deleted)
+    }
+
+    fn triggers(&self) -> impl Iterator<Item = &Trigger> {
+        self.merges.iter().flat_map(|merge| &merge.triggers)
+    }
+
+    /// Where no transaction could suspend them, whatever has become of the merge.
+    fn restore_triggers(&self) -> Result<()> {
+        if self.ddl.rules().has_transactions || self.triggers().next().is_none() {
+            return Ok(());
+        }
+        let mut connection = self.database.connect(&self.job.uncancellable())?;
+        for Trigger { restore, .. } in self.triggers() {
+            connection.execute(restore).map_err(|error| {
+                error.help(format!("a trigger may be missing; to add it: {restore}"))
+            })?;
+        }
+        Ok(())
     }
 
     fn count_old_rows(&self, connection: &mut dyn Connection) -> Result<u64> {
@@ -256,7 +308,7 @@ impl<'a> Committer<'a> {
     /// Tables with indexes to build come first, and several at a time.
     fn publish_all(&self) -> Result<()> {
         let mut waiting = self.creations.clone();
-        waiting.sort_by_key(|creation| creation.indexes.len());
+        waiting.sort_by_key(|creation| creation.indexes.len() + creation.objects.len());
         let most = if self.ddl.rules().has_one_writer { 1 } else { self.job.channels() };
         let (workers, waiting) = (most.min(waiting.len()), Mutex::new(waiting));
         let work = || {
@@ -295,7 +347,7 @@ impl<'a> Committer<'a> {
                 .iter()
                 .filter(|(name, _)| !built.iter().any(|index| index.name == *name))
             {
-                let outcome = self.under_savepoint(sql, connection);
+                let outcome = under_savepoint(sql, *ddl, connection);
                 self.note(
                     outcome,
                     &format!("the index {name}"),
@@ -308,20 +360,66 @@ impl<'a> Committer<'a> {
                 error.help(format!("if others have made it in the meantime, drop either that or {stage}, which has this job's rows"))
             })?;
             creation.finish.iter().try_for_each(|sql| connection.execute(sql))?;
+            for NewObject { label, sql, .. } in &creation.objects {
+                self.note(under_savepoint(sql, *ddl, connection), label, sql)?;
+            }
             ddl.advance_sequences(connection, table)
         })?;
         fail_point("published-table");
         Ok(())
     }
 
-    fn under_savepoint(&self, sql: &str, connection: &mut dyn Connection) -> Result<()> {
-        if !self.ddl.rules().has_transactions {
-            return connection.execute(sql);
+    /// One may need another that comes later, so those that fail are tried again while any succeeds.
+    fn create_objects(&self, objects: &[NewObject]) -> Result<()> {
+        if objects.is_empty() {
+            return Ok(());
         }
-        connection.execute(&Step::Save.statements().join("; "))?;
-        let outcome = connection.execute(sql);
-        let end = if outcome.is_ok() { Step::Release } else { Step::Undo };
-        connection.execute(&end.statements().join("; ")).and(outcome)
+        let mut connection = self.connect()?;
+        let tables = self.creations.iter().map(|creation| creation.table.clone()).collect();
+        let choice = Choice { tables: &tables, is_whole: true, with_owners: false };
+        let present = self.catalog.objects(connection.as_mut(), &choice)?.into_iter();
+        let present: HashSet<String> = present
+            .filter(|it| it.role != ObjectRole::State && it.role != ObjectRole::Data)
+            .map(|it| it.label)
+            .collect();
+        let mut waiting: Vec<&NewObject> =
+            objects.iter().filter(|it| !present.contains(&it.label)).collect();
+        loop {
+            let mut failed = Vec::new();
+            for object in &waiting {
+                match self.create_object(&object.sql, connection.as_mut()) {
+                    Err(error) if error.kind() == ErrorKind::Fatal => failed.push((*object, error)),
+                    outcome => outcome?,
+                }
+                fail_point("created-object");
+            }
+            if failed.len() < waiting.len() {
+                waiting = failed.into_iter().map(|(object, _)| object).collect();
+                continue;
+            }
+            for (NewObject { label, sql, is_required }, error) in failed {
+                match is_required {
+                    true => self.note(Err(error), label, sql)?,
+                    false => self.job.warn(format!(
+                        "not carried: {label}: {}; to add it: {sql}",
+                        error.message()
+                    )),
+                }
+            }
+            return Ok(());
+        }
+    }
+
+    fn create_object(&self, sql: &str, connection: &mut dyn Connection) -> Result<()> {
+        let rules = self.ddl.rules();
+        let outcome = as_one_step(self.dialect, connection, |connection| {
+            connection.execute(rules.object_settings)?;
+            connection.execute(sql)
+        });
+        if outcome.is_err() && rules.has_transactions {
+            connection.transact(Step::Rollback)?;
+        }
+        outcome
     }
 
     fn add_foreign_keys(&self, creation: &Creation, connection: &mut dyn Connection) -> Result<()> {

@@ -83,6 +83,8 @@ pub(super) struct Load<'a> {
     pub markers: Option<CommitMarkers<'a>>,
     /// An incremental job's, if this is its only task.
     pub position: Option<PositionCommit>,
+    /// How many of the target's columns, from the first on, the finished table has.
+    pub lasting_columns: usize,
     pub unit_bytes: usize,
     /// Whether a task may run again even if its commit has taken effect.
     pub is_idempotent: bool,
@@ -113,7 +115,10 @@ impl Load<'_> {
                 match self.send_unit(&mut backlog, length)? {
                     (unit, None) => {
                         for piece in unit.pieces.iter().filter(|_| backlog.input.is_verified()) {
-                            backlog.input.expect(&kept(&piece.sendable, self.target.columns())?)?;
+                            backlog.input.expect(&kept(
+                                &piece.sendable,
+                                &self.target.columns()[..self.lasting_columns],
+                            )?)?;
                         }
                         (rows, bytes) = (rows + unit.rows, bytes + unit.bytes);
                         length = length.saturating_mul(2).min(longest);

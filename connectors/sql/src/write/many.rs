@@ -13,6 +13,8 @@ use crate::schema::{Ddl, parse_name, sql_name};
 pub(super) struct Member {
     pub source: Table,
     pub is_first: bool,
+    /// Whether the job gives each table its own name, as a copy of the database does.
+    pub keeps_name: bool,
     pub problems: Vec<String>,
 }
 
@@ -39,7 +41,7 @@ impl TableTarget<Self> for SqlWriter {
         let survey = ddl.survey(connection.as_mut())?;
         let home = dialect.catalog()?.home(connection.as_mut())?;
         let wished: Vec<Table> =
-            tables.iter().map(|table| Self::name_for(table, &template, &home, ddl)).collect();
+            tables.iter().map(|table| self.table_name_for(table, &template, &home, ddl)).collect();
         let exact: HashSet<&Table> = wished.iter().collect();
         let names =
             wished.iter().map(|name| self.as_spelt_there(name, &exact, connection.as_mut()));
@@ -60,6 +62,7 @@ impl TableTarget<Self> for SqlWriter {
             let member = Member {
                 source: table.clone(),
                 is_first: index == 0,
+                keeps_name: template == Table::new(Table::PLACEHOLDER),
                 problems: Vec::from_iter(clash),
             };
             let name = sql_name(name, dialect.quote);
@@ -72,7 +75,9 @@ impl TableTarget<Self> for SqlWriter {
 
 impl SqlWriter {
     /// A table keeps its schema where it can, and else gets that at the start of its name.
-    fn name_for(table: &Table, template: &Table, home: &str, ddl: &dyn Ddl) -> Table {
+    fn table_name_for(&self, table: &Table, template: &Table, home: &str, ddl: &dyn Ddl) -> Table {
+        let spell = |name: &String| self.params.names.apply(name);
+        let table = Table { schema: table.schema.as_ref().map(spell), name: spell(&table.name) };
         let (schema, own) = match &table.schema {
             Some(schema) if template.schema.is_some() || !ddl.rules().has_schemas => {
                 (template.schema.clone(), format!("{schema}_{}", table.name))

@@ -5,6 +5,7 @@
 
 mod adapt;
 mod committer;
+mod creation;
 mod designer;
 mod hidden;
 mod kept;
@@ -12,6 +13,7 @@ mod load;
 mod lock;
 mod many;
 mod markers;
+mod migration;
 mod narrowing;
 mod outcome;
 mod pairing;
@@ -33,7 +35,8 @@ use adapt::Adapter;
 use arrow::datatypes::{Schema, SchemaRef};
 use datax_arrow_engine::{
     Error, ErrorKind, Guarantee, Identified, Identity, Input, JobContext, LoadPlan, PlannedLoad,
-    Published, Rerun, Result, RunRecords, TableCreator, TaskLayout, Wants, Writer, WriterAbilities,
+    Published, Rerun, Result, RunRecords, TableCreator, TaskLayout, Undefined, Wants, Writer,
+    WriterAbilities,
 };
 use load::Load;
 use many::Member;
@@ -46,7 +49,7 @@ pub use scripts::deletes_from;
 use session::Session;
 use table_commit::TableCommit;
 
-use crate::connection::{Atomicity, Connection, Screen, TargetColumn, TargetSpec};
+use crate::connection::{Atomicity, Connection, Form, Screen, TargetColumn, TargetSpec};
 use crate::database::{Login, lock};
 use crate::products::Product;
 use crate::schema::{OWN_PREFIX, sql_name};
@@ -79,6 +82,10 @@ pub(crate) struct SqlWriter {
     /// The source's columns that are written, if those were chosen by name.
     picks: Option<Vec<usize>>,
     offered: SchemaRef,
+    /// By the table's names, the columns whose values come in a special form.
+    forms: Vec<(String, Form)>,
+    /// The new columns whose type the user has given.
+    cast_columns: Vec<String>,
     /// The statements that add the source's new columns.
     alterations: Vec<String>,
 }
@@ -102,6 +109,7 @@ impl SqlWriter {
             table,
             columns: self.columns.as_deref().or(self.listed_columns()),
             mode: &self.mode,
+            forms: &self.forms,
         }
     }
 
@@ -138,20 +146,21 @@ impl SqlWriter {
         }
     }
 
+    /// For the source's columns at `picks`, or else all.
     fn adapter(
         &self,
         from: &Schema,
+        picks: Option<Vec<usize>>,
         columns: &[TargetColumn],
         screen: Screen,
         job: &JobContext,
     ) -> Result<Adapter> {
-        let from =
-            self.picks.as_ref().map_or_else(|| Ok(from.clone()), |picks| from.project(picks))?;
+        let from = picks.as_ref().map_or_else(|| Ok(from.clone()), |picks| from.project(picks))?;
         if ![0, columns.len()].contains(&from.fields().len()) {
             return Err(Error::new("its columns changed after the job had started"));
         }
         Ok(Adapter::new(&from, columns, screen, &self.rules(columns), job.conventions())?
-            .picking(self.picks.clone()))
+            .picking(picks))
     }
 
     fn first_with_rows(&self, job: &JobContext) -> Result<Option<&str>> {
@@ -258,14 +267,23 @@ impl SqlWriter {
             Guarantee::Transactional => self.position_commit(connection, job)?,
             _ => None,
         };
+        let (mut columns, mut picks) =
+            (self.spec(&name).columns.map(<[String]>::to_vec), self.picks.clone());
+        for witness in self.witnesses() {
+            columns.get_or_insert_default().push(witness.name.clone());
+            picks.get_or_insert_default().push(witness.source);
+        }
         // `preSql` may have made the table anew, so it is looked at again.
-        let mut target =
-            connection.target(&TargetSpec { mode: self.stage_mode(), ..self.spec(&name) })?;
-        let adapter = self.adapter(input.schema(), target.columns(), target.screen(), job)?;
+        let spec =
+            TargetSpec { mode: self.stage_mode(), columns: columns.as_deref(), ..self.spec(&name) };
+        let mut target = connection.target(&spec)?;
+        let adapter =
+            self.adapter(input.schema(), picks, target.columns(), target.screen(), job)?;
         let asked = self.params.batch_byte_size.map_or(UNIT_BYTES, |size| size.0 as usize);
         let mut load = Load {
             markers: markers.filter(|_| target.atomicity() == Atomicity::Savepoints),
             position,
+            lasting_columns: target.columns().len() - self.witnesses().len(),
             target: target.as_mut(),
             unit_bytes: asked.min(UNIT_BYTES).min(job.memory_per_channel() / 2).max(1),
             is_idempotent: guarantee == Guarantee::Idempotent,
@@ -296,7 +314,7 @@ impl Writer for SqlWriter {
     }
 
     fn init(&mut self, offered: &SchemaRef, job: &JobContext) -> Result<Wants> {
-        self.init_like(offered, &|| Ok(None), job)
+        self.init_like(offered, &Undefined, job)
     }
 
     /// A `preSql` may yet empty the table.
@@ -324,6 +342,15 @@ impl Writer for SqlWriter {
     fn prepare(&self, job: &JobContext) -> Result<()> {
         if self.session.databases[0].create()? {
             self.session.pool.close();
+        }
+        if self.is_first() {
+            self.create_target_schema(job)?;
+            if let Some(migration) = self.session.migration() {
+                self.with_connection(&self.tables[0], job, |it| {
+                    migration.write_leftovers(it, job)
+                })?;
+                migration.create_tables(&self.session.databases[0], job)?;
+            }
         }
         self.run_pre_sql(job)?;
         if self.has_pre_sql() {
@@ -455,6 +482,11 @@ impl RunRecords for SqlWriter {
             self.with_connection(&self.tables[0], job, |connection| {
                 self.drop_stage(connection, job)
             })?;
+        }
+        // Such a table only carries data for another object.
+        if self.member.as_ref().is_some_and(|member| member.source.name.starts_with(OWN_PREFIX)) {
+            let sql = format!("DROP TABLE IF EXISTS {}", self.tables[0].name);
+            self.with_connection(&self.tables[0], job, |connection| connection.execute(&sql))?;
         }
         let mut seen = HashSet::new();
         for table in &self.tables {

@@ -1,7 +1,7 @@
 //! The handler `sql`: adds a row for the job to a table. The values travel as a writer's rows do, so
 //! none is ever part of a statement.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
@@ -13,7 +13,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::adapt::{Adapter, Fit, Rules};
-use super::designer::TableDesigner;
+use super::designer::{Brief, Casts, Names, TableDesigner};
 use crate::connection::{Connection, ServerOptions, Step, TargetSpec};
 use crate::database::{Database, Login};
 use crate::dialect::Dialect;
@@ -108,17 +108,17 @@ impl OutcomeTable {
         if catalog.find(connection, &self.table)?.is_some() {
             return Ok(());
         }
-        let mut designer = TableDesigner {
-            dialect: self.dialect,
-            ddl,
-            survey: &mut ddl.survey(connection)?,
-            connection,
-            table: &self.table,
+        let (mut survey, casts) = (ddl.survey(connection)?, Casts::default());
+        let table = &self.table;
+        let brief = Brief {
+            table,
+            source_name: table,
             source: None,
-            types: BTreeMap::new(),
-            problems: Vec::new(),
-            not_carried: Vec::new(),
+            inventory: None,
+            casts: &casts,
+            names: Names::Keep,
         };
+        let mut designer = TableDesigner::new(self.dialect, ddl, connection, &mut survey, brief);
         let blueprint = designer.table(row.schema_ref(), &[], &HashMap::new());
         let created =
             ddl.create(&blueprint, &self.table).iter().try_for_each(|sql| connection.execute(sql));
@@ -132,8 +132,12 @@ impl OutcomeTable {
         connection: &mut dyn Connection,
         job: &JobContext,
     ) -> Result<()> {
-        let spec =
-            TargetSpec { table: &self.params.table, columns: None, mode: &WriteMode::Insert };
+        let spec = TargetSpec {
+            table: &self.params.table,
+            columns: None,
+            mode: &WriteMode::Insert,
+            forms: &[],
+        };
         let theirs = connection.target(&spec)?.columns().to_vec();
         let shared = theirs.iter().filter_map(|column| {
             let ours = row.schema_ref().index_of(&column.name.to_lowercase()).ok()?;

@@ -3,8 +3,6 @@
 use arrow::datatypes::Schema;
 use datax_arrow_engine::{Error, Result, positional_name};
 
-use crate::dialect::Dialect;
-
 /// Whether the source knows its columns only by position.
 pub(super) fn is_nameless(offered: &Schema) -> bool {
     offered
@@ -14,17 +12,15 @@ pub(super) fn is_nameless(offered: &Schema) -> bool {
         .all(|(index, field)| *field.name() == positional_name(index))
 }
 
-/// For each column on offer, the index of the one among `names` that is spelt the same, or else of
-/// the only other that differs just in letter case.
+/// For each column on offer, which the target would call as `given`, the index of the one among
+/// `names` that is spelt the same, or else of the only other that differs just in letter case.
 pub(super) fn pair(
     offered: &Schema,
+    given: &[String],
     names: &[&str],
-    dialect: &Dialect,
 ) -> Result<Vec<Option<usize>>> {
-    let given: Vec<&str> =
-        offered.fields().iter().map(|field| dialect.shorten(field.name())).collect();
     let lower: Vec<String> = names.iter().map(|name| name.to_lowercase()).collect();
-    let partner = |own: &&str| {
+    let partner = |own: &String| {
         let own_lower = own.to_lowercase();
         let mut alike = (0..names.len()).filter(|at| lower[*at] == own_lower);
         names

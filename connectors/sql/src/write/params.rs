@@ -1,11 +1,13 @@
 //! A writer's parameters.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use datax_arrow_engine::ByteSize;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::designer::Names;
 use crate::database::all_columns;
 
 #[derive(Deserialize, JsonSchema)]
@@ -43,6 +45,28 @@ pub struct Params {
     /// SQL types for new columns, by `column` or `table.column`, in place of the usual ones.
     #[serde(default)]
     pub(crate) column_types: BTreeMap<String, String>,
+    /// SQL types for new columns, by their type in the source, such as `tinyint(1)` or `datetime`.
+    #[serde(default)]
+    pub(crate) cast_types: BTreeMap<String, String>,
+    /// How the names of the source's tables and columns are spelt in the target.
+    #[serde(default)]
+    pub(crate) names: Names,
+    /// PostgreSQL: the schema that takes the place of the source's current one. It is made if it is missing.
+    pub(crate) target_schema: Option<String>,
+    /// Lets a migration go on without what it cannot carry, and writes that to `remainingSchemaFile`.
+    #[serde(default)]
+    pub(crate) allow_partial_schema: bool,
+    /// The file for what a migration cannot carry. Default `remaining-schema.sql`.
+    pub(crate) remaining_schema_file: Option<PathBuf>,
+    /// Makes a migration create nothing, and only fill the tables and move the counters that are there.
+    #[serde(default)]
+    pub(crate) data_only: bool,
+    /// Makes a migration leave counters at their start. It is for a reader that gives no rows.
+    #[serde(default)]
+    pub(crate) schema_only: bool,
+    /// Lets the triggers of a table that is there fire for the rows of a migration.
+    #[serde(default)]
+    pub(crate) fire_triggers: bool,
     /// `insert`, `insert ignore`, `replace`, `update`, `update (key1, key2)`, `overwrite` to replace
     /// all rows in one step, or `nonConflict` to refuse a table that has rows.
     #[serde(alias = "obWriteMode")]

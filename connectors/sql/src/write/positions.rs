@@ -109,7 +109,7 @@ impl SqlWriter {
         ];
         let check = (format!("SELECT run FROM {table} WHERE job = {name}"), position.run.clone());
         let new_table = match &self.route {
-            Route::Create(table) => Some(table.blueprint.name.clone()),
+            Route::Create(table) => Some(table.name.clone()),
             _ => None,
         };
         Ok(Some(PositionCommit { new_table, statements, check }))

@@ -1,21 +1,23 @@
 //! Settles, before anything is changed, how rows reach their table and what must be made for them.
 
+use std::cell::OnceCell;
 use std::sync::Arc;
 
 use arrow::datatypes::{Schema, SchemaRef};
 use datax_arrow_engine::{
-    AskDefinition, Error, ErrorKind, Guarantee, JobContext, Result, Table, TableCreator, Want,
+    DefinedSource, Error, ErrorKind, Guarantee, JobContext, Result, Table, TableCreator, Want,
     Wants, Writer,
 };
 
-use super::designer::TableDesigner;
+use super::creation::NewTable;
+use super::designer::form_for;
 use super::pairing::{is_nameless, pair};
 use super::params::{MatchColumns, OnNewColumn};
-use super::table_commit::{Creation, TableCommit};
+use super::table_commit::{NextId, TableCommit};
 use super::{SqlWriter, adapt};
-use crate::connection::{Atomicity, Connection, TargetSpec, no_such_column};
+use crate::connection::{Atomicity, Connection, TargetSpec};
 use crate::database::lock;
-use crate::schema::{Blueprint, Merge, Relation, parse_name, quoted};
+use crate::schema::{Column, Definition, Merge, Relation, Trait, Trigger, parse_name, quoted};
 use crate::write_mode::{OldRows, WriteMode};
 
 pub(super) enum Route {
@@ -27,18 +29,28 @@ pub(super) enum Route {
     Merge(Relation),
 }
 
-pub(super) struct NewTable {
-    pub blueprint: Blueprint,
-    /// Whether the source vouches for its keys. If not, the staging table needs its own from the
-    /// start.
-    pub has_unique_rows: bool,
+/// The source's table. Its definition costs round trips, and is read only if it is needed.
+pub(super) struct SourceTable<'a> {
+    source: &'a dyn DefinedSource,
+    job: &'a JobContext,
+    definition: OnceCell<Option<Definition>>,
+}
+
+impl SourceTable<'_> {
+    pub fn definition(&self) -> Result<Option<&Definition>> {
+        if self.definition.get().is_none() {
+            let definition = self.source.definition(self.job)?;
+            self.definition.get_or_init(|| definition);
+        }
+        Ok(self.definition.get().and_then(Option::as_ref))
+    }
 }
 
 impl TableCreator for SqlWriter {
     fn init_like(
         &mut self,
         offered: &SchemaRef,
-        source: AskDefinition<'_>,
+        source: &dyn DefinedSource,
         job: &JobContext,
     ) -> Result<Wants> {
         if self.member.is_none()
@@ -51,6 +63,8 @@ impl TableCreator for SqlWriter {
             .key("connection[0].table")
             .help("name the table"));
         }
+        self.join_migration(source, job)?;
+        let source = &SourceTable { source, job, definition: OnceCell::new() };
         let mut columns = Vec::new();
         for index in 0..self.tables.len() {
             let database = self.tables[index].database;
@@ -85,6 +99,29 @@ impl TableCreator for SqlWriter {
         wants.offsets = !self.params.round.unwrap_or(!self.params.create_table);
         Ok(wants)
     }
+
+    fn plan_schema(&self, job: &JobContext) -> Result<Vec<String>> {
+        if !self.is_first() {
+            return Ok(Vec::new());
+        }
+        let creates = lock(&self.session.table_commits)
+            .values()
+            .any(|it| matches!(it, TableCommit::Create(_)));
+        let unused = self.session.casts.unused();
+        if creates && !unused.is_empty() {
+            job.warn(format!(
+                "no new column has the type or the name (as `table.column`) {}",
+                unused.join(", ")
+            ));
+        }
+        let Some(migration) = self.session.migration() else { return Ok(Vec::new()) };
+        let plan = self
+            .with_connection(&self.tables[0], job, |connection| Ok(migration.plan(connection)))?;
+        migration.check_leftovers(&plan, job)?;
+        let statements = plan.last.iter().map(|object| object.sql.clone()).collect();
+        lock(&self.session.table_commits).insert(String::new(), TableCommit::Objects(plan.last));
+        Ok(statements)
+    }
 }
 
 impl SqlWriter {
@@ -92,7 +129,7 @@ impl SqlWriter {
     pub(super) fn choose_route(
         &mut self,
         offered: &SchemaRef,
-        source: AskDefinition<'_>,
+        source: &SourceTable<'_>,
         connection: &mut dyn Connection,
         job: &JobContext,
     ) -> Result<Vec<Want>> {
@@ -108,16 +145,29 @@ impl SqlWriter {
             self.tables[0].rows = found.own_rows(dialect.quote);
         }
         if found.is_none() && self.params.create_table {
-            return self.plan_creation(offered, source, problems, connection, job);
+            let wants = self.plan_creation(offered, source, problems, connection, job)?;
+            self.plan_counters(source, &self.own_name()?, |name| Some(self.name_for(name)))?;
+            return Ok(wants);
         }
         refuse(problems)?;
-        let wants = self.plan_columns(offered, source, connection, job)?;
+        let mut triggers = Vec::new();
+        if let Some(found) = found.as_ref().filter(|it| it.is_table() && self.params.create_table) {
+            triggers = self.meet_table(&found.table, offered, source, connection)?;
+        }
+        let mut wants = self.plan_columns(offered, source, connection, job)?;
+        for (want, field) in wants.iter_mut().zip(offered.fields()) {
+            let name = self.name_for(field.name()).to_lowercase();
+            if let Some((_, form)) = self.forms.iter().find(|(own, _)| own.to_lowercase() == name) {
+                *want = form.want();
+            }
+        }
         let table_commit = match found {
             Some(found)
                 if self.old_rows == OldRows::Replaced
+                    || !triggers.is_empty()
                     || self.is_linked(&found.table, connection)? =>
             {
-                self.plan_merge(found, connection, job)?
+                self.plan_merge(found, triggers, connection, job)?
             }
             Some(found) if self.params.create_table && found.is_table() => {
                 TableCommit::Direct(found.table)
@@ -142,141 +192,70 @@ impl SqlWriter {
         Ok(Table { name: dialect.shorten(&table.name).to_owned(), ..table })
     }
 
-    /// Lets `design` work with a designer, and fails with all the `problems` that there then are.
-    fn with_designer<T>(
-        &self,
-        source: AskDefinition<'_>,
-        problems: Vec<String>,
-        connection: &mut dyn Connection,
-        design: impl FnOnce(&mut TableDesigner<'_>) -> T,
-    ) -> Result<T> {
-        let definition = source()?;
-        let table = self.own_name()?;
-        let mut survey = lock(&self.session.survey);
-        let survey = match &mut *survey {
-            Some(survey) => survey,
-            none => {
-                // No index may take the name of a table that is yet to come.
-                let mut survey = self.product.dialect.ddl()?.survey(connection)?;
-                let coming = self.session.targets().values().chain([&table]);
-                survey.taken.extend(coming.map(|Table { schema, name }| Table {
-                    schema: schema.clone(),
-                    name: name.to_lowercase(),
-                }));
-                none.insert(survey)
-            }
-        };
-        let own = self
-            .member
-            .as_ref()
-            .map(|member| &member.source)
-            .or(definition.as_ref().map(|it| &it.table));
-        let prefix = format!("{}.", own.unwrap_or(&table));
-        let given =
-            || self.params.column_types.iter().map(|(name, sql)| (name.as_str(), sql.as_str()));
-        let for_this_table =
-            given().filter_map(|(name, sql)| Some((name.strip_prefix(&prefix)?, sql)));
-        let mut designer = TableDesigner {
-            dialect: self.product.dialect,
-            ddl: self.product.dialect.ddl()?,
-            connection,
-            survey,
-            table: &table,
-            source: definition.as_ref(),
-            types: given().chain(for_this_table).collect(),
-            problems,
-            not_carried: Vec::new(),
-        };
-        let designed = design(&mut designer);
-        refuse(designer.problems).map(|()| designed)
+    /// The target's name for a column of the source.
+    pub(super) fn name_for(&self, name: &str) -> String {
+        self.product.dialect.shorten(&self.params.names.apply(name)).to_owned()
     }
 
-    fn plan_creation(
+    /// Compares the source's table with one that is there. Gives the triggers that must not fire.
+    fn meet_table(
         &mut self,
-        offered: &SchemaRef,
-        source: AskDefinition<'_>,
-        problems: Vec<String>,
+        table: &Table,
+        offered: &Schema,
+        source: &SourceTable<'_>,
         connection: &mut dyn Connection,
-        job: &JobContext,
-    ) -> Result<Vec<Want>> {
-        let (dialect, name) = (self.product.dialect, self.own_name()?);
-        if offered.fields().is_empty() {
-            return Err(Error::new(format!("{name} cannot be created: the source has no columns"))
-                .help("list them in the reader's `column`"));
-        }
-        let offered = &self.renamed(offered)?;
-        self.check_column_types(offered)?;
-        let keys = match &self.mode {
-            WriteMode::Update { keys } => {
-                keys.iter().map(|key| column_named(key, offered, &name)).collect::<Result<_>>()?
-            }
-            _ => Vec::new(),
+    ) -> Result<Vec<Trigger>> {
+        let (dialect, migration) = (self.product.dialect, self.session.migration());
+        let Some(from) = source.definition()? else { return Ok(Vec::new()) };
+        let (catalog, ddl) = (dialect.catalog()?, dialect.ddl()?);
+        let is_special = |column: &Column| {
+            matches!(column.has, Trait::Geometry(_))
+                || (from.family == dialect.schemes[0] && ddl.has_native_values(column))
         };
-        let (table, wants) = self.with_designer(source, problems, connection, |designer| {
-            let blueprint = designer.table(offered, &keys, self.session.targets());
-            let is_primary = |index: &crate::schema::Index| {
-                index.is_primary && index.columns().all(|name| offered.index_of(name).is_ok())
-            };
-            let has_unique_rows =
-                designer.source.is_some_and(|source| source.indexes.iter().any(is_primary));
-            if blueprint.primary_key.is_none() && matches!(self.mode, WriteMode::Update { .. }) {
-                designer.problems.push(
-                    "it has no primary key to upsert by; name one as in `update (id)`, or append"
-                        .to_owned(),
-                );
-            }
-            (
-                NewTable { blueprint, has_unique_rows },
-                offered.fields().iter().map(|field| designer.want(field)).collect(),
-            )
-        })?;
-        let blueprint = &table.blueprint;
-        if !blueprint.not_carried.is_empty() {
-            job.warn(format!("not carried to {name}: {}", blueprint.not_carried.join(", ")));
+        if migration.is_none() && !from.columns.iter().any(is_special) {
+            return Ok(Vec::new());
         }
-        self.columns = Some(
-            blueprint.columns.iter().map(|column| quoted(&column.name, dialect.quote)).collect(),
-        );
-        self.has_keys = blueprint.primary_key.is_some() && self.mode != WriteMode::Insert;
-        let creation = Creation::new(blueprint, self.stage_name(job)?, dialect.ddl()?);
-        lock(&self.session.table_commits)
-            .insert(self.tables[0].name.clone(), TableCommit::Create(creation));
-        self.route = Route::Create(Box::new(table));
-        Ok(wants)
-    }
-
-    /// A new table takes the names in `column`, where those pair by position.
-    fn renamed(&self, offered: &Schema) -> Result<Schema> {
-        let Some(listed) = self.listed_columns().filter(|_| !self.pairs_by_name(offered)) else {
-            return Ok(offered.clone());
+        let own = catalog.definition(connection, table)?;
+        let partner = |name: &str| {
+            let name = self.name_for(name);
+            own.column(&name).or_else(|| {
+                own.columns.iter().find(|it| it.name.to_lowercase() == name.to_lowercase())
+            })
         };
-        if listed.len() != offered.fields().len() {
-            let cause = format!(
-                "the source has {} columns, but this list {}",
-                offered.fields().len(),
-                listed.len()
+        let mut forms = Vec::new();
+        for column in from.columns.iter().filter(|_| self.pairs_by_name(offered)) {
+            let Some(to) = partner(&column.name) else { continue };
+            forms.extend(
+                form_for((from, column), &to.declared, dialect).map(|form| (to.name.clone(), form)),
             );
-            return Err(Error::new(cause).key("column").help("list the same on both sides"));
         }
-        let fields = offered.fields().iter().zip(listed).map(|(field, written)| {
-            let name = parse_name(written, self.product.dialect.folds_names)
-                .map_or(written.clone(), |name| name.name);
-            field.as_ref().clone().with_name(name)
-        });
-        Ok(Schema::new(fields.collect::<Vec<_>>()))
+        let mut triggers = Vec::new();
+        if let Some(migration) = migration {
+            migration.add_existing(from, offered, table, partner);
+            self.plan_counters(source, table, |name| partner(name).map(|it| it.name.clone()))?;
+            if !self.params.fire_triggers && !self.params.schema_only {
+                triggers = catalog.triggers(connection, table)?;
+            }
+        }
+        self.forms = forms;
+        Ok(triggers)
     }
 
-    /// With many tables, a bare name may be that of another's column.
-    fn check_column_types(&self, offered: &Schema) -> Result<()> {
-        for name in self.params.column_types.keys() {
-            let own = match &self.member {
-                Some(member) => name.strip_prefix(&format!("{}.", member.source)),
-                None if offered.index_of(name).is_ok() => None,
-                None => name.rsplit('.').next(),
-            };
-            if let Some(own) = own.filter(|own| offered.index_of(own).is_err()) {
-                let names = offered.fields().iter().map(|field| field.name().as_str());
-                return Err(no_such_column("the source", own, names).key("columnTypes"));
+    /// Has the commit move the counters of `table` on to the source's. `partner` names its columns.
+    fn plan_counters(
+        &self,
+        source: &SourceTable<'_>,
+        table: &Table,
+        partner: impl Fn(&str) -> Option<String>,
+    ) -> Result<()> {
+        let Some(source) = source.definition()?.filter(|_| !self.params.schema_only) else {
+            return Ok(());
+        };
+        for from in &source.columns {
+            if let Some((counter, column)) = from.counter.zip(partner(&from.name)) {
+                let key = format!("{} counter {column}", self.tables[0].name);
+                let next = NextId { table: table.clone(), column, next: counter.next.to_string() };
+                lock(&self.session.table_commits).insert(key, TableCommit::Counter(next));
             }
         }
         Ok(())
@@ -292,7 +271,7 @@ impl SqlWriter {
     fn plan_columns(
         &mut self,
         offered: &SchemaRef,
-        source: AskDefinition<'_>,
+        source: &SourceTable<'_>,
         connection: &mut dyn Connection,
         job: &JobContext,
     ) -> Result<Vec<Want>> {
@@ -315,7 +294,9 @@ impl SqlWriter {
             by_position.clone().unwrap_or(error.at(&table).key("connection[0].table"))
         })?;
         let mut names: Vec<&str> = columns.iter().map(|column| column.name.as_str()).collect();
-        let (writable, partners) = (names.len(), pair(offered, &names, dialect)?);
+        let given: Vec<String> =
+            offered.fields().iter().map(|it| self.name_for(it.name())).collect();
+        let (writable, partners) = (names.len(), pair(offered, &given, &names)?);
         if let Some(error) = &by_position
             && (partners.len() <= writable || partners.iter().flatten().count() < writable)
         {
@@ -324,7 +305,7 @@ impl SqlWriter {
         let computed =
             if partners.contains(&None) { self.generated_columns(connection)? } else { Vec::new() };
         names.extend(computed.iter().map(String::as_str));
-        let partners = pair(offered, &names, dialect)?;
+        let partners = pair(offered, &given, &names)?;
         let new: Vec<usize> = (0..partners.len()).filter(|at| partners[*at].is_none()).collect();
         if let Some(error) = by_position.filter(|_| new.is_empty()) {
             return Err(error);
@@ -335,8 +316,7 @@ impl SqlWriter {
             .collect();
         let name_of = |at: &usize| {
             quoted(
-                partners[*at]
-                    .map_or(dialect.shorten(offered.field(*at).name()), |partner| names[partner]),
+                partners[*at].map_or(given[*at].as_str(), |partner| names[partner]),
                 dialect.quote,
             )
         };
@@ -373,48 +353,10 @@ impl SqlWriter {
         Ok(columns.filter(|column| column.is_generated).map(|column| column.name).collect())
     }
 
-    fn plan_new_columns(
-        &mut self,
-        offered: &Schema,
-        new: &[usize],
-        wants: &mut [Want],
-        source: AskDefinition<'_>,
-        connection: &mut dyn Connection,
-    ) -> Result<()> {
-        let table = &self.tables[0].name;
-        let names: Vec<&str> = new.iter().map(|at| offered.field(*at).name().as_str()).collect();
-        let names = names.join(", ");
-        if self.listed_columns().is_some() {
-            return Err(Error::new(format!("the source also has {names}"))
-                .key("column")
-                .help(r#"list the same on both sides, or write ["*"]"#));
-        }
-        let lacks = || Error::new(format!("the source has columns that {table} lacks: {names}"));
-        let ddl = self.product.dialect.ddl().map_err(|_| lacks().help("add them to the table"))?;
-        let statements = self.with_designer(source, Vec::new(), connection, |designer| {
-            let add = |at: &usize| {
-                wants[*at] = designer.want(offered.field(*at));
-                // The rows that are there have no value for it.
-                let mut column = designer.column(offered.field(*at));
-                (column.is_required, column.is_identity) = (false, false);
-                ddl.add_column(table, &column)
-            };
-            new.iter().flat_map(add).collect::<Vec<_>>()
-        })?;
-        if self.params.on_new_column == OnNewColumn::Fail {
-            return Err(lacks().help(format!(
-                "set `onNewColumn` to `add` (`--write onNewColumn=add` for `copy`), or `matchColumns` to `position` if they only \
-                 have other names, or run: {};",
-                statements.join("; ")
-            )));
-        }
-        self.alterations = statements;
-        Ok(())
-    }
-
     fn plan_merge(
         &mut self,
         found: Relation,
+        triggers: Vec<Trigger>,
         connection: &mut dyn Connection,
         job: &JobContext,
     ) -> Result<TableCommit> {
@@ -450,6 +392,7 @@ impl SqlWriter {
             insert: String::new(),
             update: None,
             old_rows,
+            triggers,
         };
         self.route = Route::Merge(found);
         Ok(TableCommit::Merge(merge))
@@ -505,32 +448,14 @@ impl SqlWriter {
 
     /// The statements for `plan`, as they would be if a new table were loaded under its own name.
     pub(super) fn planned_statements(&self) -> Vec<String> {
-        let (Route::Create(new), Ok(ddl)) = (&self.route, self.product.dialect.ddl()) else {
-            return self.alterations.clone();
-        };
-        let table = &new.blueprint;
-        let mut statements = ddl.create(table, &table.name);
-        statements.extend(ddl.build_key(table, &table.name));
-        statements.extend(table.indexes.iter().map(|index| ddl.build_index(index, &table.name)));
-        statements.extend(ddl.finish(table, &table.name));
-        statements.extend(table.foreign_keys.iter().filter_map(|key| ddl.add_foreign_key(key)));
-        statements
+        match &self.route {
+            Route::Create(table) => table.planned.clone(),
+            _ => self.alterations.clone(),
+        }
     }
 }
 
-/// The name of the column on offer that `written` stands for.
-fn column_named(written: &str, offered: &Schema, table: &Table) -> Result<String> {
-    let name = parse_name(written, false).map_or(written.to_owned(), |name| name.name);
-    let names = || offered.fields().iter().map(|field| field.name().as_str());
-    let found = names()
-        .find(|own| *own == name)
-        .or_else(|| names().find(|own| own.eq_ignore_ascii_case(&name)));
-    found
-        .map(str::to_owned)
-        .ok_or_else(|| no_such_column(&table.to_string(), written, names()).key("writeMode"))
-}
-
-fn refuse(problems: Vec<String>) -> Result<()> {
+pub(super) fn refuse(problems: Vec<String>) -> Result<()> {
     match problems.is_empty() {
         true => Ok(()),
         false => Err(Error::new(problems.join("; ")).help("give a column its type in `columnTypes`, and another name by `AS` in the reader's `column`")),

@@ -6,6 +6,8 @@ use std::sync::{Mutex, OnceLock};
 use datax_arrow_engine::{Error, JobContext, Published, Result, Table};
 
 use super::committer::Committer;
+use super::designer::Casts;
+use super::migration::Migration;
 use super::stage::run_of;
 use super::table_commit::TableCommit;
 use crate::database::{Database, Pool, lock};
@@ -23,6 +25,9 @@ pub(super) struct Session {
     /// These two wait for `init`, since clearing up after an earlier run may finish its commit.
     pub survey: Mutex<Option<Survey>>,
     pub linked: Mutex<Option<HashSet<Table>>>,
+    pub casts: Casts,
+    /// Set by the first `init`, if the job is one.
+    pub migration: OnceLock<Option<Migration>>,
     /// What the commit will do, by the name of each table.
     pub table_commits: Mutex<BTreeMap<String, TableCommit>>,
     committed: Mutex<Option<Committed>>,
@@ -39,7 +44,7 @@ struct Committed {
 }
 
 impl Session {
-    pub fn new(dialect: &'static Dialect, databases: Vec<Database>) -> Self {
+    pub fn new(dialect: &'static Dialect, databases: Vec<Database>, casts: Casts) -> Self {
         Self {
             dialect,
             databases,
@@ -48,6 +53,8 @@ impl Session {
             targets: OnceLock::new(),
             survey: Mutex::default(),
             linked: Mutex::default(),
+            casts,
+            migration: OnceLock::new(),
             table_commits: Mutex::default(),
             committed: Mutex::default(),
         }
@@ -59,6 +66,10 @@ impl Session {
 
     pub fn targets(&self) -> &HashMap<Table, Table> {
         self.targets.get_or_init(HashMap::new)
+    }
+
+    pub fn migration(&self) -> Option<&Migration> {
+        self.migration.get()?.as_ref()
     }
 
     /// All that the commit will do, if anything.
@@ -95,7 +106,7 @@ impl Session {
         if !committed.failures.is_empty() {
             let failures = committed.failures.join("\n  ");
             return Err(Error::new(format!("all rows are copied, but:\n  {failures}")).help(
-                "mend the rows, and run those statements; `--resume` runs what is left of the job",
+                "remove the cause, and run those statements; `--resume` runs what is left of the job",
             ));
         }
         committed.has_dropped_stages = true;

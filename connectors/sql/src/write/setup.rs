@@ -2,8 +2,11 @@
 
 use std::sync::{Arc, Mutex};
 
+use super::designer::Casts;
+use crate::schema::quoted;
 use arrow::datatypes::Schema;
 use datax_arrow_engine::{Error, JobContext, Result};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::adapt::{Fit, Rules};
 use super::params::{ConnectionParams, Destination, MatchColumns, OnNewColumn, Params};
@@ -19,7 +22,7 @@ use crate::write_mode::{self, OldRows};
 impl SqlWriter {
     pub fn new(
         product: &'static Product,
-        (login, destination, params): (Login, Destination, Params),
+        (login, mut destination, params): (Login, Destination, Params),
         job: &JobContext,
     ) -> Result<Self> {
         let mode = params.write_mode.as_deref().filter(|mode| !mode.trim().is_empty());
@@ -32,6 +35,21 @@ impl SqlWriter {
             strip_nul: params.strip_nul == Some(true),
             ..product.options()
         };
+        if let Some(schema) = &params.target_schema {
+            if !product.dialect.ddl().is_ok_and(|ddl| ddl.rules().has_search_path) {
+                return Err(Error::new("only PostgreSQL has it")
+                    .key("targetSchema")
+                    .help("name the database in the URL, or write `schema.@table`"));
+            }
+            let path = quoted(schema, product.dialect.quote);
+            for ConnectionParams { jdbc_url, .. } in &mut destination.connection {
+                let separator = if jdbc_url.contains('?') { '&' } else { '?' };
+                *jdbc_url += &format!(
+                    "{separator}currentSchema={}",
+                    utf8_percent_encode(&path, NON_ALPHANUMERIC)
+                );
+            }
+        }
         let (mut databases, mut tables) = (Vec::new(), Vec::new());
         for (database, ConnectionParams { jdbc_url, table }) in
             destination.connection.iter().enumerate()
@@ -86,6 +104,7 @@ impl SqlWriter {
                 .key("round")
                 .help("leave it out, and give the table columns that hold every value"));
         }
+        let casts = Casts::new(params.column_types.clone(), params.cast_types.clone());
         Ok(Self {
             product,
             login,
@@ -94,7 +113,7 @@ impl SqlWriter {
             mode,
             old_rows,
             tables,
-            session: Arc::new(Session::new(product.dialect, databases)),
+            session: Arc::new(Session::new(product.dialect, databases, casts)),
             member: None,
             has_stage: Mutex::default(),
             route: Route::Direct,
@@ -104,6 +123,8 @@ impl SqlWriter {
             columns: None,
             picks: None,
             offered: Schema::empty().into(),
+            forms: Vec::new(),
+            cast_columns: Vec::new(),
             alterations: Vec::new(),
         })
     }
@@ -127,8 +148,22 @@ impl SqlWriter {
         columns.iter().map(rules).collect()
     }
 
-    /// Whether `columnTypes` gives the type of this column.
+    pub(super) fn create_target_schema(&self, job: &JobContext) -> Result<()> {
+        let Some(schema) = &self.params.target_schema else { return Ok(()) };
+        self.with_connection(&self.tables[0], job, |connection| {
+            if !self.product.dialect.catalog()?.home(connection)?.is_empty() {
+                return Ok(());
+            }
+            connection
+                .execute(&format!("CREATE SCHEMA {}", quoted(schema, self.product.dialect.quote)))
+        })
+    }
+
+    /// Whether the user has given the type of this column.
     fn declares_type(&self, column: &str) -> bool {
+        if self.cast_columns.iter().any(|name| name == column) {
+            return true;
+        }
         self.params.column_types.keys().any(|key| match (key.strip_suffix(column), &self.member) {
             (None, _) => false,
             (Some(""), _) => true,

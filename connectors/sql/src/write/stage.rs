@@ -6,13 +6,14 @@
 use datax_arrow_engine::{Error, JobContext, Result, Table, fail_point};
 
 use super::SqlWriter;
+use super::creation::Witness;
 use super::markers::CommitMarkers;
 use super::route::Route;
 use super::table_commit::TableCommit;
-use crate::connection::Connection;
+use crate::connection::{Connection, Step};
 use crate::database::lock;
 use crate::dialect::{Dialect, MarkerSql};
-use crate::schema::{OWN_PREFIX, sql_name};
+use crate::schema::{Ddl, OWN_PREFIX, quoted, rows, sql_name};
 use crate::write_mode::{OldRows, WriteMode};
 
 /// The step during which a new table has its own name, for `preSql`.
@@ -38,6 +39,20 @@ pub(super) fn markers_beside<'a>(
     )
 }
 
+/// Runs `sql` so that its failure does not end the transaction.
+pub(super) fn under_savepoint(
+    sql: &str,
+    ddl: &dyn Ddl,
+    connection: &mut dyn Connection,
+) -> Result<()> {
+    if !ddl.rules().has_transactions {
+        return connection.execute(sql);
+    }
+    connection.transact(Step::Save)?;
+    let outcome = connection.execute(sql);
+    connection.transact(if outcome.is_ok() { Step::Release } else { Step::Undo }).and(outcome)
+}
+
 /// Runs `work` as one transaction, where DDL can be part of one.
 pub(super) fn as_one_step(
     dialect: &Dialect,
@@ -47,9 +62,9 @@ pub(super) fn as_one_step(
     if !dialect.ddl()?.rules().has_transactions {
         return work(connection);
     }
-    connection.execute("BEGIN")?;
+    connection.transact(Step::Begin)?;
     work(connection)?;
-    connection.execute("COMMIT")
+    connection.transact(Step::Commit)
 }
 
 impl SqlWriter {
@@ -64,15 +79,20 @@ impl SqlWriter {
     }
 
     pub(super) fn stage_has_foreign_keys(&self) -> bool {
-        let Ok(ddl) = self.product.dialect.ddl() else { return false };
-        let is_inline = |key| ddl.add_foreign_key(key).is_none();
-        matches!(&self.route, Route::Create(table) if table.blueprint.foreign_keys.iter().any(is_inline))
+        matches!(&self.route, Route::Create(table) if table.has_inline_keys)
+    }
+
+    pub(super) fn witnesses(&self) -> &[Witness] {
+        match &self.route {
+            Route::Create(table) => &table.witnesses,
+            _ => &[],
+        }
     }
 
     /// How rows are written to the stage.
     pub(super) fn stage_mode(&self) -> &WriteMode {
         match &self.route {
-            Route::Create(table) if table.has_unique_rows => &WriteMode::Insert,
+            Route::Create(table) if table.has_unique_rows || !self.has_keys => &WriteMode::Insert,
             _ => &self.mode,
         }
     }
@@ -93,6 +113,11 @@ impl SqlWriter {
                 (lock(&self.session.creating), markers_beside(&stage, dialect, job));
             if dialect.catalog()?.find(connection, &stage)?.is_none() {
                 markers.cleanup(connection)?;
+                if let Some(migration) = self.session.migration()
+                    && matches!(&self.route, Route::Create(table) if table.create.is_none())
+                {
+                    migration.create_tables(&self.session.databases[0], job)?;
+                }
                 let statements = self.stage_statements(&stage, connection)?;
                 as_one_step(dialect, connection, |connection| {
                     statements.iter().try_for_each(|sql| connection.execute(sql))
@@ -116,8 +141,8 @@ impl SqlWriter {
         Ok(match &self.route {
             Route::Direct => Vec::new(),
             Route::Create(table) => {
-                let key = ddl.build_key(&table.blueprint, stage).filter(|_| !table.has_unique_rows);
-                ddl.create(&table.blueprint, stage).into_iter().chain(key).collect()
+                let key = table.build_key.iter().filter(|_| !table.has_unique_rows);
+                table.create.iter().flatten().chain(key).cloned().collect()
             }
             Route::Merge(found) => {
                 let (columns, ..) = self.insert_from(stage, connection)?;
@@ -163,7 +188,7 @@ impl SqlWriter {
         let run = || self.run_statements("preSql", &self.params.pre_sql, None, job);
         let (Route::Create(table), true) = (&self.route, self.has_pre_sql()) else { return run() };
         let (ddl, catalog) = (dialect.ddl()?, dialect.catalog()?);
-        let (own, stage) = (&table.blueprint.name, &self.stage_name(job)?);
+        let (own, stage) = (&table.name, &self.stage_name(job)?);
         let markers = markers_beside(stage, dialect, job);
         self.with_connection(sink, job, |connection| {
             if self.is_stage_renamed(connection, job)? && catalog.find(connection, own)?.is_some() {
@@ -217,10 +242,38 @@ impl SqlWriter {
             }
             let Route::Create(table) = &self.route else { return Ok(()) };
             self.session.databases[0].lift_default_timeout(connection);
-            let key = dialect.ddl()?.build_key(&table.blueprint, &stage);
-            key.map_or(Ok(()), |sql| connection.execute(&sql))
+            self.dismiss_witnesses(&stage, connection)?;
+            let built = table.build_key.as_ref().map_or(Ok(()), |sql| connection.execute(sql));
+            built
                 .map_err(|error| error.at(format!("cannot build the primary key of {}", sink.name)))
         })
+    }
+
+    /// Fails if a generated column has other values than in the source.
+    fn dismiss_witnesses(&self, stage: &Table, connection: &mut dyn Connection) -> Result<()> {
+        if self.witnesses().is_empty() {
+            return Ok(());
+        }
+        let (dialect, table) = (self.product.dialect, &self.tables[0].name);
+        let (left, stage) =
+            (dialect.catalog()?.definition(connection, stage)?, sql_name(stage, dialect.quote));
+        for Witness { name, generated, .. } in
+            self.witnesses().iter().filter(|it| left.column(&it.name).is_some())
+        {
+            let own = quoted(generated, dialect.quote);
+            let differs = format!("{own} <> {name} OR ({own} IS NULL) <> ({name} IS NULL)");
+            let sql = format!("SELECT {name}, {own} FROM {stage} WHERE {differs} LIMIT 1");
+            if let Some([theirs, ours]) = rows(connection, &sql)?.pop() {
+                let cause = format!(
+                    "{table}: the generated column {generated} is {theirs:?} in the source, and would be {ours:?}"
+                );
+                return Err(Error::new(cause).help(
+                    "`--cast TABLE.COLUMN=TYPE` makes it a plain column with the source's values",
+                ));
+            }
+            connection.execute(&format!("ALTER TABLE {stage} DROP COLUMN {name}"))?;
+        }
+        Ok(())
     }
 
     /// Removes the stage and its marks, as far as they are there.
@@ -243,7 +296,9 @@ impl SqlWriter {
             }
         }
         if dialect.catalog()?.find(connection, &stage)?.is_some() {
-            connection.execute(&format!("DROP TABLE {}", sql_name(&stage, dialect.quote)))?;
+            let (stage, cascade) =
+                (sql_name(&stage, dialect.quote), dialect.ddl()?.rules().cascade);
+            connection.execute(&format!("DROP TABLE {stage}{cascade}"))?;
         }
         markers.cleanup_with_table(connection)
     }

@@ -42,7 +42,8 @@ impl Verifier for SqlWriter {
 
     fn rehearse(&self, input: &mut Input<'_>) -> Result<Vec<String>> {
         let (columns, screen) = self.first_target(input.job())?;
-        let adapter = self.adapter(input.schema(), &columns, screen, input.job())?;
+        let adapter =
+            self.adapter(input.schema(), self.picks.clone(), &columns, screen, input.job())?;
         while let Some(source) = input.next_batch()? {
             input.expect(&kept(&adapter.sort_out(source, input)?.1, &columns)?)?;
         }
