@@ -13,9 +13,10 @@ use regex::Regex;
 use super::catalog::schema_literal;
 use super::session::literal;
 
-/// Under these, a statement is printed and read back with nothing lost.
-pub(super) const SETTINGS: &str = "SET NAMES utf8mb4; SET sql_mode = 'NO_ENGINE_SUBSTITUTION', time_zone = '+00:00', \
-    sql_quote_show_create = 1, foreign_key_checks = 0 \
+/// Under these, a statement is printed and read back with nothing lost, and a table that is rebuilt
+/// keeps an id of 0 and any date.
+pub(super) const SETTINGS: &str = "SET NAMES utf8mb4; SET sql_mode = 'NO_ENGINE_SUBSTITUTION,NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES', \
+    time_zone = '+00:00', sql_quote_show_create = 1, foreign_key_checks = 0 \
     /*!80000 , explicit_defaults_for_timestamp = 1 */ /*M!101000 , explicit_defaults_for_timestamp = 1 */";
 
 /// They keep their own rows, but have no transactions. Such a table is loaded as InnoDB.

@@ -1,5 +1,6 @@
 //! Whole databases, created tables, overwriting and incremental loads, between every two servers.
 
+mod across_families;
 mod creating;
 mod drift;
 mod exact;
@@ -9,17 +10,21 @@ mod incremental;
 mod interrupted;
 mod moments;
 mod overwrite;
+mod prepared;
 mod reruns;
 mod retries;
 mod schemas;
 mod simulation;
 mod tables;
 mod upserts;
+mod within_family;
+
+use std::path::Path;
 
 use rusqlite::Connection;
 use rusqlite::types::ValueRef;
 
-use crate::support::{MySql, Postgres, Run, Sandbox};
+use crate::support::{MySql, Postgres, Program, Run, Sandbox};
 
 /// A fresh database, which a client other than ours reads and writes.
 enum Db {
@@ -96,6 +101,62 @@ impl Db {
         }
     }
 
+    /// Runs SQL of its own dialect.
+    #[track_caller]
+    fn own_sql(&self, sql: &str) -> Vec<String> {
+        match self {
+            Self::MySql(database) => database.sql(sql),
+            _ => self.sql(sql),
+        }
+    }
+
+    fn accepts(&self, sql: &str) -> bool {
+        let mut client = match self {
+            Self::Postgres(database) => database.psql().args(["-c", sql]).into_command(),
+            Self::MySql(database) => {
+                let mut client = database.client();
+                let name = &database.name;
+                client.args([
+                    "-e",
+                    &format!("USE {name}; SET sql_mode = 'ANSI,STRICT_ALL_TABLES'; {sql}"),
+                ]);
+                client
+            }
+            Self::Sqlite(folder) => {
+                let database = Connection::open(folder.path("a.db")).unwrap();
+                return database.execute_batch(&format!("PRAGMA foreign_keys = ON; {sql}")).is_ok();
+            }
+        };
+        client.output().unwrap().status.success()
+    }
+
+    fn user(&self) -> String {
+        self.sql("SELECT current_user").concat()
+    }
+
+    /// The lines of its schema as its own tools print it, without owners.
+    fn dump(&self) -> Vec<String> {
+        let lines: Vec<String> = match self {
+            Self::Postgres(_) => {
+                let dump = Program::new(Postgres::programs().join("pg_dump"), Path::new("/"));
+                let flags = ["--schema-only", "--no-owner", "--no-privileges", "--exclude-table=datax_arrow_commits"];
+                dump.args(flags).args([self.url()]).run().success().stdout.lines().map(str::to_owned).collect()
+            }
+            Self::MySql(database) => {
+                let statements = database.sql(
+                    "SELECT CONCAT('SHOW CREATE TABLE `', TABLE_NAME, '`;') FROM information_schema.TABLES WHERE TABLE_SCHEMA = DATABASE() AND TABLE_NAME <> 'datax_arrow_commits'
+                     UNION ALL SELECT CONCAT('SHOW CREATE ', ROUTINE_TYPE, ' ', ROUTINE_NAME, ';') FROM information_schema.ROUTINES WHERE ROUTINE_SCHEMA = DATABASE()
+                     UNION ALL SELECT CONCAT('SHOW CREATE EVENT ', EVENT_NAME, ';') FROM information_schema.EVENTS WHERE EVENT_SCHEMA = DATABASE()",
+                );
+                let triggers = "SELECT TRIGGER_NAME, ACTION_ORDER, ACTION_STATEMENT, SQL_MODE, COLLATION_CONNECTION FROM information_schema.TRIGGERS WHERE TRIGGER_SCHEMA = DATABASE()";
+                let lines = database.sql(&(statements.concat() + triggers)).into_iter();
+                lines.flat_map(|line| line.replace(&database.user, "").split("\\n").map(str::to_owned).collect::<Vec<_>>()).collect()
+            }
+            Self::Sqlite(_) => self.sql("SELECT sql FROM sqlite_schema WHERE tbl_name <> 'datax_arrow_commits' AND sql IS NOT NULL"),
+        };
+        lines.into_iter().filter(|line| !line.starts_with(['-', '\\'])).collect()
+    }
+
     /// The answer to the one of three queries that is in its own SQL, sorted.
     #[track_caller]
     fn ask(&self, [postgres, mysql, sqlite]: [&str; 3]) -> Vec<String> {
@@ -115,7 +176,10 @@ impl Db {
             "SELECT table_name FROM information_schema.tables WHERE table_schema = DATABASE() AND table_type = 'BASE TABLE'",
             "SELECT name FROM sqlite_schema WHERE type = 'table'",
         ]);
-        tables.retain(|name| name != "datax_arrow_commits" && name != "datax_arrow_positions");
+        tables.retain(|name| {
+            !["datax_arrow_commits", "datax_arrow_positions", "sqlite_sequence"]
+                .contains(&name.as_str())
+        });
         tables
     }
 
@@ -173,12 +237,7 @@ impl Db {
 }
 
 /// `copy` with `more` arguments, which are split at spaces.
-fn copy_command(
-    sandbox: &Sandbox,
-    source: &str,
-    target: &str,
-    more: &str,
-) -> crate::support::Program {
+fn copy_command(sandbox: &Sandbox, source: &str, target: &str, more: &str) -> Program {
     sandbox
         .command(["copy", source, target, "--report", "report.json"])
         .args(more.split_whitespace())

@@ -159,6 +159,7 @@ impl Listing {
                 return;
             }
             ("nothing", _) => return,
+            ("privilege", _) if sql.is_empty() => return,
             ("table", Some(table)) => SchemaObject::of_table(table, sql),
             ("view", Some(view)) => {
                 // One with options may refuse rows, and is not just its query.

@@ -312,7 +312,7 @@ impl<'a> Committer<'a> {
         let most = if self.ddl.rules().has_one_writer { 1 } else { self.job.channels() };
         let (workers, waiting) = (most.min(waiting.len()), Mutex::new(waiting));
         let work = || {
-            let mut connection = self.connect()?;
+            let mut connection = self.connect_unchecked()?;
             std::iter::from_fn(|| lock(&waiting).pop()).try_for_each(|creation| {
                 self.publish(creation, connection.as_mut())
                     .map_err(|error| error.at(&creation.table))

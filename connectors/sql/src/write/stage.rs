@@ -242,7 +242,7 @@ impl SqlWriter {
             }
             let Route::Create(table) = &self.route else { return Ok(()) };
             self.session.databases[0].lift_default_timeout(connection);
-            self.dismiss_witnesses(&stage, connection)?;
+            self.dismiss_witnesses(&stage, job)?;
             let built = table.build_key.as_ref().map_or(Ok(()), |sql| connection.execute(sql));
             built
                 .map_err(|error| error.at(format!("cannot build the primary key of {}", sink.name)))
@@ -250,11 +250,14 @@ impl SqlWriter {
     }
 
     /// Fails if a generated column has other values than in the source.
-    fn dismiss_witnesses(&self, stage: &Table, connection: &mut dyn Connection) -> Result<()> {
+    fn dismiss_witnesses(&self, stage: &Table, job: &JobContext) -> Result<()> {
         if self.witnesses().is_empty() {
             return Ok(());
         }
         let (dialect, table) = (self.product.dialect, &self.tables[0].name);
+        let mut connection = self.session.databases[0].connect_unchecked(dialect, job)?;
+        let connection = connection.as_mut();
+        self.session.databases[0].lift_default_timeout(connection);
         let (left, stage) =
             (dialect.catalog()?.definition(connection, stage)?, sql_name(stage, dialect.quote));
         for Witness { name, generated, .. } in

@@ -56,10 +56,19 @@ impl Verifier for SqlWriter {
             column.accepts = column.accepts.settled(offered);
         }
         let names = columns.iter().map(|column| quoted(&column.name, self.product.dialect.quote));
-        let tables = self.tables.iter().map(|table| {
-            (self.destination.connection[table.database].jdbc_url.clone(), vec![table.rows.clone()])
-        });
-        let params = read::Params::of_tables(tables, names.collect());
+        let mut tables = Vec::new();
+        for table in &self.tables {
+            let mut rows = table.rows.clone();
+            // Others may inherit from it by now.
+            if let (Route::Create(new), Some(_)) = (&self.route, &self.member) {
+                let dialect = self.product.dialect;
+                let found =
+                    self.with_connection(table, job, |it| dialect.catalog()?.find(it, &new.name))?;
+                rows = found.map_or(rows, |found| found.own_rows(dialect.quote));
+            }
+            tables.push((self.destination.connection[table.database].jdbc_url.clone(), vec![rows]));
+        }
+        let params = read::Params::of_tables(tables.into_iter(), names.collect());
         let reader = SqlReader::new(
             self.product,
             (self.login.clone(), params, TablePatterns::default()),

@@ -14,8 +14,9 @@ mod tests;
 use std::cell::{Cell, RefCell};
 
 use sqlparser::dialect::{self, Dialect};
+use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
-use sqlparser::tokenizer::Token;
+use sqlparser::tokenizer::{Token, Tokenizer};
 
 pub use self::kind::Kind;
 pub(crate) use self::query::Relations;
@@ -177,11 +178,20 @@ impl<'a> Translator<'a> {
         sql: &str,
         parse: impl FnOnce(&mut Parser<'static>) -> Result<T, ParserError>,
     ) -> Option<T> {
-        let mut parser = Parser::new(self.from.grammar()).try_with_sql(sql).ok()?;
-        let tokens = (0..).map(|at| &parser.token_at(at).token).take_while(|it| **it != Token::EOF);
-        if tokens.filter(|token| !matches!(token, Token::Whitespace(_))).count() > MOST_WORDS {
+        let mut tokens = Tokenizer::new(self.from.grammar(), sql).tokenize().ok()?;
+        tokens.retain(|token| !matches!(token, Token::Whitespace(_)));
+        if tokens.len() > MOST_WORDS {
             return None;
         }
+        // PostgreSQL prints `TRIM(BOTH FROM name)`, which the parser takes only without the `FROM`.
+        let keyword = |token: &Token| {
+            if let Token::Word(word) = token { word.keyword } else { Keyword::NoKeyword }
+        };
+        tokens.dedup_by(|next, before| {
+            keyword(next) == Keyword::FROM
+                && matches!(keyword(before), Keyword::BOTH | Keyword::LEADING | Keyword::TRAILING)
+        });
+        let mut parser = Parser::new(self.from.grammar()).with_tokens(tokens);
         let parsed = parse(&mut parser).ok()?;
         matches!(parser.peek_token().token, Token::EOF | Token::SemiColon).then_some(parsed)
     }
