@@ -4,6 +4,7 @@
 
 use std::collections::HashMap;
 
+use crate::Logical;
 use arrow::datatypes::Field;
 use serde::{Deserialize, Serialize};
 
@@ -106,6 +107,17 @@ pub enum Trait {
     Geometry(Option<String>),
     /// Such as `tsvector`, which means nothing outside its family. The name is that of an added type.
     Peculiar(Option<String>),
+}
+
+impl Trait {
+    /// What a field says of itself, where there is no catalogue to ask.
+    pub fn of(field: &Field) -> Self {
+        match Logical::of(field) {
+            Some(Logical::Uuid) => Self::Uuid,
+            Some(Logical::Json) => Self::Json,
+            _ => Self::Nothing,
+        }
+    }
 }
 
 /// A column's default.

@@ -60,6 +60,9 @@ pub enum Want {
     /// Geometry as WKB, in its extended form if it has a reference system.
     #[doc(hidden)]
     Wkb,
+    /// JSON text. It is asked only of a column that is marked as having come from JSON.
+    #[doc(hidden)]
+    Json,
 }
 
 impl Want {

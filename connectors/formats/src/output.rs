@@ -5,10 +5,12 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType, Field, Schema, SchemaRef, TimeUnit};
+use arrow::datatypes::{
+    DECIMAL128_MAX_PRECISION, DataType, Field, FieldRef, Schema, SchemaRef, TimeUnit,
+};
 use datax_arrow_engine::convert::TextRenderer;
 use datax_arrow_engine::{
-    Batch, DeclaredType, Error, Input, JobContext, Result, Tag, WALL_CLOCK, Want, Wants,
+    Batch, DeclaredType, Error, Input, JobContext, Logical, Result, Tag, WALL_CLOCK, Want, Wants,
     decimal_type, instant_type,
 };
 use schemars::JsonSchema;
@@ -17,10 +19,12 @@ use serde::Deserialize;
 use crate::ColumnList;
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct OutputColumns {
     /// The name and type of each column, by position. Without it, they are the source's.
     pub column: Vec<OutputColumn>,
+    /// Whether UUIDs, JSON and arrays keep their types: true by default. If not, they are text.
+    pub logical_types: Option<bool>,
 }
 
 /// One column of the file.
@@ -67,14 +71,16 @@ impl OutputColumns {
                 .key("column")
                 .help("list one entry for each of the reader's columns, in the same order"));
         }
-        let declared =
-            |index| self.column.get(index).and_then(|c: &OutputColumn| c.declared.as_ref());
-        Ok(offered
-            .fields()
-            .iter()
-            .enumerate()
-            .map(|(at, field)| wanted(field, declared(at)))
-            .collect())
+        let wanted = |(index, field): (usize, &FieldRef)| {
+            let declared = self.column.get(index).and_then(|column| column.declared.as_ref());
+            let unfolded = Logical::unfolded(field).filter(|_| self.keeps_logical_type(index));
+            unfolded.unwrap_or_else(|| wanted(field, declared))
+        };
+        Ok(offered.fields().iter().enumerate().map(wanted).collect())
+    }
+
+    pub(super) fn keeps_logical_type(&self, index: usize) -> bool {
+        self.logical_types != Some(false) && !self.is_declared(index)
     }
 
     /// The wish for the column at `index`, in one of the types that are [`Self::wanted`].
@@ -106,7 +112,11 @@ impl OutputColumns {
     /// The file's column for one that arrives as `wanted`.
     pub(super) fn stored(&self, index: usize, field: &Field, wanted: &DataType) -> Field {
         let stored = if is_spelt_out(wanted) { &DataType::Utf8 } else { wanted };
-        Field::new(self.name(index, field), stored.clone(), true)
+        let stored = Field::new(self.name(index, field), stored.clone(), true);
+        match Logical::of(field) {
+            Some(logical @ (Logical::Uuid | Logical::Json)) => logical.mark(stored),
+            _ => stored,
+        }
     }
 
     pub(super) fn storing(&self, arriving: &Schema, job: &JobContext) -> Result<Storing> {

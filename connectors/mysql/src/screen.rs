@@ -29,6 +29,8 @@ pub(super) struct Slot {
     /// Of a `VARCHAR`, which drops spaces past its end.
     most_characters: Option<usize>,
     is_required: bool,
+    /// Whether it is `AUTO_INCREMENT`.
+    pub is_counted: bool,
 }
 
 impl Slot {
@@ -51,6 +53,7 @@ impl Slot {
             // The length is in the bytes that utf8mb4 could need.
             most_characters: (is_varying && is_described_well)
                 .then(|| column.column_length() as usize / 4),
+            is_counted: column.flags().contains(ColumnFlags::AUTO_INCREMENT_FLAG),
             is_required: column.flags().contains(ColumnFlags::NOT_NULL_FLAG),
         }
     }
@@ -61,7 +64,8 @@ impl Slot {
             Kind::DateText | Kind::TimestampOrZero => Accepts::Form(Form::Native),
             Kind::Wkb => Accepts::Form(Form::Wkb),
             Kind::Decimal(DataType::Utf8) => Accepts::Number,
-            Kind::Json | Kind::Null => Accepts::Literal,
+            Kind::Json => Accepts::Json,
+            Kind::Null => Accepts::Literal,
             _ => Accepts::Type(self.kind.data_type()),
         }
     }

@@ -1,6 +1,7 @@
 //! MySQL's types as the protocol describes them, and the Arrow types that hold them.
 
 use arrow::datatypes::{DataType, Field, TimeUnit};
+use datax_arrow_engine::Logical;
 use datax_arrow_engine::{Tag, WALL_CLOCK, Want, decimal_type, instant_type};
 use datax_arrow_sql::connection::SourceColumn;
 use mysql_common::constants::{ColumnFlags, ColumnType};
@@ -123,8 +124,9 @@ pub(super) fn source_column(column: &Column) -> SourceColumn {
         Kind::Number(number) if number.is_floating() => (number, float),
         _ => (kind.data_type(), SourceColumn::natural),
     };
+    let field = Field::new(column.name_str(), data_type, true);
     SourceColumn {
-        field: Field::new(column.name_str(), data_type, true),
+        field: if Kind::of(column) == Kind::Json { Logical::Json.mark(field) } else { field },
         deliver,
         splittable,
         may_have_nanos: false,

@@ -6,7 +6,7 @@ use datax_arrow_sql::connection::Connection;
 use datax_arrow_sql::schema::table_text::Backslash;
 use datax_arrow_sql::schema::translate::Kind;
 use datax_arrow_sql::schema::{
-    Blueprint, Ddl, DdlRules, Definition, ForeignKey, Identity, Merge, NewColumn, NewKey,
+    Blueprint, Column, Ddl, DdlRules, Definition, ForeignKey, Identity, Merge, NewColumn, NewKey,
     SchemaObject, Scope, Source, Survey, Trait, foreign_keys, list, move_rows, rows, sql_name,
     table_in,
 };
@@ -391,6 +391,12 @@ fn foreign_type(source: &Source<'_>) -> Option<String> {
         (Timestamp(..), _) => "timestamptz",
         (Time32(_) | Time64(_), _) => "time",
         (Duration(_), _) => "interval",
+        // Lists of lists may differ in length, which arrays do not allow.
+        (List(item), _) if !item.data_type().is_nested() => {
+            let column = &Column { has: Trait::of(item), ..Column::default() };
+            return foreign_type(&Source { field: item, column, ..*source })
+                .map(|name| name + "[]");
+        }
         (List(_) | LargeList(_) | FixedSizeList(..) | Struct(_) | Map(..), _) => "jsonb",
         _ => return None,
     };

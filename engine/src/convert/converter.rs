@@ -18,8 +18,9 @@ use super::cells::Nulls;
 use super::clock::{Clock, Meaning, array_of, ticks_of, time_of_day};
 use super::exact::{changed, lost_spelling};
 use super::renderer::texts;
+use super::unfold::Syntax;
 use super::{Conventions, Rejects, TextParser, TextRenderer, type_name};
-use crate::{DeclaredType, Error, Rejection, Result, Tag, Want};
+use crate::{DeclaredType, Error, Logical, Rejection, Result, Tag, Want};
 
 /// Converts every batch of one schema.
 #[derive(Debug)]
@@ -41,6 +42,7 @@ enum Step {
     Float(DataType),
     Parse(Box<TextParser>),
     Render(TextRenderer),
+    Unfold(Syntax, DataType),
     Temporal {
         from: Clock,
         to: Clock,
@@ -69,6 +71,21 @@ impl Converter {
         for (field, want) in from.fields().iter().zip(wants) {
             let (name, given) = (field.name(), field.data_type());
             let (field, steps) = match want {
+                Want::Type(to) | Want::Exactly(to)
+                    if to.is_nested()
+                        && let Some(syntax) = Syntax::of(field) =>
+                {
+                    (
+                        Arc::new(Field::new(name, to.clone(), true)),
+                        vec![Step::Unfold(syntax, to.clone())],
+                    )
+                }
+                // Whoever names the type of text wants it as no more than that.
+                Want::Type(to) | Want::Exactly(to)
+                    if to == given && Logical::of(field).is_some() =>
+                {
+                    (Arc::new(Logical::unmark(Field::clone(field))), vec![Step::Repack(to.clone())])
+                }
                 Want::Type(to) | Want::Exactly(to) if to != given => {
                     let is_exact = matches!(want, Want::Exactly(_));
                     let steps = route(given, Tag::of(field), to, is_exact, conventions)
@@ -119,6 +136,7 @@ impl Converter {
             Step::Render(renderer) => {
                 Ok(Arc::new(renderer.render(array, rejects.column, rejects.list)?))
             }
+            Step::Unfold(syntax, to) => syntax.unfold(array.as_string(), to, rejects),
             Step::Cast(to) => {
                 let result = cast(array, to)?;
                 self.reject_lost(

@@ -6,13 +6,14 @@ use std::sync::Arc;
 
 use arrow::array::{Array, AsArray, StringArray};
 use arrow::compute::cast;
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, Field};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use serde_json::value::RawValue;
 
 use super::cells::{into_text, write_each};
 use super::{Conventions, TextRenderer};
-use crate::{Error, Result};
+use crate::{Error, Logical, Result};
 
 pub(super) fn is_nested(data_type: &DataType) -> bool {
     data_type.is_nested() && !matches!(data_type, DataType::Union(..))
@@ -29,9 +30,9 @@ pub(super) fn render(array: &dyn Array, conventions: &Arc<Conventions>) -> Resul
             via(&List(item.clone()))
         }
         LargeBinary | BinaryView | FixedSizeBinary(_) => via(&Binary),
-        List(_) => {
+        List(item) => {
             let list = array.as_list::<i32>();
-            let items = render(&used(list.values(), list.offsets()), conventions)?;
+            let items = render_part(item, &used(list.values(), list.offsets()), conventions)?;
             build(array, |row, out| {
                 let range = entries(list.offsets(), row);
                 join(out, *b"[]", range, |out, item| push_value(out, &items, item));
@@ -53,8 +54,8 @@ pub(super) fn render(array: &dyn Array, conventions: &Arc<Conventions>) -> Resul
             })
         }
         Struct(fields) => {
-            let members = array.as_struct().columns().iter();
-            let members = members.map(|member| render(member, conventions));
+            let members = fields.iter().zip(array.as_struct().columns());
+            let members = members.map(|(field, member)| render_part(field, member, conventions));
             let members = members.collect::<Result<Vec<_>>>()?;
             build(array, |row, out| {
                 join(out, *b"{}", 0..fields.len(), |out, member| {
@@ -81,6 +82,34 @@ pub(super) fn render(array: &dyn Array, conventions: &Arc<Conventions>) -> Resul
                 }
                 text => push_string(out, text),
             })
+        }
+    }
+}
+
+/// A part that is JSON already stays as it is, but on one line.
+fn render_part(
+    field: &Field,
+    array: &dyn Array,
+    conventions: &Arc<Conventions>,
+) -> Result<StringArray> {
+    if Logical::of(field) != Some(Logical::Json) {
+        return render(array, conventions);
+    }
+    build(array, |row, out| match array.as_string::<i32>().value(row) {
+        json if serde_json::from_str::<&RawValue>(json).is_ok() => push_compact(out, json),
+        text => push_string(out, text),
+    })
+}
+
+fn push_compact(out: &mut Vec<u8>, json: &str) {
+    let (mut bytes, mut is_in_string) = (json.bytes(), false);
+    while let Some(byte) = bytes.next() {
+        is_in_string ^= byte == b'"';
+        if is_in_string || !byte.is_ascii_whitespace() {
+            out.push(byte);
+        }
+        if byte == b'\\' {
+            out.extend(bytes.next());
         }
     }
 }

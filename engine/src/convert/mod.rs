@@ -22,6 +22,7 @@ mod spelling;
 mod swar;
 #[cfg(test)]
 mod tests;
+mod unfold;
 mod zone;
 
 pub use bytes::ByteEncoding;

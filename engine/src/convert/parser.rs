@@ -80,7 +80,7 @@ impl TextParser {
             (DeclaredType::Long, Want::Type(wanted)) => {
                 exact(wanted, Excess::Cut).or_else(|| exact(&Int64, Excess::Cut))
             }
-            (DeclaredType::Long, Want::Any | Want::Native | Want::Wkb) => {
+            (DeclaredType::Long, Want::Any | Want::Native | Want::Wkb | Want::Json) => {
                 exact(&Int64, Excess::Cut)
             }
             (DeclaredType::Long, Want::Exactly(_)) => {

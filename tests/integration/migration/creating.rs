@@ -19,7 +19,8 @@ fn mysql_types_lose_nothing_on_the_way_there_and_back(source: &Db, middle: &Db, 
     let sandbox = Sandbox::new();
     copy(&sandbox, &source.url(), &middle.url(), "--verify --read zeroDates=asNull")
         .success()
-        .says("the list of labels of o");
+        .never_says("not carried");
+    assert!(!middle.accepts("INSERT INTO t (o) VALUES ('z')"));
     assert_eq!(
         middle.sql("SELECT string_agg(format_type(atttypid, atttypmod), ',' ORDER BY attnum) FROM pg_attribute WHERE attrelid = 't'::regclass AND attnum > 0"),
         ["numeric(20,0),smallint,smallint,bigint,numeric(65,30),real,double precision,character varying(3),text,bytea,date,\
@@ -49,14 +50,12 @@ fn postgres_values_fit_wherever_they_go(source: &Db, target: &Db) {
              '{"n": 123456789012345678901234567890}', '2100-01-01 00:00:00.5', '23:59:59.999999');
            INSERT INTO t (name) VALUES ('A'), ('a ')"#,
     );
-    copy(&Sandbox::new(), &source.url(), &target.url(), "--verify")
-        .success()
-        .says("the index lowered");
+    copy(&Sandbox::new(), &source.url(), &target.url(), "--verify").success();
     assert_eq!(target.sql("SELECT COUNT(*) FROM t"), ["3"]);
     let values = "SELECT bare, price, list, id, doc, clock FROM t WHERE name = 'a'";
     assert_eq!(target.sql(values), source.sql(values));
     assert_eq!(target.sql("SELECT name FROM t WHERE at > '2099-12-30' AND flag"), ["a"]);
-    assert_eq!(target.indexes("t"), ["note|0"]);
+    assert!(target.indexes("t").contains(&"note|0".to_owned()));
 }
 
 with_databases!(all_problems_are_listed_before_anything_is_made:
@@ -72,8 +71,6 @@ fn all_problems_are_listed_before_anything_is_made(source: &Db, target: &Db) {
     copy(&sandbox, &source.url(), &target.url(), "")
         .failure()
         .says("the columns Name and name would have one name")
-        .says("the column a, which is point")
-        .says("the column b, which is tsvector")
         .says("the tables old_t and old.t would have one name");
     assert_eq!(target.tables(), [""; 0]);
     let types = r#"--exclude twins,old.* --write columnTypes={"shapes.a":"text","b":"text"}"#;

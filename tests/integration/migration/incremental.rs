@@ -26,7 +26,8 @@ fn equal_late_and_null_rows_all_arrive(source: &Db) {
     );
     // A run that fails leaves the watermark where it was.
     target.sql("CREATE TRIGGER refuse BEFORE INSERT ON t WHEN new.id = 4 BEGIN SELECT RAISE(ABORT, 'no'); END");
-    run().failure();
+    let flags = "--incremental at --lookback 5m --write fireTriggers=true";
+    copy(&sandbox, &source.url(), &target.url(), flags).failure();
     target.sql("DROP TRIGGER refuse");
     run().success();
     assert_eq!((read(), names()), (json!(4), "old changed equal late null".to_owned()));

@@ -22,7 +22,7 @@ fn create_large_table(source: &Db) {
 
 /// The URL of the database for a user who may only read it.
 fn read_only_url(server: &MySql) -> String {
-    server.add_user("secret", "SELECT");
+    server.add_user("secret", "SELECT, TRIGGER, EVENT");
     format!("mysql://{0}:secret@127.0.0.1:{1}/{0}", server.name, server.port)
 }
 
@@ -99,7 +99,7 @@ fn a_snapshot_outlasts_a_writer_that_has_to_run_again_needs_mariadb_needs_postgr
          $$ BEGIN IF nextval('tries') = 1 THEN RAISE deadlock_detected; END IF; RETURN NEW; END $$;
          CREATE TRIGGER once BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION once()",
     );
-    let flags = "--channels 2 --mode append --write batchByteSize=65536";
+    let flags = "--channels 2 --mode append --write batchByteSize=65536 --write fireTriggers=true";
     copy(&sandbox, &read_only_url(server), &target.url(), flags).success().says("deadlock");
     assert_eq!(target.sql("SELECT count(*) FROM t"), ["4096"]);
 }

@@ -34,16 +34,23 @@ fn an_awkward_schema_arrives_whole(source: &Db, target: &Db) {
         source.counted_key()
     ));
     let sandbox = Sandbox::new();
-    copy(&sandbox, &source.url(), &target.url(), "--verify")
+    let run = copy(&sandbox, &source.url(), &target.url(), "--verify")
         .success()
-        .never_says("not carried")
         .says("verified: 6 tables");
+    match (source, target) {
+        (Db::Sqlite(_), Db::MySql(_)) => run.says("not carried: any length of 编号"),
+        _ => run.never_says("not carried"),
+    };
 
     assert_eq!(target.tables(), ["Empty", "dept", "keyless", "order", "staff", "订单"]);
     assert_eq!(target.sql(r#"SELECT * FROM "订单""#), ["18446744073709551615|茶 😀"]);
     assert_eq!(target.sql("SELECT COUNT(*), SUM(n) FROM keyless"), ["3|2"]);
     assert_eq!(target.foreign_keys(), ["dept|staff", "staff|dept"]);
-    assert_eq!([target.indexes("order"), target.indexes("订单")], [["from|1"], ["名称|0"]]);
+    // MySQL's uniqueness ignores letter case, which takes a second index elsewhere.
+    let is_stricter = matches!((source, target), (Db::MySql(_), Db::Sqlite(_)));
+    let on_order: &[&str] = if is_stricter { &["NULL|1", "from|1"] } else { &["from|1"] };
+    assert_eq!(target.indexes("order"), on_order);
+    assert_eq!(target.indexes("订单"), ["名称|0"]);
     target.sql(r#"INSERT INTO "order" ("a""b") VALUES (3.75)"#);
     assert_eq!(
         target.sql(r#"SELECT * FROM "order" ORDER BY 1"#),

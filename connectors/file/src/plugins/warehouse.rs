@@ -144,6 +144,8 @@ impl Table {
         };
         Ok(OutputColumns {
             column: self.column.iter().enumerate().map(column).collect::<Result<_>>()?,
+            // The table that the files belong to was made for DataX's text.
+            logical_types: Some(false),
         })
     }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
 use datax_arrow_engine::convert::Charset;
+use datax_arrow_engine::json_parts::each_part;
 use datax_arrow_engine::{
     DeclaredType, DirtyRow, Error, JobContext, Result, Source, TextOr, Wants, nearest,
     positional_name,
@@ -14,7 +15,7 @@ use indexmap::IndexSet;
 use schemars::{JsonSchema, SchemaGenerator};
 use serde::{Deserialize, Deserializer};
 
-use super::extract::{Picker, each_part};
+use super::extract::Picker;
 use super::path::{JsonPath, Step};
 use super::records::{Visit, each_item, each_line};
 use crate::column::{ColumnEntry, ColumnSource, Keys};

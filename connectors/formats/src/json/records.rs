@@ -6,8 +6,8 @@ use std::sync::Arc;
 use datax_arrow_engine::{ByteSize, Error, MAX_ROW_BYTES, Result, Source};
 use serde_json::value::RawValue;
 
-use super::extract::each_part;
 use super::path::Step;
+use datax_arrow_engine::json_parts::each_part;
 
 const BYTE_ORDER_MARK: &[u8] = "\u{FEFF}".as_bytes();
 

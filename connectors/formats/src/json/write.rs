@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, StructArray};
 use arrow::compute::cast;
-use arrow::datatypes::{DataType, Field, SchemaRef};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datax_arrow_engine::convert::TextRenderer;
-use datax_arrow_engine::{Batch, Input, JobContext, Rejection, Result, Want, Wants};
+use datax_arrow_engine::{Batch, Input, JobContext, Logical, Rejection, Result, Want, Wants};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -42,7 +42,13 @@ impl WriteFormat for JsonWrite {
     fn wants(&mut self, offered: &SchemaRef) -> Result<Wants> {
         let types = self.columns.wanted(offered)?;
         self.columns.check_names(offered)?;
-        Ok(Wants::new(types.into_iter().map(Want::Type).collect()))
+        let want = |(index, wanted)| match Logical::of(offered.field(index)) {
+            Some(Logical::Json | Logical::FromJson) if self.columns.keeps_logical_type(index) => {
+                Want::Json
+            }
+            _ => Want::Type(wanted),
+        };
+        Ok(Wants::new(types.into_iter().enumerate().map(want).collect()))
     }
 
     fn encoder<'a>(
@@ -74,12 +80,14 @@ impl Encoder for JsonEncoder<'_> {
     fn write(&mut self, batch: &Batch, input: &Input<'_>) -> Result<Vec<ArrayRef>> {
         let batch = self.storing.convert(batch, input)?;
         let mut rejections = Vec::new();
-        let mut members = Vec::new();
+        let (mut fields, mut members) = (Vec::new(), Vec::new());
         for (index, array) in batch.records.columns().iter().enumerate() {
-            let name = batch.records.schema_ref().field(index).name();
-            members.push((name, with_iso_times(array, index, &mut rejections)?));
+            let member = with_iso_times(array, index, &mut rejections)?;
+            let field = batch.records.schema_ref().field(index).clone();
+            fields.push(field.with_data_type(member.data_type().clone()));
+            members.push(member);
         }
-        let records = RecordBatch::try_from_iter(members)?;
+        let records = RecordBatch::try_new(Arc::new(Schema::new(fields)), members)?;
         input.reject(&batch, rejections.clone())?;
         let records = StructArray::from(Batch { records, ..batch }.without(&rejections)?.records);
         let objects = self.renderer.render(&records, 0, &mut Vec::new())?;

@@ -5,9 +5,11 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
 use datax_arrow_engine::convert::{ByteEncoding, Conventions, TextParser};
-use datax_arrow_engine::{DeclaredType, Error, Result, WALL_CLOCK, Want, positional_name, suggest};
+use datax_arrow_engine::{
+    DeclaredType, Error, Logical, Result, WALL_CLOCK, Want, positional_name, suggest,
+};
 
-use super::types::{common, offered};
+use super::types::{common, marked, offered};
 use crate::column::{ColumnEntry, ColumnSource};
 
 /// The columns of one file.
@@ -62,6 +64,8 @@ pub(super) struct Column {
     pub bytes: ByteEncoding,
     /// What the files have, before any declared type.
     natural: DataType,
+    /// What the text stands for, if all files agree on it.
+    logical: Option<Logical>,
     want: Want,
     pub field: Field,
 }
@@ -108,12 +112,17 @@ impl Columns {
             Content::Stored(stored) => (stored.name.clone(), self.natural(stored, entry, layouts)?),
             _ => (positional_name(self.list.len()), DataType::Utf8),
         };
+        let logical = match &content {
+            Content::Stored(stored) => self.logical(stored, layouts)?,
+            _ => None,
+        };
         let field = Field::new(entry.name.clone().unwrap_or(own_name), natural.clone(), true);
         let mut column = Column {
             content,
             entry: entry.clone(),
             bytes: ByteEncoding::Text,
             natural,
+            logical,
             want: Want::Any,
             field,
         };
@@ -149,6 +158,15 @@ impl Columns {
             }
         }
         Ok(natural)
+    }
+
+    fn logical(&self, stored: &Stored, layouts: &[Layout]) -> Result<Option<Logical>> {
+        let mut found = Vec::new();
+        for layout in layouts {
+            found.extend(self.locate(stored, layout)?.map(|at| Logical::of(&layout.fields[at])));
+        }
+        found.dedup();
+        Ok(if let [only] = found[..] { only } else { None })
     }
 
     /// The position of a column in a file, unless the file is without it.
@@ -208,9 +226,26 @@ impl Column {
         declared.as_ref().map(new).transpose()
     }
 
+    /// Whether the files have UUIDs, and the job takes their 16 bytes rather than their text.
+    pub fn is_uuid_in_bytes(&self) -> bool {
+        let wants_bytes = match &self.entry.declared {
+            Some(declared) => *declared == DeclaredType::Exact(DataType::Binary),
+            None => self.want.data_type() == Some(&DataType::Binary),
+        };
+        wants_bytes && self.logical == Some(Logical::Uuid)
+    }
+
     fn settle_type(&mut self, conventions: &Arc<Conventions>) -> Result<()> {
         use DataType::*;
-        let Some(declared) = &self.entry.declared else { return Ok(()) };
+        if self.is_uuid_in_bytes() {
+            self.field = Field::new(self.field.name(), Binary, true);
+            return Ok(());
+        }
+        let Some(declared) = &self.entry.declared else {
+            let natural = Field::new(self.field.name(), self.natural.clone(), true);
+            self.field = marked(natural, self.logical);
+            return Ok(());
+        };
         let natural = &self.natural;
         if *natural == Utf8
             && let Some(parser) = self.parser(conventions)?

@@ -17,7 +17,7 @@ use serde::Deserialize;
 use self::columns::{Columns, Content, Layout};
 use self::names::TableNames;
 pub(super) use self::rows::RowMaker;
-pub(super) use self::types::map_leaves;
+pub(super) use self::types::{map_leaf_fields, map_leaves, marked};
 use crate::column::ColumnEntry;
 use crate::{Part, SourceFile};
 

@@ -12,11 +12,13 @@ use datax_arrow_engine::{Batch, Error, Origin, Rejection, Result, Want};
 
 use super::columns::{Columns, Content, Layout};
 use super::types::relaxed;
-use crate::FileOutput;
+use crate::{FileOutput, uuids};
 
 enum Values {
     /// The column at this position of the file, and the parser for its text.
     Stored(usize, Option<Box<TextParser>>),
+    /// The bytes of the UUIDs at this position of the file.
+    UuidBytes(usize),
     /// One value for all rows.
     Repeated(ArrayRef),
     /// The file was written before the column was added.
@@ -44,6 +46,9 @@ impl RowMaker {
                 Content::SourceFile => repeated(&layout.file, name, parser.as_ref())?,
                 Content::Stored(stored) => match columns.locate(stored, layout)? {
                     None => (Values::Missing, DataType::Null),
+                    Some(position) if column.is_uuid_in_bytes() => {
+                        (Values::UuidBytes(position), DataType::FixedSizeBinary(uuids::BYTES))
+                    }
                     Some(position) => {
                         let own = relaxed(layout.fields[position].data_type());
                         let parser = parser.filter(|_| own == DataType::Utf8);
@@ -85,11 +90,12 @@ impl RowMaker {
             );
         }
         let mut rejections = faults;
+        let stored = |position| decoded.column(self.needed.partition_point(|at| at < position));
         let mut arrays = Vec::with_capacity(self.values.len());
         for (index, (values, field)) in self.values.iter().zip(self.gathered.fields()).enumerate() {
             arrays.push(match values {
                 Values::Stored(position, parser) => {
-                    let array = decoded.column(self.needed.partition_point(|at| at < position));
+                    let array = stored(position);
                     match parser {
                         Some(parser) => {
                             parser.parse(array.as_string::<i32>(), index, &mut rejections)?
@@ -98,6 +104,7 @@ impl RowMaker {
                         None => array.clone(),
                     }
                 }
+                Values::UuidBytes(position) => uuids::to_bytes(stored(position).as_string())?,
                 Values::Repeated(value) => take(value, &UInt32Array::from_value(0, rows), None)?,
                 Values::Missing => Arc::new(NullArray::new(rows)),
             });

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef, TimeUnit};
-use datax_arrow_engine::decimal_type;
+use datax_arrow_engine::{Logical, decimal_type};
 
 /// The type in which a column is offered to the engine.
 pub(super) fn offered(decoded: &DataType) -> DataType {
@@ -56,7 +56,9 @@ pub(super) fn common(a: &DataType, b: &DataType) -> Option<DataType> {
 
 /// A nested type with standard names for the parts of lists and maps, and all optional that may be.
 pub(super) fn relaxed(data_type: &DataType) -> DataType {
-    let part = |name: &str, field: &Field| Field::new(name, relaxed(field.data_type()), true);
+    let part = |name: &str, field: &Field| {
+        marked(Field::new(name, relaxed(field.data_type()), true), Logical::of(field))
+    };
     match data_type {
         DataType::List(item) => DataType::List(part("item", item).into()),
         DataType::Struct(fields) => {
@@ -72,6 +74,26 @@ pub(super) fn relaxed(data_type: &DataType) -> DataType {
         },
         _ => data_type.clone(),
     }
+}
+
+pub(crate) fn marked(field: Field, logical: Option<Logical>) -> Field {
+    match logical {
+        Some(logical) => logical.mark(field),
+        None => field,
+    }
+}
+
+/// `field` with the field of every leaf replaced, in the order of the file's columns.
+pub(crate) fn map_leaf_fields(field: &Field, leaf: &mut impl FnMut(&Field) -> Field) -> Field {
+    use DataType::*;
+    let mut child = |field: &FieldRef| Arc::new(map_leaf_fields(field, leaf));
+    let data_type = match field.data_type() {
+        List(item) => List(child(item)),
+        Struct(fields) => Struct(fields.iter().map(child).collect()),
+        Map(entries, is_sorted) => Map(child(entries), *is_sorted),
+        _ => return leaf(field),
+    };
+    field.clone().with_data_type(data_type)
 }
 
 /// `data_type` with every leaf replaced, in the order of the file's columns. Lists of all kinds

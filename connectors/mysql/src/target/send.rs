@@ -120,6 +120,14 @@ impl Table<'_> {
             assignments.push(format!("{field} = {before}{variable}{after}"));
             *field = variable;
         }
+        // With any assignment, MariaDB would take an id of 0 for a request to count.
+        if !assignments.is_empty()
+            && let Some(index) = self.slots.iter().position(|slot| slot.is_counted)
+            && !fields[index].starts_with('@')
+        {
+            let field = std::mem::replace(&mut fields[index], "@datax_arrow_id".to_owned());
+            assignments.push(format!("{field} = @datax_arrow_id"));
+        }
         let duplicates = if self.upsert.mode == WriteMode::Replace { "REPLACE" } else { "IGNORE" };
         let set = if assignments.is_empty() { "" } else { " SET " };
         format!(

@@ -29,14 +29,19 @@ pub(super) struct Decoder {
 impl Decoder {
     pub fn new(columns: &[Column], scan: &Scan<'_>) -> Result<Self> {
         let wants = &scan.wants.columns;
-        let delivered = columns.iter().map(source_column).zip(wants);
+        let delivered = columns.iter().map(|column| source_column(column, 0)).zip(wants);
         let fields: Fields =
             delivered.map(|(each, want)| (each.deliver)(&each.field, want)).collect();
-        if columns.len() != wants.len() || fields != *scan.schema.fields() {
+        let is_same = |(now, then): (&FieldRef, &FieldRef)| {
+            (now.name(), now.data_type(), Tag::of(now))
+                == (then.name(), then.data_type(), Tag::of(then))
+        };
+        if columns.len() != wants.len() || !fields.iter().zip(scan.schema.fields()).all(is_same) {
             return Err(
                 Error::new("its columns changed while the job ran").help("run the job again")
             );
         }
+        let fields = scan.schema.fields();
         let values = fields.iter().zip(columns).zip(wants).map(|((field, column), want)| {
             let to = field.data_type();
             let infinities = scan.wants.infinities && *want == Want::Type(to.clone());

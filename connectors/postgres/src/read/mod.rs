@@ -9,8 +9,8 @@ use std::pin::pin;
 use datax_arrow_engine::{BATCH_BYTES, Error};
 use datax_arrow_sql::connection::{Scan, Sink, SourceColumn};
 use futures_util::{Stream, StreamExt};
-use tokio_postgres::Row;
 use tokio_postgres::types::{FromSql, Type};
+use tokio_postgres::{Column, Row, SimpleQueryMessage};
 
 use self::block::Block;
 use self::decode::Decoder;
@@ -28,7 +28,33 @@ pub(super) fn describe(
     if !compatible_only && !statement.columns().is_empty() {
         wire.execute(&format!("EXPLAIN {query}"))?;
     }
-    Ok(statement.columns().iter().map(types::source_column).collect())
+    let dimensions = array_dimensions(wire, statement.columns())?;
+    let columns = statement.columns().iter().zip(dimensions);
+    Ok(columns.map(|(column, dimensions)| types::source_column(column, dimensions)).collect())
+}
+
+/// For each column, how many dimensions its table declares. The server does not enforce them.
+fn array_dimensions(wire: &Wire, columns: &[Column]) -> Reply<Vec<usize>> {
+    /// The server's own limit.
+    const MOST: usize = 6;
+    if columns.iter().all(|column| types::array_items(column).is_none()) {
+        return Ok(vec![0; columns.len()]);
+    }
+    let ask = |column: &Column| match column.table_oid().zip(column.column_id()) {
+        Some((table, number)) if types::array_items(column).is_some() => format!(
+            "(SELECT attndims FROM pg_attribute WHERE attrelid = {table} AND attnum = {number})"
+        ),
+        _ => "0".to_owned(),
+    };
+    let query = format!("SELECT {}", columns.iter().map(ask).collect::<Vec<_>>().join(", "));
+    let mut dimensions = vec![0; columns.len()];
+    for message in wire.wait(wire.client.simple_query(&query))? {
+        let SimpleQueryMessage::Row(row) = message else { continue };
+        for (at, count) in dimensions.iter_mut().enumerate() {
+            *count = row.get(at).and_then(|text| text.parse().ok()).unwrap_or(0).min(MOST);
+        }
+    }
+    Ok(dimensions)
 }
 
 pub(super) fn scan(

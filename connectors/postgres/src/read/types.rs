@@ -1,7 +1,7 @@
 //! The Arrow type of each PostgreSQL type. The server describes a domain as its base type.
 
 use arrow::datatypes::{DataType, Field, Fields};
-use datax_arrow_engine::{Tag, Want, decimal_type};
+use datax_arrow_engine::{Logical, Tag, Want, decimal_type};
 use datax_arrow_sql::connection::SourceColumn;
 use tokio_postgres::Column;
 use tokio_postgres::types::{Kind, Type};
@@ -23,13 +23,53 @@ fn declared_decimal(modifier: i32) -> Option<DataType> {
     decimal_type((shape >> 16).try_into().ok()?, (shape & 0xFFFF).try_into().ok()?)
 }
 
-pub(super) fn source_column(column: &Column) -> SourceColumn {
+/// `field` with the mark of the type that its text stands for.
+fn with_logical_type(field: Field, sql_type: &Type) -> Field {
+    match *sql_type {
+        Type::UUID => Logical::Uuid.mark(field),
+        Type::JSON | Type::JSONB => Logical::Json.mark(field),
+        _ => field,
+    }
+}
+
+/// The type of the items, if `column` holds arrays that are printed with braces and commas.
+pub(super) fn array_items(column: &Column) -> Option<&Type> {
+    match (column.type_(), column.type_().kind()) {
+        (&Type::INT2_VECTOR | &Type::OID_VECTOR | &Type::BOX_ARRAY, _) => None,
+        // PostGIS puts colons between them.
+        (_, Kind::Array(items)) if !matches!(items.name(), "geometry" | "geography") => Some(items),
+        _ => None,
+    }
+}
+
+fn list_type(column: &Column, items: &Type, dimensions: usize) -> DataType {
+    let data_type = match *items {
+        Type::NUMERIC => declared_decimal(column.type_modifier()),
+        // Spark and Hive have no time of day.
+        Type::TIME => None,
+        _ => arrow_type(items),
+    };
+    let data_type = match data_type {
+        Some(DataType::Decimal64(precision, scale)) => DataType::Decimal128(precision, scale),
+        None | Some(DataType::Decimal256(..)) => DataType::Utf8,
+        Some(other) => other,
+    };
+    let item = with_logical_type(Field::new_list_field(data_type, true), items);
+    (1..dimensions).fold(DataType::List(item.into()), |list, _| DataType::new_list(list, true))
+}
+
+/// `dimensions` are those that the table declares for an array.
+pub(super) fn source_column(column: &Column, dimensions: usize) -> SourceColumn {
     let sql_type = column.type_();
     let data_type = match *sql_type {
         Type::OID => DataType::Int64,
         _ => decoded_type(column).unwrap_or(DataType::Utf8),
     };
     let field = Field::new(column.name(), data_type, true);
+    let field = match array_items(column) {
+        Some(items) => Logical::Array.mark_folded(field, list_type(column, items, dimensions)),
+        None => with_logical_type(field, sql_type),
+    };
     let splittable = !matches!(*sql_type, Type::BOOL | Type::JSON | Type::OID)
         && (decoded_type(column).is_some() || *sql_type == Type::UUID);
     match *sql_type {

@@ -68,7 +68,10 @@ impl Column {
             Type::NUMERIC | Type::MONEY => Accepts::Number,
             _ if self.takes_wkb => Accepts::Form(Form::Wkb),
             _ if self.is_bits() => Accepts::Bits,
-            _ if self.is_array() => Accepts::Anything,
+            Type::JSON | Type::JSONB => Accepts::Json,
+            _ if self.is_array() => Accepts::Array {
+                of_json: matches!(self.sql_type, Type::JSON_ARRAY | Type::JSONB_ARRAY),
+            },
             _ => arrow_type(&self.sql_type).map_or(Accepts::Literal, Accepts::Type),
         }
     }

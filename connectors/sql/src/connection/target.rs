@@ -158,6 +158,12 @@ pub enum Accepts {
     Octets,
     /// The same as `Anything`, but the digits of a file are bits, and no number.
     Bits,
+    /// The same as `Literal`, but a value that came from JSON is spelt as it was there.
+    Json,
+    /// A list, or the text of an array. A JSON array becomes a list, of JSON if its items are.
+    Array {
+        of_json: bool,
+    },
     /// Whatever the source has.
     Anything,
     /// What a reader gives for this form.

@@ -13,7 +13,7 @@ pub(super) fn common_field(first: &Field, other: &Field, want: &Want) -> Field {
     let named = |data_type| Field::new(first.name(), data_type, true);
     let is_number = |field: &Field| field.data_type().is_numeric() || Tag::of(field).is_some();
     match (first.data_type(), other.data_type()) {
-        (a, b) if a == b && Tag::of(first) == Tag::of(other) => first.clone(),
+        (a, b) if a == b && first.metadata() == other.metadata() => first.clone(),
         (_, DataType::Null) => first.clone(),
         (DataType::Null, _) => other.clone().with_name(first.name()),
         (a, b) if a.is_signed_integer() && b.is_signed_integer() => named(DataType::Int64),

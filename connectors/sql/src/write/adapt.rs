@@ -12,7 +12,7 @@ use arrow::compute::kernels::cmp::eq;
 use arrow::compute::{cast, nullif};
 use arrow::datatypes::{DataType, Decimal128Type, Field, Int64Type, Schema, SchemaRef, TimeUnit};
 use datax_arrow_engine::convert::{Conventions, Converter, TextParser, TextRenderer};
-use datax_arrow_engine::{Batch, DeclaredType, Input, Rejection, Result, Tag, Want};
+use datax_arrow_engine::{Batch, DeclaredType, Input, Logical, Rejection, Result, Tag, Want};
 
 use super::narrowing;
 use crate::connection::{Accepts, Narrowing, Screen, TargetColumn};
@@ -46,9 +46,10 @@ pub(super) fn want(offered: &Field, accepts: &Accepts, fit: Fit) -> Want {
     let given = offered.data_type();
     match accepts {
         Accepts::Form(form) => form.want(),
+        Accepts::Json if Logical::of(offered) == Some(Logical::FromJson) => Want::Json,
         Accepts::Anything if fit == Fit::Exact && is_instant(given) => Want::Text,
         Accepts::Bits if fit != Fit::AsDeclared && given.is_integer() => Want::Number,
-        Accepts::Anything | Accepts::Bits => Want::Any,
+        Accepts::Anything | Accepts::Array { .. } | Accepts::Bits => Want::Any,
         Accepts::Moment(_) | Accepts::Octets => want(offered, &accepts.settled(offered), fit),
         // A file may spell bytes in its own way.
         Accepts::Type(DataType::Binary) => Want::Type(DataType::Binary),
@@ -71,6 +72,18 @@ pub(super) fn want(offered: &Field, accepts: &Accepts, fit: Fit) -> Want {
         }
         _ => Want::Text,
     }
+}
+
+/// Lists as deep as those of `unfolded`, whose items are left for the server to parse.
+fn list_of_text(unfolded: Option<DataType>, of_json: bool) -> DataType {
+    let item = match unfolded {
+        _ if of_json => Logical::Json.mark(Field::new_list_field(DataType::Utf8, true)),
+        Some(DataType::List(item)) if matches!(item.data_type(), DataType::List(_)) => {
+            Field::new_list_field(list_of_text(Some(item.data_type().clone()), false), true)
+        }
+        _ => Field::new_list_field(DataType::Utf8, true),
+    };
+    DataType::List(item.into())
 }
 
 fn is_instant(data_type: &DataType) -> bool {
@@ -236,8 +249,11 @@ impl Route<'_> {
         };
         match accepts {
             Accepts::Anything if self.is_exact && is_instant(&given) => self.render(Some(true)),
-            Accepts::Anything | Accepts::Bits | Accepts::Form(_) => Ok(()),
-            Accepts::Literal => self.render(Some(true)),
+            Accepts::Array { of_json } if Logical::of(&self.field) == Some(Logical::Json) => {
+                self.convert(&list_of_text(Logical::unfolded(&self.field), *of_json))
+            }
+            Accepts::Anything | Accepts::Array { .. } | Accepts::Bits | Accepts::Form(_) => Ok(()),
+            Accepts::Literal | Accepts::Json => self.render(Some(true)),
             Accepts::Moment(_) | Accepts::Octets => {
                 self.lead_to(&accepts.settled(&self.field), rules)
             }

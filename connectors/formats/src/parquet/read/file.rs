@@ -188,7 +188,9 @@ impl<'a> ParquetFile<'a> {
         let (mut arrays, mut rejections, mut faults) = (Vec::new(), Vec::new(), Vec::new());
         for (array, &column) in decoded.columns().iter().zip(columns) {
             let (array, steps) = (without_views(array)?, &self.types.leaves[column]);
-            arrays.push(values::finish(&array, steps, &self.rebase, &mut faults)?);
+            let array = values::finish(&array, steps, &self.rebase, &mut faults)?;
+            // The parts of a nested column get the marks of their logical types.
+            arrays.push(cast(&array, self.fields()[column].data_type())?);
             rejections.extend(leaves::rejections(&mut faults, column));
         }
         Ok((arrays, rejections))

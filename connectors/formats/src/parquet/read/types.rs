@@ -3,16 +3,18 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Fields};
+use datax_arrow_engine::Logical;
 use parquet::arrow::ARROW_SCHEMA_META_KEY;
 use parquet::arrow::arrow_reader::ArrowReaderMetadata;
-use parquet::basic::{ConvertedType, Type as Physical};
+use parquet::basic::{ConvertedType, LogicalType, Type as Physical};
 use parquet::errors::Result;
 use parquet::schema::types::{ColumnDescriptor, Type, TypePtr};
 
 use super::rebase::Rebase;
 use super::values::Leaf;
-use crate::select::map_leaves;
+use crate::select::{map_leaf_fields, map_leaves, marked};
 use crate::timestamps::Precision;
+use crate::uuids;
 
 /// The width of an INT96 and of an INTERVAL.
 const RAW_BYTES: i32 = 12;
@@ -41,11 +43,13 @@ impl Types {
         let mut stored = file.parquet_schema().columns().iter();
         let (mut decoded, mut leaves, mut fields) = (Vec::new(), Vec::new(), Vec::new());
         for field in file.schema().fields() {
-            let mut own = Vec::new();
+            let (mut own, mut logical_types) = (Vec::new(), Vec::new());
             let raw = map_leaves(field.data_type(), &mut |leaf| {
                 let Some(stored) = stored.next() else { return leaf.clone() };
                 let canonical = canonical(leaf, stored);
+                logical_types.push(logical_type(&canonical, stored));
                 own.push(match canonical {
+                    _ if logical_type(&canonical, stored) == Some(Logical::Uuid) => Leaf::Uuid,
                     _ if stored.physical_type() == Physical::INT96 => Leaf::Int96 {
                         data_type: precision.data_type(field.name(), are_instants),
                         is_instant: are_instants,
@@ -60,7 +64,7 @@ impl Types {
             let mut steps = own.iter();
             let finished = map_leaves(&raw, &mut |leaf| match steps.next() {
                 Some(Leaf::Int96 { data_type, .. }) => data_type.clone(),
-                Some(Leaf::Interval { .. }) => Utf8,
+                Some(Leaf::Interval { .. } | Leaf::Uuid) => Utf8,
                 _ => leaf.clone(),
             });
             let raw = match raw {
@@ -69,10 +73,23 @@ impl Types {
                 other => other,
             };
             decoded.push(retyped(field, raw));
-            fields.push(retyped(field, finished));
+            let mut logical_types = logical_types.into_iter();
+            fields.push(map_leaf_fields(&retyped(field, finished), &mut |leaf| {
+                marked(Logical::unmark(leaf.clone()), logical_types.next().flatten())
+            }));
             leaves.push(own);
         }
         Self { decoded: decoded.into(), leaves, fields: fields.into() }
+    }
+}
+
+fn logical_type(decoded: &DataType, stored: &ColumnDescriptor) -> Option<Logical> {
+    match (decoded, stored.logical_type_ref()) {
+        (DataType::FixedSizeBinary(uuids::BYTES), Some(LogicalType::Uuid)) => Some(Logical::Uuid),
+        (DataType::Utf8, _) if stored.converted_type() == ConvertedType::JSON => {
+            Some(Logical::Json)
+        }
+        _ => None,
     }
 }
 

@@ -1,5 +1,5 @@
 //! Finishes the values that the `parquet` crate would change or take at face value: INT96,
-//! INTERVAL, and the dates of Java's old calendar.
+//! INTERVAL, UUID, and the dates of Java's old calendar.
 
 use std::fmt::Write;
 use std::sync::Arc;
@@ -15,6 +15,7 @@ use super::rebase::Rebase;
 use crate::calendar::gregorian_time;
 use crate::leaves::{Faults, map_arrays};
 use crate::timestamps::{self, Timestamp};
+use crate::uuids;
 
 const MICROS_PER_DAY: i64 = 86_400_000_000;
 const JULIAN_DAY_OF_EPOCH: i64 = 2_440_588;
@@ -32,6 +33,8 @@ pub(super) enum Leaf {
     Interval {
         is_signed: bool,
     },
+    /// Sixteen bytes, which become text.
+    Uuid,
     /// A date or an instant that is not in the Gregorian calendar.
     Rebased,
 }
@@ -54,6 +57,7 @@ pub(super) fn finish(
                 timestamps::array(values, array.nulls().cloned(), (data_type, *is_instant), faults)
             }
             (Some(Leaf::Interval { is_signed }), Some(bytes)) => intervals(bytes, *is_signed),
+            (Some(Leaf::Uuid), Some(bytes)) => uuids::to_text(bytes),
             (Some(Leaf::Rebased), _) => rebased(array, rebase, faults),
             _ => array.clone(),
         })

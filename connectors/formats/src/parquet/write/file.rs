@@ -16,6 +16,7 @@ use super::codec::{Codec, Compressor};
 use super::compatibility::Compatibility;
 use super::footer::{self, Sink};
 use super::group::{Column, Limits, SLICE_BYTES};
+use super::logical::Annotations;
 use super::nested::{NestedColumn, embed_schema};
 use super::physical::{flat_column, parquet_type};
 use crate::parquet::from_parquet;
@@ -31,6 +32,7 @@ const FOOTER_BYTES_PER_CHUNK: usize = 100;
 pub(super) struct FileEncoder<'a> {
     file: SerializedFileWriter<Sink<'a>>,
     columns: Vec<Box<dyn Column>>,
+    annotations: Vec<Annotations>,
     compressor: Compressor,
     limits: Limits,
     open_rows: usize,
@@ -45,7 +47,12 @@ impl<'a> FileEncoder<'a> {
         limits: Limits,
         sink: &'a mut (dyn Write + Send),
     ) -> Result<Self> {
-        let types = fields.iter().map(|field| parquet_type(field, compatibility));
+        let annotations: Vec<_> =
+            fields.iter().map(|field| Annotations::new(field, compatibility)).collect();
+        let fields: Fields = annotations.iter().map(|column| column.field.clone()).collect();
+        let types = annotations.iter().map(|column| {
+            column.add_to(&parquet_type(&column.field, compatibility)?).map_err(from_parquet)
+        });
         let root = Type::group_type_builder("schema").with_fields(types.collect::<Result<_>>()?);
         let root = Arc::new(root.build().map_err(from_parquet)?);
         let mut properties = properties(codec, limits);
@@ -72,17 +79,26 @@ impl<'a> FileEncoder<'a> {
             let flag = KeyValue::new("writer.date.proleptic".to_owned(), "true".to_owned());
             file.append_key_value_metadata(flag);
         }
-        Ok(Self { file, columns, compressor: Compressor::new(codec), limits, open_rows: 0 })
+        Ok(Self {
+            file,
+            columns,
+            annotations,
+            compressor: Compressor::new(codec),
+            limits,
+            open_rows: 0,
+        })
     }
 
     pub fn append(&mut self, records: &RecordBatch) -> Result<()> {
         for slice in slices(records, SLICE_ROWS, SLICE_BYTES) {
-            let fields = records.schema_ref().fields();
-            for ((column, array), field) in self.columns.iter_mut().zip(slice.columns()).zip(fields)
-            {
-                column
-                    .write(array, &mut self.compressor)
-                    .map_err(|error| error.at(format_args!("column `{}`", field.name())))?;
+            let columns = self.columns.iter_mut().zip(&self.annotations);
+            for ((column, annotations), array) in columns.zip(slice.columns()) {
+                annotations
+                    .encode(array)
+                    .and_then(|array| column.write(&array, &mut self.compressor))
+                    .map_err(|error| {
+                        error.at(format_args!("column `{}`", annotations.field.name()))
+                    })?;
             }
             self.open_rows += slice.num_rows();
             let memory: usize = self.columns.iter().map(|column| column.size().memory).sum();

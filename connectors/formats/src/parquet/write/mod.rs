@@ -13,6 +13,7 @@ mod file;
 mod footer;
 mod group;
 mod key;
+mod logical;
 mod nested;
 mod numbers;
 mod physical;
@@ -26,7 +27,7 @@ use std::io::Write;
 use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, SchemaRef, TimeUnit};
 use datax_arrow_engine::{
-    Batch, DeclaredType, Error, Input, JobContext, Result, Wants, decimal_type,
+    Batch, DeclaredType, Error, Input, JobContext, Logical, Result, Want, Wants, decimal_type,
 };
 use parquet::basic::Type as Physical;
 use parquet::schema::types::SchemaDescriptor;
@@ -88,7 +89,15 @@ impl WriteFormat for ParquetWrite {
             }
             physical::parquet_type(&self.columns.stored(index, field, wanted), compatibility)?;
         }
-        Ok(self.columns.wants(types))
+        let mut wants = self.columns.wants(types);
+        for (index, (field, want)) in offered.fields().iter().zip(&mut wants.columns).enumerate() {
+            let has_own_type = matches!(Logical::of(field), Some(Logical::Uuid | Logical::Json))
+                && self.columns.keeps_logical_type(index);
+            if has_own_type && want.data_type() == Some(&DataType::Utf8) {
+                *want = Want::Any;
+            }
+        }
+        Ok(wants)
     }
 
     fn encoder<'a>(
@@ -159,5 +168,5 @@ pub fn columns_of_schema(text: &str) -> Result<(OutputColumns, Compatibility)> {
         }
         column.push(OutputColumn { name: Some(field.name().clone()), declared, is_assumed: false });
     }
-    Ok((OutputColumns { column }, compatibility))
+    Ok((OutputColumns { column, logical_types: Some(false) }, compatibility))
 }

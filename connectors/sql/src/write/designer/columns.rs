@@ -35,6 +35,7 @@ impl<'a> TableDesigner<'a> {
         known.cloned().unwrap_or_else(|| Column {
             name: field.name().clone(),
             declared: type_name(field.data_type()),
+            has: Trait::of(field),
             ..Column::default()
         })
     }

@@ -129,7 +129,8 @@ impl TableDesigner<'_> {
             let mut value =
                 new.expression.clone().unwrap_or_else(|| quoted(&new.column, self.dialect.quote));
             let is_text = known.is_none_or(|it| it.kind == Kind::Text && it.labels.is_none());
-            let is_folded = is_text && part.ignores_case;
+            // Within a family, the column keeps its collation.
+            let is_folded = is_text && part.ignores_case && !self.is_same_family();
             if is_folded {
                 value = self.translated(|translator| Some(translator.lower(&value)))?;
             }
