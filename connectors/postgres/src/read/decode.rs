@@ -10,7 +10,7 @@ use arrow::array::{
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::*;
 use datax_arrow_engine::convert::type_name;
-use datax_arrow_engine::{Error, Rejection, Result, Want};
+use datax_arrow_engine::{Error, Rejection, Result, Tag, Want};
 use datax_arrow_sql::connection::Scan;
 use tokio_postgres::Column;
 
