@@ -33,6 +33,7 @@ pub static DIALECT: Dialect = Dialect {
     quote: '`',
     epoch_seconds: Some(("UNIX_TIMESTAMP", "FROM_UNIXTIME")),
     schemas: Some((&definition::MySqlCatalog, &ddl::MySqlDdl)),
+    tracks_runs: true,
     markers: Some(MarkerSql {
         insert_if_absent: ("INSERT IGNORE INTO", ""),
         with_transactions: "ENGINE = InnoDB",

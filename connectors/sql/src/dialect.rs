@@ -5,10 +5,10 @@
 
 use std::time::Duration;
 
-use datax_arrow_engine::{Error, Result};
+use datax_arrow_engine::{Error, Result, Table};
 
 use crate::connection::{Server, ServerOptions};
-use crate::schema::{Catalog, Ddl};
+use crate::schema::{Catalog, Ddl, TaskTables, parse_name};
 use crate::url::Url;
 
 /// A family of databases that speak one protocol.
@@ -25,8 +25,8 @@ pub struct Dialect {
     pub has_infinities: bool,
     /// What a name is quoted with.
     pub quote: char,
-    /// Whether a name without quotes stands for its lower case.
-    pub folds_names: bool,
+    /// Reads a name as a job writes it, and spells it as the catalogue does.
+    pub parse_name: fn(&str) -> Option<Table>,
     /// Where it compares instants by their wall clocks, which show one hour a year twice: the
     /// functions from an instant to seconds since 1970, and back.
     pub epoch_seconds: Option<(&'static str, &'static str)>,
@@ -34,6 +34,9 @@ pub struct Dialect {
     pub schemas: Option<(&'static dyn Catalog, &'static dyn Ddl)>,
     /// Without it, a commit that was cut short cannot be settled.
     pub markers: Option<MarkerSql>,
+    /// Whether the server helps to keep track of every run: it has locks, keeps markers and
+    /// positions in tables of ours, and names the key by which incremental reads know a row.
+    pub tracks_runs: bool,
     /// What its JDBC driver counts `socketTimeout` in.
     pub timeout_unit: Duration,
     /// Checks a URL, without touching the network.
@@ -54,10 +57,11 @@ impl Dialect {
             rounds_to_integers: false,
             has_infinities: false,
             quote: '"',
-            folds_names: false,
+            parse_name: |written| parse_name(written, false),
             epoch_seconds: None,
             schemas: None,
             markers: None,
+            tracks_runs: false,
             timeout_unit: Duration::from_millis(1),
             server,
         }
@@ -76,6 +80,10 @@ impl Dialect {
             Error::new("this plugin can neither list nor create tables")
                 .help("name each table in `connection`, and prepare a target with a `preSql`")
         })
+    }
+
+    pub(crate) fn task_tables(&self) -> Option<&'static dyn TaskTables> {
+        self.schemas?.1.task_tables()
     }
 
     /// The start of `name` that the server keeps.

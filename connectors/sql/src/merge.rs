@@ -70,6 +70,16 @@ impl RowStatement {
         )
     }
 
+    /// Writes the rows of `stage`, which has the same columns, to `table`. `target` is as for
+    /// [`Self::merge`].
+    pub fn insert_from(&self, table: &str, target: &str, stage: &str) -> String {
+        if self.keys.is_empty() {
+            let names = self.names.join(", ");
+            return format!("INSERT INTO {table} ({names}) SELECT {names} FROM {stage}");
+        }
+        self.merge(target, &format!("{stage} s"), |at, _| format!("s.{}", self.names[at]))
+    }
+
     /// The row in parentheses.
     pub fn values(&self, mut value: impl FnMut(usize, Use) -> String) -> String {
         let values: Vec<String> = (0..self.names.len()).map(|at| value(at, Use::Stored)).collect();

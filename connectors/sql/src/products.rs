@@ -57,6 +57,10 @@ impl Product {
         !self.compatible_only && self.dialect.schemas.is_some()
     }
 
+    pub(crate) fn tracks_runs(&self) -> bool {
+        self.has_catalog() && self.dialect.tracks_runs
+    }
+
     pub fn options(&self) -> ServerOptions {
         ServerOptions { compatible_only: self.compatible_only, ..ServerOptions::default() }
     }

@@ -38,6 +38,7 @@ pub static DIALECT: Dialect = Dialect {
     snapshots: Snapshots::Locking,
     schemas: Some((&definition::SqliteCatalog, &ddl::SqliteDdl)),
     markers: Some(MarkerSql::USUAL),
+    tracks_runs: true,
     ..Dialect::basic(&["sqlite"], |url, options| Ok(Box::new(File::new(&url, options)?)))
 };
 

@@ -102,6 +102,10 @@ pub enum Narrowing {
     Places(i32),
     /// It keeps so many digits of a second.
     SecondDigits(u32),
+    /// It counts time in so many ticks a minute, and shows those in milliseconds.
+    Ticks(i64),
+    /// It takes empty text and empty bytes for null.
+    EmptyAsNull,
     /// It keeps only the first so many of an interval's years, months, days, hours and minutes.
     IntervalFields(usize),
     /// It drops the spaces beyond so many characters.

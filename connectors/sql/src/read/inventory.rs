@@ -11,7 +11,7 @@ use super::many::Group;
 use super::source::View;
 use crate::connection::Connection;
 use crate::database::lock;
-use crate::schema::{Choice, Definition, Inventory, OWN_PREFIX, parse_name, sql_name};
+use crate::schema::{Choice, Definition, Inventory, OWN_PREFIX, sql_name};
 
 impl DefinedSource for SqlReader {
     /// Of several tables, the keys need not hold across them.
@@ -19,9 +19,9 @@ impl DefinedSource for SqlReader {
         let ([selection], true) = (&self.selections[..], self.session.has_catalog) else {
             return Ok(None);
         };
-        let (catalog, folds) = (self.session.dialect.catalog()?, self.session.dialect.folds_names);
-        let name =
-            selection.listed.clone().or_else(|| parse_name(selection.table.as_deref()?, folds));
+        let (catalog, parse_name) =
+            (self.session.dialect.catalog()?, self.session.dialect.parse_name);
+        let name = selection.listed.clone().or_else(|| parse_name(selection.table.as_deref()?));
         let Some(name) = name else { return Ok(None) };
         let inventory = self.session.group.get().and_then(|group| lock(&group.inventory).clone());
         let definition = match inventory {
@@ -35,7 +35,7 @@ impl DefinedSource for SqlReader {
         // An expression may take the name of a column, and give other values.
         let names_it = |entry: &String, name: &str| {
             entry.trim() == "*"
-                || parse_name(entry, folds).is_some_and(|it| it.name.eq_ignore_ascii_case(name))
+                || parse_name(entry).is_some_and(|it| it.name.eq_ignore_ascii_case(name))
         };
         definition.columns.retain(|column| {
             self.session.params.column.iter().any(|it| names_it(it, &column.name))

@@ -13,7 +13,7 @@ use super::selection::Selection;
 use super::source::View;
 use crate::database::lock;
 use crate::dialect::Snapshots;
-use crate::schema::{Choice, Inventory, OWN_PREFIX, Relation};
+use crate::schema::{Choice, Inventory, Relation, is_own_table};
 
 /// What the readers of many tables share, beside their connections.
 pub(super) struct Group {
@@ -62,7 +62,7 @@ impl TableSource<Self> for SqlReader {
             .key("tables")
             .help("grant it SELECT on the database, or name each table in `tables` (`--tables`)"));
         }
-        relations.retain(|relation| !relation.table.name.starts_with(OWN_PREFIX));
+        relations.retain(|relation| !is_own_table(&relation.table.name));
         relations.sort_by(|a, b| a.table.cmp(&b.table));
 
         // The rows of a partition or a view are those of another table.

@@ -49,6 +49,7 @@ const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 struct Session {
     dialect: &'static Dialect,
     has_catalog: bool,
+    tracks_runs: bool,
     params: Params,
     patterns: TablePatterns,
     wants_snapshot: bool,
@@ -132,6 +133,7 @@ impl SqlReader {
         let session = Session {
             dialect,
             has_catalog: product.has_catalog(),
+            tracks_runs: product.tracks_runs(),
             wants_snapshot: params.consistent_snapshot.unwrap_or(by_default),
             params,
             patterns,

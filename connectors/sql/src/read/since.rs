@@ -10,7 +10,7 @@ use super::selection::{Selection, column_names};
 use super::source::View;
 use super::{Part, SqlReader};
 use crate::connection::{Connection, OpenTransactions};
-use crate::schema::{parse_name, quoted};
+use crate::schema::quoted;
 
 /// How long a transaction may have been open, where the server does not say.
 const ASSUMED_TRANSACTION_SECONDS: i64 = 3600;
@@ -94,7 +94,7 @@ impl SqlReader {
                 OpenTransactions::Since(age) => Some(now - age.as_secs() as i64),
                 OpenTransactions::Unknown => Some(now - ASSUMED_TRANSACTION_SECONDS),
             };
-            let home = match self.session.has_catalog {
+            let home = match self.session.tracks_runs {
                 true => self.session.dialect.catalog()?.home(connection)?,
                 false => String::new(),
             };
@@ -114,7 +114,7 @@ impl SqlReader {
     ) -> Result<(Vec<String>, Vec<String>)> {
         let (dialect, table) =
             (self.session.dialect, selection.table.as_deref().unwrap_or_default());
-        let name_in = |sql: &str| parse_name(sql.trim(), dialect.folds_names).map(|it| it.name);
+        let name_in = |sql: &str| (dialect.parse_name)(sql.trim()).map(|it| it.name);
         let mut columns = Vec::new();
         for entry in self.session.params.column.iter().map(|entry| entry.trim()) {
             // An expression may give another value each time, and a number is a constant.
@@ -126,8 +126,8 @@ impl SqlReader {
                 columns.push(entry.to_owned());
             }
         }
-        let name = selection.listed.clone().or_else(|| parse_name(table, dialect.folds_names));
-        let Some(name) = name.filter(|_| self.session.has_catalog) else {
+        let name = selection.listed.clone().or_else(|| (dialect.parse_name)(table));
+        let Some(name) = name.filter(|_| self.session.tracks_runs) else {
             return Ok((columns, Vec::new()));
         };
         let catalog = dialect.catalog()?;

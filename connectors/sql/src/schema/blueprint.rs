@@ -1,9 +1,11 @@
 //! A table that is to be created, and the source's columns from which it is designed.
 
+use std::collections::HashSet;
+
 use arrow::datatypes::Field;
 use datax_arrow_engine::Table;
 
-use super::names::quoted;
+use super::names::{quoted, sql_name};
 use super::{Column, ForeignKey, KeyPart, Omission};
 
 /// All its names and SQL are the target's.
@@ -38,6 +40,31 @@ impl Blueprint {
             needs: None,
             options: String::new(),
             omissions: Vec::new(),
+        }
+    }
+
+    /// The names of the columns that are in a unique key, or at either end of a foreign key.
+    pub fn key_columns(&self) -> HashSet<String> {
+        let unique = self.primary_key.iter().chain(&self.indexes).filter(|key| key.is_unique);
+        let mut names: HashSet<String> = unique.flat_map(NewKey::columns).cloned().collect();
+        names.extend(self.foreign_keys.iter().flat_map(|key| key.columns.clone()));
+        names.extend(self.referenced.concat());
+        names
+    }
+
+    /// Leaves out `index`, and says so.
+    pub fn omit_index(&mut self, index: &NewKey) {
+        let (what, sql) =
+            (format!("the index {}", index.name), index.create_on(&sql_name(&self.name, '"'), '"'));
+        self.omissions.push(Omission { what, is_vital: index.is_unique, sql });
+    }
+
+    /// Leaves out `ON UPDATE CURRENT_TIMESTAMP`, and says so.
+    pub fn omit_stamps(&mut self) {
+        for column in self.columns.iter_mut().filter(|column| column.is_stamped_on_update) {
+            column.is_stamped_on_update = false;
+            let what = format!("ON UPDATE CURRENT_TIMESTAMP of {}", column.name);
+            self.omissions.push(Omission::vital(what));
         }
     }
 
@@ -107,10 +134,17 @@ pub struct NewKey {
     pub name: String,
     pub parts: Vec<KeyPart>,
     pub is_unique: bool,
+    /// Whether the source takes nulls for equal in it.
+    pub has_equal_nulls: bool,
     pub filter: Option<String>,
 }
 
 impl NewKey {
+    /// The names of its parts that are no expressions.
+    pub fn columns(&self) -> impl Iterator<Item = &String> {
+        self.parts.iter().filter(|part| part.expression.is_none()).map(|part| &part.column)
+    }
+
     /// `CREATE INDEX`, in standard SQL.
     pub fn create_on(&self, table: &str, quote: char) -> String {
         let unique = if self.is_unique { "UNIQUE " } else { "" };

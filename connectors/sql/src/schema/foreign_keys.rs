@@ -1,9 +1,10 @@
 //! Foreign keys: from the rows of a catalogue, and to SQL.
 
-use datax_arrow_engine::Table;
+use datax_arrow_engine::{Error, Result, Table};
 
-use super::ForeignKey;
 use super::names::{list, quoted, sql_name};
+use super::{ForeignKey, Merge};
+use crate::connection::Connection;
 
 /// From rows that each give its name, the child's schema, name and column, the same of the
 /// parent, the actions on delete and on update, and `DEFERRED` or `IMMEDIATE` if it is deferrable.
@@ -63,4 +64,42 @@ pub(crate) fn orphan(key: &ForeignKey, rows: &Table, quote: char) -> String {
         sql_name(&key.parent, quote),
         pairs.collect::<Vec<_>>().join(" AND ")
     )
+}
+
+/// Moves the rows for a server that checks its `keys` after each statement: old rows go from
+/// children first, and new ones into parents first.
+pub fn move_rows_in_order(
+    connection: &mut dyn Connection,
+    merges: &[Merge],
+    keys: &[ForeignKey],
+) -> Result<()> {
+    let is_replaced =
+        |table: &Table| merges.iter().any(|it| it.table == *table && it.old_rows.is_some());
+    for ForeignKey { name, child, parent, actions, .. } in keys {
+        if is_replaced(parent) && !is_replaced(child) && actions.contains("ON DELETE") {
+            let cause =
+                format!("emptying {parent} would change {child}, by the foreign key {name}");
+            return Err(Error::new(cause).help("overwrite both tables in one job, or upsert"));
+        }
+    }
+    let (mut waiting, mut ordered): (Vec<&Merge>, _) = (merges.iter().collect(), Vec::new());
+    while !waiting.is_empty() {
+        let is_ready = |merge: &&Merge| {
+            let mut own =
+                keys.iter().filter(|key| key.child == merge.table && key.parent != key.child);
+            own.all(|key| waiting.iter().all(|other| other.table != key.parent))
+        };
+        // Keys that go round in a circle are left for the server to judge.
+        let next = waiting.iter().position(is_ready).unwrap_or(0);
+        ordered.push(waiting.remove(next));
+    }
+    for Merge { table, old_rows, .. } in ordered.iter().rev() {
+        if let Some(rows) = old_rows {
+            connection.execute(&format!("DELETE FROM {rows}")).map_err(|error| error.at(table))?;
+        }
+    }
+    for Merge { table, insert, .. } in ordered {
+        connection.execute(insert).map_err(|error| error.at(table))?;
+    }
+    Ok(())
 }

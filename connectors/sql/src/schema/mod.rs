@@ -18,7 +18,7 @@ pub use datax_arrow_engine::definition::{
     Check, Column, ColumnDefault, Counter, Definition, ForeignKey, Index, Inventory, KeyPart,
     ObjectRole, Omission, SchemaObject, Trait, View,
 };
-use datax_arrow_engine::{Result, Table};
+use datax_arrow_engine::{Error, Result, Table};
 use serde::{Deserialize, Serialize};
 
 pub use self::blueprint::{Blueprint, Identity, NewCheck, NewColumn, NewKey, Source};
@@ -28,6 +28,11 @@ use crate::connection::Connection;
 
 /// What the names of our own tables start with.
 pub const OWN_PREFIX: &str = "datax_arrow_";
+
+/// In any letter case, since some are made without quotes.
+pub fn is_own_table(name: &str) -> bool {
+    crate::url::without(name, OWN_PREFIX).is_some()
+}
 
 /// The rows of a query that has `N` columns, with empty text for null.
 pub fn rows<const N: usize>(
@@ -71,6 +76,12 @@ pub trait Catalog: Sync {
         connection: &mut dyn Connection,
         choice: &Choice<'_>,
     ) -> Result<Vec<SchemaObject>>;
+
+    /// Whether the statements of its objects can be run as they are. If not, they are for people,
+    /// and tables are designed anew even within the family.
+    fn has_runnable_statements(&self) -> bool {
+        true
+    }
 
     /// As [`Inventory::flavor`].
     fn flavor(&self, _connection: &mut dyn Connection) -> Result<&'static str> {
@@ -225,6 +236,11 @@ pub trait Ddl: Sync {
 
     fn survey(&self, connection: &mut dyn Connection) -> Result<Survey>;
 
+    /// Fails if the server can have no staging tables.
+    fn check_can_stage(&self, _connection: &mut dyn Connection) -> Result<()> {
+        Ok(())
+    }
+
     /// The start of `name` that the server keeps.
     fn shorten<'a>(&self, name: &'a str) -> &'a str;
 
@@ -257,6 +273,17 @@ pub trait Ddl: Sync {
         true
     }
 
+    /// Whether its unique indexes may take nulls for equal. [`Self::fit`] then has to see to
+    /// [`NewKey::has_equal_nulls`].
+    fn has_equal_nulls(&self) -> bool {
+        false
+    }
+
+    /// Whether [`Self::choose_type`] makes a column ignore letter case where its source does.
+    fn has_caseless_columns(&self) -> bool {
+        false
+    }
+
     /// Makes the table keep to the server's limits.
     fn fit(&self, _table: &mut Blueprint, _survey: &Survey) {}
 
@@ -270,6 +297,15 @@ pub trait Ddl: Sync {
     fn build_index(&self, index: &NewKey, stage: &Table) -> String;
 
     fn rename(&self, from: &Table, to: &Table) -> String;
+
+    fn drop_if_exists(&self, table: &str) -> String {
+        format!("DROP TABLE IF EXISTS {table}")
+    }
+
+    /// Set if the server has no transactions in which a task could mark its commit.
+    fn task_tables(&self) -> Option<&'static dyn TaskTables> {
+        None
+    }
 
     /// What is left to do once it has its own name.
     fn finish(&self, _table: &Blueprint, _stage: &Table) -> Vec<String> {
@@ -299,6 +335,11 @@ pub trait Ddl: Sync {
         stage: &Table,
     ) -> Vec<String>;
 
+    /// Fails if `DELETE FROM` would, for these `rows`. It changes nothing, and fires no trigger.
+    fn check_deletable(&self, connection: &mut dyn Connection, rows: &str) -> Result<()> {
+        connection.execute(&format!("EXPLAIN DELETE FROM {rows}"))
+    }
+
     /// Fails if not all rows of `table` could be replaced in one transaction.
     fn check_replaceable(&self, _connection: &mut dyn Connection, _table: &Table) -> Result<()> {
         Ok(())
@@ -322,6 +363,25 @@ pub trait Ddl: Sync {
     fn advance_sequences(&self, _connection: &mut dyn Connection, _table: &Table) -> Result<()> {
         Ok(())
     }
+}
+
+/// The tables that tasks load, one each, where nothing else would make a task land once.
+pub trait TaskTables: Sync {
+    /// Makes an empty `table` that is like `stage`.
+    fn create(&self, table: &Table, stage: &Table) -> String;
+
+    /// Those beside `prefix` whose names start with its name.
+    fn list(&self, connection: &mut dyn Connection, prefix: &Table) -> Result<Vec<Table>>;
+
+    /// Leaves `stage` with just the rows of `tables`, which keep theirs.
+    fn gather(&self, tables: &[Table], stage: &Table) -> Vec<String>;
+}
+
+/// For [`Ddl::check_deletable`], where a policy would silently keep rows from a `DELETE`.
+pub fn check_no_row_policy(connection: &mut dyn Connection, table: &str) -> Result<()> {
+    let Some(policy) = connection.row_policy(table)? else { return Ok(()) };
+    let cause = format!("it cannot be overwritten: the policy {policy} may keep some of its rows");
+    Err(Error::new(cause).help("log in as a user whom no policy binds, or upsert"))
 }
 
 /// Lets each view need the tables and views that its statement may name.

@@ -71,6 +71,25 @@ pub fn unquoted(word: &str) -> String {
     }
 }
 
+/// `sql` with bare names in place of those that start with `schema`.
+pub fn without_schema(sql: &str, schema: &str, backslash: Backslash) -> String {
+    let pattern = if backslash == Backslash::Escapes { &WITH_ESCAPES } else { &PLAIN };
+    let tokens: Vec<_> = pattern.find_iter(sql).collect();
+    let (mut bare, mut start) = (String::new(), 0);
+    for (at, pair) in tokens.windows(2).enumerate() {
+        let (name, follows_dot) = (pair[0].as_str(), at > 0 && tokens[at - 1].as_str() == ".");
+        let is_schema = match unquoted(name) {
+            plain if plain == name => plain.eq_ignore_ascii_case(schema),
+            inner => inner == schema && !name.starts_with('\''),
+        };
+        if is_schema && pair[1].as_str() == "." && !follows_dot {
+            bare += &sql[start..pair[0].start()];
+            start = pair[1].end();
+        }
+    }
+    bare + &sql[start..]
+}
+
 pub struct TableText<'a> {
     /// All before the parenthesis.
     pub head: &'a str,

@@ -15,6 +15,7 @@ use super::markers::CommitMarkers;
 use super::positions::PositionCommit;
 use super::stage::{as_one_step, markers_beside, under_savepoint};
 use super::table_commit::{Creation, NewObject, NextId, TableCommit};
+use super::task_tables::Gatherer;
 use crate::connection::{Connection, Step};
 use crate::database::{Database, lock};
 use crate::dialect::Dialect;
@@ -75,9 +76,9 @@ impl<'a> Committer<'a> {
             fail_point("merged");
         } else if self.positions(None).next().is_some() {
             let mut connection = self.connect()?;
-            connection.execute("BEGIN")?;
+            connection.transact(Step::Begin)?;
             self.store_positions(None, connection.as_mut())?;
-            connection.execute("COMMIT")?;
+            connection.transact(Step::Commit)?;
         }
         self.publish_all()?;
         let mut connection = self.connect_unchecked()?;
@@ -147,8 +148,14 @@ impl<'a> Committer<'a> {
             return Ok(());
         }
         let mut connection = self.connect()?;
+        if let Some(task_tables) = Gatherer::of(self.dialect) {
+            return self
+                .creations
+                .iter()
+                .try_for_each(|it| task_tables.drop_all(&it.stage, connection.as_mut()));
+        }
         let mut tables = self.merges.iter().map(|merge| self.name(&merge.stage)).chain(markers);
-        tables.try_for_each(|table| connection.execute(&format!("DROP TABLE IF EXISTS {table}")))
+        tables.try_for_each(|table| connection.execute(&self.ddl.drop_if_exists(&table)))
     }
 
     /// Those that go with a `new_table`, or else those of the tables that were there before.
@@ -211,9 +218,9 @@ impl<'a> Committer<'a> {
             );
             connection.execute(suspend)?;
         }
-        connection.execute("BEGIN")?;
+        connection.transact(Step::Begin)?;
         if let Some(earlier) = markers.claim(MERGED, |sql| connection.query(sql))? {
-            connection.execute("COMMIT")?;
+            connection.transact(Step::Commit)?;
             return Ok(earlier.parse().unwrap_or(0));
         }
         self.store_positions(None, connection.as_mut())?;
@@ -232,7 +239,7 @@ impl<'a> Committer<'a> {
         }
         connection.execute(&markers.settle(MERGED, &deleted.to_string()))?;
         fail_point("before-merged");
-        connection.execute("COMMIT")?;
+        connection.transact(Step::Commit)?;
         Ok(deleted)
     }
 
@@ -413,7 +420,9 @@ impl<'a> Committer<'a> {
     fn create_object(&self, sql: &str, connection: &mut dyn Connection) -> Result<()> {
         let rules = self.ddl.rules();
         let outcome = as_one_step(self.dialect, connection, |connection| {
-            connection.execute(rules.object_settings)?;
+            if !rules.object_settings.is_empty() {
+                connection.execute(rules.object_settings)?;
+            }
             connection.execute(sql)
         });
         if outcome.is_err() && rules.has_transactions {

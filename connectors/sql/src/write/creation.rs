@@ -126,6 +126,11 @@ impl SqlWriter {
             return Err(Error::new("the target lacks it, and `dataOnly` creates nothing")
                 .help("create it, or leave out `--data-only`"));
         }
+        if self.has_pre_sql() && dialect.task_tables().is_some() {
+            return Err(Error::new(format!("it cannot run on {name}, which is yet to be created"))
+                .key("preSql")
+                .help("leave it out for the first run, or create the table in it and drop `createTable`"));
+        }
         if offered.fields().is_empty() {
             return Err(Error::new(format!("{name} cannot be created: the source has no columns"))
                 .help("list them in the reader's `column`"));
@@ -139,6 +144,7 @@ impl SqlWriter {
             _ => Vec::new(),
         };
         let (ddl, migration) = (dialect.ddl()?, self.session.migration());
+        ddl.check_can_stage(connection)?;
         let is_upsert =
             matches!(self.mode, WriteMode::Update { .. }) && !name.name.starts_with(OWN_PREFIX);
         let (table, creation, columns) = self.with_designer(source, problems, connection, |designer| {
@@ -201,7 +207,7 @@ impl SqlWriter {
             return Err(Error::new(cause).key("column").help("list the same on both sides"));
         }
         let fields = offered.fields().iter().zip(listed).map(|(field, written)| {
-            let name = parse_name(written, self.product.dialect.folds_names)
+            let name = (self.product.dialect.parse_name)(written)
                 .map_or(written.clone(), |name| name.name);
             field.as_ref().clone().with_name(name)
         });

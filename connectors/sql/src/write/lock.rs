@@ -46,7 +46,7 @@ impl SqlWriter {
 
 impl Locking for SqlWriter {
     fn lock(&self, watermark: Option<&str>, job: &JobContext) -> Result<Option<TargetLock>> {
-        let name = self.lock_name(watermark).filter(|_| self.product.has_catalog());
+        let name = self.lock_name(watermark).filter(|_| self.product.tracks_runs());
         let Some(name) = name.filter(|name| job.claim_lock(name)) else { return Ok(None) };
         let mut connection = self.session.databases[0].connect_plainly(job)?;
         let (name, start) = (XxHash64::oneshot(0, name.as_bytes()), Instant::now());

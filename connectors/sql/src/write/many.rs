@@ -7,7 +7,7 @@ use datax_arrow_engine::{Error, JobContext, MakeAnother, Result, Table, TableTar
 use super::{Sink, SqlWriter};
 use crate::connection::Connection;
 use crate::database::lock;
-use crate::schema::{Ddl, parse_name, sql_name};
+use crate::schema::{Ddl, sql_name};
 
 /// A writer's place among those of many tables.
 pub(super) struct Member {
@@ -27,9 +27,7 @@ impl TableTarget<Self> for SqlWriter {
     ) -> Result<Vec<Self>> {
         let (dialect, ddl) = (self.product.dialect, self.product.dialect.ddl()?);
         let template = match &self.tables[..] {
-            [only] if only.name.contains(Table::PLACEHOLDER) => {
-                parse_name(&only.name, dialect.folds_names)
-            }
+            [only] if only.name.contains(Table::PLACEHOLDER) => (dialect.parse_name)(&only.name),
             _ => None,
         };
         let template = template.ok_or_else(|| {

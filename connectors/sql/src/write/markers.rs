@@ -31,10 +31,11 @@ impl<'a> CommitMarkers<'a> {
     /// The number of steps that have taken effect, of those whose names begin with `start`.
     pub fn count(&self, start: &str, connection: &mut dyn Connection) -> Result<usize> {
         let Self { table, key, .. } = self;
-        let sql = format!(
-            "SELECT 1 FROM {table} WHERE run = '{key}' AND step LIKE '{start}%' AND outcome <> ''"
-        );
-        Ok(connection.query(&sql)?.len())
+        // Oracle can compare neither long text nor empty text.
+        let sql =
+            format!("SELECT outcome FROM {table} WHERE run = '{key}' AND step LIKE '{start}%'");
+        let outcomes = connection.query(&sql)?.into_iter().flatten().flatten();
+        Ok(outcomes.filter(|outcome| !outcome.is_empty()).count())
     }
 
     pub fn exist(&self, connection: &mut dyn Connection) -> Result<bool> {

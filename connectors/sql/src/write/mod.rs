@@ -26,6 +26,7 @@ mod session;
 mod setup;
 mod stage;
 mod table_commit;
+mod task_tables;
 mod verify;
 
 use std::collections::HashSet;
@@ -48,6 +49,7 @@ use route::Route;
 pub use scripts::deletes_from;
 use session::Session;
 use table_commit::TableCommit;
+use task_tables::Gatherer;
 
 use crate::connection::{Atomicity, Connection, Form, Screen, TargetColumn, TargetSpec};
 use crate::database::{Login, lock};
@@ -220,7 +222,7 @@ impl SqlWriter {
         let is_needed = job.has_journal()
             && job.commit_key().is_none()
             && job.advance().is_none()
-            && self.product.has_catalog()
+            && self.product.tracks_runs()
             && !self.pre_sql_deletes();
         let sql = self.product.dialect.markers.filter(|_| is_needed)?;
         let name =
@@ -254,14 +256,21 @@ impl SqlWriter {
     ) -> Result<bool> {
         let (job, dialect, guarantee) = (input.job(), self.product.dialect, self.guarantee());
         let stage = self.stage(connection, job)?;
-        let (name, markers) = match (&stage, guarantee) {
-            (Some(stage), _) => {
+        let attempt = match (&stage, Gatherer::of(dialect)) {
+            (Some(stage), Some(gatherer)) => {
+                Some(gatherer.begin(stage, input.task().slice(), connection)?)
+            }
+            _ => None,
+        };
+        let (name, markers) = match (&attempt, &stage, guarantee) {
+            (Some(attempt), ..) => (attempt.name(), None),
+            (_, Some(stage), _) => {
                 (sql_name(stage, dialect.quote), Some(stage::markers_beside(stage, dialect, job)))
             }
-            (None, Guarantee::Transactional) => {
+            (.., Guarantee::Transactional) => {
                 (table.name.clone(), self.task_markers(table, connection, job)?)
             }
-            (None, _) => (table.name.clone(), None),
+            _ => (table.name.clone(), None),
         };
         let position = match guarantee {
             Guarantee::Transactional => self.position_commit(connection, job)?,
@@ -288,7 +297,12 @@ impl SqlWriter {
             unit_bytes: asked.min(UNIT_BYTES).min(job.memory_per_channel() / 2).max(1),
             is_idempotent: guarantee == Guarantee::Idempotent,
         };
-        load.run(input, &adapter).map(|()| stage.is_some())
+        load.run(input, &adapter)?;
+        drop(target);
+        if let Some(attempt) = attempt {
+            attempt.finish(connection)?;
+        }
+        Ok(stage.is_some())
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringArray, StringBuilder};
 use arrow::compute::cast;
-use arrow::datatypes::{DataType, Field, Int64Type};
+use arrow::datatypes::{DataType, Field, Int64Type, TimeUnit};
 use datax_arrow_engine::convert::exact::{
     REMEDY, changed, decimal_places, double_holds, lost_spelling,
 };
@@ -30,17 +30,22 @@ pub(super) fn reject_changed(
             Narrowing::Places(most),
             Decimal64(_, scale) | Decimal128(_, scale) | Decimal256(_, scale),
         ) if i32::from(*scale) <= *most => {}
+        (Narrowing::SecondDigits(digits), Timestamp(TimeUnit::Nanosecond, _)) => {
+            let step = 10_i64.pow(9_u32.saturating_sub(*digits));
+            reject_times(array, |nanos| nanos % step == 0, conventions, column, rejections)?;
+        }
         (Narrowing::SecondDigits(6), Timestamp(..) | Time64(_) | Duration(_)) => {}
         (Narrowing::SecondDigits(digits), Timestamp(..) | Time64(_) | Duration(_)) => {
-            let (micros, step) = (cast(array, &Int64)?, step_of(*digits));
-            let records = RecordBatch::try_from_iter([("", array.clone())])?;
-            let rows = micros.as_primitive::<Int64Type>().iter().enumerate();
-            reject_each(rows.map(|(row, at)| Some((row, at?))), column, rejections, |(row, at)| {
-                let is_infinite = at == i64::MIN || at == i64::MAX;
-                (at % step != 0 && !is_infinite).then(|| {
-                    let text = row_texts(&records, &[row], conventions).concat().pop().flatten();
-                    reason(&text.unwrap_or_default(), SECOND_DIGITS)
-                })
+            let step = step_of(*digits);
+            reject_times(array, |micros| micros % step == 0, conventions, column, rejections)?;
+        }
+        (Narrowing::Ticks(per_minute), Timestamp(..)) => {
+            let is_kept = |micros| is_on_a_tick(micros, *per_minute);
+            reject_times(array, is_kept, conventions, column, rejections)?;
+        }
+        (Narrowing::EmptyAsNull, Binary) => {
+            reject_each(array.as_binary::<i32>(), column, rejections, |bytes| {
+                bytes.is_empty().then(|| reason("", BECOMES_NULL))
             });
         }
         (Narrowing::FixedBytes(length), Binary) => {
@@ -65,6 +70,32 @@ pub(super) fn reject_changed(
     Ok(())
 }
 
+fn reject_times(
+    array: &ArrayRef,
+    is_kept: impl Fn(i64) -> bool,
+    conventions: &Arc<Conventions>,
+    column: usize,
+    rejections: &mut Vec<Rejection>,
+) -> Result<()> {
+    let times = cast(array, &DataType::Int64)?;
+    let records = RecordBatch::try_from_iter([("", array.clone())])?;
+    let rows = times.as_primitive::<Int64Type>().iter().enumerate();
+    reject_each(rows.map(|(row, at)| Some((row, at?))), column, rejections, |(row, at)| {
+        let is_infinite = at == i64::MIN || at == i64::MAX;
+        (!is_kept(at) && !is_infinite).then(|| {
+            let text = row_texts(&records, &[row], conventions).concat().pop().flatten();
+            reason(&text.unwrap_or_default(), SECOND_DIGITS)
+        })
+    });
+    Ok(())
+}
+
+fn is_on_a_tick(micros: i64, per_minute: i64) -> bool {
+    let micros = micros.rem_euclid(60_000_000);
+    let tick = (micros * per_minute + 30_000_000) / 60_000_000;
+    (tick * 60_000 + per_minute / 2) / per_minute * 1000 == micros
+}
+
 /// Rejects text such as `007`, which says more than the number that it would become.
 pub(super) fn reject_respelt_numbers(
     texts: &StringArray,
@@ -76,6 +107,7 @@ pub(super) fn reject_respelt_numbers(
     });
 }
 
+const BECOMES_NULL: &str = "is empty, and would become null";
 const SECOND_DIGITS: &str = "would lose digits of its second";
 
 fn reason(text: &str, loss: &str) -> String {
@@ -108,7 +140,11 @@ fn loss(text: &str, narrowing: &Narrowing) -> Option<&'static str> {
                 .then_some("is not a list of the column's labels in their order")
         }
         Narrowing::Json { has_doubles } => json_loss(text, *has_doubles),
-        Narrowing::None | Narrowing::FixedBytes(_) | Narrowing::Elements(_) => None,
+        Narrowing::EmptyAsNull => text.is_empty().then_some(BECOMES_NULL),
+        Narrowing::None
+        | Narrowing::Ticks(_)
+        | Narrowing::FixedBytes(_)
+        | Narrowing::Elements(_) => None,
     }
 }
 
@@ -241,4 +277,19 @@ fn elements(arrays: &StringArray) -> (StringArray, Vec<usize>) {
         }
     }
     (elements.finish(), rows)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::is_on_a_tick;
+
+    #[test]
+    fn a_time_is_kept_only_on_a_tick() {
+        let kept = (-10..=10).filter(|millis| is_on_a_tick(millis * 1000, 18_000));
+        assert_eq!(kept.collect::<Vec<_>>(), [-10, -7, -3, 0, 3, 7, 10]);
+        assert_eq!(
+            [3333, 30_000_000, 60_000_000].map(|it| is_on_a_tick(it, 1)),
+            [false, false, true]
+        );
+    }
 }

@@ -17,7 +17,7 @@ use super::designer::{Brief, Casts, Names, TableDesigner};
 use crate::connection::{Connection, ServerOptions, Step, TargetSpec};
 use crate::database::{Database, Login};
 use crate::dialect::Dialect;
-use crate::schema::{parse_name, quoted};
+use crate::schema::quoted;
 use crate::url::Url;
 use crate::write_mode::WriteMode;
 
@@ -67,7 +67,7 @@ impl OutcomeTable {
             Ok((dialect, Database::new(&params.jdbc_url, &login, dialect, options, job)?))
         };
         let (dialect, database) = open().map_err(|error: Error| error.key("jdbcUrl"))?;
-        let table = parse_name(&params.table, dialect.folds_names).ok_or_else(|| {
+        let table = (dialect.parse_name)(&params.table).ok_or_else(|| {
             Error::new("this is not the name of a table")
                 .key("table")
                 .help("write `table` or `schema.table`")

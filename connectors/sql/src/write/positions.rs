@@ -45,7 +45,7 @@ impl SqlWriter {
 
     /// The SQL for the table of positions, if the job is incremental and can commit one with its rows.
     pub(super) fn position_sql(&self, job: &JobContext) -> Option<MarkerSql> {
-        let is_possible = self.product.has_catalog()
+        let is_possible = self.product.tracks_runs()
             && self.tables.len() == 1
             && (self.atomicity == Atomicity::Savepoints || self.merges_rows());
         self.product.dialect.markers.filter(|_| is_possible && job.is_incremental())

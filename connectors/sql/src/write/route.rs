@@ -17,7 +17,7 @@ use super::table_commit::{NextId, TableCommit};
 use super::{SqlWriter, adapt};
 use crate::connection::{Atomicity, Connection, TargetSpec};
 use crate::database::lock;
-use crate::schema::{Column, Definition, Merge, Relation, Trait, Trigger, parse_name, quoted};
+use crate::schema::{Column, Definition, Merge, Relation, Trait, Trigger, quoted};
 use crate::write_mode::{OldRows, WriteMode};
 
 pub(super) enum Route {
@@ -184,7 +184,7 @@ impl SqlWriter {
 
     pub(super) fn own_name(&self) -> Result<Table> {
         let (written, dialect) = (&self.tables[0].name, self.product.dialect);
-        let table = parse_name(written, dialect.folds_names).ok_or_else(|| {
+        let table = (dialect.parse_name)(written).ok_or_else(|| {
             Error::new(format!("{written} is not the name of a table"))
                 .key("connection[0].table")
                 .help("write `table` or `schema.table`")
@@ -342,7 +342,8 @@ impl SqlWriter {
     }
 
     fn generated_columns(&self, connection: &mut dyn Connection) -> Result<Vec<String>> {
-        if !self.product.has_catalog() {
+        // Not every name that the server takes can be looked up.
+        if !self.product.has_catalog() || self.own_name().is_err() {
             let columns = connection.table_columns(&self.tables[0].name)?.into_iter();
             return Ok(columns.filter(|it| it.is_generated).map(|it| it.name).collect());
         }
@@ -375,13 +376,11 @@ impl SqlWriter {
             .key("writeMode")
             .help("empty it with a `preSql`, and insert"));
         }
+        let ddl = dialect.ddl()?;
+        ddl.check_can_stage(connection)?;
         if is_replaced {
-            connection
-                .execute(&format!("EXPLAIN DELETE FROM {}", sink.rows))
-                .map_err(|error| error.at(&sink.name))?;
-            dialect
-                .ddl()?
-                .check_replaceable(connection, &found.table)
+            ddl.check_deletable(connection, &sink.rows)
+                .and_then(|()| ddl.check_replaceable(connection, &found.table))
                 .map_err(|error| error.at(&sink.name))?;
         }
         let old_rows = is_replaced.then(|| sink.rows.clone());

@@ -10,6 +10,7 @@ use super::creation::Witness;
 use super::markers::CommitMarkers;
 use super::route::Route;
 use super::table_commit::TableCommit;
+use super::task_tables::Gatherer;
 use crate::connection::{Connection, Step};
 use crate::database::lock;
 use crate::dialect::{Dialect, MarkerSql};
@@ -111,8 +112,12 @@ impl SqlWriter {
         if !*is_ready {
             let (_alone, markers) =
                 (lock(&self.session.creating), markers_beside(&stage, dialect, job));
+            let gatherer = Gatherer::of(dialect);
             if dialect.catalog()?.find(connection, &stage)?.is_none() {
-                markers.cleanup(connection)?;
+                match gatherer {
+                    Some(gatherer) => gatherer.drop_all(&stage, connection)?,
+                    None => markers.cleanup(connection)?,
+                }
                 if let Some(migration) = self.session.migration()
                     && matches!(&self.route, Route::Create(table) if table.create.is_none())
                 {
@@ -126,7 +131,9 @@ impl SqlWriter {
                     error.at(format!("cannot make a table to load {} into", self.tables[0].name))
                 })?;
             }
-            markers.create(connection)?;
+            if gatherer.is_none() {
+                markers.create(connection)?;
+            }
             *is_ready = true;
         }
         Ok(Some(stage))
@@ -233,7 +240,12 @@ impl SqlWriter {
         let (sink, dialect) = (&self.tables[0], self.product.dialect);
         self.with_connection(sink, job, |connection| {
             let Some(stage) = self.stage(connection, job)? else { return Ok(()) };
-            if markers_beside(&stage, dialect, job).count("task", connection)? != tasks {
+            self.session.databases[0].lift_default_timeout(connection);
+            let landed = match Gatherer::of(dialect) {
+                Some(gatherer) => gatherer.gather(&stage, connection)?,
+                None => markers_beside(&stage, dialect, job).count("task", connection)?,
+            };
+            if landed != tasks {
                 return Err(Error::new(format!(
                     "{stage}, into which {} was being loaded, has lost rows",
                     sink.name
@@ -241,7 +253,6 @@ impl SqlWriter {
                 .help("run the job without `--resume`"));
             }
             let Route::Create(table) = &self.route else { return Ok(()) };
-            self.session.databases[0].lift_default_timeout(connection);
             self.dismiss_witnesses(&stage, job)?;
             let built = table.build_key.as_ref().map_or(Ok(()), |sql| connection.execute(sql));
             built
@@ -263,9 +274,13 @@ impl SqlWriter {
         for Witness { name, generated, .. } in
             self.witnesses().iter().filter(|it| left.column(&it.name).is_some())
         {
-            let own = quoted(generated, dialect.quote);
-            let differs = format!("{own} <> {name} OR ({own} IS NULL) <> ({name} IS NULL)");
-            let sql = format!("SELECT {name}, {own} FROM {stage} WHERE {differs} LIMIT 1");
+            let (own, name) = (quoted(generated, dialect.quote), quoted(name, dialect.quote));
+            let sql = format!(
+                "SELECT {name}, {own} FROM {stage} WHERE {own} <> {name} \
+                 OR ({own} IS NULL AND {name} IS NOT NULL) OR ({own} IS NOT NULL AND {name} IS NULL) \
+                 ORDER BY 1 {}",
+                connection.row_after(0)
+            );
             if let Some([theirs, ours]) = rows(connection, &sql)?.pop() {
                 let cause = format!(
                     "{table}: the generated column {generated} is {theirs:?} in the source, and would be {ours:?}"
@@ -303,6 +318,9 @@ impl SqlWriter {
                 (sql_name(&stage, dialect.quote), dialect.ddl()?.rules().cascade);
             connection.execute(&format!("DROP TABLE {stage}{cascade}"))?;
         }
-        markers.cleanup_with_table(connection)
+        match Gatherer::of(dialect) {
+            Some(gatherer) => gatherer.drop_all(&stage, connection),
+            None => markers.cleanup_with_table(connection),
+        }
     }
 }

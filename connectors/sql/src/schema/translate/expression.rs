@@ -176,9 +176,18 @@ impl Translator<'_> {
                 self.shifted(left, operator, interval(right)?)
             }
             Plus | Minus | Multiply | Divide | MyIntegerDivide | Modulo => {
-                self.arithmetic(self.term(left)?, operator, self.term(right)?)
+                let (left, right) = (self.term(left)?, self.term(right)?);
+                match (self.from, operator, left.kind, right.kind) {
+                    (Family::SqlServer, Plus, Kind::Text, Kind::Text) => {
+                        self.concatenated(vec![left, right])
+                    }
+                    _ => self.arithmetic(left, operator, right),
+                }
             }
-            StringConcat if !matches!(self.from, Family::MySql | Family::Oracle) => {
+            StringConcat if self.from == Family::Oracle => {
+                self.function("concat", self.terms([left, right])?)
+            }
+            StringConcat if self.from != Family::MySql => {
                 self.concatenated(self.terms([left, right])?)
             }
             PGLikeMatch | PGNotLikeMatch => {
@@ -285,6 +294,7 @@ impl Translator<'_> {
         let sql = match self.to {
             Family::MySql => format!("CONCAT({})", texts.join(", ")),
             Family::Postgres | Family::Sqlite => format!("({})", texts.join(" || ")),
+            Family::SqlServer if self.from == self.to => format!("({})", texts.join(" + ")),
             _ => return None,
         };
         Some(Term { ignores_case, ..Term::new(sql, Kind::Text) })

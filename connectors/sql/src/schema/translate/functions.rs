@@ -68,6 +68,10 @@ impl Translator<'_> {
 
     fn aggregate(&self, name: &str, term: Term, is_distinct: bool) -> Option<Term> {
         let (term, kind) = match name {
+            // Of no rows, ClickHouse gives zero and not null.
+            "sum" | "avg" | "min" | "max" if self.crosses(Family::ClickHouse) => return None,
+            // SQL Server cuts the mean of whole numbers.
+            "avg" if term.kind == Kind::Integer && self.crosses(Family::SqlServer) => return None,
             "count" if is_distinct => (self.folded(term), Kind::Integer),
             "count" => (term, Kind::Integer),
             "min" | "max" if term.kind.has_date() || term.kind == Kind::Text => {
@@ -134,7 +138,7 @@ impl Translator<'_> {
             ("strftime", ["%y-%m-%d %h:%m:%f" | "%y-%m-%d %h:%m:%s", "now"]) => NOW_IN_UTC,
             ("current_date", []) | ("date", ["now"]) if is_sqlite => TODAY_IN_UTC,
             ("datetime", ["now" | "current_timestamp", "localtime"]) => NOW,
-            ("now" | "current_timestamp" | "localtimestamp", [] | [_]) => NOW,
+            ("now" | "now64" | "current_timestamp" | "localtimestamp", [] | [_]) => NOW,
             ("clock_timestamp" | "statement_timestamp" | "transaction_timestamp", []) => NOW,
             ("sysdate" | "systimestamp" | "getdate" | "sysdatetime" | "sysdatetimeoffset", []) => {
                 NOW
@@ -146,7 +150,7 @@ impl Translator<'_> {
             ("unix_timestamp" | "unixepoch", [])
             | ("unixepoch", ["now"])
             | ("strftime", ["%s", "now"]) => EPOCH,
-            ("gen_random_uuid" | "uuid_generate_v4" | "uuid" | "newid", []) => {
+            ("gen_random_uuid" | "uuid_generate_v4" | "uuid" | "newid" | "generateuuidv4", []) => {
                 (["gen_random_uuid()", "UUID()", UUID_IN_SQLITE], Kind::Uuid)
             }
             _ => return None,
@@ -154,6 +158,12 @@ impl Translator<'_> {
         self.is_mutable.set(true);
         match (self.to, kind) {
             (Family::ClickHouse, Kind::Instant) => Some(Term::new("now64(6)", kind)),
+            (Family::ClickHouse, Kind::Date) if spellings == TODAY.0 => {
+                Some(Term::new("today()", kind))
+            }
+            (Family::ClickHouse, Kind::Uuid) => Some(Term::new("generateUUIDv4()", kind)),
+            (Family::SqlServer, Kind::Instant) => Some(Term::new("SYSDATETIMEOFFSET()", kind)),
+            (Family::SqlServer, Kind::Uuid) => Some(Term::new("NEWID()", kind)),
             (Family::Oracle | Family::SqlServer, Kind::Date) => None,
             _ => self.spelt(spellings, &[], kind),
         }
@@ -175,6 +185,12 @@ impl Translator<'_> {
             term.constant.as_ref().is_some_and(|it| it.parse::<u32>().is_ok_and(|it| it > 0))
         };
         let (spellings, kind) = match (name, rest) {
+            // ClickHouse counts bytes, and knows the case of ASCII letters only.
+            (
+                "lower" | "lcase" | "upper" | "ucase" | "left" | "right" | "substr" | "substring"
+                | "md5",
+                _,
+            ) if self.crosses(Family::ClickHouse) => return None,
             ("lower" | "lcase", []) => (["LOWER({0})"; 3], Kind::Text),
             ("upper" | "ucase", []) => (["UPPER({0})"; 3], Kind::Text),
             ("trim" | "btrim", []) => (["TRIM({0})"; 3], Kind::Text),
@@ -183,6 +199,10 @@ impl Translator<'_> {
             ("length", []) if matches!(self.from, Family::MySql | Family::ClickHouse) => {
                 (BYTES, Kind::Integer)
             }
+            ("len", []) if self.from == Family::SqlServer => (
+                ["char_length(rtrim({0}))", "CHAR_LENGTH(RTRIM({0}))", "length(rtrim({0}))"],
+                Kind::Integer,
+            ),
             ("octet_length", []) => (BYTES, Kind::Integer),
             ("length" | "char_length" | "character_length", []) => (CHARACTERS, Kind::Integer),
             ("md5", []) => (["md5({0})", "MD5({0})", ""], Kind::Text),
@@ -212,7 +232,10 @@ impl Translator<'_> {
             ),
             _ => return None,
         };
-        self.spelt(spellings, &[&[self.as_text(first.clone())?], rest].concat(), kind)
+        let term =
+            self.spelt(spellings, &[&[self.as_text(first.clone())?], rest].concat(), kind)?;
+        let can_be_empty = kind == Kind::Text && !["lower", "upper"].contains(&name);
+        Some(if can_be_empty { self.null_if_empty(term) } else { term })
     }
 
     fn of_numbers_and_dates(&self, name: &str, terms: &[Term]) -> Option<Term> {
@@ -288,9 +311,11 @@ impl Translator<'_> {
             }
             // Elsewhere it passes over nulls.
             ("concat", 1..) => {
+                let empty = Term::new((self.literal)(""), Kind::Text);
                 let or_empty =
-                    |term| self.of_any_kind("coalesce", vec![self.as_text(term)?, self.text("")?]);
-                self.concatenated(terms.into_iter().map(or_empty).collect::<Option<_>>()?)
+                    |term| self.of_any_kind("coalesce", vec![self.as_text(term)?, empty.clone()]);
+                let texts = terms.into_iter().map(or_empty).collect::<Option<_>>()?;
+                Some(self.null_if_empty(self.concatenated(texts)?))
             }
             ("regexp_like", 2) => self.regex(terms.remove(0), terms.remove(0), false),
             _ => None,

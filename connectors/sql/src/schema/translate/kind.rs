@@ -27,9 +27,11 @@ impl Kind {
     /// By the name of a type, in the SQL of any family.
     pub fn of_type(sql_type: &str) -> Self {
         let lower = sql_type.to_lowercase();
-        let word = lower.split(|c: char| !c.is_ascii_alphanumeric()).next().unwrap_or_default();
+        let mut words = lower.split(|c: char| !c.is_ascii_alphanumeric());
+        let word =
+            words.find(|word| !["nullable", "lowcardinality"].contains(word)).unwrap_or_default();
         match word {
-            "enum" | "set" => Self::Text,
+            "enum" | "enum8" | "enum16" | "set" => Self::Text,
             _ if lower.contains('[') => Self::Other,
             "bool" | "boolean" => Self::Boolean,
             "point" | "multipoint" | "interval" => Self::Other,
@@ -37,13 +39,18 @@ impl Kind {
             "signed" | "unsigned" | "year" => Self::Integer,
             _ if word.contains("int") || word.contains("serial") => Self::Integer,
             "decimal" | "numeric" | "number" | "money" => Self::Decimal,
-            "real" | "double" | "float" | "float4" | "float8" => Self::Float,
+            "real" | "double" | "float" | "float4" | "float8" | "float32" | "float64" => {
+                Self::Float
+            }
+            "binary" if lower == "binary_float" || lower == "binary_double" => Self::Float,
             "name" | "string" => Self::Text,
             _ if ["char", "text", "clob"].iter().any(|part| word.contains(part)) => Self::Text,
-            "date" => Self::Date,
+            "date" | "date32" => Self::Date,
             "timestamptz" | "datetimeoffset" => Self::Instant,
             "timestamp" if lower.contains("with time zone") => Self::Instant,
-            "timestamp" | "datetime" | "datetime2" => Self::Timestamp,
+            "timestamp" | "datetime" | "datetime2" | "datetime64" | "smalldatetime" => {
+                Self::Timestamp
+            }
             "time" if !lower.contains("with time zone") => Self::Time,
             "json" | "jsonb" => Self::Json,
             "uuid" | "uniqueidentifier" => Self::Uuid,

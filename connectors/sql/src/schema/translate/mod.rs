@@ -162,6 +162,11 @@ impl<'a> Translator<'a> {
         self.stored_as(self.text(text)?, column.kind)
     }
 
+    /// Whether just one of the two ends is of this `family`.
+    fn crosses(&self, family: Family) -> bool {
+        (self.from == family) != (self.to == family)
+    }
+
     fn translate(
         &self,
         sql: &str,

@@ -38,6 +38,10 @@ impl Translator<'_> {
         };
         let (mut sql, columns) = self.set(body, relations).filter(|_| locks.is_empty())?;
         if let Some(order_by) = order_by {
+            // One sorts nulls last either way, and the other has no order in a view.
+            if self.crosses(Family::ClickHouse) || self.to == Family::SqlServer {
+                return None;
+            }
             let (OrderByKind::Expressions(keys), SetExpr::Select(_)) = (&order_by.kind, &**body)
             else {
                 return None;
@@ -50,11 +54,12 @@ impl Translator<'_> {
                     "DESC" => " DESC",
                     _ => return None,
                 };
-                let is_swapped = (self.from == Family::Postgres) != (self.to == Family::Postgres);
+                let has_high_nulls = |family| matches!(family, Family::Postgres | Family::Oracle);
+                let is_swapped = has_high_nulls(self.from) != has_high_nulls(self.to);
                 let nulls = match (
                     is_swapped,
                     self.to,
-                    direction.is_empty() == (self.from == Family::Postgres),
+                    direction.is_empty() == has_high_nulls(self.from),
                 ) {
                     (false, ..) => "",
                     (true, Family::MySql, _) if limit_clause.is_some() => return None,
@@ -68,7 +73,9 @@ impl Translator<'_> {
         }
         match limit_clause {
             None => {}
-            Some(LimitClause::LimitOffset { limit: Some(limit), offset: None, .. }) => {
+            Some(LimitClause::LimitOffset { limit: Some(limit), offset: None, .. })
+                if !matches!(self.to, Family::Oracle | Family::SqlServer) =>
+            {
                 sql += &format!(" LIMIT {}", self.term(limit)?.constant?.parse::<u64>().ok()?);
             }
             Some(_) => return None,
@@ -165,6 +172,12 @@ impl Translator<'_> {
         };
         let (sql, mut column) = match names_of(expr).and_then(|names| self.find_column(names)) {
             Some(found) => found,
+            // In ClickHouse, an alias hides the column of its name from the rest of the query.
+            None if self.crosses(Family::ClickHouse)
+                && alias.is_some_and(|it| self.find_column(&[Ident::new(it)]).is_some()) =>
+            {
+                return None;
+            }
             None => {
                 let term = self.term(expr)?;
                 let kind = if term.kind == Kind::Null { Kind::Text } else { term.kind };
@@ -204,6 +217,8 @@ impl Translator<'_> {
             use JoinOperator::*;
             let (verb, constraint) = match &join.join_operator {
                 Join(on) | Inner(on) | CrossJoin(on) => ("JOIN", on),
+                // ClickHouse fills the missing side with defaults, and not with nulls.
+                _ if self.crosses(Family::ClickHouse) => return None,
                 Left(on) | LeftOuter(on) => ("LEFT JOIN", on),
                 Right(on) | RightOuter(on) => ("RIGHT JOIN", on),
                 _ => return None,

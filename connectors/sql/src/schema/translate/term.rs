@@ -52,8 +52,22 @@ impl Translator<'_> {
     }
 
     pub(super) fn text(&self, text: &str) -> Option<Term> {
+        // Oracle's empty text is null.
+        match (text, self.from, self.to) {
+            ("", Family::Oracle, _) => return Some(Term::new("NULL", Kind::Null)),
+            ("", _, Family::Oracle) => return None,
+            _ => {}
+        }
         let term = Term::new((self.literal)(text), Kind::Text);
         (!text.contains('\0')).then(|| Term { constant: Some(text.to_owned()), ..term })
+    }
+
+    /// Null in place of empty text, if the source is Oracle and the target is not.
+    pub(super) fn null_if_empty(&self, term: Term) -> Term {
+        if self.from != Family::Oracle || self.to == Family::Oracle {
+            return term;
+        }
+        Term { sql: format!("NULLIF({}, '')", term.sql), ..term }
     }
 
     pub(super) fn truth(&self, is_true: bool) -> Term {
@@ -61,7 +75,8 @@ impl Translator<'_> {
             let digit = u8::from(is_true).to_string();
             return Term { constant: Some(digit.clone()), ..Term::new(digit, Kind::Integer) };
         }
-        Term::new(if is_true { "TRUE" } else { "FALSE" }, Kind::Boolean)
+        let [no, yes] = if self.to == Family::ClickHouse { ["0", "1"] } else { ["FALSE", "TRUE"] };
+        Term::new(if is_true { yes } else { no }, Kind::Boolean)
     }
 
     /// `name` is the column as the target's SQL has it.
@@ -164,7 +179,10 @@ impl Translator<'_> {
         // PostgreSQL prints an instant in the job's zone, as its rows arrive in a column without one.
         let literal = match (kind, parts.get(2)) {
             (Kind::Instant, Some(_)) => (self.literal)(text),
-            (Kind::Instant, None) if self.from == Family::MySql => return None,
+            (Kind::Instant, None) if matches!(self.from, Family::MySql | Family::ClickHouse) => {
+                return None;
+            }
+            (_, Some(_)) if self.to == Family::ClickHouse => return None,
             _ => (self.literal)(&parts[1]),
         };
         Some(match (self.to, text.len()) {

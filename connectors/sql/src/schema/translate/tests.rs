@@ -27,6 +27,15 @@ fn condition(from: Family, to: Family, sql: &str) -> Option<String> {
 }
 
 #[test]
+fn empty_text_is_null_in_oracle() {
+    let given = "TRIM(name) IS NOT NULL";
+    let expected = r#"(NULLIF(TRIM("name"), '') IS NOT NULL)"#;
+    assert_eq!(condition(Oracle, Postgres, given).unwrap(), expected);
+    assert_eq!(condition(Oracle, Postgres, "name <> ''").unwrap(), r#"("name" <> NULL)"#);
+    assert_eq!(condition(Postgres, Oracle, "name <> ''"), None);
+}
+
+#[test]
 fn a_condition_keeps_its_meaning() {
     for (from, to, given, expected) in [
         (Postgres, MySql, "((n / 2) > '-1'::integer)", "((`n` DIV 2) > -1)"),

@@ -154,16 +154,19 @@ impl<'a> TableDesigner<'a> {
             }
             kind => kind,
         };
-        let is_postgres =
-            self.brief.source.is_some_and(|it| Family::of(it.family) == Some(Family::Postgres));
+        let padded: &[&str] = match self.brief.source.and_then(|it| Family::of(it.family)) {
+            Some(Family::Postgres) => &["character("],
+            Some(Family::Oracle) => &["CHAR(", "NCHAR("],
+            Some(Family::SqlServer) => &["char(", "nchar("],
+            _ => &[],
+        };
         KnownColumn {
             source_name: from.name.clone(),
             name: column.name.clone(),
             source_kind,
             kind,
             ignores_case: from.ignores_case && kind == Kind::Text && !self.is_same_family(),
-            is_padded: is_postgres
-                && from.declared.starts_with("character(")
+            is_padded: padded.iter().any(|start| from.declared.starts_with(start))
                 && !self.is_same_family(),
             labels: column.labels.clone(),
         }

@@ -47,7 +47,7 @@ impl TableDesigner<'_> {
         if let Some(mut stricter) = self.stricter_key(index, &key) {
             stricter.name = self.unique_name(&format!("{wished}_strict"), scope);
             table.indexes.push(stricter);
-        } else if index.has_equal_nulls {
+        } else if self.lacks_equal_nulls(index) {
             self.omissions.push(Omission::vital(format!("NULLS NOT DISTINCT of {}", index.name)));
         }
         if index.is_primary {
@@ -60,15 +60,19 @@ impl TableDesigner<'_> {
         }
     }
 
+    fn lacks_equal_nulls(&self, index: &Index) -> bool {
+        index.has_equal_nulls && !self.ddl.has_equal_nulls()
+    }
+
     fn omit_index(&mut self, index: &Index) {
         let what = if index.is_primary {
             "the primary key".to_owned()
         } else {
             format!("the index {}", index.name)
         };
-        let Index { name, parts, is_unique, filter, .. } = index.clone();
+        let Index { name, parts, is_unique, has_equal_nulls, filter, .. } = index.clone();
         let table = quoted(&self.brief.source_name.name, '"');
-        let sql = NewKey { name, parts, is_unique, filter }.create_on(&table, '"');
+        let sql = NewKey { name, parts, is_unique, has_equal_nulls, filter }.create_on(&table, '"');
         self.omissions.push(Omission { what, is_vital: is_unique, sql });
     }
 
@@ -117,7 +121,8 @@ impl TableDesigner<'_> {
             }
             None => None,
         };
-        Some(NewKey { name: String::new(), parts, is_unique: index.is_unique, filter })
+        let Index { is_unique, has_equal_nulls, .. } = *index;
+        Some(NewKey { name: String::new(), parts, is_unique, has_equal_nulls, filter })
     }
 
     /// A second unique index, if the source takes more values for the same than `key` does.
@@ -130,12 +135,13 @@ impl TableDesigner<'_> {
                 new.expression.clone().unwrap_or_else(|| quoted(&new.column, self.dialect.quote));
             let is_text = known.is_none_or(|it| it.kind == Kind::Text && it.labels.is_none());
             // Within a family, the column keeps its collation.
-            let is_folded = is_text && part.ignores_case && !self.is_same_family();
+            let is_caseless = self.is_same_family() || self.ddl.has_caseless_columns();
+            let is_folded = is_text && part.ignores_case && !is_caseless;
             if is_folded {
                 value = self.translated(|translator| Some(translator.lower(&value)))?;
             }
             let column = self.brief.source?.column(&part.column);
-            if index.has_equal_nulls && column.is_none_or(|it| !it.is_required) {
+            if self.lacks_equal_nulls(index) && column.is_none_or(|it| !it.is_required) {
                 let filler = self.translated(|it| it.any_value(known?))?;
                 parts.extend([
                     computed(format!("{value} IS NULL")),
@@ -152,6 +158,7 @@ impl TableDesigner<'_> {
             name: String::new(),
             parts,
             is_unique: true,
+            has_equal_nulls: key.has_equal_nulls,
             filter: key.filter.clone(),
         })
     }

@@ -98,6 +98,7 @@ impl Migration {
 
         let mut columns = source.definitions.values().flat_map(|table| &table.columns);
         let takes_source_sql = source.family == dialect.schemes[0]
+            && catalog.has_runnable_statements()
             && targets.iter().all(|(from, to)| from == to)
             && columns.all(|column| params.names.apply(&column.name) == column.name);
         let mut attached: HashMap<Table, Vec<usize>> = HashMap::new();
