@@ -224,4 +224,13 @@ mod tests {
             }
         }
     }
+
+    #[test]
+    fn only_a_schema_before_a_name_is_taken_away() {
+        let sql = "SELECT 'dbo.a', dbo FROM DBO.t, [dbo] . u, far.dbo.v";
+        assert_eq!(
+            without_schema(sql, "dbo", Backslash::IsPlain),
+            "SELECT 'dbo.a', dbo FROM t,  u, far.dbo.v"
+        );
+    }
 }

@@ -342,10 +342,10 @@ impl SqlWriter {
     }
 
     fn generated_columns(&self, connection: &mut dyn Connection) -> Result<Vec<String>> {
-        // Not every name that the server takes can be looked up.
-        if !self.product.has_catalog() || self.own_name().is_err() {
-            let columns = connection.table_columns(&self.tables[0].name)?.into_iter();
-            return Ok(columns.filter(|it| it.is_generated).map(|it| it.name).collect());
+        let listed = connection.table_columns(&self.tables[0].name)?;
+        // Not every name that the server takes can be looked up in its catalogue.
+        if !listed.is_empty() || !self.product.has_catalog() || self.own_name().is_err() {
+            return Ok(listed.into_iter().filter(|it| it.is_generated).map(|it| it.name).collect());
         }
         let catalog = self.product.dialect.catalog()?;
         let found = catalog.find(connection, &self.own_name()?)?;
