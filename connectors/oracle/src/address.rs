@@ -4,13 +4,15 @@
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use datax_arrow_engine::{Error, JobContext, Result, Secret};
+use datax_arrow_engine::{Error, JobContext, Result, Secret, Table};
 use datax_arrow_sql::connection::{Connection, Server};
+use datax_arrow_sql::schema::quoted;
 use datax_arrow_sql::url::{Host, Url, without};
 use oracledb::Config;
 use regex::Regex;
 
 use super::failure::failed;
+use super::parse_name;
 use super::session::Session;
 
 /// The property that holds what the driver is given.
@@ -76,11 +78,20 @@ pub(super) struct Service {
     connect_string: String,
     user: String,
     password: Secret,
+    /// As SQL, in place of the user's own.
+    schema: Option<String>,
 }
 
 impl Service {
     pub fn new(url: &Url) -> Result<Self> {
+        let schema = |written| match parse_name(written) {
+            Some(Table { schema: None, name }) => Ok(quoted(&name, '"')),
+            _ => {
+                Err(Error::new("`currentSchema` in the URL is not a name").help("name one schema"))
+            }
+        };
         Ok(Self {
+            schema: url.property("currentSchema").map(schema).transpose()?,
             connect_string: url.property(CONNECT_STRING).unwrap_or_default().to_owned(),
             user: url.user.clone().unwrap_or_default(),
             password: url.password.clone().unwrap_or_default(),
@@ -100,7 +111,11 @@ impl Server for Service {
     fn connect(&self, job: &JobContext) -> Result<Box<dyn Connection>> {
         datax_arrow_http::choose_cryptography();
         let connection = oracledb::connect(self.config()?).map_err(failed)?;
-        Ok(Box::new(Session::new(connection, job)))
+        let mut session = Session::new(connection, job);
+        if let Some(schema) = &self.schema {
+            session.execute(&format!("ALTER SESSION SET CURRENT_SCHEMA = {schema}"))?;
+        }
+        Ok(Box::new(session))
     }
 }
 

@@ -1,20 +1,29 @@
 //! Oracle Database 12.1 and later, through Oracle's own driver. No server was at hand to test with.
 
 mod address;
+mod catalog;
 mod connection;
+mod ddl;
+mod definition;
+mod design;
 mod failure;
+mod identity;
 mod number;
+mod objects;
 mod session;
 mod target;
 mod types;
 
-use datax_arrow_engine::Registry;
+use datax_arrow_engine::{Registry, Table};
 use datax_arrow_sql::dialect::{Dialect, MarkerSql, Snapshots};
 use datax_arrow_sql::products::Product;
 use datax_arrow_sql::write_mode::WriteMode;
 
-static DIALECT: Dialect = Dialect {
+/// The dialect, for tests that put its catalogue and its DDL on another connection.
+pub static DIALECT: Dialect = Dialect {
     parse_url: address::parse,
+    parse_name,
+    schemas: Some((&catalog::OracleCatalog, &ddl::OracleDdl)),
     snapshots: Snapshots::Privileged,
     rounds_to_integers: true,
     markers: Some(MarkerSql {
@@ -40,6 +49,16 @@ static ORACLE: Product = Product {
 pub fn register(registry: &mut Registry) {
     ORACLE.register_reader(registry);
     ORACLE.register_writer(registry);
+}
+
+/// A name without quotes stands for its upper case.
+fn parse_name(written: &str) -> Option<Table> {
+    let mut parts: Vec<String> = written.split('"').map(str::to_owned).collect();
+    for bare in parts.iter_mut().step_by(2) {
+        let pieces = bare.split(Table::PLACEHOLDER).map(str::to_uppercase);
+        *bare = pieces.collect::<Vec<_>>().join(Table::PLACEHOLDER);
+    }
+    datax_arrow_sql::schema::parse_name(&parts.join("\""), false)
 }
 
 /// One literal holds at most 4,000 bytes.

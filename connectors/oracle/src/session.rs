@@ -1,10 +1,11 @@
 //! One session, and the look-ups that reading and writing share.
 
 use datax_arrow_engine::{JobContext, Result};
-use datax_arrow_sql::schema::{group, parse_name, quoted, rows};
+use datax_arrow_sql::schema::{group, quoted, rows};
 use oracledb::{Metadata, Statement};
 
 use super::failure::failed;
+use super::{catalog, parse_name};
 
 pub(super) struct Session {
     pub connection: oracledb::Connection,
@@ -92,17 +93,9 @@ impl Drop for Session {
     }
 }
 
-/// The condition on `owner` and `table_name`. A name without quotes stands for its upper case.
+/// The condition on `owner` and `table_name`.
 fn naming(table: &str) -> Option<String> {
-    let parts = table.split('"').enumerate();
-    let folded =
-        parts.map(|(at, part)| if at % 2 == 0 { part.to_uppercase() } else { part.to_owned() });
-    let name = parse_name(&folded.collect::<Vec<_>>().join("\""), false)?;
-    let owner =
-        name.schema.map_or("SYS_CONTEXT('USERENV', 'CURRENT_SCHEMA')".to_owned(), |owner| {
-            quoted(&owner, '\'')
-        });
-    Some(format!("owner = {owner} AND table_name = {}", quoted(&name.name, '\'')))
+    Some(catalog::naming("owner", "table_name", &parse_name(table)?))
 }
 
 #[cfg(test)]
@@ -112,6 +105,7 @@ mod tests {
     #[test]
     fn names_are_folded_unless_they_are_quoted() {
         assert_eq!(naming(r#"hr."It's""#).unwrap(), "owner = 'HR' AND table_name = 'It''s'");
+        assert_eq!(parse_name("ods_@table").unwrap().name, "ODS_@table");
         assert_eq!(naming("(SELECT 1 FROM dual)"), None);
     }
 }

@@ -21,7 +21,7 @@ use datax_arrow_sql::screening::{
     to_nearest,
 };
 use datax_arrow_sql::upsert::{choose_key, rejecting_null_keys};
-use oracledb::{BindParameters, OracleTimestamp, Statement, ToDbValue};
+use oracledb::{BindParameters, Metadata, OracleTimestamp, Statement, ToDbValue};
 
 use super::failure::{failed, refusal};
 use super::number;
@@ -34,9 +34,8 @@ const ROWS_AT_ONCE: usize = 4096;
 pub(super) struct Table<'a> {
     session: &'a mut Session,
     statement: Statement,
-    names: Vec<String>,
-    /// The columns by which rows are matched.
-    key: Vec<usize>,
+    name: String,
+    row: RowStatement,
     /// The column of each placeholder.
     bound: Vec<usize>,
     kinds: Vec<Kind>,
@@ -87,10 +86,10 @@ impl<'a> Table<'a> {
             columns: described
                 .iter()
                 .zip(&kinds)
-                .map(|(column, kind)| target_column(column.name(), *kind))
+                .map(|(column, kind)| target_column(column, *kind))
                 .collect(),
-            names: row.names,
-            key: row.keys,
+            name: spec.table.to_owned(),
+            row,
             session,
             bound,
             kinds,
@@ -107,7 +106,7 @@ impl<'a> Table<'a> {
         let rows: Vec<&[&dyn ToDbValue]> = cells.chunks(self.bound.len()).collect();
         match self.statement.execute_batch(BindParameters::Slice(&rows)) {
             Ok(_) => Ok(None),
-            Err(error) => refusal(&error, &self.names).map(Some).ok_or_else(|| failed(error)),
+            Err(error) => refusal(&error, &self.row.names).map(Some).ok_or_else(|| failed(error)),
         }
     }
 }
@@ -125,6 +124,10 @@ impl Target for Table<'_> {
         self.has_key
     }
 
+    fn insert_from(&self, stage: &str) -> Option<String> {
+        Some(self.row.insert_from(&self.name, &format!("{} t", self.name), stage))
+    }
+
     fn transact(&mut self, step: Step) -> Result<()> {
         self.session.transact(step)
     }
@@ -138,7 +141,7 @@ impl Target for Table<'_> {
         let screen = screen_by_column(move |array, at, rejections| {
             screened(array, kinds[at], charset, at, rejections)
         });
-        rejecting_null_keys(screen, &self.key)
+        rejecting_null_keys(screen, &self.row.keys)
     }
 
     fn load(&mut self, rows: &mut Rows<'_>) -> Result<Option<Refusal>> {
@@ -183,7 +186,7 @@ fn statement(table: &str, row: &RowStatement, kinds: &[Kind]) -> (String, Vec<us
     (sql, bound)
 }
 
-fn target_column(name: &str, kind: Kind) -> TargetColumn {
+fn target_column(column: &Metadata, kind: Kind) -> TargetColumn {
     let (accepts, keeps) = match (kind, kind.data_type()) {
         (Kind::Number(size), _) => {
             (Accepts::Number, Keeps::Number(size.map(|(_, scale)| scale.into())))
@@ -193,7 +196,17 @@ fn target_column(name: &str, kind: Kind) -> TargetColumn {
         (_, Some(data_type)) => (Accepts::Type(data_type), Keeps::All),
         (_, None) => (Accepts::Literal, Keeps::All),
     };
-    TargetColumn { name: name.to_owned(), accepts, keeps, narrowing: Narrowing::None }
+    let narrowing = match kind {
+        Kind::Number(Some((_, scale))) => Narrowing::Places(scale.into()),
+        Kind::Date => Narrowing::SecondDigits(0),
+        Kind::Timestamp(digits) | Kind::Instant(digits) | Kind::LocalInstant(digits) => {
+            Narrowing::SecondDigits(digits.min(6))
+        }
+        Kind::Duration => Narrowing::SecondDigits(column.scale().unsigned_abs().min(6).into()),
+        Kind::Padded { .. } | Kind::Text { .. } | Kind::Bytes => Narrowing::EmptyAsNull,
+        _ => Narrowing::None,
+    };
+    TargetColumn { name: column.name().to_owned(), accepts, keeps, narrowing }
 }
 
 /// Of an encoding that is not known here, only ASCII is trusted.
