@@ -128,6 +128,7 @@ mod tests {
             ("jdbc:sqlserver://db:3433;DatabaseName=shop", "db:3433", "db:3433/shop"),
             ("jdbc:sqlserver://db;database={a;b}}};", "db:1433", "db/a;b}"),
             (r"jdbc:sqlserver://db\sales;databaseName=shop", "db:1434", "db/shop"),
+            ("mssql://me:pw@db:9/shop", "db:9", "db:9/shop"),
             ("jdbc:sqlserver://;serverName=db;portNumber=9", "db:9", "db:9/"),
         ] {
             let url = parse(text).unwrap();

@@ -215,7 +215,16 @@ fn target_column(column: &Column) -> TargetColumn {
         _ => Keeps::All,
     };
     let accepts = Accepts::Type(column.data_type().unwrap_or(DataType::Utf8));
-    TargetColumn { name: column.name.clone(), accepts, keeps, narrowing: Narrowing::None }
+    let narrowing = match (column.kind(), column.length) {
+        ("datetime", _) => Narrowing::Ticks(300 * 60),
+        ("smalldatetime", _) => Narrowing::Ticks(1),
+        ("time" | "datetime2" | "datetimeoffset", _) => {
+            Narrowing::SecondDigits(column.scale.min(6).into())
+        }
+        ("binary", Some(bytes)) => Narrowing::FixedBytes(bytes),
+        _ => Narrowing::None,
+    };
+    TargetColumn { name: column.name.clone(), accepts, keeps, narrowing }
 }
 
 impl Target for Table<'_> {
@@ -229,6 +238,17 @@ impl Target for Table<'_> {
 
     fn has_key(&self) -> bool {
         self.has_key
+    }
+
+    fn insert_from(&self, stage: &str) -> Option<String> {
+        let Statements { table, row, columns } = &self.statements;
+        let insert = row.insert_from(table, &format!("{table} WITH (HOLDLOCK) AS t"), stage);
+        Some(match columns.iter().any(|column| column.is_identity) {
+            true => {
+                format!("SET IDENTITY_INSERT {table} ON; {insert}; SET IDENTITY_INSERT {table} OFF")
+            }
+            false => format!("{insert};"),
+        })
     }
 
     fn transact(&mut self, step: Step) -> Result<()> {
