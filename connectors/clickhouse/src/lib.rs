@@ -1,15 +1,19 @@
 //! ClickHouse, over HTTP and in its `Native` format, whose columns are nearly Arrow's.
 
+mod catalog;
 mod client;
 mod connection;
+mod ddl;
 mod decode;
+mod definition;
+mod design;
 mod encode;
 mod screen;
 mod session;
 mod target;
 mod types;
 
-use datax_arrow_engine::Registry;
+use datax_arrow_engine::{Registry, Table};
 use datax_arrow_sql::dialect::Dialect;
 use datax_arrow_sql::products::Product;
 use datax_arrow_sql::write_mode::WriteMode;
@@ -17,6 +21,7 @@ use datax_arrow_sql::write_mode::WriteMode;
 static DIALECT: Dialect = Dialect {
     password_variable: Some("CLICKHOUSE_PASSWORD"),
     quote: '`',
+    schemas: Some((&catalog::ClickHouseCatalog, &ddl::ClickHouseDdl)),
     epoch_seconds: Some(("toFloat64", "toDateTime")),
     ..Dialect::basic(&["clickhouse", "ch"], |url, _| Ok(Box::new(client::Endpoint::new(&url)?)))
 };
@@ -30,6 +35,11 @@ static CLICKHOUSE: Product = Product {
 pub fn register(registry: &mut Registry) {
     CLICKHOUSE.register_reader(registry);
     CLICKHOUSE.register_writer(registry);
+}
+
+fn table_name(table: &Table) -> String {
+    let parts = table.schema.iter().chain([&table.name]);
+    parts.map(|part| escaped(part, '`')).collect::<Vec<_>>().join(".")
 }
 
 /// `text` between two `quote`s, with backslashes for escapes.

@@ -51,7 +51,7 @@ impl<'a> Table<'a> {
                 name: name.clone(),
                 accepts: accepts(kind),
                 keeps,
-                narrowing: Narrowing::None,
+                narrowing: narrowing(kind),
             }
         };
         Ok(Self {
@@ -111,6 +111,17 @@ impl Target for Table<'_> {
             }
             outcome => outcome.map(|_| None),
         }
+    }
+}
+
+fn narrowing(kind: &Type) -> Narrowing {
+    match &kind.shape {
+        Shape::Instant { digits, .. } => Narrowing::SecondDigits(digits.unwrap_or(0)),
+        Shape::FixedString(bytes) => Narrowing::FixedBytes(*bytes),
+        Shape::Enum(_, members) => {
+            Narrowing::Enum(members.iter().map(|(label, _)| label.clone()).collect())
+        }
+        _ => Narrowing::None,
     }
 }
 
