@@ -108,8 +108,7 @@ fn copy_points_to_a_job_for_a_database_that_it_lacks() {
     let sandbox = Sandbox::new();
     sandbox.write("in.csv", ORDERS);
     for (url, hint) in [
-        ("clickhouse://me:hunter2@127.0.0.1/shop", "-w clickhousewriter"),
-        ("jdbc:oracle:thin:me/hunter2@127.0.0.1:1521/shop", "-w oraclewriter"),
+        ("mongodb://me:hunter2@127.0.0.1/shop", "-w mongodbwriter"),
         ("jdbc:db2://127.0.0.1/shop:password=hunter2;", "-w rdbmswriter"),
         ("postgress://me:hunter2@127.0.0.1/shop", "postgress"),
     ] {

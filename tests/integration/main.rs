@@ -5,6 +5,7 @@ mod commands;
 mod conformance;
 mod contract;
 mod databases;
+mod dialects;
 mod embedding;
 mod examples;
 mod excel;

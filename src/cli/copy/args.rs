@@ -7,7 +7,7 @@ pub struct CopyArgs {
     /// A file, folder or pattern, on disk or as s3://BUCKET/PATH, or postgres://HOST/DB[?table=NAME]
     pub source: String,
 
-    /// A file, with a closing / a folder of Parquet files, or a postgres://, mysql:// or sqlite:// URL
+    /// A file, with a closing / a folder of Parquet files, or a database's URL: postgres, mysql, sqlite, oracle, sqlserver or clickhouse
     pub target: String,
 
     /// Of a whole database, copy only the tables that match one of these

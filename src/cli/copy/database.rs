@@ -13,7 +13,7 @@ struct Kind {
     quote: &'static str,
 }
 
-const KINDS: [Kind; 3] = [
+const KINDS: [Kind; 6] = [
     Kind {
         schemes: &["postgres", "postgresql"],
         reader: "postgresqlreader",
@@ -27,20 +27,28 @@ const KINDS: [Kind; 3] = [
         quote: "`",
     },
     Kind { schemes: &["sqlite"], reader: "sqlitereader", writer: "sqlitewriter", quote: "\"" },
+    Kind { schemes: &["oracle"], reader: "oraclereader", writer: "oraclewriter", quote: "\"" },
+    Kind {
+        schemes: &["sqlserver", "mssql"],
+        reader: "sqlserverreader",
+        writer: "sqlserverwriter",
+        quote: "\"",
+    },
+    Kind {
+        schemes: &["clickhouse", "ch"],
+        reader: "clickhousereader",
+        writer: "clickhousewriter",
+        quote: "`",
+    },
 ];
 
 /// The schemes of the databases that only a job file reaches, each with its plugins' name.
-const ONLY_IN_JOBS: [(&str, &str); 11] = [
-    ("ch", "clickhouse"),
-    ("clickhouse", "clickhouse"),
+const ONLY_IN_JOBS: [(&str, &str); 6] = [
     ("doris", "doris"),
     ("elasticsearch", "elasticsearch"),
     ("mongodb", "mongodb"),
     ("mongodb+srv", "mongodb"),
-    ("mssql", "sqlserver"),
     ("odps", "odps"),
-    ("oracle", "oracle"),
-    ("sqlserver", "sqlserver"),
     ("starrocks", "starrocks"),
 ];
 
@@ -62,7 +70,7 @@ impl Database {
         let plugin = ONLY_IN_JOBS.iter().find(|(known, _)| *known == scheme).map(|(_, name)| *name);
         match plugin.or((rest != text).then_some("rdbms")) {
             None => Ok(None),
-            Some(name) => Err(Error::new(format!("`copy` takes PostgreSQL, MySQL and SQLite, but not `{scheme}:`"))
+            Some(name) => Err(Error::new(format!("`copy` does not take `{scheme}:` URLs"))
                 .help(format!("write a job: `datax-arrow template` starts one, with `-r {name}reader` or `-w {name}writer`"))),
         }
     }

@@ -57,8 +57,27 @@ impl Subject for Table {
     }
 }
 
+/// Has `copy` create a table, overwrite it and read it back.
+fn copy_makes_a_table(product: &str) {
+    let (sandbox, url) =
+        (Sandbox::new(), provided(&format!("TEST_{}_URL", product.to_uppercase())));
+    let table = format!("{url}?table={}", fresh_name());
+    for (rows, mode) in [("id,note\n1,a\n", "append"), ("id,note\n2,b\n", "overwrite")] {
+        sandbox.write("in.csv", rows);
+        sandbox.run(["copy", "in.csv", &table, "--verify", "--mode", mode]).success();
+    }
+    sandbox.run(["copy", &table, "out.csv"]).success();
+    assert_eq!(sandbox.text("out.csv"), "id,note\n2,b\n");
+}
+
 mod needs_oracle {
     use super::{Table, keeps_the_contract};
+
+    #[test]
+    #[ignore = "needs TEST_ORACLE_URL"]
+    fn copy_makes_a_table() {
+        super::copy_makes_a_table("oracle");
+    }
 
     keeps_the_contract!(
         "needs TEST_ORACLE_URL",
@@ -68,6 +87,12 @@ mod needs_oracle {
 
 mod needs_sqlserver {
     use super::{Table, keeps_the_contract};
+
+    #[test]
+    #[ignore = "needs TEST_SQLSERVER_URL"]
+    fn copy_makes_a_table() {
+        super::copy_makes_a_table("sqlserver");
+    }
 
     keeps_the_contract!(
         "needs TEST_SQLSERVER_URL",
