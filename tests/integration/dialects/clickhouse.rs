@@ -200,11 +200,11 @@ mod needs_chdb {
             .success();
         assert_eq!(
             target.sql("SELECT * FROM events; SELECT * FROM late; SELECT obj_description('events'::regclass), col_description('events'::regclass, 2)"),
-            [r#"1|词|out|2031-01-02 11:04:05.125+08|18446744073709551615|["a"]|NULL|2"#, "1|out", "All|it's"]
+            [r#"1|词|out|2031-01-02 11:04:05.125+08|18446744073709551615|{a}|NULL|2"#, "1|out", "All|it's"]
         );
         let insert = |id| {
             format!(
-                "INSERT INTO events (id, kind, big, tags) VALUES ({id}, 'in', 0, '[]') RETURNING \"a b\", twice"
+                "INSERT INTO events (id, kind, big, tags) VALUES ({id}, 'in', 0, '{{}}') RETURNING \"a b\", twice"
             )
         };
         assert_eq!(target.sql(&insert(1)), ["x|2"]);

@@ -32,7 +32,9 @@ impl Translator<'_> {
             Expr::Value(value) => self.constant(&value.value),
             // MySQL prints the character set of a string.
             Expr::Prefixed { prefix, value } if prefix.value != "_binary" => self.term(value),
-            Expr::Array(array) if array.elem.is_empty() => self.text("{}"),
+            Expr::Array(array) if array.elem.is_empty() && self.from == Family::Postgres => {
+                self.text("{}")
+            }
             Expr::IsNull(inner) => is(self.term(inner)?.sql, "NULL"),
             Expr::IsNotNull(inner) => is(self.term(inner)?.sql, "NOT NULL"),
             Expr::IsTrue(inner) if has_is_true => is(self.predicate(inner)?, "TRUE"),
