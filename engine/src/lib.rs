@@ -50,12 +50,13 @@ pub use packed::Packed;
 pub use panics::{is_panic_expected, unless_it_panics};
 pub use permissions::copy_permissions;
 pub use plugin::{
-    Comparison, DefinedSource, FileSource, Guarantee, Handler, Identified, Identity, Increment,
-    IncrementalSource, JobContext, LoadPlan, Locking, Make, MakeAnother, Outputs, OwnOutput,
-    Params, Placement, PlannedLoad, PluginInfo, PositionStore, Published, PublishedFile, ReadBack,
-    Reader, ReaderAbilities, Registry, RenewableSource, Rerun, Role, RunRecords, Since, Split,
-    SplitAdvice, Stage, Table, TableCreator, TablePatterns, TableSource, TableTarget, TargetLock,
-    TaskLayout, Transform, Transformed, Transformer, Undefined, Verifier, Writer, WriterAbilities,
+    Comparison, DefinedSource, FileSource, Guarantee, Guesses, Handler, Identified, Identity,
+    Increment, IncrementalSource, JobContext, LoadPlan, Locking, Make, MakeAnother, Outputs,
+    OwnOutput, Params, Placement, PlannedLoad, PluginInfo, PositionStore, Published, PublishedFile,
+    ReadBack, Reader, ReaderAbilities, Registry, RenewableSource, Rerun, Role, RunRecords, Scan,
+    Since, Split, SplitAdvice, Stage, Table, TableCreator, TablePatterns, TableSource, TableTarget,
+    TargetLock, TaskLayout, Transform, Transformed, Transformer, Undefined, Verifier, Writer,
+    WriterAbilities,
 };
 pub use report::{
     Bottleneck, Deleted, Records, Report, Status, TableReport, Tasks, Verification, Warning,

@@ -7,7 +7,7 @@ use clap::builder::FalseyValueParser;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use datax_arrow_engine::{ByteSize, Job, Journaling, Options, Result, Variables};
 
-use super::copy::CopyArgs;
+use super::copy::{CopyArgs, SourceArgs};
 use super::load;
 
 /// Runs DataX job files unchanged, fast, and exact to the row.
@@ -85,10 +85,13 @@ pub enum Command {
         #[arg(long, conflicts_with = "offline")]
         verify: bool,
     },
-    /// Show a job's columns and first rows, after the transformers
+    /// Show the columns, types and first rows of a source as `copy` takes it, or of a job
+    #[command(mut_arg("job", |job| job.value_name("SOURCE|JOB").help("A source as `copy` takes it, or a job")))]
     Preview {
         #[command(flatten)]
         job: JobArgs,
+        #[command(flatten)]
+        reading: SourceArgs,
         /// The number of rows
         #[arg(short = 'n', long, default_value_t = 10, value_name = "N")]
         rows: usize,
@@ -190,6 +193,10 @@ pub struct JobArgs {
 impl JobArgs {
     pub fn load(&self) -> Result<Job> {
         load::job(&self.job, &self.variables.parse())
+    }
+
+    pub fn text(&self) -> String {
+        self.job.to_string_lossy().into_owned()
     }
 
     /// What metrics call the job.
@@ -295,6 +302,10 @@ fn usage_error(message: &str) -> ! {
 
 #[derive(Args)]
 pub struct RunArgs {
+    /// For a target that no later run can go on with.
+    #[arg(skip)]
+    pub has_no_journal: bool,
+
     #[command(flatten)]
     pub tasks: TaskArgs,
 
@@ -319,7 +330,8 @@ impl RunArgs {
         let mut journal = self.state.journaling();
         journal.resume = self.resume && !self.restart;
         journal.is_asked_for |= self.resume;
-        (options.journal, options.verify) = (Some(journal), self.verify);
+        (options.journal, options.verify) =
+            (Some(journal).filter(|_| !self.has_no_journal), self.verify);
         options.restart = self.restart;
         options
     }

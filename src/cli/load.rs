@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use datax_arrow_engine::{Job, JobContext, Result, Variables, mask_secrets};
-use datax_arrow_http::{Client, Method};
+use datax_arrow_engine::{Job, Result, Variables, mask_secrets};
 
+use super::copy::streams;
 use super::home;
 
 static JOB_FILE: OnceLock<PathBuf> = OnceLock::new();
@@ -19,24 +19,13 @@ pub fn job(source: &Path, variables: &Variables) -> Result<Job> {
 }
 
 pub fn as_written(source: &Path, variables: &Variables) -> Result<Job> {
-    let is_url = |text: &str| {
-        text.split_once("://")
-            .is_some_and(|(scheme, _)| ["http", "https"].contains(&&*scheme.to_lowercase()))
-    };
     match source.to_str() {
         Some("-") => Job::from_reader("standard input", std::io::stdin(), variables),
-        Some(text) if is_url(text) => {
-            let url = datax_arrow_http::parse_url(text)?;
-            // Its login and its query may be secrets.
-            let name = format!("{}{}", url.origin().ascii_serialization(), url.path());
-            let request = Client::new(PATIENCE).following_redirects().request(Method::GET, url)?;
-            let reply = datax_arrow_http::send(request, &JobContext::default())
-                .and_then(|reply| reply.successful());
-            Job::from_reader(
-                &name,
-                reply.map_err(|error| error.at(format!("cannot fetch the job {name}")))?,
-                variables,
-            )
+        Some(text) if streams::is_web_address(text) => {
+            let name = streams::name(text)?;
+            let body = streams::download(text, PATIENCE)
+                .map_err(|error| error.at(format!("cannot fetch the job {name}")))?;
+            Job::from_reader(&name, body, variables)
         }
         _ => {
             JOB_FILE.get_or_init(|| std::path::absolute(source).unwrap_or_default());

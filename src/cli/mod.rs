@@ -48,23 +48,19 @@ fn perform(command: Command) -> Result<ExitCode> {
     let text = match command {
         Command::Run { job, run } => return run::run(job.name(), || job.load(), &run),
         Command::Verify { job, tasks } => return run::verify(&job, &tasks),
-        Command::Copy { copy, run } => {
-            let load = || home::apply(copy::job(&copy)?);
-            match (copy.print_job, copy.plan) {
-                (true, _) => copy::print_job(&copy),
-                (_, true) => inspect::plan(Run::new(load()?, &registry(), run.options())?),
-                _ => return run::run("copy".to_owned(), load, &run),
-            }
-        }
+        Command::Copy { copy, mut run } => return copy::perform(&copy, &mut run),
         Command::Check { job, offline, verify } => {
             let mut options = Options::default();
             options.verify = verify;
             let job = if offline { job.load()?.only_inspected() } else { job.load()? };
             inspect::check(Run::new(job, &registry(), options)?, offline)
         }
-        Command::Preview { job, rows } => {
-            inspect::preview(prepare(&job, Options::default())?, rows)
-        }
+        Command::Preview { job, reading, rows } => match job.text() {
+            source if copy::is_source(&source, &reading) => copy::preview(source, reading, rows),
+            _ => reading
+                .refuse_for_job()
+                .and_then(|()| inspect::preview(prepare(&job, Options::default())?, rows)),
+        },
         Command::Plan { job, plan } => match &plan.out {
             Some(folder) => return cluster::plan(&job, folder, &plan),
             None => inspect::plan(prepare(&job, plan.options())?),

@@ -11,6 +11,7 @@ mod java_regex;
 mod json;
 mod program;
 mod sql;
+mod types;
 
 use std::sync::Arc;
 
@@ -30,6 +31,11 @@ pub fn register(registry: &mut Registry, functions: Vec<ScalarUDF>) {
         "dx_groovy",
         "Runs the common kinds of Groovy script, without a JVM",
         groovy::Groovy::new,
+    );
+    registry.transformer(
+        "types",
+        "Gives columns other types, and changes no value",
+        types::Types::new,
     );
     dx::register(registry);
 }

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use datax_arrow_engine::{Error, Result, suggest};
 use flate2::write::ZlibEncoder;
+use liblzma::write::XzEncoder;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 use zip::write::{SimpleFileOptions, StreamWriter};
@@ -28,6 +29,7 @@ pub enum Compression {
     Bzip2,
     Zip,
     Zstd,
+    Xz,
     /// Zlib, as in Hadoop's `.deflate`.
     Deflate,
     /// Hadoop's blocks, or for reading also Snappy's own frames.
@@ -53,12 +55,14 @@ impl FromStr for Compression {
             "bzip2" | "bz2" | "bzip" => Self::Bzip2,
             "zip" => Self::Zip,
             "zstd" | "zst" | "zstandard" => Self::Zstd,
+            "xz" => Self::Xz,
             "deflate" | "zlib" => Self::Deflate,
             "snappy" | "hadoop-snappy" | "framing-snappy" => Self::Snappy,
             "lz4" => Self::Lz4,
             _ => {
                 let error = Error::new(format!("no compression `{name}`"));
-                let names = ["none", "gzip", "bzip2", "zip", "zstd", "deflate", "snappy", "lz4"];
+                let names =
+                    ["none", "gzip", "bzip2", "zip", "zstd", "xz", "deflate", "snappy", "lz4"];
                 return Err(error.help(suggest(name, names)));
             }
         })
@@ -87,6 +91,7 @@ impl Compression {
             Self::Bzip2 => ".bz2",
             Self::Zip => ".zip",
             Self::Zstd => ".zst",
+            Self::Xz => ".xz",
             Self::Deflate => ".deflate",
             Self::Snappy => ".snappy",
             Self::Lz4 => ".lz4",
@@ -108,6 +113,7 @@ impl Compression {
             {
                 Some(Self::Bzip2)
             }
+            [0xFD, b'7', b'z', b'X', b'Z', 0, ..] => Some(Self::Xz),
             [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => Some(Self::Zip),
             [0x28, 0xB5, 0x2F, 0xFD, ..] | [0x50..=0x5F, 0x2A, 0x4D, 0x18, ..] => Some(Self::Zstd),
             _ => head.starts_with(SNAPPY_FRAMES).then_some(Self::Snappy),
@@ -129,6 +135,7 @@ impl Compression {
             Self::Gzip => decoded(&mut flate2::bufread::MultiGzDecoder::new(buffered()?)),
             Self::Bzip2 => decoded(&mut bzip2::bufread::MultiBzDecoder::new(buffered()?)),
             Self::Zstd => decoded(&mut zstd::Decoder::with_buffer(buffered()?)?),
+            Self::Xz => decoded(&mut liblzma::bufread::XzDecoder::new_multi_decoder(buffered()?)),
             Self::Deflate => decoded(&mut flate2::bufread::ZlibDecoder::new(buffered()?)),
             Self::Snappy if Self::sniff(&file.bytes(0..file.size().min(16))?) == Some(self) => {
                 decoded(&mut snap::read::FrameDecoder::new(buffered()?))
@@ -176,6 +183,8 @@ impl Compression {
                 encoder.include_checksum(true)?;
                 Codec::Zstd(encoder)
             }
+            // The usual level takes a hundred megabytes, and ten times as long.
+            Self::Xz => Codec::Xz(XzEncoder::new(sink, 1)),
             Self::Deflate => Codec::Deflate(ZlibEncoder::new(sink, Default::default())),
             Self::Snappy => Codec::Hadoop(HadoopWriter::new(BlockCodec::Snappy, sink)),
             Self::Lz4 => Codec::Hadoop(HadoopWriter::new(BlockCodec::Lz4, sink)),
@@ -218,6 +227,7 @@ enum Codec<W: Write> {
     Bzip2(bzip2::write::BzEncoder<W>),
     Zip(Box<ZipWriter<StreamWriter<W>>>),
     Zstd(zstd::Encoder<'static, W>),
+    Xz(XzEncoder<W>),
     Deflate(ZlibEncoder<W>),
     Hadoop(HadoopWriter<W>),
 }
@@ -230,6 +240,7 @@ impl<W: Write> Compressor<W> {
             Codec::Bzip2(encoder) => encoder.write_all(bytes),
             Codec::Zip(archive) => archive.write_all(bytes),
             Codec::Zstd(encoder) => encoder.write_all(bytes),
+            Codec::Xz(encoder) => encoder.write_all(bytes),
             Codec::Deflate(encoder) => encoder.write_all(bytes),
             Codec::Hadoop(encoder) => encoder.write_all(bytes),
         }?)
@@ -247,6 +258,7 @@ impl<W: Write> Compressor<W> {
             Codec::Bzip2(encoder) => encoder.finish()?,
             Codec::Zip(archive) => archive.finish().map_err(io::Error::from)?.into_inner(),
             Codec::Zstd(encoder) => encoder.finish()?,
+            Codec::Xz(encoder) => encoder.finish()?,
             Codec::Deflate(encoder) => encoder.finish()?,
             Codec::Hadoop(encoder) => encoder.finish()?,
         };
@@ -254,9 +266,10 @@ impl<W: Write> Compressor<W> {
     }
 }
 
-struct Counted<W> {
-    sink: W,
-    size: Arc<AtomicU64>,
+/// A sink that counts its bytes.
+pub(crate) struct Counted<W> {
+    pub sink: W,
+    pub size: Arc<AtomicU64>,
 }
 
 impl<W: Write> Write for Counted<W> {

@@ -51,13 +51,19 @@ pub(super) fn map_arrays(
         }
         DataType::List(item) => {
             let list = array.as_list::<i32>();
-            let (offsets, items) = map_items(list.offsets(), list.values(), &mut found, leaf)?;
+            let (offsets, items) =
+                map_items(list.offsets(), list.values(), &mut found, |items, faults| {
+                    map_arrays(items, faults, leaf)
+                })?;
             Arc::new(ListArray::try_new(retyped(item, &items), offsets, items, nulls)?)
         }
         DataType::Map(entry, is_sorted) => {
             let map = array.as_map();
             let entries: ArrayRef = Arc::new(map.entries().clone());
-            let (offsets, entries) = map_items(map.offsets(), &entries, &mut found, leaf)?;
+            let (offsets, entries) =
+                map_items(map.offsets(), &entries, &mut found, |items, faults| {
+                    map_arrays(items, faults, leaf)
+                })?;
             let (entry, entries) = (retyped(entry, &entries), entries.as_struct().clone());
             Arc::new(MapArray::try_new(entry, offsets, entries, nulls, *is_sorted)?)
         }
@@ -69,16 +75,16 @@ pub(super) fn map_arrays(
 }
 
 /// Maps the items that `offsets` use, and gives offsets that start at the first of them.
-fn map_items(
+pub(super) fn map_items(
     offsets: &OffsetBuffer<i32>,
     items: &ArrayRef,
     faults: &mut Faults,
-    leaf: &mut dyn FnMut(&ArrayRef, &mut Faults) -> Result<ArrayRef>,
+    map: impl FnOnce(&ArrayRef, &mut Faults) -> Result<ArrayRef>,
 ) -> Result<(OffsetBuffer<i32>, ArrayRef)> {
     let (start, end) = (offsets[0] as usize, offsets[offsets.len() - 1] as usize);
     let offsets = OffsetBuffer::<i32>::from_lengths(offsets.lengths());
     let mut found = Faults::new();
-    let items = map_arrays(&items.slice(start, end - start), &mut found, leaf)?;
+    let items = map(&items.slice(start, end - start), &mut found)?;
     for (item, reason) in found {
         faults.push((offsets.partition_point(|start| *start as usize <= item) - 1, reason));
     }

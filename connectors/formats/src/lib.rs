@@ -1,8 +1,9 @@
-//! File formats: text, Parquet, ORC, JSON and Excel. They turn bytes into batches and back.
+//! File formats: text, Parquet, ORC, JSON, Excel, Arrow and Avro. They turn bytes into batches and back.
 //!
 //! They know nothing of where files live. A format reads ranges of a [`SourceFile`], and writes to
 //! any [`Write`].
 
+pub mod batch_files;
 mod block_codec;
 mod calendar;
 pub mod column;
@@ -21,6 +22,7 @@ mod range_reader;
 pub mod select;
 mod size;
 mod source;
+mod table_top;
 pub mod text_reader;
 mod text_rows;
 pub mod text_writer;

@@ -119,6 +119,15 @@ impl OutputColumns {
         }
     }
 
+    /// For a format that has every type, so that only names change.
+    pub(super) fn naming(&self, arriving: &Schema) -> Storing {
+        let named = |(index, field): (usize, &FieldRef)| {
+            Field::clone(field).with_name(self.name(index, field)).with_nullable(true)
+        };
+        let fields: Vec<Field> = arriving.fields().iter().enumerate().map(named).collect();
+        Storing { schema: Arc::new(Schema::new(fields)), renderers: Vec::new() }
+    }
+
     pub(super) fn storing(&self, arriving: &Schema, job: &JobContext) -> Result<Storing> {
         if arriving.fields().is_empty() {
             return Err(Error::new(

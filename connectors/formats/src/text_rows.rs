@@ -5,16 +5,16 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, StringBuilder};
-use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
 use datax_arrow_engine::convert::ByteEncoding;
 use datax_arrow_engine::convert::exact::double_holds;
 use datax_arrow_engine::{
-    BATCH_BYTES, DeclaredType, JobContext, Origin, Rejection, Result, Source, Want, Wants,
+    BATCH_BYTES, DeclaredType, JobContext, Logical, Origin, Rejection, Result, Source, Want, Wants,
     positional_name,
 };
 
 use crate::column::{ColumnEntry, ColumnSource};
-use crate::infer::{Guess, is_non_finite};
+use crate::infer::{Guess, exists, is_non_finite};
 use crate::select::{RowMaker, Selection};
 use crate::{FileOutput, SourceFile};
 
@@ -53,6 +53,10 @@ impl Row {
         Some(&self.text[self.cells.get(index)?.as_ref()?.0.clone()])
     }
 
+    pub fn held(&self, index: usize) -> Option<Held> {
+        Some(self.cells.get(index)?.as_ref()?.1)
+    }
+
     /// One more than the position of its last value.
     pub fn width(&self) -> usize {
         self.cells.len()
@@ -65,6 +69,9 @@ pub(super) struct Inference {
     candidates: Option<Vec<Guess>>,
     /// Without a value that is not text, `"NaN"` is only a word.
     has_typed_value: bool,
+    /// Whether it has objects or arrays, and the type that they all fit.
+    is_nested: bool,
+    unfolded: Option<DataType>,
 }
 
 impl Inference {
@@ -72,16 +79,20 @@ impl Inference {
         use Guess::*;
         let Some(Some((span, held))) = row.cells.get(index) else { return };
         let text = row.text[span.clone()].as_bytes();
-        let all = || [[Boolean, Integer, Float, Date(b'-')], Guess::TIMESTAMPS].concat();
+        let all = || [[Boolean, Integer, Float, Date], Guess::TIMESTAMPS].concat();
         self.has_typed_value |= *held == Held::Typed;
         self.candidates.get_or_insert_with(all).retain(|guess| match guess {
             Float if *held == Held::Typed => double_holds(text, b'.'),
             Boolean | Integer | Float => {
-                (*held == Held::Typed || is_non_finite(text)) && fits(*guess, text)
+                (*held == Held::Typed || is_non_finite(text)) && guess.fits(text)
             }
             // The shape alone would let `0000-00-00` through.
-            _ => fits(*guess, text) && Guess::of_one(text, b'.').is_some(),
+            _ => guess.fits(text) && exists(text),
         });
+    }
+
+    pub fn nested(self, unfolded: Option<DataType>) -> Self {
+        Self { is_nested: true, unfolded, ..self }
     }
 
     pub fn merge(&mut self, other: &Self) {
@@ -103,9 +114,14 @@ impl Inference {
     }
 }
 
-fn fits(guess: Guess, text: &[u8]) -> bool {
-    guess.fits(text, b'.')
-        || (matches!(guess, Guess::WallClock(_)) && Guess::Date(b'-').fits(text, b'.'))
+/// A column that the files hold.
+struct Numbered {
+    /// The type that later values are held to.
+    guess: Option<Guess>,
+    /// What has been seen of it, if its type is left to us and its writer.
+    seen: Option<Inference>,
+    /// Whether its values are passed on as JSON.
+    is_raw: bool,
 }
 
 /// The job's columns. Those that the files hold are numbered, in the order of the job.
@@ -113,11 +129,10 @@ pub(super) struct TextColumns {
     pub entries: Vec<ColumnEntry>,
     selection: Selection,
     fields: Fields,
-    /// For each numbered column, the type that was inferred and that later values are held to.
-    guesses: Vec<Option<Guess>>,
+    numbered: Vec<Numbered>,
     /// For each column of the job that has no declared type, its number.
     inferred: Vec<Option<usize>>,
-    is_json: bool,
+    pub is_json: bool,
 }
 
 impl TextColumns {
@@ -126,7 +141,7 @@ impl TextColumns {
             entries,
             selection: Selection::default(),
             fields: Fields::empty(),
-            guesses: Vec::new(),
+            numbered: Vec::new(),
             inferred: Vec::new(),
             is_json: false,
         }
@@ -157,56 +172,104 @@ impl TextColumns {
                 let guess = inference.guess().filter(|_| entry.declared.is_none());
                 let declared = guess.map(|guess| match guess {
                     // DataX's `date` would gain a time of day as text.
-                    Guess::Date(_) => DeclaredType::Exact(DataType::Date32),
+                    Guess::Date => DeclaredType::Exact(DataType::Date32),
                     other => other.declaration().0,
                 });
                 list.push(ColumnEntry {
-                    from: ColumnSource::Index(self.guesses.len()),
+                    from: ColumnSource::Index(self.numbered.len()),
                     name: entry.name.clone().or(Some(name)),
                     declared: entry.declared.clone().or(declared),
                     format: entry.format.clone(),
                 });
-                self.inferred.push(entry.declared.is_none().then_some(self.guesses.len()));
-                self.guesses.push(guess);
+                self.inferred.push(entry.declared.is_none().then_some(self.numbered.len()));
+                let seen = entry.declared.is_none().then_some(inference);
+                let is_raw = seen.as_ref().is_some_and(|seen| seen.is_nested);
+                self.numbered.push(Numbered { guess, seen, is_raw });
             }
         }
         let field = |index| Field::new(positional_name(index), DataType::Utf8, true);
-        self.fields = (0..self.guesses.len()).map(field).collect();
+        self.fields = (0..self.numbered.len()).map(field).collect();
         self.selection = Selection::new(list);
-        self.selection.settle(files, job, |_| Ok(self.fields.clone()))
+        let schema = self.selection.settle(files, job, |_| Ok(self.fields.clone()))?;
+        Ok(self.marked(schema))
+    }
+
+    /// `schema` with the marks of the columns that are JSON, or can be.
+    fn marked(&self, schema: SchemaRef) -> SchemaRef {
+        let mark = |(field, number): (&FieldRef, &Option<usize>)| {
+            let field = Field::clone(field);
+            let Some(column) = number.map(|number| &self.numbered[number]).filter(|_| self.is_json)
+            else {
+                return field;
+            };
+            match column.seen.as_ref().and_then(|seen| seen.unfolded.clone()) {
+                _ if !column.is_raw => Logical::FromJson.mark(field),
+                Some(unfolded) => Logical::Json.mark_folded(field, unfolded),
+                None => Logical::Json.mark(field),
+            }
+        };
+        Arc::new(Schema::new(
+            schema.fields().iter().zip(&self.inferred).map(mark).collect::<Fields>(),
+        ))
     }
 
     pub fn negotiate(&mut self, wants: &Wants) -> Result<SchemaRef> {
-        self.selection.negotiate(wants)
+        let schema = self.selection.negotiate(wants)?;
+        Ok(self.marked(schema))
     }
 
     /// For JSON, whose strings stand for bytes and times only if the target takes them so.
     pub fn read_strings_for(&mut self, wants: &Wants) {
-        self.is_json = true;
         self.selection.set_byte_encoding(ByteEncoding::Base64);
-        for (column, (number, want)) in self.inferred.iter().zip(&wants.columns).enumerate() {
-            let Some(guess) = number.map(|number| &mut self.guesses[number]) else { continue };
-            if guess.is_some_and(|guess| !guess.is_temporal()) {
-                continue;
-            }
+        for (index, (number, want)) in self.inferred.iter().zip(&wants.columns).enumerate() {
+            let Some(column) = number.map(|number| &mut self.numbered[number]) else { continue };
             let read_as = match want {
+                Want::Json => DataType::Utf8,
+                Want::Type(to) if to.is_nested() => continue,
+                // The target's type says more than a sample, and the writer holds each value to it.
+                Want::Text | Want::Number | Want::Exactly(DataType::Float64 | DataType::Utf8)
+                    if column.guess == Some(Guess::Integer) =>
+                {
+                    DataType::Utf8
+                }
+                _ if column.guess.is_some_and(|guess| !guess.is_temporal()) => continue,
                 Want::Type(DataType::Binary) => DataType::Binary,
                 Want::Text | Want::Type(DataType::Utf8) | Want::Exactly(_) => DataType::Utf8,
                 _ => continue,
             };
-            self.selection.declare(column, DeclaredType::Exact(read_as));
-            *guess = None;
+            // A file's column of text may still be a guess.
+            let is_guess = *want == Want::Type(DataType::Utf8) && !column.is_raw;
+            let seen = column.seen.take().filter(|_| is_guess);
+            self.selection.declare(index, DeclaredType::Exact(read_as));
+            *column = Numbered { guess: None, seen, is_raw: *want == Want::Json };
         }
     }
 
-    /// The first value of `row` that is text in a column whose first values were not.
-    pub fn stray_text<'r>(&self, row: &'r Row) -> Option<(&'r str, Guess)> {
-        self.guesses.iter().zip(&row.cells).find_map(|pair| match pair {
+    pub fn is_raw(&self, column: usize) -> bool {
+        self.numbered[column].is_raw
+    }
+
+    /// Why `row` is dirty, if it has text in a column whose first values were not.
+    pub fn stray_text(&self, row: &Row) -> Option<String> {
+        self.numbered.iter().zip(&row.cells).find_map(|(column, cell)| match (column.guess, cell) {
             (Some(guess), Some((span, Held::AsText))) if !guess.is_temporal() => {
                 let text = &row.text[span.clone()];
-                (!is_non_finite(text.as_bytes())).then_some((text, *guess))
+                let shown = &text[..text.floor_char_boundary(60)];
+                (!is_non_finite(text.as_bytes())).then(|| {
+                    format!("the string {shown:?} is no {guess}, as the first values were; give the column a `type`")
+                })
             }
             _ => None,
+        })
+    }
+
+    /// Whether `row` has a value that would have given a column of text another type.
+    pub fn has_new_kind(&self, row: &Row) -> bool {
+        self.numbered.iter().zip(&row.cells).any(|(column, cell)| match (&column.seen, cell) {
+            (Some(seen), Some((span, Held::Typed))) if !column.is_raw => {
+                !seen.has_values() || row.text[span.clone()].starts_with(['{', '['])
+            }
+            _ => false,
         })
     }
 
@@ -214,7 +277,7 @@ impl TextColumns {
     fn fits(&self, guess: Guess, text: &[u8]) -> bool {
         match guess {
             Guess::Float if self.is_json => double_holds(text, b'.'),
-            _ => fits(guess, text),
+            _ => guess.fits(text),
         }
     }
 
@@ -222,7 +285,7 @@ impl TextColumns {
         Ok(Gatherer {
             columns: self,
             maker: self.selection.row_maker(file, &self.fields)?,
-            builders: self.guesses.iter().map(|_| StringBuilder::with_capacity(0, 0)).collect(),
+            builders: self.numbered.iter().map(|_| StringBuilder::with_capacity(0, 0)).collect(),
             source,
             positions: Vec::new(),
             faults: Vec::new(),
@@ -255,13 +318,15 @@ impl Gatherer<'_> {
         cell: impl Fn(usize) -> Option<&'v str>,
         output: &mut FileOutput<'_, '_>,
     ) -> Result<()> {
-        for (index, (builder, guess)) in
-            self.builders.iter_mut().zip(&self.columns.guesses).enumerate()
+        for (index, (builder, column)) in
+            self.builders.iter_mut().zip(&self.columns.numbered).enumerate()
         {
             let value = cell(index);
-            if let (Some(text), Some(guess)) = (value, guess)
-                && !self.columns.fits(*guess, text.as_bytes())
+            if let (Some(text), Some(guess)) = (value, column.guess)
+                && !self.columns.fits(guess, text.as_bytes())
             {
+                let place = self.source.locate(position);
+                output.job().guesses().outgrow(&format!("{place} is unlike the first records"))?;
                 let shown: String = text.chars().take(60).collect();
                 let reason = format!(
                     "{shown:?} is no {guess}, as the first values were; give the column a `type`"

@@ -12,6 +12,7 @@ mod encode;
 mod error;
 mod login;
 mod objects;
+mod option_file;
 mod scan;
 mod screen;
 mod session;
@@ -28,6 +29,7 @@ use datax_arrow_sql::products::Product;
 /// The dialect, for the plugins of other crates that take its URLs.
 pub static DIALECT: Dialect = Dialect {
     password_variable: Some("MYSQL_PWD"),
+    complete_url: option_file::complete,
     snapshots: Snapshots::Locking,
     rounds_to_integers: true,
     quote: '`',

@@ -33,7 +33,8 @@ const CAPABILITIES: Capability = Capability::CLIENT_PROTOCOL_41
 pub(super) fn connect(settings: &Settings, job: &JobContext) -> Result<Client> {
     let mut outcome = Err(Error::new("the URL names no host"));
     for host in &settings.url.hosts {
-        outcome = log_in(settings, host, settings.tls_mode, job);
+        let mode = if host.is_socket() { TlsMode::Disable } else { settings.tls_mode };
+        outcome = log_in(settings, host, mode, job);
         if outcome.is_ok() {
             break;
         }
@@ -43,7 +44,7 @@ pub(super) fn connect(settings: &Settings, job: &JobContext) -> Result<Client> {
 
 fn log_in(settings: &Settings, host: &Host, mode: TlsMode, job: &JobContext) -> Result<Client> {
     let port = host.port.unwrap_or(DEFAULT_PORT);
-    let mut wire = Wire::open(&host.name, port, settings.connect_timeout, job)?;
+    let mut wire = Wire::open(host, port, settings.connect_timeout, job)?;
     let greeting = wire.receive()?;
     if let Some(server_error) = ServerError::parse(greeting) {
         return Err(server_error.into());

@@ -54,9 +54,10 @@ fn tls(url: &Url) -> Result<Tls> {
     let verifies = url.flag("verifyServerCertificate")?.unwrap_or(root_certificate.is_some());
     let mode = match property("mode") {
         Some(mode) => TlsMode::parse(&mode)?,
-        None if url.flag("useSSL")? == Some(false) => TlsMode::Disable,
+        None if url.flag("useSSL")?.or(url.flag("ssl")?) == Some(false) => TlsMode::Disable,
+        None if url.flag("ssl-verify-server-cert")? == Some(true) => TlsMode::VerifyHost,
         None if verifies => TlsMode::VerifyChain,
-        None if url.flag("requireSSL")? == Some(true) => TlsMode::Require,
+        None if url.flag("requireSSL")?.or(url.flag("ssl")?) == Some(true) => TlsMode::Require,
         None => TlsMode::Prefer,
     };
     Ok(Tls { mode, root_certificate, identity: property("cert").zip(property("key")) })

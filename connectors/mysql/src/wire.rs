@@ -9,6 +9,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use datax_arrow_engine::{Error, JobContext, MAX_ROW_BYTES, Result};
+use datax_arrow_sql::unix_socket;
+use datax_arrow_sql::url::Host;
 use rustls::pki_types::ServerName;
 use rustls::{ClientConfig, ClientConnection};
 use socket2::{SockRef, TcpKeepalive};
@@ -80,12 +82,20 @@ pub(super) struct Wire {
 }
 
 impl Wire {
-    pub fn open(host: &str, port: u16, timeout: Duration, job: &JobContext) -> Result<Self> {
-        let connect = async {
-            tokio::time::timeout(timeout, tokio::net::TcpStream::connect((host, port))).await
+    pub fn open(host: &Host, port: u16, timeout: Duration, job: &JobContext) -> Result<Self> {
+        let stream = if host.is_socket() {
+            unix_socket::connect(&host.name)
+        } else {
+            let connect = async {
+                tokio::time::timeout(
+                    timeout,
+                    tokio::net::TcpStream::connect((host.name.as_str(), port)),
+                )
+                .await
+            };
+            job.block_on(connect)?.map_err(|_| silence(timeout))?.and_then(blocking)
         };
-        let stream = job.block_on(connect)?.map_err(|_| silence(timeout))?;
-        let stream = stream.and_then(blocking).map_err(|error| {
+        let stream = stream.and_then(with_short_waits).map_err(|error| {
             Error::transient(error).help("check the host and the port, and that the server runs")
         })?;
         let socket = Socket { stream, job: job.clone(), timeout: Some(timeout) };
@@ -251,11 +261,15 @@ fn blocking(stream: tokio::net::TcpStream) -> io::Result<TcpStream> {
     let stream = stream.into_std()?;
     stream.set_nonblocking(false)?;
     stream.set_nodelay(true)?;
-    stream.set_read_timeout(Some(CANCEL_POLL_INTERVAL))?;
-    stream.set_write_timeout(Some(CANCEL_POLL_INTERVAL))?;
     // A query may rightly be silent for hours, so only probes can tell that the link has died.
     let probes = TcpKeepalive::new().with_time(Duration::from_secs(30));
     SockRef::from(&stream).set_tcp_keepalive(&probes.with_interval(Duration::from_secs(10)))?;
+    Ok(stream)
+}
+
+fn with_short_waits(stream: TcpStream) -> io::Result<TcpStream> {
+    stream.set_read_timeout(Some(CANCEL_POLL_INTERVAL))?;
+    stream.set_write_timeout(Some(CANCEL_POLL_INTERVAL))?;
     Ok(stream)
 }
 

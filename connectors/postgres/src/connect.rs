@@ -1,6 +1,5 @@
 //! From a URL, with pgjdbc's or libpq's properties, to a session whose text forms are fixed.
 
-use std::net::SocketAddr;
 use std::time::Duration;
 
 use datax_arrow_engine::{Error, ErrorKind, JobContext, Result};
@@ -8,15 +7,15 @@ use datax_arrow_sql::connection::{Connection, Server, ServerOptions};
 use datax_arrow_sql::tls::{Tls, TlsMode};
 use datax_arrow_sql::url::{Host, Url};
 use tokio_postgres::Config;
-use tokio_postgres::config::SslMode;
+use tokio_postgres::config::{ChannelBinding, SslMode};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::failure::{Failure, Reply};
+use super::libpq::{DEFAULT_PORT, socket_path};
 use super::literal;
 use super::session::Session;
-use super::wire::{Endpoint, Wire};
+use super::wire::{Address, Endpoint, Wire};
 
-const DEFAULT_PORT: u16 = 5432;
 const DEFAULT_CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Each with the major version that brought it.
@@ -30,6 +29,8 @@ const TIMEOUTS: [(&str, u32); 4] = [
 /// The hosts of one URL.
 pub(super) struct Cluster {
     hosts: Vec<Host>,
+    /// Where the hosts are, if they are not to be looked up.
+    address: Option<String>,
     config: Config,
     tls: Tls,
     timeout: Duration,
@@ -48,9 +49,15 @@ impl Cluster {
             either("ApplicationName", "application_name").unwrap_or("datax-arrow"),
         );
         config.ssl_mode(match tls.mode {
+            _ if url.hosts.iter().all(Host::is_socket) => SslMode::Disable,
             TlsMode::Disable => SslMode::Disable,
             TlsMode::Prefer => SslMode::Prefer,
             _ => SslMode::Require,
+        });
+        config.channel_binding(match either("channelBinding", "channel_binding") {
+            Some("require") => ChannelBinding::Require,
+            Some("disable") => ChannelBinding::Disable,
+            _ => ChannelBinding::Prefer,
         });
         if let Some(user) = &url.user {
             config.user(user);
@@ -86,15 +93,29 @@ impl Cluster {
             }
         };
         let search_path = url.property("currentSchema").map(str::to_owned);
-        Ok(Self { hosts: url.hosts.clone(), config, tls, timeout, read_only, search_path, options })
+        let address = url.property("hostaddr").map(str::to_owned);
+        Ok(Self {
+            hosts: url.hosts.clone(),
+            address,
+            config,
+            tls,
+            timeout,
+            read_only,
+            search_path,
+            options,
+        })
     }
 
-    fn addresses(&self, host: &Host, job: &JobContext) -> Result<Vec<SocketAddr>> {
-        let lookup =
-            tokio::net::lookup_host((host.name.as_str(), host.port.unwrap_or(DEFAULT_PORT)));
+    fn addresses(&self, host: &Host, job: &JobContext) -> Result<Vec<Address>> {
+        if host.is_socket() {
+            return Ok(vec![Address::Socket(socket_path(host))]);
+        }
+        let name = self.address.as_deref().unwrap_or(&host.name);
+        let lookup = tokio::net::lookup_host((name, host.port.unwrap_or(DEFAULT_PORT)));
         let found = job.block_on(async { tokio::time::timeout(self.timeout, lookup).await? })?;
         Ok(found
             .map_err(|error| Error::transient(error).help("check the host in the URL"))?
+            .map(Address::Tcp)
             .collect())
     }
 
@@ -102,8 +123,8 @@ impl Cluster {
         let mut outcome = Err(Error::transient("the host has no address"));
         for address in self.addresses(host, job)? {
             let to = Endpoint {
-                host: &host.name,
-                address,
+                host: if host.is_socket() { "localhost" } else { &host.name },
+                address: &address,
                 config: &self.config,
                 tls,
                 timeout: self.timeout,
@@ -203,10 +224,13 @@ impl Server for Cluster {
 
 fn tls(url: &Url) -> Result<Tls> {
     let file = |name| url.property(name).filter(|path| !path.is_empty()).map(str::to_owned);
-    let root_certificate = file("sslrootcert");
+    let trusts_system = url.property("sslrootcert") == Some("system");
+    let root_certificate = file("sslrootcert").filter(|_| !trusts_system);
     let trusts_all =
         url.property("sslfactory").is_some_and(|name| name.ends_with("NonValidatingFactory"));
     let mode = match url.property("sslmode").map(TlsMode::parse).transpose()? {
+        None | Some(TlsMode::Prefer | TlsMode::Require) if trusts_system => TlsMode::VerifyHost,
+        None if url.flag("requiressl")? == Some(true) => TlsMode::Require,
         Some(TlsMode::Require) if root_certificate.is_some() => TlsMode::VerifyChain,
         Some(mode) => mode,
         None if url.flag("ssl")? != Some(true) => TlsMode::Prefer,

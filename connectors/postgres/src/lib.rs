@@ -5,6 +5,7 @@ mod connect;
 mod ddl;
 mod definition;
 mod failure;
+mod libpq;
 mod numeric;
 mod objects;
 mod read;
@@ -34,7 +35,7 @@ const COPY_TRAILER: &[u8] = b"\xff\xff";
 
 /// The dialect, for the plugins of other crates that take its URLs.
 pub static DIALECT: Dialect = Dialect {
-    password_variable: Some("PGPASSWORD"),
+    complete_url: libpq::complete,
     snapshots: Snapshots::Exported,
     has_infinities: true,
     parse_name: |written| datax_arrow_sql::schema::parse_name(written, true),

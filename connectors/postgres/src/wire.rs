@@ -12,6 +12,7 @@ use std::task::Poll;
 use std::time::Duration;
 
 use datax_arrow_engine::{Error, JobContext, Result, Timing};
+use datax_arrow_sql::unix_socket;
 use socket2::{SockRef, TcpKeepalive};
 use tokio::io::BufReader;
 use tokio::net::TcpStream;
@@ -35,10 +36,16 @@ const KEEPALIVE: TcpKeepalive =
 type Socket = BufReader<TcpStream>;
 type Traffic = Pin<Box<dyn Future<Output = Result<(), tokio_postgres::Error>> + Send>>;
 
+#[derive(Clone)]
+pub(super) enum Address {
+    Tcp(SocketAddr),
+    Socket(String),
+}
+
 /// Where to connect to, and how.
 pub(super) struct Endpoint<'a> {
     pub host: &'a str,
-    pub address: SocketAddr,
+    pub address: &'a Address,
     pub config: &'a Config,
     pub tls: &'a MakeRustlsConnect,
     pub timeout: Duration,
@@ -92,9 +99,9 @@ impl Wire {
 
         let version = connection.parameter("server_version").unwrap_or("");
         let version = version.split(|c: char| !c.is_ascii_digit()).next().unwrap_or("");
-        let (token, address, tls) = (client.cancel_token(), to.address, tls()?);
+        let (token, address, tls) = (client.cancel_token(), to.address.clone(), tls()?);
         let cancel = Box::pin(async move {
-            match dial(address).await {
+            match dial(&address).await {
                 Ok((stream, _)) => token.cancel_query_raw(stream, tls).await,
                 Err(_) => Ok(()),
             }
@@ -239,12 +246,21 @@ impl Drop for Line {
 }
 
 /// The socket, and a second handle that outlives the driver's.
-async fn dial(address: SocketAddr) -> std::io::Result<(Socket, std::net::TcpStream)> {
-    let stream = TcpStream::connect(address).await?;
-    stream.set_nodelay(true)?;
-    let socket = SockRef::from(&stream);
-    socket.set_tcp_keepalive(&KEEPALIVE)?;
-    let handle = socket.try_clone()?.into();
+async fn dial(address: &Address) -> std::io::Result<(Socket, std::net::TcpStream)> {
+    let stream = match address {
+        Address::Tcp(address) => {
+            let stream = TcpStream::connect(address).await?;
+            stream.set_nodelay(true)?;
+            SockRef::from(&stream).set_tcp_keepalive(&KEEPALIVE)?;
+            stream
+        }
+        Address::Socket(path) => {
+            let stream = unix_socket::connect(path)?;
+            stream.set_nonblocking(true)?;
+            TcpStream::from_std(stream)?
+        }
+    };
+    let handle = SockRef::from(&stream).try_clone()?.into();
     Ok((BufReader::with_capacity(READ_BUFFER, stream), handle))
 }
 

@@ -71,7 +71,9 @@ impl Database {
             url.tenant.as_ref().map_or(user.clone(), |tenant| format!("{tenant}:{user}"))
         });
         let password = login.password.clone().filter(|password| !password.expose().is_empty());
-        url.password = password.or(url.password.take()).or_else(from_environment);
+        url.password = password.or(url.password.take());
+        (dialect.complete_url)(&mut url)?;
+        url.password = url.password.take().or_else(from_environment);
 
         let options = ServerOptions { keep_server_timeouts: login.keep_server_timeouts, ..options };
         let server = (dialect.server)(url.clone(), options)?;

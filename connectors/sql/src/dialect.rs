@@ -18,6 +18,9 @@ pub struct Dialect {
     pub parse_url: fn(&str) -> Result<Url>,
     /// The environment variable that its own client takes a password from.
     pub password_variable: Option<&'static str>,
+    /// Fills in what a URL leaves open, as its own client would from the environment and from the
+    /// user's files, and refuses what we cannot honour.
+    pub complete_url: fn(&mut Url) -> Result<()>,
     pub snapshots: Snapshots,
     /// Whether an integer column rounds `1.5`, as the server would. If not, the row is dirty.
     pub rounds_to_integers: bool,
@@ -53,6 +56,7 @@ impl Dialect {
             schemes,
             parse_url: Url::parse,
             password_variable: None,
+            complete_url: |_| Ok(()),
             snapshots: Snapshots::None,
             rounds_to_integers: false,
             has_infinities: false,

@@ -19,6 +19,7 @@ pub mod schema;
 pub mod screening;
 pub mod tables;
 pub mod tls;
+pub mod unix_socket;
 pub mod upsert;
 pub mod url;
 pub mod write;

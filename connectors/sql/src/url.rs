@@ -42,6 +42,10 @@ pub struct Url {
     pub scheme: String,
     /// A second word after it, as in `clickhouse:https://`.
     pub variant: String,
+    /// Whether it is a JDBC URL, which the settings of the server's own client do not apply to.
+    pub is_jdbc: bool,
+    /// Whether it names a host. If not, `hosts` has the local one.
+    pub has_host: bool,
     /// To be tried in order.
     pub hosts: Vec<Host>,
     /// For SQLite, the file.
@@ -66,9 +70,10 @@ impl Url {
             text.strip_prefix(OCEANBASE_MARK).and_then(|rest| rest.split_once(OCEANBASE_MARK));
         let (tenant, text) =
             marked.map_or((None, text), |(tenant, url)| (Some(tenant.to_owned()), url));
-        let text = without(text, "jdbc:").unwrap_or(text);
+        let (is_jdbc, text) = without(text, "jdbc:").map_or((false, text), |rest| (true, rest));
         let (scheme, rest) = text.split_once(':').ok_or_else(|| malformed("it has no scheme"))?;
-        let mut url = Self { scheme: scheme.to_ascii_lowercase(), tenant, ..Self::default() };
+        let mut url =
+            Self { scheme: scheme.to_ascii_lowercase(), is_jdbc, tenant, ..Self::default() };
 
         // `jdbc:mysql:loadbalance://` has a second word, and `jdbc:postgresql:shop` no host.
         let is_word = |text: &str| text.chars().all(|c| c.is_ascii_alphabetic() || c == ':');
@@ -84,6 +89,7 @@ impl Url {
             Some(_) if !is_file => place.split_once('/').unwrap_or((place, "")),
             _ => ("", place),
         };
+        url.has_host = !hosts.is_empty() && !hosts.starts_with(':');
         url.hosts = hosts.split(',').map(Host::parse).collect::<Result<_>>()?;
         url.database = if is_file { database.to_owned() } else { decoded(database) };
         for pair in query.split('&').filter(|pair| !pair.is_empty()) {
@@ -142,6 +148,47 @@ impl Url {
         found.map(|(_, value)| value.as_str())
     }
 
+    /// Takes a property out, under any of its `names`.
+    pub fn take(&mut self, names: &[&str]) -> Option<String> {
+        let is_it = |(key, _): &mut (String, String)| {
+            names.iter().any(|name| name.eq_ignore_ascii_case(key))
+        };
+        self.properties
+            .extract_if(.., is_it)
+            .last()
+            .map(|(_, value)| value)
+            .filter(|it| !it.is_empty())
+    }
+
+    /// Replaces the hosts' `names` and `ports`, each of which is one for all or a list with commas.
+    pub fn move_to(&mut self, names: Option<&str>, ports: Option<&str>) -> Result<()> {
+        if let Some(names) = names {
+            let port = self.hosts[0].port;
+            self.hosts =
+                names.split(',').map(|name| Host { name: name.trim().to_owned(), port }).collect();
+            self.has_host = true;
+        }
+        let ports: Vec<&str> = ports.iter().flat_map(|ports| ports.split(',')).collect();
+        if ports.len() > 1 && ports.len() != self.hosts.len() {
+            return Err(malformed("it has not one port for each host"));
+        }
+        for (host, port) in self.hosts.iter_mut().zip(ports.iter().cycle()) {
+            host.port = Host::parse(&format!(":{}", port.trim()))?.port;
+        }
+        Ok(())
+    }
+
+    /// Fails for the first property that `is_refused`, by its name in lower case and its value.
+    pub fn refuse(&self, is_refused: impl Fn(&str, &str) -> bool) -> Result<()> {
+        match self.properties.iter().find(|(key, value)| is_refused(&key.to_ascii_lowercase(), value)) {
+            Some((key, _)) => Err(Error::new(format!(
+                "the connection's `{key}` is not supported, and going on without it could reach another server, or reach it less safely"
+            ))
+            .help("check its spelling, or take it out of the URL and the environment")),
+            None => Ok(()),
+        }
+    }
+
     /// A property that is true or false.
     pub fn flag(&self, name: &str) -> Result<Option<bool>> {
         let parse = |value: &str| match value.to_ascii_lowercase().as_str() {
@@ -187,6 +234,11 @@ impl Url {
 }
 
 impl Host {
+    /// Whether its name is a path, for a Unix socket.
+    pub fn is_socket(&self) -> bool {
+        self.name.starts_with('/')
+    }
+
     fn identity(&self) -> String {
         let is_local = ["127.0.0.1", "::1"].contains(&self.name.as_str());
         let name = if is_local { "localhost".to_owned() } else { self.name.to_lowercase() };

@@ -106,6 +106,11 @@ impl Converter {
         &self.schema
     }
 
+    /// Whether it reads the JSON of a column as lists and structs.
+    pub(crate) fn unfolds_json(&self, column: usize) -> bool {
+        matches!(self.routes[column][..], [Step::Unfold(Syntax::Json, _)])
+    }
+
     /// The same rows in the wanted types, and those that did not fit, which hold a null there.
     pub fn convert(&self, records: &RecordBatch) -> Result<(RecordBatch, Vec<Rejection>)> {
         let mut rejections = Vec::new();

@@ -141,6 +141,9 @@ impl Syntax {
         let mut plain = StringBuilder::with_capacity(texts.len(), texts.value_data().len());
         for (row, text) in texts.iter().enumerate() {
             let value = text.map(|text| match (self, text) {
+                (Self::Json, _) if *to != DataType::Utf8 && text.starts_with('"') => {
+                    Err("has a string among other values")
+                }
                 (Self::Json, _) => match string_in(text) {
                     Ok(inner) => Ok(inner.unwrap_or(text.into())),
                     Err(_) => Err("has a string that is not Unicode"),

@@ -239,6 +239,12 @@ impl Job {
         self.0.known_as.as_ref().unwrap_or(&self.0.own).to_masked_json()
     }
 
+    /// What stands at `path`, read as leniently as a plugin's parameters are.
+    #[doc(hidden)]
+    pub fn part<T: serde::de::DeserializeOwned>(&self, path: &str) -> Result<T> {
+        self.place(path).parse_again()
+    }
+
     pub(crate) fn place(&self, path: impl Into<String>) -> Place {
         Place { document: self.0.clone(), path: path.into() }
     }

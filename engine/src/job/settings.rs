@@ -136,6 +136,7 @@ pub(crate) struct Setting {
     pub dry_run: bool,
     pub auto_split: Option<bool>,
     pub min_records: u64,
+    pub max_records: Option<u64>,
     pub run_all_content: Option<bool>,
     #[serde(rename = "keyVersion")]
     _key_version: IgnoredAny,

@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::convert::Conventions;
 use crate::warnings::Warnings;
-use crate::{Advance, ByteSize, Error, LocalFiles, Outputs, Result};
+use crate::{Advance, ByteSize, Error, Guesses, LocalFiles, Outputs, Result};
 
 /// The settings and services of one run of a job. Clones share them.
 #[derive(Clone, Debug)]
@@ -34,6 +34,7 @@ pub struct JobContext {
     pub(crate) is_incremental: bool,
     pub(crate) advance: Option<Arc<Advance>>,
     pub(crate) outputs: Arc<Outputs>,
+    pub(crate) guesses: Arc<Guesses>,
     pub(crate) placement: Placement,
     pub(crate) has_relative_path: Arc<AtomicBool>,
     pub(crate) local_files: Arc<LocalFiles>,
@@ -143,6 +144,12 @@ impl JobContext {
     #[doc(hidden)]
     pub fn outputs(&self) -> &Outputs {
         &self.outputs
+    }
+
+    /// What the readers have guessed about their columns.
+    #[doc(hidden)]
+    pub fn guesses(&self) -> &Guesses {
+        &self.guesses
     }
 
     /// Names a local path while a plugin is made. A job with a relative one is another job in
@@ -258,6 +265,7 @@ impl Default for JobContext {
             is_incremental: false,
             advance: None,
             outputs: Arc::default(),
+            guesses: Arc::default(),
             placement: Placement::Here,
             has_relative_path: Arc::default(),
             local_files: Arc::default(),

@@ -7,6 +7,7 @@ mod abilities;
 mod ability_sets;
 mod context;
 pub(crate) mod erased;
+mod guesses;
 mod handler;
 mod outputs;
 mod reader;
@@ -26,6 +27,7 @@ pub use abilities::{
 };
 pub use ability_sets::{ReaderAbilities, WriterAbilities};
 pub use context::{JobContext, Placement};
+pub use guesses::{Guesses, Scan};
 pub use handler::{Handler, Stage};
 pub use outputs::{Outputs, OwnOutput};
 pub use reader::{Reader, Split, SplitAdvice};

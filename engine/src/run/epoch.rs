@@ -102,6 +102,11 @@ impl<'a> Epoch<'a> {
         self.is_staged_in(&self.journal.history(), entry)
     }
 
+    /// Whether the run can be given up without a trace, as long as it is not sealed.
+    pub fn can_start_again(&self) -> bool {
+        (0..self.pipelines.len()).all(|entry| self.is_staged(entry))
+    }
+
     /// A writer knows only after `init`, which a run that merely finishes a commit leaves out.
     pub fn is_staged_in(&self, history: &History, entry: usize) -> bool {
         let recorded = history.entries[entry].tasks.as_ref().and_then(|tasks| tasks.guarantee);

@@ -5,7 +5,7 @@ use super::pipeline::Pipeline;
 use super::recovery::{self, AFRESH};
 use super::setup::Setup;
 use super::steps::{Checked, Finished};
-use super::{Observer, abort, appends, new_input};
+use super::{Observer, abort, appends, init, new_input};
 use crate::journal::Record;
 use crate::{ErrorKind, Report, Result, TargetLock};
 
@@ -93,7 +93,13 @@ fn finish_epoch(
     observer: &dyn Observer,
 ) -> Result<Finished> {
     let was_sealed = epoch.is_sealed();
-    let error = match take_steps(Checked::new(epoch)?, report, observer) {
+    let outcome = take_steps(Checked::new(epoch)?, report, observer);
+    if outcome.is_err() && init::widen_guesses(epoch)? {
+        recovery::start_afresh(epoch)?;
+        *report = epoch.setup.new_report();
+        return take_steps(Checked::new(epoch)?, report, observer);
+    }
+    let error = match outcome {
         Err(error) if was_sealed => error,
         outcome => return outcome,
     };
@@ -117,6 +123,9 @@ fn take_steps(
     observer: &dyn Observer,
 ) -> Result<Finished> {
     let epoch = checked.epoch;
+    if epoch.can_start_again() {
+        epoch.setup.context.guesses.allow_starting_again();
+    }
     let commit = || checked.prepare()?.load(report, observer)?.seal()?.commit(report);
     match commit() {
         Ok(committed) => committed.finish(report),

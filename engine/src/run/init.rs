@@ -2,7 +2,9 @@
 
 use super::epoch::Epoch;
 use super::pipeline::{Flow, Pipeline};
-use crate::{Error, ErrorKind, Result, Table};
+use crate::journal::EntryHistory;
+use crate::mask_secrets;
+use crate::{Error, ErrorKind, Placement, Result, Scan, Table};
 
 pub(super) fn init(epoch: &mut Epoch<'_>) -> Result<Vec<Flow>> {
     with_each(epoch, |epoch, entry| {
@@ -13,6 +15,30 @@ pub(super) fn init(epoch: &mut Epoch<'_>) -> Result<Vec<Flow>> {
 
 /// The same, and checks that the targets may be written.
 pub(super) fn for_loading(epoch: &mut Epoch<'_>) -> Result<Vec<Flow>> {
+    let flows = check_all(epoch)?;
+    let Some(scan) = wider_scan(epoch, &flows) else { return Ok(flows) };
+    epoch.setup.context.guesses.widen_to(scan);
+    epoch.renew_plugins()?;
+    check_all(epoch)
+}
+
+/// The scan that has to come before the first row, if a sample is not enough.
+fn wider_scan(epoch: &Epoch<'_>, flows: &[Flow]) -> Option<Scan> {
+    let job = &epoch.setup.context;
+    // The workers of a plan each guess for themselves, and have to agree.
+    if !job.guesses.is_sampled() || job.placement != Placement::Here {
+        return None;
+    }
+    let had_other_columns = |(entry, flow): (&EntryHistory, &Flow)| {
+        entry.has_rows() && entry.tasks.as_ref().is_some_and(|tasks| tasks.shape != flow.shape(job))
+    };
+    if epoch.entries().iter().zip(flows).any(had_other_columns) {
+        return Some(Scan::Everything);
+    }
+    (job.guesses.may_lack_names() && !epoch.can_start_again()).then_some(Scan::Names)
+}
+
+fn check_all(epoch: &mut Epoch<'_>) -> Result<Vec<Flow>> {
     let mut flows = with_each(epoch, |epoch, entry| {
         let job = epoch.context_of(entry);
         let flow = epoch.pipelines[entry].init(&job)?;
@@ -39,7 +65,9 @@ fn with_each(
     for entry in 0..epoch.pipelines.len() {
         epoch.setup.context.check_cancelled()?;
         match (step(epoch, entry), epoch.pipelines[entry].table.clone()) {
-            (Ok(flow), _) => flows.push(flow),
+            (Ok(flow), _) => {
+                flows.push(Flow { most_rows: epoch.setup.settings.job.setting.max_records, ..flow })
+            }
             (Err(error), Some(table)) if error.kind() == ErrorKind::Fatal => {
                 problems.push((table, error))
             }
@@ -81,4 +109,16 @@ fn listed(problems: &[(Table, Error)]) -> Error {
     }
     remedies.push("`excludeTables` (`--exclude` for `copy`) leaves a table out".to_owned());
     Error::new(cause).help(remedies.join("\nhelp: "))
+}
+
+/// If a value has not fitted the readers' guesses, makes new ones that look at all their input.
+pub(super) fn widen_guesses(epoch: &mut Epoch<'_>) -> Result<bool> {
+    let guesses = &epoch.setup.context.guesses;
+    let Some(misfit) = guesses.misfit() else { return Ok(false) };
+    tracing::info!(
+        "starting again, with columns that fit all the input: {}",
+        mask_secrets(&misfit)
+    );
+    guesses.widen_to(Scan::Everything);
+    epoch.renew_plugins().map(|()| true)
 }

@@ -51,6 +51,16 @@ impl<'a> Input<'a> {
             drop(tally);
 
             let (records, rejections) = self.converter.convert(&batch.records)?;
+            let is_of_shape = |rejection: &&Rejection| {
+                rejection.column.is_some_and(|at| self.converter.unfolds_json(at))
+            };
+            if let Some(misfit) = rejections.iter().find(is_of_shape) {
+                let place = batch.origin.locate(misfit.row);
+                self.task
+                    .job
+                    .guesses
+                    .outgrow(&format!("{place}: nested JSON has another shape"))?;
+            }
             self.task.reject_rows(Side::Writer, &batch, &rejections)?;
             let batch = Batch { records, origin: batch.origin }.without(&rejections)?;
             if batch.num_rows() > 0 {

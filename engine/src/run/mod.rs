@@ -43,6 +43,7 @@ pub use output::Output;
 use pipeline::Pipeline;
 pub use plan::{Plan, PlannedTask, TaskGroup};
 pub use preview::Preview;
+use serde_json::{Map, Value};
 use setup::Setup;
 use steps::Checked;
 pub use task::Task;
@@ -97,6 +98,16 @@ impl Run {
     #[doc(hidden)]
     pub fn preview(self, count: usize) -> Result<Vec<Preview>> {
         preview::preview(Epoch::new(&self.setup, self.pipelines)?, count)
+    }
+
+    /// The parameters that the readers settle by themselves when they look at their input.
+    #[doc(hidden)]
+    pub fn settled_parameters(self) -> Result<Map<String, Value>> {
+        let (job, mut epoch) = (&self.setup.context, Epoch::new(&self.setup, self.pipelines)?);
+        if let [only] = &mut epoch.pipelines[..] {
+            only.reader.init(job)?;
+        }
+        Ok(job.guesses.parameters())
     }
 
     /// Runs the `preHandler`s, prepares the target, splits the source, and leaves a [`StoredPlan`]

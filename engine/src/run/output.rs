@@ -19,6 +19,8 @@ pub struct Output<'a> {
     pub(super) schema: &'a SchemaRef,
     pub(super) transforms: &'a [Box<dyn Transform>],
     pub(super) throttle: Throttle<'a>,
+    /// The rows that it still takes, if the job wants only the first ones.
+    pub(super) room: Option<u64>,
 }
 
 impl<'a> Output<'a> {
@@ -54,7 +56,8 @@ impl<'a> Output<'a> {
         }
         let rows = batch.num_rows();
         (0..rows).step_by(TRANSFORMED_ROWS).try_for_each(|offset| {
-            self.push(self.transform(batch.slice(offset, TRANSFORMED_ROWS.min(rows - offset)))?)
+            let batch = self.transform(batch.slice(offset, TRANSFORMED_ROWS.min(rows - offset)))?;
+            self.push(batch)
         })
     }
 
@@ -74,7 +77,16 @@ impl<'a> Output<'a> {
         self.task.ledger.tally().advanced += size;
     }
 
-    fn push(&self, batch: Batch) -> Result<()> {
+    /// Stops the reader once there is no more room.
+    fn push(&mut self, batch: Batch) -> Result<()> {
+        let Some(room) = self.room else { return self.push_all(batch) };
+        let rows = room.min(batch.num_rows() as u64);
+        self.push_all(batch.slice(0, rows as usize))?;
+        self.room = Some(room - rows);
+        if rows < room { Ok(()) } else { Err(Error::cancelled()) }
+    }
+
+    fn push_all(&self, batch: Batch) -> Result<()> {
         let (rows, bytes) = (batch.num_rows(), batch.num_bytes());
         let step = self.throttle.rows_per_step(rows, bytes);
         for offset in (0..rows).step_by(step) {

@@ -41,6 +41,8 @@ pub(super) struct Flow {
     pub load: LoadPlan,
     /// The statements for what the source holds beside its tables.
     pub schema_statements: Vec<String>,
+    /// The number of rows after which a task stops reading.
+    pub most_rows: Option<u64>,
 }
 
 impl Pipeline {
@@ -230,6 +232,7 @@ impl Flow {
             converter: Converter::new(&transformed, wanted, job.conventions())?,
             load,
             schema_statements: Vec::new(),
+            most_rows: None,
         })
     }
 

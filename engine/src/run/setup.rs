@@ -11,7 +11,7 @@ use super::{Observer, Options, changing};
 use crate::convert::Conventions;
 use crate::job::settings::{Rate, Settings};
 use crate::state::RemoteStores;
-use crate::{Job, JobContext, Placement, Registry, Report, Result, Stage};
+use crate::{Error, Job, JobContext, Placement, Registry, Report, Result, Stage};
 
 pub(super) struct Setup {
     pub file: Job,
@@ -52,6 +52,11 @@ impl Setup {
         let job_key = options.journal.as_ref().and_then(|journal| journal.key.as_deref());
         for (pipeline, content) in pipelines.iter_mut().zip(&job.content) {
             let template = changing::target_template(pipeline, content, (&file, registry));
+            if pipeline.reader.is_incremental() && job.setting.max_records.is_some() {
+                let error =
+                    Error::new("an incremental job would never read the rows beyond the limit");
+                return Err(file.place("job.setting.maxRecords").blame(error.help("leave it out")));
+            }
             if pipeline.reader.is_incremental() {
                 pipeline.name_watermarks(template, job_key, context.own_folder());
             }

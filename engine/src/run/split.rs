@@ -60,6 +60,7 @@ fn layout(epoch: &Epoch<'_>, entry: usize, flow: &Flow) -> TaskLayout {
         && epoch.setup.settings.job.setting.auto_split != Some(true);
     match flow.load.layout {
         TaskLayout::Keyed if keeps_order => TaskLayout::Single,
+        TaskLayout::Free | TaskLayout::Keyed if flow.most_rows.is_some() => TaskLayout::Single,
         layout => layout,
     }
 }
@@ -70,7 +71,9 @@ pub(super) fn advice(epoch: &Epoch<'_>, entry: usize, flow: &Flow) -> SplitAdvic
         TaskLayout::Keyed => epoch.setup.budget.wanted_channels > 1,
         TaskLayout::Exactly(_) => false,
     };
-    let auto_split = auto_split && epoch.setup.settings.job.setting.auto_split != Some(false);
+    let auto_split = auto_split
+        && flow.most_rows.is_none()
+        && epoch.setup.settings.job.setting.auto_split != Some(false);
     SplitAdvice {
         is_resumable: epoch.setup.is_resumable(),
         may_repeat_rows: flow.load.merges_rows,

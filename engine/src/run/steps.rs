@@ -20,7 +20,7 @@ use crate::{Error, Published, Report, Result, TaskLayout};
 /// Why a step before the end of the commit has failed.
 pub(super) struct Failure {
     pub error: Error,
-    /// Whether it has too many dirty rows or too few others, as it would if it were resumed.
+    /// Whether it would fail again if it were resumed: for its dirty rows, its count or its columns.
     pub is_past_limits: bool,
 }
 
@@ -161,7 +161,8 @@ impl<'a> Prepared<'a> {
     pub fn load(self, report: &mut Report, observer: &dyn Observer) -> Result<Loaded<'a>, Failure> {
         observer.planned(&self.plan);
         if let Err(error) = self.transfer()?.execute(report, observer) {
-            let is_past_limits = self.checked.dirty.check_count().is_err();
+            let has_misfit = self.checked.epoch.setup.context.guesses.misfit().is_some();
+            let is_past_limits = has_misfit || self.checked.dirty.check_count().is_err();
             return Err(Failure { error, is_past_limits });
         }
         self.check_totals(report)

@@ -63,12 +63,24 @@ impl Task<'_> {
         read: impl FnOnce(&mut Output<'_>) -> Result<()> + Send,
         write: impl FnOnce(&mut Input<'_>) -> Result<T>,
     ) -> Result<T> {
-        let mut output =
-            Output { task: self, schema: &flow.delivered, transforms: &flow.transforms, throttle };
+        let mut output = Output {
+            task: self,
+            schema: &flow.delivered,
+            transforms: &flow.transforms,
+            throttle,
+            room: flow.most_rows,
+        };
         let mut input = Input { task: self, converter: &flow.converter, exhausted: false };
         thread::scope(|scope| {
             let reader = spawn(scope, format!("read-{}", self.id), move || {
-                let outcome = read(&mut output);
+                let outcome = match read(&mut output) {
+                    Err(error)
+                        if output.room == Some(0) && error.kind() == ErrorKind::Cancelled =>
+                    {
+                        Ok(())
+                    }
+                    outcome => outcome,
+                };
                 if outcome.is_ok() {
                     self.channel.finish()
                 } else {

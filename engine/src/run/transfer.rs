@@ -43,6 +43,8 @@ pub(super) struct Transfer<'a> {
     plan: &'a Plan,
     dirty: &'a DirtyRows,
     purpose: Purpose,
+    /// The run's context, but for a token of its own by which a failure stops the other tasks.
+    job: JobContext,
     /// One for each entry of `job.content`.
     contexts: Vec<JobContext>,
     /// For each entry, whether its tasks take a checksum of what they read.
@@ -72,7 +74,11 @@ impl<'a> Transfer<'a> {
             }
         }
         dirty.take_up(&reused, &epoch.setup.context)?;
-        let contexts = (0..epoch.pipelines.len()).map(|entry| epoch.context_of(entry)).collect();
+        let cancel = epoch.setup.context.cancel.child_token();
+        let for_tasks = |job| JobContext { cancel: cancel.clone(), ..job };
+        let contexts =
+            (0..epoch.pipelines.len()).map(|entry| for_tasks(epoch.context_of(entry))).collect();
+        let job = for_tasks(epoch.setup.context.clone());
         let wants_checksum = |entry| {
             flows
                 .get(entry)
@@ -86,6 +92,7 @@ impl<'a> Transfer<'a> {
             plan,
             dirty,
             purpose,
+            job,
             contexts,
             source_checksums,
             limiter,
@@ -107,12 +114,8 @@ impl<'a> Transfer<'a> {
                 observer.progress(report);
             }
         };
-        let (_, outcome) = run_tasks(
-            self.plan,
-            &self.epoch.setup.context,
-            |index| self.run_task(index),
-            (interval, show),
-        );
+        let (_, outcome) =
+            run_tasks(self.plan, &self.job, |index| self.run_task(index), (interval, show));
         self.epoch.pipelines.iter().for_each(|pipeline| pipeline.reader.close());
         self.sum_up(report);
         observer.counted(report);

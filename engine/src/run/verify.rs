@@ -11,7 +11,7 @@ use super::transfer::{self, Purpose, Transfer};
 use super::{Observer, init, split};
 use crate::checksum::Checksum;
 use crate::journal::EntryHistory;
-use crate::{Error, Report, Result, SplitAdvice, Tag, Verification, Wants};
+use crate::{Error, Report, Result, Scan, SplitAdvice, Tag, Verification, Wants};
 
 /// The command `verify`: reads the sources and the targets, and compares them.
 pub(super) fn verify(
@@ -22,6 +22,8 @@ pub(super) fn verify(
 ) -> Result<()> {
     setup.warn_of_few_channels();
     let mut epoch = Epoch::new(setup, contents)?;
+    // The run that has written the target may have had to widen its guesses.
+    setup.context.guesses.widen_to(Scan::Everything);
     let flows = init::init(&mut epoch)?;
     check_verifiable(&epoch)?;
     let dirty = transfer::dirty_rows(&epoch)?;

@@ -2,37 +2,32 @@
 
 use clap::{Args, ValueEnum};
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct CopyArgs {
-    /// A file, folder or pattern, on disk or as s3://BUCKET/PATH, or postgres://HOST/DB[?table=NAME]
+    /// A file, folder or pattern, on disk or as s3://BUCKET/PATH; https://HOST/FILE; - for standard input; or postgres://HOST/DB[?table=NAME]
     pub source: String,
 
-    /// A file, with a closing / a folder of Parquet files, or a database's URL: postgres, mysql, sqlite, oracle, sqlserver or clickhouse
+    /// A file, - for standard output, with a closing / a folder of Parquet files, or a database's URL: postgres, mysql, sqlite, oracle, sqlserver or clickhouse
     pub target: String,
 
-    /// Of a whole database, copy only the tables that match one of these
-    #[arg(long, value_name = "GLOB,...", value_delimiter = ',')]
-    pub tables: Vec<String>,
+    #[command(flatten)]
+    pub reading: SourceArgs,
 
-    /// Leave out the tables that match one of these
-    #[arg(long, value_name = "GLOB,...", value_delimiter = ',')]
-    pub exclude: Vec<String>,
+    /// The target's format, if its name does not tell, such as csv or jsonl.gz [default: csv for -, parquet for a folder]
+    #[arg(long, value_name = "FORMAT")]
+    pub to: Option<String>,
+
+    /// Copy only the first N rows, of each table
+    #[arg(long, value_name = "N", conflicts_with = "incremental")]
+    pub limit: Option<u64>,
 
     /// Copy only what is new since the last run: rows by this column, or else files
-    #[arg(long, value_name = "COLUMN", num_args = 0..=1, default_missing_value = "")]
+    #[arg(long, value_name = "COLUMN", num_args = 0..=1, default_missing_value = "", conflicts_with = "query")]
     pub incremental: Option<String>,
 
     /// Also copy this much before the watermark again, such as 5m, for rows that commit late
     #[arg(long, value_name = "TIME", requires = "incremental")]
     pub lookback: Option<String>,
-
-    /// The columns to copy, as SQL: "id, upper(city) AS city"
-    #[arg(long, value_name = "SQL")]
-    pub select: Option<String>,
-
-    /// The rows to copy, as an SQL condition. A database source applies it itself
-    #[arg(long = "where", value_name = "SQL")]
-    pub filter: Option<String>,
 
     /// What to do if the target has data [default: refuse; with --incremental, upsert or append]
     #[arg(long)]
@@ -50,10 +45,6 @@ pub struct CopyArgs {
     #[arg(long)]
     pub allow_empty: bool,
 
-    /// Set a parameter of the reader, such as 'fieldDelimiter=;' or storage.region=eu-west-1
-    #[arg(long, value_name = "KEY=VALUE", value_parser = parameter)]
-    pub read: Vec<(String, serde_json::Value)>,
-
     /// Set a parameter of the writer, such as compress=zstd
     #[arg(long, value_name = "KEY=VALUE", value_parser = parameter)]
     pub write: Vec<(String, serde_json::Value)>,
@@ -70,8 +61,44 @@ pub struct CopyArgs {
     pub schema: SchemaArgs,
 }
 
+/// Which rows and columns of a source are read, and how.
+#[derive(Args, Default, PartialEq)]
+pub struct SourceArgs {
+    /// The source's format, if its name does not tell: csv, tsv, jsonl, json, parquet, orc, xlsx, arrow or avro
+    #[arg(long, value_name = "FORMAT")]
+    pub from: Option<String>,
+
+    /// Read what this query gives, from a database
+    #[arg(long, value_name = "SQL", conflicts_with_all = ["tables", "exclude"])]
+    pub query: Option<String>,
+
+    /// Read a column as this type, such as zip=string or 'price=decimal(12,2)'
+    #[arg(long = "type", value_name = "COLUMN=TYPE", value_parser = cast)]
+    pub types: Vec<(String, String)>,
+
+    /// Of a whole database, copy only the tables that match one of these
+    #[arg(long, value_name = "GLOB,...", value_delimiter = ',')]
+    pub tables: Vec<String>,
+
+    /// Leave out the tables that match one of these
+    #[arg(long, value_name = "GLOB,...", value_delimiter = ',')]
+    pub exclude: Vec<String>,
+
+    /// The columns to copy, as SQL: "id, upper(city) AS city"
+    #[arg(long, value_name = "SQL")]
+    pub select: Option<String>,
+
+    /// The rows to copy, as an SQL condition. A database source applies it itself
+    #[arg(long = "where", value_name = "SQL")]
+    pub filter: Option<String>,
+
+    /// Set a parameter of the reader, such as 'fieldDelimiter=;' or storage.region=eu-west-1
+    #[arg(long, value_name = "KEY=VALUE", value_parser = parameter)]
+    pub read: Vec<(String, serde_json::Value)>,
+}
+
 /// What becomes of the source's definitions in a target database.
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct SchemaArgs {
     /// How the names of tables and columns are spelt in the target [default: keep]
     #[arg(long, value_parser = ["keep", "lower", "snake"])]
@@ -106,7 +133,7 @@ fn cast(text: &str) -> Result<(String, String), String> {
     let (from, sql_type) = text
         .rsplit_once('=')
         .filter(|(a, b)| !a.is_empty() && !b.is_empty())
-        .ok_or("write it as FROM=TYPE")?;
+        .ok_or("write it as NAME=TYPE")?;
     Ok((from.trim().to_owned(), sql_type.trim().to_owned()))
 }
 
@@ -138,4 +165,17 @@ fn parameter(text: &str) -> Result<(String, serde_json::Value), String> {
         false => value.into(),
     };
     Ok((key.to_owned(), value))
+}
+
+impl SourceArgs {
+    /// A job file says by itself how its source is read.
+    pub fn refuse_for_job(&self) -> datax_arrow_engine::Result<()> {
+        match *self == Self::default() {
+            true => Ok(()),
+            false => Err(datax_arrow_engine::Error::new(
+                "these flags are for a source, and this is taken for a job file",
+            )
+            .help("leave them out, or give the source's format with `--from`")),
+        }
+    }
 }

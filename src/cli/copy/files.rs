@@ -1,56 +1,37 @@
 //! An end of `copy` that is a file or a folder, whose name gives its format.
 
-use std::path::Path;
+use std::io::Read;
 
 use datax_arrow_engine::{Error, Result, Table};
 use serde_json::{Value, json};
 
-use super::args::Mode;
+use super::args::{Mode, SourceArgs};
+use super::format::{Format, is_folder};
+use super::job::plugin;
+use super::streams;
 
-const BACKUP_ENDINGS: [&str; 5] = ["~", ".bak", ".orig", ".old", ".tmp"];
-
-enum Format {
-    Parquet,
-    Orc,
-    Excel,
-    Json { is_lines: bool, compress: Option<&'static str> },
-    Text { delimiter: Option<&'static str>, compress: Option<&'static str> },
-}
-
-impl Format {
-    fn of(path: &str) -> Option<Self> {
-        let lower = path.to_lowercase();
-        let codecs = [(".gz", "gzip"), (".bz2", "bzip2"), (".zip", "zip"), (".zst", "zstd")];
-        let compressed =
-            codecs.iter().find_map(|(ending, codec)| Some((lower.strip_suffix(ending)?, *codec)));
-        let (rest, compress) =
-            compressed.map_or((lower.as_str(), None), |(rest, codec)| (rest, Some(codec)));
-        match rest.rsplit_once('.').map(|(_, ending)| ending) {
-            Some("parquet" | "parq" | "pq") if compress.is_none() => Some(Self::Parquet),
-            Some("orc") if compress.is_none() => Some(Self::Orc),
-            Some("xlsx" | "xlsm" | "xls") if compress.is_none() => Some(Self::Excel),
-            Some("jsonl" | "ndjson") => Some(Self::Json { is_lines: true, compress }),
-            Some("json") => Some(Self::Json { is_lines: false, compress }),
-            Some("tsv" | "tab") => Some(Self::Text { delimiter: Some("\t"), compress }),
-            Some("csv" | "txt") => Some(Self::Text { delimiter: None, compress }),
-            _ => compress.map(|_| Self::Text { delimiter: None, compress }),
+/// Whether `path` names data, where it could also name a job.
+pub fn is_data(path: &str) -> bool {
+    let name = streams::name(path).unwrap_or_default();
+    match Format::of(&name) {
+        Some(Format::Json { is_lines: false, compress: None }) => {
+            let mut top = Vec::new();
+            let file =
+                (!streams::is_stream(path)).then(|| std::fs::File::open(path).ok()).flatten();
+            let is_read =
+                file.is_some_and(|file| file.take(64 << 10).read_to_end(&mut top).is_ok());
+            let top = String::from_utf8_lossy(&top);
+            let is_job =
+                !top.trim_start().starts_with('[') && top.contains("job") && top.contains("reader");
+            (is_read && !is_job) || (!is_read && path.contains('*'))
         }
+        format => format.is_some() || (is_folder(path) && !streams::is_web_address(path)),
     }
 }
 
-fn unknown_format(path: &str) -> Error {
-    let error = Error::new(format!("the ending of {path} does not tell its format"));
-    if [".db", ".sqlite", ".sqlite3"].iter().any(|ending| path.to_lowercase().ends_with(ending)) {
-        return error.help(format!("if it is an SQLite database, write `sqlite://{path}`"));
-    }
-    error.help(
-        "use .csv, .tsv, .jsonl (each also as .gz, .bz2, .zip or .zst), .parquet, .orc or .xlsx, \
-         or end a folder of Parquet files with `/`; `datax-arrow template` starts any other job",
-    )
-}
-
-pub fn is_folder(path: &str) -> bool {
-    path.ends_with('/') || path.ends_with(Table::PLACEHOLDER) || Path::new(path).is_dir()
+/// What follows the first dot of a name, if that tells a format.
+pub fn ending(path: &str) -> Option<&str> {
+    Format::of(path).and(path.rsplit('/').next()?.split_once('.')).map(|(_, ending)| ending)
 }
 
 /// `path` with a place for the name of each table, which by default is a folder of its own.
@@ -74,12 +55,22 @@ pub fn stem(path: &str) -> Result<&str> {
     }
 }
 
-pub fn reader(source: &str) -> Result<(&'static str, Value)> {
-    let format = if is_folder(source) { Some(format_in(source)?) } else { Format::of(source) };
-    Ok(match format.ok_or_else(|| unknown_format(source))? {
+pub fn reader(source: &str, reading: &SourceArgs) -> Result<(&'static str, Value)> {
+    let format = match reading.from.as_deref() {
+        None if is_folder(source) && !streams::is_web_address(source) => {
+            Format::in_folder(source, &plugin(("", json!({})), &reading.read)["parameter"])?
+        }
+        named => Format::chosen(source, ("--from", named))?,
+    };
+    let says_header = reading.read.iter().any(|(key, _)| key == "header");
+    Ok(match format {
+        Format::Arrow => ("arrowreader", json!({"path": [source]})),
+        Format::Avro => ("avroreader", json!({"path": [source]})),
         Format::Parquet => ("parquetreader", json!({"path": [source]})),
         Format::Orc => ("orcreader", json!({"path": [source]})),
-        Format::Excel => ("excelreader", json!({"path": [source], "header": true})),
+        Format::Excel => {
+            ("excelreader", json!({"path": [source], "header": true, "checkHeader": !says_header}))
+        }
         Format::Json { is_lines, .. } => {
             ("jsonfilereader", json!({"path": [source], "singleLine": is_lines}))
         }
@@ -89,34 +80,11 @@ pub fn reader(source: &str) -> Result<(&'static str, Value)> {
     })
 }
 
-/// A folder holds Parquet files unless the names in it say otherwise.
-fn format_in(folder: &str) -> Result<Format> {
-    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
-    let mut names: Vec<_> =
-        entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();
-    names.sort();
-    let mut visible = names.iter().filter(|name| !name.starts_with(['.', '_']));
-    let is_partition = |name: &&String| name.contains('=') && Path::new(folder).join(name).is_dir();
-    if let Some(partition) = names.iter().find(is_partition) {
-        return format_in(&Path::new(folder).join(partition).to_string_lossy());
-    }
-    let format = visible.find_map(|name| Format::of(name)).unwrap_or(Format::Parquet);
-    let reads_hidden_files = matches!(format, Format::Text { .. });
-    let is_copy = |name: &&String| {
-        let is_hidden_data = name.starts_with('.') && Format::of(name).is_some();
-        let is_backup = BACKUP_ENDINGS.iter().any(|ending| name.to_lowercase().ends_with(ending));
-        if name.starts_with('.') { reads_hidden_files && is_hidden_data } else { is_backup }
-    };
-    match names.iter().find(is_copy) {
-        Some(name) => {
-            Err(Error::new(format!("{name} in {folder} may be data, or a copy of other data"))
-                .help("move it away, or choose the files with a pattern such as `orders*.csv`"))
-        }
-        None => Ok(format),
-    }
-}
-
-pub fn writer(target: &str, mode: Option<Mode>) -> Result<(&'static str, Value)> {
+pub fn writer(
+    target: &str,
+    mode: Option<Mode>,
+    named: Option<&str>,
+) -> Result<(&'static str, Value)> {
     let is_folder = target.ends_with('/') || target.ends_with(Table::PLACEHOLDER);
     let write_mode = match mode {
         None => "nonConflict",
@@ -129,20 +97,29 @@ pub fn writer(target: &str, mode: Option<Mode>) -> Result<(&'static str, Value)>
             return Err(error.help("use `--mode append` or `--mode overwrite`"));
         }
     };
-    if is_folder {
-        let parameter = json!({"path": target, "writeMode": write_mode, "matchFiles": "format"});
-        return Ok(("parquetwriter", parameter));
-    }
-    if target.contains('*') {
+    let format = Format::chosen(target, ("--to", named.or(is_folder.then_some("parquet"))))?;
+    let mut parameter = if is_folder {
+        json!({"path": target, "writeMode": write_mode})
+    } else if target.contains('*') {
         return Err(Error::new(format!("{target} is a pattern, and no name for a file"))
             .help("name one file, or a folder with `/` at its end"));
-    }
-    let (folder, name) =
-        target.rfind('/').map_or((".", target), |slash| target.split_at(slash + 1));
-    let mut parameter =
-        json!({"path": folder, "fileName": name, "singleFile": true, "writeMode": write_mode});
-    Ok(match Format::of(target).ok_or_else(|| unknown_format(target))? {
+    } else {
+        let (folder, name) =
+            target.rfind('/').map_or((".", target), |slash| target.split_at(slash + 1));
+        json!({"path": folder, "fileName": name, "singleFile": true, "writeMode": write_mode})
+    };
+    Ok(match format {
+        Format::Parquet if is_folder => {
+            parameter["matchFiles"] = "format".into();
+            ("parquetwriter", parameter)
+        }
+        Format::Text { .. } if is_folder => {
+            return Err(Error::new("`copy` writes delimited text as one file")
+                .help("name it, as in `out/orders.csv` or `out/@table.csv`"));
+        }
         Format::Parquet => ("parquetwriter", parameter),
+        Format::Arrow => ("arrowwriter", parameter),
+        Format::Avro => ("avrowriter", parameter),
         Format::Orc => ("orcwriter", parameter),
         Format::Json { compress, .. } => {
             ("jsonfilewriter", with_text_options(parameter, None, compress))

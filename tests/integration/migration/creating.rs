@@ -30,7 +30,8 @@ fn mysql_types_lose_nothing_on_the_way_there_and_back(source: &Db, middle: &Db, 
         middle.sql("SELECT obj_description('t'::regclass), col_description('t'::regclass, 1)"),
         [r"all types|the 'key' \ 键"]
     );
-    copy(&sandbox, &middle.url(), &back.url(), "--verify").success();
+    // No decimal column of MySQL counts.
+    copy(&sandbox, &middle.url(), &back.url(), "--verify --allow-partial-schema").success();
     let values = "SELECT id, a, b, c, d, e, f, g, h, i, j, k, l, m, n + 0, o FROM t";
     assert_eq!(back.sql(&values.replace(" l,", " CAST(l AS time(6)),")), source.sql(values));
     assert_eq!(middle.sql("INSERT INTO t DEFAULT VALUES RETURNING id"), ["9223372036854775001"]);

@@ -1,6 +1,7 @@
 //! The plugins that are named after a format. Their `path` may be on any store.
 
 use datax_arrow_engine::{JobContext, Registry, Result};
+use datax_arrow_formats::batch_files::{BatchRead, BatchWrite, Container};
 use datax_arrow_formats::excel::ExcelRead;
 use datax_arrow_formats::json::{JsonRead, JsonWrite, JsonWriteOptions};
 use datax_arrow_formats::orc::{OrcRead, OrcWrite};
@@ -34,6 +35,21 @@ pub(super) fn register(registry: &mut Registry) {
         reader(paths, ExcelRead::new(excel), job)
     });
 
+    registry.reader(
+        "arrowreader",
+        "Reads Arrow IPC files and streams",
+        |(paths, selection), job| reader(paths, BatchRead::new(Container::Arrow, selection), job),
+    );
+    registry.reader("avroreader", "Reads Avro files", |(paths, selection), job| {
+        reader(paths, BatchRead::new(Container::Avro, selection), job)
+    });
+
+    registry.writer("arrowwriter", "Writes Arrow IPC files", |(place, columns), job| {
+        writer(place, BatchWrite::new(Container::Arrow, columns), ".arrow", job)
+    });
+    registry.writer("avrowriter", "Writes Avro files", |(place, columns), job| {
+        writer(place, BatchWrite::new(Container::Avro, columns), ".avro", job)
+    });
     registry.writer(
         "txtfilewriter",
         "Writes delimited text, CSV or INSERT statements",

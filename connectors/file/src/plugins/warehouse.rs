@@ -156,7 +156,9 @@ impl Table {
             Compression::Snappy => OrcCodec::Snappy,
             Compression::Zstd => OrcCodec::Zstd,
             Compression::Lz4 => OrcCodec::Lz4,
-            Compression::Bzip2 | Compression::Zip => return Err(no_such_codec("ORC")),
+            Compression::Bzip2 | Compression::Xz | Compression::Zip => {
+                return Err(no_such_codec("ORC"));
+            }
         };
         Ok(Box::new(OrcWrite::new(
             OrcWriteOptions { compress },
@@ -177,7 +179,7 @@ impl Table {
             Compression::Snappy => Codec::Snappy,
             Compression::Zstd => Codec::Zstd,
             Compression::Lz4 => Codec::Lz4,
-            Compression::Bzip2 | Compression::Zip | Compression::Deflate => {
+            Compression::Bzip2 | Compression::Xz | Compression::Zip | Compression::Deflate => {
                 return Err(no_such_codec("Parquet"));
             }
         };

@@ -5,7 +5,9 @@
 
 mod archive;
 mod cells;
+mod formats;
 mod moment;
+mod top;
 mod workbook;
 
 use std::collections::{HashMap, HashSet};
@@ -19,10 +21,11 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use self::cells::{Reading, SheetRow};
+use self::top::TableStart;
 use self::workbook::{corrupt, each_cell};
 use crate::column::{ColumnEntry, ColumnSource};
 use crate::text_rows::{Inference, Row, TextColumns};
-use crate::{FileOutput, Part, ReadFormat, SourceFile};
+use crate::{FileOutput, Part, ReadFormat, SourceFile, changed};
 
 const MAX_COLUMNS: usize = 16_384;
 const SUM_LABELS: [&str; 5] = ["total", "grand total", "sum", "合计", "总计"];
@@ -35,9 +38,11 @@ type Names = [Option<String>];
 pub struct ExcelOptions {
     /// The name of the sheet. It may be left out if only one has data.
     sheet: Option<String>,
-    /// Whether the first row that is not empty names the columns.
+    /// Whether the first row of the table names the columns. A title above it is dropped.
     header: bool,
-    /// The number of the header's row, as Excel shows it, where a title stands above it.
+    /// Whether a first row that is plainly data is read as data, although `header` is set.
+    check_header: bool,
+    /// The number of the header's row, as Excel shows it, where the sheet does not tell.
     header_row: Option<u32>,
     /// The number of rows to drop, after the header if there is one.
     skip_rows: usize,
@@ -56,6 +61,8 @@ pub struct ExcelRead {
     keys: Vec<String>,
     /// Whether each is one of text. In any other, empty text is how a formula says null.
     are_texts: Vec<bool>,
+    /// By the name of each file.
+    starts: HashMap<String, TableStart>,
 }
 
 impl ExcelRead {
@@ -64,7 +71,7 @@ impl ExcelRead {
             options.column.iter().any(|entry| matches!(entry.from, ColumnSource::Name(_)));
         options.header |= by_name || options.header_row.is_some();
         let columns = TextColumns::new(std::mem::take(&mut options.column));
-        Self { options, columns, keys: Vec::new(), are_texts: Vec::new() }
+        Self { options, columns, keys: Vec::new(), are_texts: Vec::new(), starts: HashMap::new() }
     }
 
     /// Shows `visit` each row of data with its number and the header's names. Gives those names.
@@ -74,7 +81,9 @@ impl ExcelRead {
         job: &JobContext,
         mut visit: impl FnMut(u64, &SheetRow, &Names) -> Result<()>,
     ) -> Result<Vec<Option<String>>> {
-        let ExcelOptions { header, header_row, skip_rows, trim, errors_as_null, .. } = self.options;
+        let ExcelOptions { header_row, skip_rows, trim, errors_as_null, .. } = self.options;
+        let start = self.starts.get(&file.name()).ok_or_else(|| changed(file))?;
+        let header = start.is_header;
         let (mut names, mut to_skip, mut heading) = (None, skip_rows, Vec::new());
         let mut end_row = |number: u32, row: &SheetRow| {
             job.check_cancelled()?;
@@ -85,7 +94,7 @@ impl ExcelRead {
             let is_unnamed =
                 |index| (index > 0 || heading.len() == 1) && heading.binary_search(&index).is_err();
             match &names {
-                _ if row.width == 0 || number < header_row.unwrap_or(0) => {}
+                _ if row.width == 0 || number < start.row => {}
                 None if header && let Some((_, reason)) = row.faults.first() => {
                     return Err(Error::new(reason).at(format_args!("{}: the header", file.name())));
                 }
@@ -136,6 +145,7 @@ impl ReadFormat for ExcelRead {
         let mut all: IndexMap<String, (String, Inference)> = IndexMap::new();
         let mut first_names = None;
         for &file in files {
+            self.starts.insert(file.name(), top::find(file, &self.options, job)?);
             let (mut seen, mut ends_with_sums) = (Vec::<Inference>::new(), false);
             let names = self.each_row(file, job, |_, row, _| {
                 let label = (0..row.width).find_map(|index| row.values.get(index));

@@ -1,14 +1,18 @@
 //! Opens a workbook, chooses its sheet, and goes through the cells.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::fmt::Display;
 use std::io::Cursor;
 
 use bytes::Bytes;
-use calamine::{CellErrorType, Data, DataRef, Reader, SheetType, Xls, Xlsx, XlsxError};
+use calamine::{
+    CellErrorType, Data, DataRef, ExcelDateTime, ExcelDateTimeType, Reader, SheetType,
+    SheetVisible, Xls, Xlsx,
+};
 use datax_arrow_engine::{ByteSize, Error, JobContext, Result, suggest};
 
 use super::archive::{self, Findings, LARGE_NUMBER};
+use super::formats::{self, Shown};
 use super::moment::Moment;
 use crate::SourceFile;
 
@@ -36,7 +40,7 @@ pub(super) enum Cell<'a> {
 }
 
 /// The row and the column of a cell, from 0.
-type Position = (u32, u32);
+pub(super) type Position = (u32, u32);
 
 type Visitor<'a> = dyn FnMut(Position, Cell<'_>) -> Result<()> + 'a;
 
@@ -83,10 +87,9 @@ fn each_of_xlsx(
         }
         Ok(false)
     })?;
-    let mut sheet = Sheet { is_1904: book.has_1904_epoch(), findings, first_days: HashSet::new() };
-    if sheet.is_1904 {
-        sheet.first_days = first_days(&mut book, &name).map_err(failed)?;
-    }
+    let is_1904 = book.has_1904_epoch();
+    let sheet =
+        Sheet { is_1904, findings, shown: formats::of_cells(&mut book, &name).map_err(failed)? };
     let mut cells = book.worksheet_cells_reader(&name).map_err(failed)?;
     while let Some(cell) = cells.next_cell_with_formula_metadata().map_err(failed)? {
         let is_placeholder = sheet.findings.is_uncalculated && is_zero(&cell.value);
@@ -119,19 +122,21 @@ fn each_of_xls(
     Ok(())
 }
 
-/// The names of the sheets that are no charts or macros.
-fn worksheets(book: &impl Reader<Cursor<Bytes>>) -> Vec<String> {
+/// The names of the sheets that are no charts or macros, each with whether Excel shows it.
+fn worksheets(book: &impl Reader<Cursor<Bytes>>) -> Vec<(String, bool)> {
     let sheets = book.sheets_metadata().iter().filter(|sheet| sheet.typ == SheetType::WorkSheet);
-    sheets.map(|sheet| sheet.name.clone()).collect()
+    sheets.map(|sheet| (sheet.name.clone(), sheet.visible == SheetVisible::Visible)).collect()
 }
 
-/// The sheet that the job names, or else the only one that has cells.
+/// The sheet that the job names, or else the only visible one that has cells.
 fn choose_sheet(
     file: &dyn SourceFile,
-    names: Vec<String>,
+    sheets: Vec<(String, bool)>,
     wanted: Option<&str>,
     mut has_cells: impl FnMut(&str) -> Result<bool>,
 ) -> Result<String> {
+    let is_open = |(_, is_visible): &(String, bool)| *is_visible || wanted.is_some();
+    let names: Vec<String> = sheets.into_iter().filter(is_open).map(|(name, _)| name).collect();
     if let Some(wanted) = wanted {
         let is_it = |name: &&String| name.trim().to_lowercase() == wanted.trim().to_lowercase();
         return names.iter().find(is_it).cloned().ok_or_else(|| {
@@ -154,22 +159,6 @@ fn choose_sheet(
     filled.into_iter().chain(names).next().ok_or_else(|| corrupt(file, "it has no sheet"))
 }
 
-/// The cells that show 1904-01-01. That is day 0, so only their format tells them from a time.
-fn first_days(book: &mut Xlsx<Cursor<Bytes>>, sheet: &str) -> Result<HashSet<Position>, XlsxError> {
-    let (mut cells, mut found) = (book.worksheet_cells_reader(sheet)?, HashSet::new());
-    while let Some((cell, style)) = cells.next_cell_with_style_id()? {
-        let format = cells.styles().get(style).and_then(|style| style.number_format.as_ref());
-        // Colours and locales stand in brackets, before the pattern.
-        let pattern = format.and_then(|format| format.format_code.rsplit(']').next());
-        if matches!(cell.get_value(), DataRef::DateTime(moment) if moment.as_f64() < 1.0)
-            && pattern.is_some_and(|pattern| pattern.contains(['y', 'Y', 'd', 'D']))
-        {
-            found.insert(cell.get_position());
-        }
-    }
-    Ok(found)
-}
-
 fn is_zero(value: &DataRef<'_>) -> bool {
     match value {
         DataRef::Float(number) => *number == 0.0,
@@ -182,13 +171,21 @@ fn is_zero(value: &DataRef<'_>) -> bool {
 #[derive(Default)]
 struct Sheet {
     is_1904: bool,
-    first_days: HashSet<Position>,
+    shown: HashMap<Position, Shown>,
     findings: Findings,
 }
 
 impl Sheet {
     fn show(&self, at: Position, value: &DataRef<'_>, visit: &mut Visitor<'_>) -> Result<()> {
+        let shown = self.shown.get(&at).copied();
         match value {
+            &DataRef::Float(days) if shown == Some(Shown::AsDate) => {
+                let moment = ExcelDateTime::new(days, ExcelDateTimeType::DateTime, self.is_1904);
+                self.show(at, &DataRef::DateTime(moment), visit)
+            }
+            DataRef::Float(number) if let Some(Shown::WithZeros(digits)) = shown => {
+                visit(at, Cell::Text(&format!("{number:0digits$}")))
+            }
             DataRef::Empty => Ok(()),
             DataRef::SharedString(text) => visit(at, Cell::Text(text)),
             DataRef::String(text) | DataRef::DateTimeIso(text) | DataRef::DurationIso(text) => {
@@ -205,7 +202,7 @@ impl Sheet {
             },
             DataRef::DateTime(moment) => {
                 let days = moment.as_f64();
-                let is_first_day = self.first_days.contains(&at);
+                let is_first_day = shown == Some(Shown::AsFirstDay);
                 // Only a workbook that counts from 1904 can show a negative time.
                 let (times, end) = match self.is_1904 {
                     true => (-1.0..1.0, YEAR_10000 - DAYS_TO_1904),

@@ -14,20 +14,24 @@ use crate::text_rows::{Held, Row};
 /// Which columns a value gives, itself and through its parts.
 #[derive(Default)]
 pub(super) struct Picker {
-    columns: Vec<usize>,
+    /// Each with whether it takes a string with its quotes.
+    columns: Vec<(usize, bool)>,
     members: IndexMap<String, Picker>,
     items: IndexMap<usize, Picker>,
     /// Whether a member that no column takes is an error.
     pub is_closed: bool,
 }
 
+/// How the error for such a member starts.
+pub(super) const NEW_KEY: &str = "the first records have no key";
+
 impl Picker {
-    pub fn add(&mut self, steps: &[Step], column: usize) {
+    pub fn add(&mut self, steps: &[Step], column: usize, is_raw: bool) {
         let leaf = steps.iter().fold(self, |picker, step| match step {
             Step::Key(key) => picker.members.entry(key.clone()).or_default(),
             Step::Item(index) => picker.items.entry(*index).or_default(),
         });
-        leaf.columns.push(column);
+        leaf.columns.push((column, is_raw));
     }
 
     /// Checks that `record` is JSON with the shape of a row, and sets its values in `row`.
@@ -50,19 +54,17 @@ impl Picker {
     }
 
     fn pick(&self, json: &str, row: &mut Row) -> Result<()> {
-        if !self.columns.is_empty() && json != "null" {
+        for &(column, is_raw) in self.columns.iter().filter(|_| json != "null") {
             let (text, held) = match string_in(json)? {
-                Some(text) => (text, Held::AsText),
-                None => (Cow::Borrowed(json), Held::Typed),
+                Some(text) if !is_raw => (text, Held::AsText),
+                _ => (Cow::Borrowed(json), Held::Typed),
             };
-            if let Some(first) = row.get(self.columns[0]).filter(|first| *first != text) {
+            if let Some(first) = row.get(column).filter(|first| *first != text) {
                 return Err(serde_json::Error::custom(format!(
                     "a key comes twice, with the values `{first:.60}` and `{text:.60}`; remove one"
                 )));
             }
-            for column in &self.columns {
-                row.set(*column, &text, held);
-            }
+            row.set(column, &text, held);
         }
         if self.members.is_empty() && self.items.is_empty() && !self.is_closed {
             return Ok(());
@@ -80,7 +82,7 @@ impl Picker {
                 (Some(part), _) => part.pick(value, row),
                 (None, Some(key)) if self.is_closed && value != "null" => {
                     Err(serde_json::Error::custom(format!(
-                        "the first records have no key `{key}`; list the columns in `column`"
+                        "{NEW_KEY} `{key}`; list the columns in `column`"
                     )))
                 }
                 (None, _) => Ok(()),
@@ -112,7 +114,7 @@ mod tests {
         let key = |name: &str| Step::Key(name.to_owned());
         let paths = [vec![key("a")], vec![key("a"), key("b\"")], vec![key("杭"), Step::Item(1)]];
         let mut picker = Picker::default();
-        paths.iter().enumerate().for_each(|(column, steps)| picker.add(steps, column));
+        paths.iter().enumerate().for_each(|(column, steps)| picker.add(steps, column, false));
         let (mut random, mut row) = (fastrand::Rng::with_seed(8), Row::default());
         for _ in 0..3000 {
             let record = random_value(&mut random, 3);

@@ -4,6 +4,8 @@ mod extract;
 mod path;
 mod read;
 mod records;
+mod shape;
+mod survey;
 mod write;
 
 pub use read::JsonRead;

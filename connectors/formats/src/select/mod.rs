@@ -3,6 +3,7 @@
 
 mod columns;
 mod names;
+mod reshape;
 mod rows;
 mod types;
 

@@ -11,12 +11,15 @@ use datax_arrow_engine::convert::{Converter, TextParser};
 use datax_arrow_engine::{Batch, Error, Origin, Rejection, Result, Want};
 
 use super::columns::{Columns, Content, Layout};
+use super::reshape::reshape;
 use super::types::relaxed;
-use crate::{FileOutput, uuids};
+use crate::{FileOutput, leaves, uuids};
 
 enum Values {
     /// The column at this position of the file, and the parser for its text.
     Stored(usize, Option<Box<TextParser>>),
+    /// The nested column at this position, which has this type and another in other files.
+    Reshaped(usize, DataType),
     /// The bytes of the UUIDs at this position of the file.
     UuidBytes(usize),
     /// One value for all rows.
@@ -51,9 +54,17 @@ impl RowMaker {
                     }
                     Some(position) => {
                         let own = relaxed(layout.fields[position].data_type());
-                        let parser = parser.filter(|_| own == DataType::Utf8);
-                        let made = parser.as_ref().map_or(own, |p| p.field().data_type().clone());
-                        (Values::Stored(position, parser.map(Box::new)), made)
+                        let all = column.field.data_type();
+                        match parser.filter(|_| own == DataType::Utf8) {
+                            Some(parser) => {
+                                let made = parser.field().data_type().clone();
+                                (Values::Stored(position, Some(Box::new(parser))), made)
+                            }
+                            None if all.is_nested() && own != *all => {
+                                (Values::Reshaped(position, own), all.clone())
+                            }
+                            None => (Values::Stored(position, None), own),
+                        }
                     }
                 },
             };
@@ -86,7 +97,7 @@ impl RowMaker {
         let rows = decoded.num_rows();
         for fault in &mut faults {
             fault.column = self.values.iter().position(
-                |values| matches!(values, Values::Stored(at, _) if Some(*at) == fault.column),
+                |values| matches!(values, Values::Stored(at, _) | Values::Reshaped(at, _) if Some(*at) == fault.column),
             );
         }
         let mut rejections = faults;
@@ -103,6 +114,13 @@ impl RowMaker {
                         None if array.data_type().is_nested() => cast(array, field.data_type())?,
                         None => array.clone(),
                     }
+                }
+                Values::Reshaped(position, own) => {
+                    let mut faults = Vec::new();
+                    let array =
+                        reshape(&cast(stored(position), own)?, field.data_type(), &mut faults)?;
+                    rejections.extend(leaves::rejections(&mut faults, index));
+                    array
                 }
                 Values::UuidBytes(position) => uuids::to_bytes(stored(position).as_string())?,
                 Values::Repeated(value) => take(value, &UInt32Array::from_value(0, rows), None)?,

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field, FieldRef, TimeUnit};
+use arrow::datatypes::{DataType, Field, FieldRef, Fields, TimeUnit};
 use datax_arrow_engine::{Logical, decimal_type};
 
 /// The type in which a column is offered to the engine.
@@ -26,13 +26,37 @@ pub(super) fn common(a: &DataType, b: &DataType) -> Option<DataType> {
         Decimal64(p, s) | Decimal128(p, s) | Decimal256(p, s) => {
             Some((i16::from(p) - i16::from(s), s))
         }
-        _ => None,
+        _ => data_type
+            .primitive_width()
+            .filter(|_| data_type.is_integer())
+            .map(|bytes| (if bytes < 8 { 10 } else { 20 }, 0)),
     };
     let wider = if a.primitive_width() >= b.primitive_width() { a } else { b };
     match (a, b) {
         (Null, other) | (other, Null) => Some(other.clone()),
         _ if a == b => Some(a.clone()),
         _ if a.is_floating() && b.is_floating() => Some(wider.clone()),
+        // An integer that no double holds makes its row dirty.
+        _ if [a, b].iter().all(|it| it.is_integer() || it.is_floating())
+            && a.is_integer() != b.is_integer() =>
+        {
+            Some(Float64)
+        }
+        (Date32, wall_clock @ Timestamp(_, None)) | (wall_clock @ Timestamp(_, None), Date32) => {
+            Some(wall_clock.clone())
+        }
+        (List(a), List(b)) => Some(List(common_part(a, b)?)),
+        (Map(a, _), Map(b, _)) => Some(Map(common_part(a, b)?, false)),
+        (Struct(a), Struct(b)) => {
+            let mut members = a.to_vec();
+            for other in b {
+                match member(a, other.name(), b) {
+                    Some(at) => members[at] = common_part(&a[at], other)?,
+                    None => members.push(other.clone()),
+                }
+            }
+            Some(Struct(members.into()))
+        }
         _ if a.is_integer() && b.is_integer() => {
             if a.is_signed_integer() == b.is_signed_integer() {
                 Some(wider.clone())
@@ -42,9 +66,9 @@ pub(super) fn common(a: &DataType, b: &DataType) -> Option<DataType> {
                 Some(Int64)
             }
         }
-        // The two differ, so one has nanoseconds. A year beyond their range makes its row dirty.
-        (Timestamp(_, zone), Timestamp(_, other)) if zone == other => {
-            Some(Timestamp(TimeUnit::Nanosecond, zone.clone()))
+        // A year beyond the range of nanoseconds makes its row dirty.
+        (Timestamp(unit, zone), Timestamp(other_unit, other)) if zone == other => {
+            Some(Timestamp(*unit.max(other_unit), zone.clone()))
         }
         _ => {
             let ((whole_a, scale_a), (whole_b, scale_b)) = digits(a).zip(digits(b))?;
@@ -52,6 +76,19 @@ pub(super) fn common(a: &DataType, b: &DataType) -> Option<DataType> {
             decimal_type((whole_a.max(whole_b) + i16::from(scale)).try_into().ok()?, scale)
         }
     }
+}
+
+fn common_part(a: &Field, b: &Field) -> Option<FieldRef> {
+    let both = Field::new(a.name(), common(a.data_type(), b.data_type())?, a.is_nullable());
+    Some(marked(both, Logical::of(a).filter(|own| Logical::of(b) == Some(*own))).into())
+}
+
+/// Where `fields` have the member that `others` call `name`, perhaps in another letter case.
+pub(super) fn member(fields: &Fields, name: &str, others: &Fields) -> Option<usize> {
+    let is_respelt = |field: &FieldRef| {
+        field.name().to_lowercase() == name.to_lowercase() && others.find(field.name()).is_none()
+    };
+    fields.find(name).map(|(at, _)| at).or_else(|| fields.iter().position(is_respelt))
 }
 
 /// A nested type with standard names for the parts of lists and maps, and all optional that may be.

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BooleanArray, ListArray, RecordBatch};
+use arrow::array::{
+    ArrayRef, AsArray, BinaryBuilder, BooleanArray, ListArray, RecordBatch, new_null_array,
+};
 use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::{DataType, Field, SchemaRef};
 use datax_arrow_engine::convert::Cells;
@@ -15,7 +17,7 @@ use super::diagnose::{Hint, USUAL_NULLS};
 use super::layout::{Place, Reading, Width};
 use super::options::TextOptions;
 use super::tokens::{Block, Dialect, Fault, MAX_FIELDS, Row};
-use crate::infer::has_decimal_comma;
+use crate::infer::{ColumnEvidence, Spelling, has_decimal_comma};
 
 /// Converts the blocks of one text.
 pub(super) struct Converter<'a> {
@@ -60,6 +62,8 @@ pub(super) struct Converted {
     pub batches: Vec<Batch>,
     /// In the order of the file.
     pub dirty: Vec<Dirty>,
+    /// A value that does not fit the guess about its column, and where it is.
+    pub misfit: Option<String>,
 }
 
 pub(super) struct Dirty {
@@ -121,7 +125,7 @@ impl Converter<'_> {
     /// Constants and typed values take room that the text of a block does not show.
     fn rows_per_batch(&self) -> usize {
         let size = |place: &Place<'_>| match place {
-            Place::Field(_) => 8,
+            Place::Field(_) | Place::Missing => 8,
             Place::Constant(value) => 8 + value.len(),
         };
         let row_bytes: usize = self.places.iter().flatten().map(size).sum();
@@ -131,7 +135,7 @@ impl Converter<'_> {
     fn add_batch(&self, block: &Block, indices: &[usize], into: &mut Converted) -> Result<()> {
         let rows = || indices.iter().map(|index| &block.rows[*index]);
         let mut rejections = Vec::new();
-        let columns = match &self.places {
+        let columns: Vec<ArrayRef> = match &self.places {
             Some(places) => {
                 let firsts: Vec<u32> = rows().map(|row| row.first).collect();
                 let column = |(column, place): (usize, &Place<'_>)| match *place {
@@ -139,6 +143,9 @@ impl Converter<'_> {
                         let fields = &block.fields[field..];
                         let cells = Picked { bytes: &block.bytes, fields, picks: &firsts };
                         self.parse_padded(cells, column, &mut rejections)
+                    }
+                    Place::Missing => {
+                        Ok(new_null_array(self.schema.field(column).data_type(), firsts.len()))
                     }
                     Place::Constant(value) => {
                         let cells = Repeated { bytes: value.as_bytes(), count: firsts.len() };
@@ -149,6 +156,14 @@ impl Converter<'_> {
             }
             None => vec![self.parse_lists(block, rows(), &mut rejections)?],
         };
+        if let Some((row, column)) = self.first_misfit(&columns, &rejections) {
+            let (place, name) = (
+                self.source.locate(block.rows[indices[row]].line),
+                self.schema.field(column).name(),
+            );
+            into.misfit =
+                Some(format!("{place}: column `{name}` has a value unlike its first ones"));
+        }
         let batch = Batch {
             records: RecordBatch::try_new(self.schema.clone(), columns)?,
             origin: Origin::each(&self.source, rows().map(|row| row.line).collect()),
@@ -166,6 +181,25 @@ impl Converter<'_> {
         let batch = batch.filter(&BooleanArray::from(keep))?;
         into.batches.extend((batch.num_rows() > 0).then_some(batch));
         Ok(())
+    }
+
+    /// The row and the column of a value that a guess from all rows would have allowed for.
+    fn first_misfit(
+        &self,
+        columns: &[ArrayRef],
+        rejections: &[Rejection],
+    ) -> Option<(usize, usize)> {
+        self.places.as_ref()?;
+        let rejected = rejections.iter().filter_map(|it| Some((it.row, it.column?)));
+        let has_type = |(column, (array, reading)): (usize, (&ArrayRef, &Reading))| {
+            let texts = array.as_string_opt::<i32>().filter(|_| reading.is_unseen)?;
+            let row = texts.iter().position(|text| text.is_some_and(|text| !text.is_empty()))?;
+            let mut evidence = ColumnEvidence::new(&Spelling::ALL);
+            let mut values = texts.iter().flatten().filter(|text| !text.is_empty());
+            values.all(|text| evidence.observe(text.as_bytes())).then_some((row, column))
+        };
+        let unseen = columns.iter().zip(self.readings).enumerate().filter_map(has_type);
+        rejected.filter(|(_, column)| self.readings[*column].guess.is_some()).chain(unseen).next()
     }
 
     /// Every field of `rows` as one list for each. A rejection's column is then the field's index.
@@ -229,7 +263,7 @@ impl Converter<'_> {
         column: usize,
         rejections: &mut Vec<Rejection>,
     ) -> Result<ArrayRef> {
-        let Reading { parser, guess, empty_is_null, .. } = &self.readings[column];
+        let Reading { parser, guess, spelling, empty_is_null, .. } = &self.readings[column];
         let null = self.options.null_format.as_deref().map(str::as_bytes);
         let empty = match self.options.empty_as_null {
             _ if *empty_is_null || null == Some(b"") => Empty::Null,
@@ -240,23 +274,36 @@ impl Converter<'_> {
             return parser.parse(&cells, column, rejections);
         }
         let cells = Nullable { cells, null: null.unwrap_or_default(), empty };
-        if let Some(guess) = guess {
-            let point = self.options.decimal_point();
-            for row in 0..cells.len() {
-                let Some(value) = cells.span(row).map(|span| &cells.bytes()[span]) else {
-                    continue;
-                };
-                if !guess.fits(value, point) {
-                    let shown = String::from_utf8_lossy(&value[..value.len().min(80)]);
-                    let reason = format!(
-                        "{shown:?} does not fit {guess}, the type guessed from the first rows: \
-                         declare the column's type in `column`"
-                    );
-                    rejections.push(Rejection { row, column: Some(column), reason });
+        let Some(guess) = guess else { return parser.parse(&cells, column, rejections) };
+        let mut reject = |row, value: &[u8]| {
+            let shown = String::from_utf8_lossy(&value[..value.len().min(80)]);
+            let reason = format!(
+                "{shown:?} does not fit {guess}, the type guessed from the first rows: \
+                 declare the column's type in `column`"
+            );
+            rejections.push(Rejection { row, column: Some(column), reason });
+        };
+        let values = (0..cells.len()).map(|row| cells.span(row).map(|span| &cells.bytes()[span]));
+        let Some(spelling) = spelling else {
+            for (row, value) in values.enumerate() {
+                if let Some(value) = value.filter(|value| !guess.fits(value)) {
+                    reject(row, value);
                 }
             }
+            return parser.parse(&cells, column, rejections);
+        };
+        let (mut respelt, mut plain) = (BinaryBuilder::new(), Vec::new());
+        for (row, value) in values.enumerate() {
+            plain.clear();
+            let fits = value.is_some_and(|value| {
+                spelling.respell(value, &mut plain).is_some() && guess.fits(&plain)
+            });
+            if let Some(value) = value.filter(|_| !fits) {
+                reject(row, value);
+            }
+            respelt.append_option(fits.then_some(&plain));
         }
-        parser.parse(&cells, column, rejections)
+        parser.parse(&respelt.finish(), column, rejections)
     }
 
     fn malformed(&self, block: &Block, index: usize) -> Dirty {
@@ -278,7 +325,7 @@ impl Converter<'_> {
         };
         let reads_it = |place: &Place<'_>| match *place {
             Place::Field(index) => index == field || (row.fault.is_none() && index > field),
-            Place::Constant(_) => false,
+            Place::Constant(_) | Place::Missing => false,
         };
         let column = self.places.as_ref().and_then(|places| places.iter().position(reads_it));
         let (Width::AtLeast(wanted) | Width::Exactly(wanted)) = self.width;
@@ -293,12 +340,14 @@ impl Converter<'_> {
         let (name, field) = match self.places.as_ref().map(|places| &places[column]) {
             None => (positional_name(column), Some(column)),
             Some(Place::Field(field)) => (self.schema.field(column).name().clone(), Some(*field)),
-            Some(Place::Constant(_)) => (self.schema.field(column).name().clone(), None),
+            Some(Place::Constant(_) | Place::Missing) => {
+                (self.schema.field(column).name().clone(), None)
+            }
         };
         let hint = field.and_then(|field| block.value(row, field)).and_then(|value| {
             if str::from_utf8(value).is_err() {
                 Some(Hint::Encoding)
-            } else if has_decimal_comma(value) && !self.options.decimal_comma {
+            } else if has_decimal_comma(value) && self.options.decimal_comma != Some(true) {
                 Some(Hint::DecimalComma)
             } else if value.is_empty() {
                 Some(Hint::NullFormat(""))

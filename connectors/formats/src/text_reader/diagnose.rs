@@ -1,20 +1,20 @@
 //! Says why a file does not read as its job describes it, and which option would help.
-//!
-//! Nothing here changes how a file is read: a likely cause is named, never acted on.
 
 use std::fmt;
 
 use datax_arrow_engine::{Error, JobContext, Result};
 
 use super::sample::{Sample, usual_width};
-use super::tokens::{Block, Blocks, Dialect, Row};
-use crate::infer::{Guess, has_decimal_comma};
+use super::sniff::{Top, Trial};
+use super::tokens::{Block, Blocks, Dialect};
+use crate::infer::Guess;
+use crate::table_top::title_rows;
 
 pub(super) const USUAL_NULLS: [&str; 3] = [r"\N", "NULL", "null"];
-const USUAL_DELIMITERS: [u8; 5] = [b',', b';', b'\t', b'|', 1];
+pub(super) const USUAL_DELIMITERS: [u8; 5] = [b',', b';', b'\t', b'|', 1];
 
-/// How far down a header is looked for.
-const TITLE_ROWS: usize = 30;
+pub(super) const OPEN_DATE_ORDER: &str =
+    "its dates may start with the day or with the month; set `dayFirst` to true or to false";
 
 pub(super) const FAULTY_HEADER: &str = "if that line is a title, drop it with `skipRows`; otherwise \
     check `fieldDelimiter` and `csvReaderConfig.textQualifier`";
@@ -93,8 +93,10 @@ impl fmt::Display for Hint {
 pub(super) fn check_is_text(top: &[u8]) -> Result<()> {
     const UNPACK: &str = "check `compress`, or unpack it first";
     const SAVE: &str = "save the sheet as CSV";
-    const FORMATS: [(&[u8], &str, &str); 9] = [
+    const FORMATS: [(&[u8], &str, &str); 11] = [
         (b"PAR1\x15", "a Parquet file", "read it with `parquetreader`"),
+        (b"ARROW1\0\0", "an Arrow file", "read it with `arrowreader`"),
+        (b"Obj\x01", "an Avro file", "read it with `avroreader`"),
         (b"\x1f\x8b\x08", "gzip data", UNPACK),
         (b"\x28\xb5\x2f\xfd", "zstd data", UNPACK),
         (b"PK\x03\x04", "a zip archive", UNPACK),
@@ -128,25 +130,19 @@ pub(super) fn check_is_text(top: &[u8]) -> Result<()> {
 }
 
 /// Why no type was inferred for a column of `values` that look as if they had one, and the remedy.
-pub(super) fn why_text(values: &[&[u8]], point: u8) -> Option<String> {
+pub(super) fn why_text(values: &[&[u8]]) -> Option<String> {
     let (first, last) = (*values.first()?, *values.last()?);
-    let is_number =
-        |value: &&[u8]| has_decimal_comma(value) || Guess::of_one(value, b',').is_some();
-    if point != b',' && values.iter().all(is_number) && values.iter().any(|v| has_decimal_comma(v))
-    {
-        return Some(Hint::DecimalComma.to_string());
-    }
     if values.iter().all(|value| looks_like_date(value)) {
         return Some("if it holds dates, give it `\"type\": \"date\"` and a `format`".to_owned());
     }
-    let odd = *values.iter().find(|value| Guess::of_one(value, point).is_none())?;
+    let odd = *values.iter().find(|value| Guess::of_one(value).is_none())?;
     let others = values.iter().copied().filter(|value| *value != odd);
     let odd_count = values.len() - others.clone().count();
     let is_null = USUAL_NULLS.iter().any(|null| null.as_bytes() == odd);
     if odd.len() > 40 || (!is_null && values.len() < 4 * odd_count) {
         return None;
     }
-    let guess = Guess::of(others, point)?;
+    let guess = Guess::of(others)?;
     let remedy = match odd_count {
         1 if !is_null && odd == last => "if that is in a trailer, drop it with `skipFooter`",
         1 if !is_null && odd == first => {
@@ -197,55 +193,32 @@ pub(super) fn other_delimiter(sample: &Sample) -> Option<Error> {
 }
 
 /// Refuses a header that cannot be meant as names.
-pub(super) fn check_header(sample: &Sample, point: u8) -> Result<()> {
-    let Some(header) = &sample.header else { return Ok(()) };
-    let at = format!("{}, line {}", sample.name, header.line);
-    if !header.is_utf8 {
-        let error = Error::new("the header is not valid text in this encoding");
-        return Err(error.at(at).help(Hint::Encoding));
-    }
-    check_title(sample, point)?;
-    match header.cells.len() {
-        1 => other_delimiter(sample).map_or(Ok(()), Err),
+pub(super) fn check_header(sample: &Sample) -> Result<()> {
+    match &sample.header {
+        Some(header) if !header.is_utf8 => {
+            let error = Error::new("the header is not valid text in this encoding");
+            Err(error.at(format!("{}, line {}", sample.name, header.line)).help(Hint::Encoding))
+        }
         _ => Ok(()),
     }
 }
 
-/// Refuses a header that is the title of the table.
-pub(super) fn check_title(sample: &Sample, point: u8) -> Result<()> {
-    let (Some(header), Some(line)) = (&sample.header, real_header(sample, point)) else {
-        return Ok(());
-    };
-    Err(Error::new(format!("this looks like a title, with the header on line {line}"))
-        .at(format!("{}, line {}", sample.name, header.line))
-        .help(format!("set `skipRows` to {}", line - 1)))
+/// The doubt about a job that drops a first line which is the title of the table.
+pub(super) fn title(sample: &Sample) -> Option<Error> {
+    let header = sample.header.as_ref()?;
+    let top = Top { bytes: &sample.top, is_cut: !sample.block.is_last };
+    let rows = Trial::new(top, sample.dialect.clone()).ok()?.rows;
+    let start = title_rows(&rows).ok().filter(|start| *start > 0)?;
+    let line = (header.line + rows[start].number).checked_sub(rows[0].number)?;
+    let error = Error::new(format!("this looks like a title, with the header on line {line}"));
+    Some(
+        error
+            .at(format!("{}, line {}", sample.name, header.line))
+            .help(format!("set `skipRows` to {}", line - 1)),
+    )
 }
 
 /// Says as a warning what could be an error, for a job that DataX would run.
 pub(super) fn warn(job: &JobContext, doubt: &Error) {
     job.warn(format!("{}; {}", doubt.message(), doubt.remedy().unwrap_or_default()));
-}
-
-/// The line of a row that is more like the header of the rows below it than the first line is.
-fn real_header(sample: &Sample, point: u8) -> Option<u64> {
-    let (block, first) = (&sample.block, &sample.header.as_ref()?.cells);
-    let is_typed = |value: &[u8]| Guess::of_one(value, point).is_some();
-    let filled = |row: &Row| block.values(row).filter(|value| !value.is_empty()).count();
-    let is_full = |row: &Row| filled(row) > 1.max(row.width as usize / 2);
-    let usual = sample.usual_width();
-    let is_candidate = |row: &Row| is_full(row) && row.width as usize >= usual;
-    let index = block.rows.iter().take(TITLE_ROWS).position(is_candidate)?;
-    let (row, below) = (&block.rows[index], &block.rows[index + 1..]);
-    let width = row.width as usize;
-    if block.values(row).any(is_typed) || usual_width(below)?.0 != width {
-        return None;
-    }
-    // A spreadsheet pads its title with empty cells to the width of the table.
-    let named = first.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1);
-    let has_values = below.iter().take(TITLE_ROWS).any(|row| block.values(row).any(is_typed));
-    let is_title = match first.len() == width {
-        true => 2 * named <= width && filled(row) > named && (width > 2 || has_values),
-        false => filled(row) != first.len(),
-    };
-    is_title.then_some(row.line)
 }

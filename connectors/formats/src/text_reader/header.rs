@@ -67,8 +67,13 @@ pub(super) fn skip_title(blocks: &mut Blocks<'_>, options: &TextOptions) -> Resu
     if let Some(delimiter) = announced {
         blocks.set_dialect(blocks.dialect().with_delimiter(&[delimiter]));
     }
+    let given = options.skip_rows.unwrap_or(0) as u64;
+    skip_lines(blocks, given.max(announced.map_or(0, |_| 1)))
+}
+
+pub(super) fn skip_lines(blocks: &mut Blocks<'_>, count: u64) -> Result<()> {
     let mut block = Block::default();
-    for _ in 0..options.skip_rows.max(announced.map_or(0, |_| 1)) {
+    for _ in 0..count {
         blocks.next_line(&mut block)?;
         if block.is_last {
             break;

@@ -5,18 +5,21 @@
 //!
 //! The way of the bytes: [`open`] decodes them, [`tokens`] finds the fields, and [`convert`] makes
 //! the columns that [`layout`] describes. Before the job starts, [`survey`] tries all that on the
-//! first rows.
+//! first rows. What the job leaves open, [`look`] and [`columns`] settle from those.
 
 mod cells;
+mod columns;
 mod convert;
 mod cut;
 mod diagnose;
 mod header;
 mod layout;
+mod look;
 mod open;
 mod options;
 mod parallel;
 mod sample;
+mod sniff;
 mod survey;
 mod tokens;
 
@@ -52,6 +55,8 @@ pub struct TextReader {
     dialect: Dialect,
     charset: Charset,
     heading: Heading,
+    /// Whether the first file has been looked at.
+    is_settled: bool,
     job: JobContext,
     layout: Layout,
     readings: Vec<Reading>,
@@ -82,6 +87,7 @@ impl TextReader {
             charset: options.charset()?,
             options,
             heading,
+            is_settled: false,
             job: job.clone(),
             layout: Layout::default(),
             readings: Vec::new(),
@@ -119,6 +125,9 @@ impl TextReader {
         dialect: &Dialect,
         source: Arc<Source>,
     ) -> Result<Converter<'a>> {
+        if let Some(column) = header.and_then(|header| self.layout.unknown_column(header)) {
+            self.job.guesses().outgrow(&format!("{name} has a column `{column}`"))?;
+        }
         let (places, width) = self.layout.bind(name, header)?;
         Ok(Converter {
             schema: &self.schema,
@@ -137,7 +146,7 @@ impl TextReader {
         let mut input = file.stream(0..file.size())?;
         let locate = |line| format!("{}, line {line}", file.name());
         let mut blocks = Blocks::new(&mut input, &self.dialect, &locate);
-        let (header, _) = self.read_top(&mut blocks, &file.name(), &mut None)?;
+        let (header, ..) = self.read_top(&mut blocks, &file.name(), &mut None)?;
         Ok((header, blocks.dialect().clone(), blocks.offset()))
     }
 
@@ -200,6 +209,9 @@ impl TextReader {
         let size = size.clamp(BLOCK_BYTES, LARGEST_BLOCK_BYTES);
         let parse = |block: &Block, is_first: bool| {
             let converted = converter.convert(block, edges.of(is_first, block))?;
+            if let Some(misfit) = &converted.misfit {
+                self.job.guesses().outgrow(misfit)?;
+            }
             let dirty = converted.dirty.into_iter().map(|dirty| converter.dirty_row(block, dirty));
             let dirty: Vec<DirtyRow> = dirty.collect();
             Ok((converted.batches, dirty, block.bytes.len() as u64))

@@ -2,13 +2,16 @@
 
 use datax_arrow_engine::{Error, JobContext, Result};
 
-use super::header::{Header, Heading, read_header, skip_title};
+use super::header::{Header, Heading, read_header, skip_lines, skip_title};
+use super::look::Look;
 use super::sample::Sample;
+use super::sniff::Top;
 use super::tokens::{Block, Blocks, Dialect, WithoutFooter};
 use super::{TextReader, diagnose};
 use crate::SourceFile;
 use crate::compression::Compression;
 use crate::lines::{as_utf8, entry_name, is_utf8};
+use crate::table_top::FirstRow;
 
 /// How much of the top of a file is searched for the reason why it does not read.
 const TOP_BYTES: usize = 32 << 10;
@@ -20,6 +23,7 @@ pub(super) struct Opened<'a, 'b> {
     pub blocks: &'a mut Blocks<'b>,
     /// The text from the header on, as it stands in the file.
     pub top: Vec<u8>,
+    pub look: Option<Look>,
 }
 
 impl TextReader {
@@ -47,22 +51,41 @@ impl TextReader {
             let mut text = WithoutFooter::new(&mut text, &self.dialect, self.options.skip_footer);
             let locate = |line| format!("{name}, line {line}");
             let mut blocks = Blocks::new(&mut text, &self.dialect, &locate).within(job);
-            let (header, top) = self.read_top(&mut blocks, &name, &mut first_header)?;
-            goes_on = visit(Opened { name: &name, header, blocks: &mut blocks, top })?;
+            let (header, top, look) = self.read_top(&mut blocks, &name, &mut first_header)?;
+            goes_on = visit(Opened { name: &name, header, blocks: &mut blocks, top, look })?;
             Ok(())
         })
     }
 
-    /// Moves `blocks` to its first row. Gives the header, and the text from there on.
+    /// Moves `blocks` to its first row. Gives the header, the text from there on, and what that says.
     pub(super) fn read_top(
         &self,
         blocks: &mut Blocks<'_>,
         name: &str,
         first_header: &mut Option<Vec<u8>>,
-    ) -> Result<(Option<Header>, Vec<u8>)> {
+    ) -> Result<(Option<Header>, Vec<u8>, Option<Look>)> {
         skip_title(blocks, &self.options)?;
-        let top = blocks.peek(TOP_BYTES)?;
+        let mut top = blocks.peek(TOP_BYTES)?;
         diagnose::check_is_text(&top).map_err(|error| error.at(name))?;
+        let mut look = None;
+        if self.goes_by_content() && !self.options.is_hive {
+            let bytes = Top { bytes: &top, is_cut: top.len() >= TOP_BYTES };
+            let found = self.look_at(bytes, blocks.dialect(), (name, blocks.line() - 1))?;
+            if self.heading == Heading::None
+                && self.leaves_header_open()
+                && found.first_row == FirstRow::Header
+            {
+                return Err(Error::new("this file has a header, and the first file has none")
+                    .at(name)
+                    .help("read them in separate jobs, or set `skipHeader`"));
+            }
+            blocks.set_dialect(found.dialect.clone());
+            if found.title_lines > 0 {
+                skip_lines(blocks, found.title_lines)?;
+                top = blocks.peek(TOP_BYTES)?;
+            }
+            look = Some(found);
+        }
 
         // DataX drops only the first header of an archive, so later entries need not have one.
         let first_line = top.trim_ascii_start().split(|byte| b"\r\n".contains(byte)).next();
@@ -70,7 +93,10 @@ impl TextReader {
             self.heading == Heading::Skipped
                 && first_header.get_or_insert_with(|| line.to_vec()) != line
         });
-        let header = read_header(blocks, if is_row { Heading::None } else { self.heading })?;
+        let mut header = read_header(blocks, if is_row { Heading::None } else { self.heading })?;
+        if let Some((header, look)) = header.as_mut().zip(look.as_ref()) {
+            header.follows_void_row |= look.has_padded_title;
+        }
         if let Some(header) = header.as_ref().filter(|header| header.is_faulty) {
             return Err(Error::new("the header's quotes do not match")
                 .at(format!("{name}, line {}", header.line))
@@ -79,7 +105,7 @@ impl TextReader {
         if self.goes_by_content() {
             blocks.set_dialect(self.dialect_below(header.as_ref(), blocks.dialect()));
         }
-        Ok((header, top))
+        Ok((header, top, look))
     }
 
     /// A job that DataX could not run need not drop what DataX drops.
@@ -102,26 +128,30 @@ impl TextReader {
         size: usize,
         job: &JobContext,
     ) -> Result<Option<Sample>> {
-        let mut sample = None;
-        self.open(
-            file,
-            self.options.compress.of(file)?,
-            job,
-            |Opened { name, header, blocks, top }| {
-                let (mut block, dialect) = (Block::default(), blocks.dialect().clone());
-                while block.rows.is_empty() && !block.is_last {
-                    blocks.next(&mut block, size)?;
-                    // They say nothing about the columns.
-                    let mut rows = std::mem::take(&mut block.rows);
-                    rows.retain(|row| !(self.goes_by_content() && block.is_void(row, &dialect)));
-                    block.rows = rows;
-                }
-                if header.is_some() || !block.rows.is_empty() {
-                    sample = Some(Sample { name: name.to_owned(), dialect, header, top, block });
-                }
-                Ok(sample.is_none())
-            },
-        )?;
+        let (mut sample, compression) = (None, self.options.compress.of(file)?);
+        let is_of_archive = compression == Compression::Zip;
+        self.open(file, compression, job, |Opened { name, header, blocks, top, look }| {
+            let (mut block, dialect) = (Block::default(), blocks.dialect().clone());
+            while block.rows.is_empty() && !block.is_last {
+                blocks.next(&mut block, size)?;
+                // They say nothing about the columns.
+                let mut rows = std::mem::take(&mut block.rows);
+                rows.retain(|row| !(self.goes_by_content() && block.is_void(row, &dialect)));
+                block.rows = rows;
+            }
+            if header.is_some() || !block.rows.is_empty() {
+                sample = Some(Sample {
+                    name: name.to_owned(),
+                    dialect,
+                    header,
+                    top,
+                    look,
+                    is_of_archive,
+                    block,
+                });
+            }
+            Ok(sample.is_none())
+        })?;
         Ok(sample)
     }
 }

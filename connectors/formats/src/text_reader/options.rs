@@ -17,8 +17,8 @@ pub struct TextOptions {
     /// names and the first rows give the types.
     #[schemars(extend("x-sample" = [{"index": 0, "name": "id", "type": "long"}]))]
     pub column: Vec<ColumnEntry>,
-    /// What stands between two fields: `,` by default. It may be several characters, and `\t`,
-    /// `\u0001` or `\001` may be spelt out.
+    /// What stands between two fields. It may be several characters, and `\t`, `\u0001` or `\001`
+    /// may be spelt out. Unset, it is `,` for columns that go by `index`, and else the file tells.
     #[schemars(extend("x-sample" = ","))]
     pub field_delimiter: Option<String>,
     /// The character set: UTF-8 by default. A byte-order mark overrides it.
@@ -26,19 +26,23 @@ pub struct TextOptions {
     encoding: Option<String>,
     /// The compression. Unset, the first bytes of each file tell.
     pub compress: Compression,
-    /// Whether each file starts with a header. Unset, it does if columns are found by name.
+    /// Whether each file starts with a header. Unset, it does if `column` has names, and with
+    /// no `column` the file tells.
     #[schemars(extend("x-sample" = false))]
     pub(crate) skip_header: Option<bool>,
-    /// The number of lines to drop at the top of each file, above the header.
-    pub(crate) skip_rows: usize,
+    /// The number of lines to drop at the top of each file, above the header. Unset, a title is
+    /// dropped unless columns go by `index`.
+    pub(crate) skip_rows: Option<usize>,
     /// The number of lines to drop at the end of each file. Blank lines do not count.
     pub(crate) skip_footer: usize,
     /// The text that stands for null, such as `\N`.
     pub null_format: Option<String>,
     /// Whether an empty field without quotes is null in every column. `""` stays empty text.
     pub(crate) empty_as_null: bool,
-    /// Whether numbers are written as `1,5`.
-    pub(crate) decimal_comma: bool,
+    /// Whether numbers are written as `1,5`. Unset, the file tells for the types that are guessed.
+    pub(crate) decimal_comma: Option<bool>,
+    /// Whether `01/02/2024` is in February, for the types that are guessed. Unset, the file tells.
+    pub(crate) day_first: Option<bool>,
     /// The details of quoting and line ends.
     csv_reader_config: CsvConfig,
     /// Accepted for DataX's sake, and ignored.
@@ -173,8 +177,19 @@ impl TextOptions {
         name.unwrap_or("UTF-8").parse().map_err(|error: Error| error.key("encoding"))
     }
 
-    pub(super) fn decimal_point(&self) -> u8 {
-        if self.decimal_comma { b',' } else { b'.' }
+    pub(super) fn leaves_delimiter_open(&self) -> bool {
+        self.field_delimiter.is_none() && self.csv_reader_config.delimiter.is_none()
+    }
+
+    pub(super) fn leaves_quoting_open(&self) -> bool {
+        let config = &self.csv_reader_config;
+        config.use_text_qualifier.is_none()
+            && config.text_qualifier.is_none()
+            && config.escape_mode.is_none()
+            && !self
+                .field_delimiter
+                .iter()
+                .any(|delimiter| delimiter.contains(['\'', '\\']) && delimiter != r"\t")
     }
 }
 

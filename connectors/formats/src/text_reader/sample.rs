@@ -1,9 +1,9 @@
 //! The top of a file, from which its columns are found and its faults explained.
 
-use std::collections::HashMap;
-
 use super::header::Header;
+use super::look::Look;
 use super::tokens::{Block, Dialect, Row};
+use crate::table_top;
 
 /// The first rows of a file.
 pub(super) struct Sample {
@@ -11,6 +11,9 @@ pub(super) struct Sample {
     pub dialect: Dialect,
     pub header: Option<Header>,
     pub top: Vec<u8>,
+    pub look: Option<Look>,
+    /// Whether more texts may follow it in its file.
+    pub is_of_archive: bool,
     pub block: Block,
 }
 
@@ -24,9 +27,7 @@ impl Sample {
 
 /// The commonest width of `rows`, and how many have it. Of two, the greater wins.
 pub(super) fn usual_width(rows: &[Row]) -> Option<(usize, usize)> {
-    let mut counts = HashMap::new();
-    for row in rows.iter().filter(|row| row.fault.is_none()) {
-        *counts.entry(row.width as usize).or_insert(0) += 1;
-    }
-    counts.into_iter().max_by_key(|&(width, count)| (count, width))
+    table_top::usual_width(
+        rows.iter().filter(|row| row.fault.is_none()).map(|row| row.width as usize),
+    )
 }

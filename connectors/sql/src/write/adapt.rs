@@ -46,7 +46,11 @@ pub(super) fn want(offered: &Field, accepts: &Accepts, fit: Fit) -> Want {
     let given = offered.data_type();
     match accepts {
         Accepts::Form(form) => form.want(),
-        Accepts::Json if Logical::of(offered) == Some(Logical::FromJson) => Want::Json,
+        Accepts::Json
+            if matches!(Logical::of(offered), Some(Logical::FromJson | Logical::Json)) =>
+        {
+            Want::Json
+        }
         Accepts::Anything if fit == Fit::Exact && is_instant(given) => Want::Text,
         Accepts::Bits if fit != Fit::AsDeclared && given.is_integer() => Want::Number,
         Accepts::Anything | Accepts::Array { .. } | Accepts::Bits => Want::Any,

@@ -16,6 +16,7 @@ use object_store::{
 };
 use url::{Host, Url};
 
+use super::aws_profile::Profile;
 use super::security::Settings;
 use crate::storage::{Credentials, Storage, given, given_secret};
 
@@ -33,7 +34,7 @@ pub(super) trait Bucket: ObjectStore + MultipartStore {}
 
 impl<T: ObjectStore + MultipartStore> Bucket for T {}
 
-type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
+pub(super) type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 pub(super) fn build(cloud: Cloud, name: &str, storage: &Storage) -> Result<Box<dyn Bucket>> {
     datax_arrow_http::choose_cryptography();
@@ -90,7 +91,21 @@ fn s3(
     let providers = hadoop("aws.credentials.provider", "credentials.provider").unwrap_or_default();
     let is_anonymous = providers.split(',').all(|class| class.contains("Anonymous"));
     let credentials = if is_anonymous { Credentials::Anonymous } else { storage.credentials };
-    builder = match (credentials, of_job().or_else(of_environment)) {
+    let keys = of_job().or_else(of_environment);
+    // Keys that are given go with the endpoint that is given, and not with a profile's.
+    let uses_profile = !is_oss && keys.is_none() && credentials == Credentials::Keys;
+    let profile = if uses_profile { Profile::find(environment)? } else { Profile::default() };
+    let identity_of =
+        |token: Option<String>, role: Option<String>| token.zip(role).filter(|_| uses_profile);
+    let web_identity = identity_of(profile.get("web_identity_token_file"), profile.get("role_arn"))
+        .or_else(|| {
+            identity_of(environment("AWS_WEB_IDENTITY_TOKEN_FILE"), environment("AWS_ROLE_ARN"))
+        });
+    let keys = if uses_profile && web_identity.is_none() { profile.keys()? } else { keys };
+    builder = match (credentials, keys) {
+        (_, None) if let Some((token, role)) = &web_identity => builder
+            .with_config(S3Key::WebIdentityTokenFile, token)
+            .with_config(S3Key::RoleArn, role),
         (Credentials::Anonymous, _) => builder.with_skip_signature(true),
         (_, Some((key_id, Some(secret_key), token))) => {
             token.iter().chain([&secret_key]).for_each(|text| drop(Secret::new(text)));
@@ -99,14 +114,15 @@ fn s3(
         }
         (Credentials::Instance, None) if !is_oss => builder,
         _ if is_oss => Err(no_keys("OSS_ACCESS_KEY_ID and OSS_ACCESS_KEY_SECRET"))?,
-        _ => Err(no_keys("AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"))?,
+        _ => Err(no_keys("AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"))?,
     };
 
     let endpoint = given(&storage.endpoint).or(hadoop("endpoint", "endpoint")).map(str::to_owned);
     let endpoint = endpoint
         .or_else(|| variable("AWS_ENDPOINT_URL_S3", "OSS_ENDPOINT"))
         .or_else(|| variable("AWS_ENDPOINT_URL", "OSS_ENDPOINT"))
-        .or_else(|| variable("AWS_ENDPOINT", "OSS_ENDPOINT"));
+        .or_else(|| variable("AWS_ENDPOINT", "OSS_ENDPOINT"))
+        .or_else(|| profile.get("endpoint_url"));
     let is_off = |value: &str| value.eq_ignore_ascii_case("false");
     let uses_tls = hadoop("connection.ssl.enabled", "connection.secure.enabled");
     let is_plain = uses_tls.is_some_and(is_off);
@@ -134,7 +150,11 @@ fn s3(
     }
 
     let region = given(&storage.region).or(hadoop("endpoint.region", "region")).map(str::to_owned);
-    if let Some(region) = region.or_else(|| region_in(host.as_deref().filter(|_| is_cloud)?)) {
+    let of_profile =
+        || profile.get("region").filter(|_| builder.get_config_value(&S3Key::Region).is_none());
+    if let Some(region) =
+        region.or_else(|| region_in(host.as_deref().filter(|_| is_cloud)?)).or_else(of_profile)
+    {
         builder = builder.with_region(region);
     }
     if let Some(url) = &endpoint {
@@ -148,12 +168,17 @@ fn s3(
         .help("write the endpoint with `https://`, or turn the setting off"));
     }
     builder = settings.encrypting(builder, storage.encrypt, is_http)?;
+    let mut options = client_options(storage, endpoint.as_ref());
+    if web_identity.is_some() {
+        // The token is exchanged over TLS, whatever the store's endpoint is.
+        options = options.with_no_system_certificates(false);
+    }
     Ok(builder
         .with_bucket_name(bucket)
         .with_virtual_hosted_style_request(is_in_host)
         // Not every compatible store takes the checksum that a bulk delete carries.
         .with_config(S3Key::DisableBulkDelete, "true")
-        .with_client_options(client_options(storage, endpoint.as_ref()))
+        .with_client_options(options)
         .with_retry(retry(storage)))
 }
 

@@ -3,6 +3,7 @@
 //! A file is staged as a multipart upload under its final key, and published by completing that, so
 //! no byte is copied and no conditional request is needed.
 
+mod aws_profile;
 mod clients;
 mod failure;
 mod security;

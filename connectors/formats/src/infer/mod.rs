@@ -3,6 +3,9 @@
 //! A guess is made only if the type keeps all that every sampled value says, and each later value
 //! is held to the same test. So `007` and `+8610` are text, and `2.345` is never rounded to cents.
 
+mod evidence;
+mod respell;
+
 use std::fmt;
 
 use arrow::datatypes::{DataType, TimeUnit};
@@ -10,12 +13,16 @@ use datax_arrow_engine::convert::ByteEncoding;
 use datax_arrow_engine::convert::exact::{double_holds, is_negative_zero};
 use datax_arrow_engine::{DeclaredType, decimal_type};
 
+use self::evidence::Evidence;
+pub(crate) use self::evidence::{ColumnEvidence, Customs, Found};
+pub(crate) use self::respell::Spelling;
+
 /// The whole years that a timestamp in nanoseconds can reach.
 const NANOSECOND_YEARS: std::ops::RangeInclusive<[u8; 4]> = *b"1678"..=*b"2261";
 
 /// A type other than text.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
-pub(super) enum Guess {
+pub(crate) enum Guess {
     Boolean,
     Integer,
     Decimal {
@@ -23,8 +30,7 @@ pub(super) enum Guess {
         scale: u8,
     },
     Float,
-    /// Year, month and day, with this byte between them.
-    Date(u8),
+    Date,
     WallClock(TimeUnit),
     Instant(TimeUnit),
     /// In PostgreSQL's notation, as `\x9c00`.
@@ -40,57 +46,27 @@ impl Guess {
         Self::Instant(TimeUnit::Nanosecond),
     ];
 
-    /// The type of `values`, which leave out nulls. `point` is the decimal separator.
-    pub fn of<'a>(values: impl Iterator<Item = &'a [u8]> + Clone, point: u8) -> Option<Self> {
-        let finite = values.clone().filter(|value| !is_non_finite(value));
-        let first = finite.clone().next()?;
-        let fits = |guess: &Self| values.clone().all(|value| guess.fits(value, point));
-        if Number::read(first, point).is_none() {
-            let others = [Self::Boolean, Self::Bytes, Self::Date(b'-'), Self::Date(b'/')];
-            let exists = |guess: &Self| !guess.is_temporal() || values.clone().all(is_real_day);
-            return others.into_iter().chain(Self::TIMESTAMPS).find(fits).filter(exists);
-        }
-        let (mut whole, mut least_scale, mut scale, mut exponent) = (0, usize::MAX, 0, false);
-        for value in finite {
-            let number = Number::read(value, point)?;
-            whole = whole.max(number.whole.len());
-            least_scale = least_scale.min(number.fraction.len());
-            scale = scale.max(number.fraction.len());
-            exponent |= number.has_exponent;
-        }
-        // Long fractions of uneven length were printed from binary, and later ones may be longer.
-        if (exponent || (scale > 8 && least_scale < scale)) && fits(&Self::Float) {
-            return Some(Self::Float);
-        }
-        let guess = match (scale, whole + scale) {
-            (0, _) => Self::Integer,
-            (_, ..=14) => Self::Decimal { precision: 18, scale: scale as u8 },
-            (_, ..=38) => Self::Decimal { precision: 38, scale: scale as u8 },
-            _ => Self::Float,
-        };
-        if fits(&guess) {
-            return Some(guess);
-        }
-        let needs_float =
-            values.clone().any(|value| is_non_finite(value) || is_negative_zero(value));
-        (needs_float && fits(&Self::Float)).then_some(Self::Float)
+    /// The type of `values`, which leave out nulls.
+    pub fn of<'a>(mut values: impl Iterator<Item = &'a [u8]>) -> Option<Self> {
+        let mut evidence = Evidence::default();
+        values.all(|value| evidence.observe(value)).then(|| evidence.guess())?
     }
 
-    pub fn of_one(value: &[u8], point: u8) -> Option<Self> {
-        Self::of([value].into_iter(), point)
+    pub fn of_one(value: &[u8]) -> Option<Self> {
+        Self::of([value].into_iter())
     }
 
     /// Whether `value` is spelt as this type, and would lose nothing in it.
     #[inline]
-    pub fn fits(self, value: &[u8], point: u8) -> bool {
-        let number = || Number::read(value, point);
+    pub fn fits(self, value: &[u8]) -> bool {
+        let number = || Number::read(value);
         match self {
             Self::Boolean => {
                 value.eq_ignore_ascii_case(b"true") || value.eq_ignore_ascii_case(b"false")
             }
             // Every value of a file comes through here, so the usual spellings go first.
             Self::Integer if is_short_integer(value) => true,
-            Self::Date(separator) if is_padded_date(value, separator) => true,
+            Self::Date if is_padded_date(value) => true,
             Self::Integer => number().is_some_and(|number| {
                 let in_range = || str::from_utf8(value).is_ok_and(|v| v.parse::<i64>().is_ok());
                 number.is_whole() && (number.whole.len() < 19 || in_range()) && value != b"-0"
@@ -104,12 +80,16 @@ impl Guess {
             }),
             Self::Float => match number() {
                 Some(number) if !number.has_exponent && value.len() <= f64::DIGITS as usize => true,
-                Some(_) => double_holds(value, point),
+                Some(_) => double_holds(value, b'.'),
                 None => is_non_finite(value),
             },
             Self::Bytes => ByteEncoding::is_hex(value),
-            Self::Date(separator) => after_date(value, separator).is_some_and(<[u8]>::is_empty),
-            Self::WallClock(unit) => after_time(value, unit).is_some_and(<[u8]>::is_empty),
+            Self::Date => after_date(value).is_some_and(<[u8]>::is_empty),
+            // Spreadsheets leave out a time of midnight.
+            Self::WallClock(unit) => {
+                after_time(value, unit).is_some_and(<[u8]>::is_empty)
+                    || (Self::Date.fits(value) && most_digits(value, unit).is_some())
+            }
             Self::Instant(unit) => after_time(value, unit).is_some_and(|zone| match zone {
                 [b'+' | b'-', offset @ ..] => {
                     // Local mean times, which zones had before 1900 or so, have seconds.
@@ -131,8 +111,7 @@ impl Guess {
                 (DeclaredType::Exact(decimal.unwrap_or(DataType::Utf8)), None)
             }
             Self::Float => (DeclaredType::Double, None),
-            Self::Date(b'/') => (DeclaredType::Date, Some("yyyy/MM/dd")),
-            Self::Date(_) => (DeclaredType::Date, Some("yyyy-MM-dd")),
+            Self::Date => (DeclaredType::Date, Some("yyyy-MM-dd")),
             Self::WallClock(TimeUnit::Microsecond) => (DeclaredType::Timestamp, None),
             Self::WallClock(unit) => (DeclaredType::Exact(DataType::Timestamp(unit, None)), None),
             Self::Instant(unit) => {
@@ -160,7 +139,7 @@ impl Guess {
     }
 
     pub fn is_temporal(self) -> bool {
-        matches!(self, Self::Date(_) | Self::WallClock(_) | Self::Instant(_))
+        matches!(self, Self::Date | Self::WallClock(_) | Self::Instant(_))
     }
 
     pub fn is_number(self) -> bool {
@@ -175,7 +154,7 @@ impl fmt::Display for Guess {
             Self::Integer => f.write_str("long"),
             Self::Decimal { precision, scale } => write!(f, "decimal({precision},{scale})"),
             Self::Float => f.write_str("double"),
-            Self::Date(_) => f.write_str("date"),
+            Self::Date => f.write_str("date"),
             Self::WallClock(TimeUnit::Nanosecond) => f.write_str("timestamp in nanoseconds"),
             Self::WallClock(_) => f.write_str("timestamp"),
             Self::Instant(TimeUnit::Nanosecond) => {
@@ -190,8 +169,8 @@ impl fmt::Display for Guess {
 /// Whether text needs quotes so as not to be taken for another type. They do not stop a date.
 pub(super) fn looks_typed(value: &[u8]) -> bool {
     is_non_finite(value)
-        || Number::read(value, b'.').is_some()
-        || [Guess::Boolean, Guess::Bytes].iter().any(|guess| guess.fits(value, b'.'))
+        || Number::read(value).is_some()
+        || [Guess::Boolean, Guess::Bytes].iter().any(|guess| guess.fits(value))
 }
 
 /// Whether `value` is one of the floats that have no digits, as we write them.
@@ -220,9 +199,9 @@ struct Number<'a> {
 
 impl<'a> Number<'a> {
     #[inline]
-    fn read(value: &'a [u8], point: u8) -> Option<Self> {
+    fn read(value: &'a [u8]) -> Option<Self> {
         let (whole, rest) = split_digits(value.strip_prefix(b"-").unwrap_or(value))?;
-        let (fraction, rest) = match rest.strip_prefix(&[point]) {
+        let (fraction, rest) = match rest.strip_prefix(b".") {
             Some(rest) => split_digits(rest)?,
             None => (&[][..], rest),
         };
@@ -254,9 +233,9 @@ fn is_short_integer(text: &[u8]) -> bool {
 }
 
 #[inline]
-fn is_padded_date(text: &[u8], separator: u8) -> bool {
+fn is_padded_date(text: &[u8]) -> bool {
     let &[a, b, c, d, first, e, f, second, g, h] = text else { return false };
-    [first, second] == [separator; 2] && [a, b, c, d, e, f, g, h].iter().all(u8::is_ascii_digit)
+    [first, second] == *b"--" && [a, b, c, d, e, f, g, h].iter().all(u8::is_ascii_digit)
 }
 
 /// One digit or more, and what follows them.
@@ -277,27 +256,32 @@ fn after_shape<'a>(text: &'a [u8], shape: &[u8]) -> Option<&'a [u8]> {
     head.iter().zip(shape).all(agree).then_some(rest)
 }
 
-/// Only dates that start with the year are guessed: `01/02/2024` is two different days.
 #[inline]
-fn after_date(text: &[u8], separator: u8) -> Option<&[u8]> {
-    let (month, rest) = split_digits(after_shape(text, &[b'9', b'9', b'9', b'9', separator])?)?;
-    let (day, rest) = split_digits(rest.strip_prefix(&[separator])?)?;
+fn after_date(text: &[u8]) -> Option<&[u8]> {
+    let (month, rest) = split_digits(after_shape(text, b"9999-")?)?;
+    let (day, rest) = split_digits(rest.strip_prefix(b"-")?)?;
     (month.len() <= 2 && day.len() <= 2).then_some(rest)
 }
 
-/// Whether a value in the shape of a date starts with one, which MySQL's `0000-00-00` does not.
-fn is_real_day(value: &[u8]) -> bool {
+/// Whether a value in the shape of a date or a timestamp is one, which `0000-00-00` is not.
+pub(super) fn exists(value: &[u8]) -> bool {
     let number = |digits: &[u8]| digits.iter().fold(0, |n, digit| n * 10 + u32::from(digit - b'0'));
     let mut numbers = value.split(|byte| !byte.is_ascii_digit()).map(number);
-    let [year, month, day] = [(); 3].map(|()| numbers.next().unwrap_or(0));
-    year > 0 && chrono::NaiveDate::from_ymd_opt(year as i32, month, day).is_some()
+    let [year, month, day, hour, minute, second] = [(); 6].map(|()| numbers.next().unwrap_or(0));
+    let date = chrono::NaiveDate::from_ymd_opt(year as i32, month, day);
+    year > 0 && date.is_some_and(|date| date.and_hms_opt(hour, minute, second).is_some())
+}
+
+/// The digits of a second that `unit` has, if it reaches the year that `text` starts with.
+fn most_digits(text: &[u8], unit: TimeUnit) -> Option<usize> {
+    match unit {
+        TimeUnit::Nanosecond => NANOSECOND_YEARS.contains(text.first_chunk()?).then_some(9),
+        _ => Some(6),
+    }
 }
 
 fn after_time(text: &[u8], unit: TimeUnit) -> Option<&[u8]> {
-    let max_digits = match unit {
-        TimeUnit::Nanosecond => NANOSECOND_YEARS.contains(text.first_chunk()?).then_some(9)?,
-        _ => 6,
-    };
+    let max_digits = most_digits(text, unit)?;
     let [b' ' | b'T', time @ ..] = after_shape(text, b"9999-99-99")? else { return None };
     match after_shape(time, b"99:99:99")? {
         [b'.', rest @ ..] => {
@@ -312,7 +296,7 @@ mod tests {
     use super::*;
 
     fn guess(values: &str) -> String {
-        let guess = Guess::of(values.split('|').map(str::as_bytes), b'.');
+        let guess = Guess::of(values.split('|').map(str::as_bytes));
         guess.map_or("text".to_owned(), |guess| guess.to_string())
     }
 
@@ -350,13 +334,38 @@ mod tests {
     }
 
     #[test]
+    fn another_spelling_counts_only_where_it_has_one_meaning() {
+        let found = |values: &str, decimal_comma| {
+            let mut evidence = ColumnEvidence::new(&Spelling::ALL);
+            values.split('|').for_each(|value| _ = evidence.observe(value.as_bytes()));
+            let found = evidence.found(Customs { decimal_comma, date_order: None });
+            found.map_or("text".to_owned(), |it| format!("{} {:?}", it.guess, it.spelling))
+        };
+        for (values, decimal_comma, expected) in [
+            ("1,5|1.000", Some(true), "decimal(18,1) Some(DecimalComma)"),
+            ("1,234|5,678", None, "text"),
+            ("1,234.5|7", None, "decimal(18,1) Some(Thousands)"),
+            ("912 345 678", Some(true), "text"),
+            ("192.168.100.200", Some(true), "text"),
+            ("01/02/2024|03/04/2024", None, "text"),
+            ("01/02/2024|13/04/2024", None, "date Some(DayFirst)"),
+            ("01/02/2024|04/13/2024 3:04 PM", None, "timestamp Some(MonthFirst)"),
+            ("13/02/2024|04/13/2024", None, "text"),
+            ("2024-01-02 03:04:05+00", None, "timestamp with a zone Some(DayFirst)"),
+            ("2024-01-02 25:04:05", None, "text"),
+        ] {
+            assert_eq!(found(values, decimal_comma), expected, "{values}");
+        }
+    }
+
+    #[test]
     fn a_later_value_is_held_to_the_same_test() {
         let money = Guess::Decimal { precision: 18, scale: 2 };
-        assert!(money.fits(b"2.5", b'.') && money.fits(b"2,500", b','));
-        assert!(!money.fits(b"2.345", b'.'));
-        assert!(!Guess::Integer.fits(b"1.5", b'.') && !Guess::Integer.fits(b"01", b'.'));
-        assert!(!Guess::Float.fits(b"9007199254740993", b'.'));
-        assert!(!Guess::Float.fits(b"9007199254740993.0", b'.'));
-        assert!(Guess::Float.fits(b"9007199254740992", b'.'));
+        assert!(money.fits(b"2.5") && money.fits(b"2.500"));
+        assert!(!money.fits(b"2.345"));
+        assert!(!Guess::Integer.fits(b"1.5") && !Guess::Integer.fits(b"01"));
+        assert!(!Guess::Float.fits(b"9007199254740993"));
+        assert!(!Guess::Float.fits(b"9007199254740993.0"));
+        assert!(Guess::Float.fits(b"9007199254740992"));
     }
 }
