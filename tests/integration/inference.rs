@@ -1,31 +1,71 @@
 //! A type that is guessed from the first rows of a file changes no value.
 
-use crate::support::Sandbox;
+use crate::support::{Run, Sandbox};
 
 #[test]
-fn a_later_value_is_never_rounded_or_cut() {
+fn a_later_value_widens_its_column() {
     let sandbox = Sandbox::new();
-    // Only the first 16 files are sampled.
-    for (first, later) in [
-        ("1.5e-7", "9007199254740993"),
-        ("1.5e-7", "9007199254740993.0"),
-        ("1.5e-7", "0.12345678901234567891"),
-        ("7", "7.5"),
-        ("7", "-0"),
-        ("7", "12345678901234567890"),
+    for (first, later, arrived) in [
+        ("1.5e-7", "9007199254740993", r#""9007199254740993""#),
+        ("1.5e-7", "0.12345678901234567891", r#""0.12345678901234567891""#),
+        ("7", "7.5", "7.5"),
+        ("7", "-0", "-0.0"),
+        ("7", "12345678901234567890", r#""12345678901234567890""#),
+        ("7", r#""007""#, r#""007""#),
+        (r#""2031-01-02""#, r#""2031-02-30""#, r#""2031-02-30""#),
     ] {
+        // Only the first 16 files are sampled.
         for index in 0..17 {
             let value = if index < 16 { first } else { later };
             sandbox.write(format!("{index:02}.csv"), format!("v\n{value}\n"));
             sandbox.write(format!("{index:02}.jsonl"), format!("{{\"v\":{value}}}\n"));
         }
         for files in ["*.csv", "*.jsonl"] {
-            sandbox.run(["copy", files, "out/"]).failure().says(later);
-            sandbox.run(["copy", files, "out/", "--where", "v > 0"]).failure().says(later);
+            let copy = ["copy", files, "out/all.parquet", "--mode", "overwrite", "--verify"];
+            sandbox.run(copy).success().says("starting again").says("17 written");
+            let lines =
+                sandbox.run(["copy", "out/all.parquet", "-", "--to", "jsonl"]).success().stdout;
+            assert_eq!(lines.lines().last().unwrap(), format!("{{\"v\":{arrived}}}"), "{files}");
+            assert_eq!(sandbox.all_files("out").len(), 1);
         }
     }
-    sandbox.write("16.jsonl", "{\"v\":\"7\"}\n");
-    sandbox.run(["copy", "*.jsonl", "out/"]).failure().says("the string \"7\" is no long");
+}
+
+#[test]
+fn a_column_that_comes_late_reaches_files_and_tables() {
+    for (ending, first, last) in [
+        ("csv", "id,empty\n1,\n", "ID,empty,late\n2,5,x\n"),
+        ("jsonl", "{\"id\":1,\"empty\":null}\n", "{\"ID\":2,\"empty\":5,\"late\":\"x\"}\n"),
+    ] {
+        let (sandbox, files) = (Sandbox::new(), format!("in/*.{ending}"));
+        for index in 0..20 {
+            sandbox.write(format!("in/{index:02}.{ending}"), if index < 19 { first } else { last });
+        }
+        let database = rusqlite::Connection::open(sandbox.path("a.db")).unwrap();
+        database.execute_batch("CREATE TABLE there (id int, empty int, late text)").unwrap();
+        for target in ["a.parquet", "sqlite://a.db?table=new", "sqlite://a.db?table=there"] {
+            sandbox.run(["copy", &files, target]).success();
+            let late =
+                sandbox.run(["copy", target, "-", "--to", "jsonl", "--where", "id = 2"]).success();
+            assert_eq!(
+                late.stdout, "{\"id\":2,\"empty\":5,\"late\":\"x\"}\n",
+                "{ending} to {target}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_run_that_has_widened_its_columns_can_be_resumed() {
+    let sandbox = Sandbox::new();
+    for index in 0..20 {
+        sandbox.write(format!("in/{index:02}.csv"), if index < 17 { "v\n1\n" } else { "v\n1.5\n" });
+    }
+    let copy = || sandbox.command(["copy", "in/", "out/", "--resume", "--channels", "1"]);
+    copy().env("DATAX_ARROW_FAIL_AT", "after-done:20").run().exits(Run::AT_FAIL_POINT);
+    copy().run().success().says("resuming").never_says("starting again");
+    let rows = sandbox.run(["copy", "out/", "-"]).success().stdout;
+    assert_eq!((rows.matches("1.0\n").count(), rows.matches("1.5\n").count()), (17, 3));
 }
 
 #[test]

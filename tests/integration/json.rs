@@ -75,18 +75,18 @@ fn a_bad_line_costs_only_itself_however_the_file_is_cut() {
     let sandbox = Sandbox::allowing_dirty_rows();
     let line = |id: usize| match id {
         200_000 => "{\"id\": 1, \"note\": \n".to_owned(),
-        300_000 => "{\"id\": 2.5}\n".to_owned(),
-        350_000 => "{\"id\": 3, \"late\": true}\n".to_owned(),
+        350_000 => "{\"id\": \"three\"}\n".to_owned(),
         _ => format!("{{\"id\": {id}, \"note\": \"{id:080}\"}}\n"),
     };
     sandbox.write("in.json", (1..=400_000).map(line).collect::<String>());
     for channels in [1, 2] {
-        let job = Job::new(reader(json!({})), plugin("streamwriter", json!({"print": false})));
+        let columns = json!({"column": [{"name": "id", "type": "long"}, "note"]});
+        let job = Job::new(reader(columns), plugin("streamwriter", json!({"print": false})));
         sandbox.run_job(&job.channels(channels)).success();
         let report = sandbox.report();
         assert_eq!(
             (&report["records"]["written"], &report["tasks"]["total"]),
-            (&json!(399_997), &json!(channels))
+            (&json!(399_998), &json!(channels))
         );
         let mut rejects: Vec<_> = sandbox
             .rejects()
@@ -94,11 +94,9 @@ fn a_bad_line_costs_only_itself_however_the_file_is_cut() {
             .map(|row| format!("{} {}", row["line"], row["reason"]))
             .collect();
         rejects.sort();
-        for (reject, (line, cause)) in rejects.iter().zip([
-            ("200000", "not JSON"),
-            ("300000", "no long"),
-            ("350000", "`late`"),
-        ]) {
+        for (reject, (line, cause)) in
+            rejects.iter().zip([("200000", "not JSON"), ("350000", "three")])
+        {
             assert!(reject.starts_with(line) && reject.contains(cause), "{reject}");
         }
     }

@@ -115,7 +115,7 @@ fn a_value_that_does_not_fit_its_declared_type_is_dirty() {
     let sandbox = with_database(
         "CREATE TABLE t (i INT, m DECIMAL(6,2), d DATETIME);
          INSERT INTO t VALUES (1, 0.1 + 0.2, '2031-01-02T03:04:05'), ('x', 1, NULL), (1.5, 1, NULL),
-                              (4, 1.255, NULL), (5, 1, 1700000000)",
+                              (4, 1.255, NULL), (5, 1, 'soon')",
     );
     sandbox.run_job(&to_text("t", json!({}))).success().says("t, row 4, column `m`");
     assert_eq!(sandbox.lines("out"), ["1|0.30|2031-01-02 03:04:05"]);

@@ -120,13 +120,12 @@ fn types_are_inferred_without_changing_a_value_needs_python() {
 
 #[test]
 #[ignore = "needs Python; run tests/run"]
-fn a_later_value_that_does_not_fit_the_inferred_type_is_dirty_needs_python() {
+fn types_are_those_that_all_rows_fit_needs_python() {
     let rows = "1,2.50\n".repeat(700_000);
     let sandbox = with_file(format!("id,total\n{rows}1.5,1.00\n007,1.00\n1,2.345\n2,3\n"));
     sandbox.run_job(&to_parquet(json!({}))).success();
-    assert_dirty(&sandbox, &[(700_002, "declare"), (700_003, "declare"), (700_004, "declare")]);
-    let totals = sandbox.duckdb("select sum(id), sum(total) from 'out/*.parquet'");
-    assert_eq!(totals, ["700002|1750003.00"]);
+    let totals = sandbox.duckdb("select min(id), sum(total), count(*) from 'out/*.parquet'");
+    assert_eq!(totals, ["007|1750007.345|700004"]);
 }
 
 #[test]
@@ -138,7 +137,11 @@ fn files_are_matched_by_their_headers_or_refused() {
     assert_eq!(sandbox.lines("out"), ["1|a", "2|b"]);
 
     sandbox.write("in/wider.csv", "id,name,age\n3,c,30\n");
-    sandbox.run_job(&to_text(json!({}))).failure().says("wider.csv").says("`age`");
+    sandbox.run_job(&to_text(json!({}))).success();
+    assert_eq!(sandbox.lines("out"), ["1|a|null", "2|b|null", "3|c|30"]);
+
+    sandbox.write("in/strange.csv", "x,y\n4,d\n");
+    sandbox.run_job(&to_text(json!({}))).failure().says("strange.csv").says("no column in common");
 }
 
 #[test]
@@ -180,17 +183,17 @@ fn a_gzip_file_needs_no_option_needs_python() {
 fn a_file_that_the_job_does_not_describe_stops_it_and_names_the_option() {
     let declared = json!({"column": by_index(&["long", "double"])});
     let cases: [(&[u8], Value, &str); 11] = [
-        (b"id;total\n1;2,5\n2;3,5\n", json!({}), "`fieldDelimiter`"),
+        (b"a,b;c\nd,e;f\n", json!({}), "`fieldDelimiter`"),
         (b"1\t2.5\n2\t3.5\n", declared.clone(), "`fieldDelimiter`"),
         (b"1;2,5\n2;3,5\n", declared.clone(), "`fieldDelimiter`"),
         (b"1|a\n2|b\n", json!({"column": ["*"]}), "`fieldDelimiter`"),
         (b"1,\"2,5\"\n2,\"3,5\"\n", declared, "`decimalComma`"),
-        (b"Sales\n\nid,total\n1,2.5\n", json!({}), "`skipRows` to 2"),
-        (b"Sales,,\nid,a,b\n1,2,3\n", json!({"column": ["id"]}), "`skipRows` to 1"),
-        (b"1,a\n2,b\n", json!({}), "`skipHeader`"),
+        (b"id,total\nno.,EUR\n1,2.5\n2,3\n3,4\n", json!({}), "`skipRows` to 1"),
+        (b"id,a\n1,2\nid,a\n3,4\n", json!({}), "the header again"),
+        (b"name,1,2,3\nAl,5,7,9\n", json!({}), "`skipHeader`"),
         (b"id,city\n1,\xba\xbc\xd6\xdd\n2,\xba\xbc\n", json!({}), "`encoding`"),
         (b"i\0d\0,\0a\0\n\x001\0,\0b\0\n\0", json!({}), "UTF-16LE"),
-        (b"\xfd7zXZ\0\0\x04", json!({"column": ["*"]}), "`compress`"),
+        (b"7z\xbc\xaf\x27\x1c", json!({"column": ["*"]}), "`compress`"),
     ];
     for (contents, parameter, option) in cases {
         let sandbox = with_file(contents);
@@ -232,10 +235,10 @@ with zipfile.ZipFile('in/data.zip', 'w') as archive:
 
 #[test]
 fn a_column_that_just_misses_a_type_says_why() {
-    let rows = "1,\"2,5\",31.12.2024,7\n".repeat(3);
+    let rows = "1,\"2,5\",01/02/2024,7\n".repeat(3);
     let sandbox = with_file(format!("id,total,day,size\n{rows}2,,,NULL\nTotal,,,\n"));
     let run = sandbox.run_job(&to_parquet(json!({}))).success();
-    run.says("`skipFooter`").says("`decimalComma`").says("`format`").says("`nullFormat`");
+    run.says("`skipFooter`").says("`decimalComma`").says("`dayFirst`").says("`nullFormat`");
 }
 
 #[test]

@@ -70,7 +70,9 @@ fn a_first_row_of_values_is_not_taken_for_names() {
     let sandbox = Sandbox::new();
     for csv in ["0,0\n1,5\n", "1,,x\n2,5,y\n"] {
         sandbox.write("in.csv", csv);
-        sandbox.run(["copy", "in.csv", "out.csv"]).failure().says("looks like a row");
+        assert!(
+            sandbox.run(["copy", "in.csv", "-"]).success().says("no header").stdout.ends_with(csv)
+        );
     }
 }
 
@@ -129,17 +131,7 @@ fn a_name_that_would_shift_the_header_fails_the_job() {
 fn one_column_with_semicolons_is_read_as_the_error_advises() {
     let sandbox = crate::support::Sandbox::new();
     sandbox.write("in.csv", "c\na;b\nc;d\n");
-    sandbox.run(["copy", "in.csv", "out.jsonl"]).failure().says("set `skipHeader`");
-    sandbox
-        .run([
-            "copy",
-            "in.csv",
-            "out.jsonl",
-            "--read",
-            r#"column=[{"index":0,"name":"c"}]"#,
-            "--read",
-            "skipHeader=true",
-        ])
-        .success();
+    sandbox.run(["copy", "in.csv", "out.jsonl"]).failure().says("set `fieldDelimiter`");
+    sandbox.run(["copy", "in.csv", "out.jsonl", "--read", "fieldDelimiter=,"]).success();
     assert_eq!(sandbox.text("out.jsonl"), "{\"c\":\"a;b\"}\n{\"c\":\"c;d\"}\n");
 }

@@ -77,7 +77,7 @@ impl Catalog for PostgresCatalog {
              UNION ALL SELECT 'minor', 'DEFERRABLE of ' || conname, NULL FROM pg_constraint WHERE conrelid = {oid} AND contype IN ('p', 'u') AND condeferrable
              UNION ALL SELECT 'minor', 'the inheritance from ' || inhparent::regclass, NULL FROM pg_inherits WHERE inhrelid = {oid}
              UNION ALL SELECT 'minor', 'the partitioning by ' || pg_get_partkeydef(partrelid), NULL FROM pg_partitioned_table WHERE partrelid = {oid}
-             UNION ALL SELECT CASE contype WHEN 'c' THEN 'vital' ELSE 'minor' END, format('the constraint %s of the partition %s', conname, relid),
+             UNION ALL SELECT 'vital', format('the constraint %s of the partition %s', conname, relid),
                  format('ALTER TABLE %s ADD CONSTRAINT %I %s', relid, conname, pg_get_constraintdef(oid))
                  FROM pg_partition_tree({oid}) JOIN pg_constraint ON conrelid = relid WHERE level > 0 AND conislocal AND conparentid = 0 AND contype <> 'n'"
         );

@@ -195,11 +195,11 @@ mod needs_chdb {
             run = run.says(lost);
         }
         run.never_says("the view late").never_says(".inner");
-        let flags = "--allow-partial-schema --verify --cast events.tags=jsonb";
+        let flags = "--allow-partial-schema --verify";
         copy(&sandbox, &source.url(), &url_of(&target), flags).run().success();
         assert_eq!(
             target.sql("SELECT * FROM events; SELECT * FROM late; SELECT obj_description('events'::regclass), col_description('events'::regclass, 2)"),
-            [r#"1|词|out|2031-01-02 11:04:05.125+08|18446744073709551615|["a"]|NULL|2"#, "1|out", "All|it's"]
+            [r#"1|词|out|2031-01-02 11:04:05.125+08|18446744073709551615|{a}|NULL|2"#, "1|out", "All|it's"]
         );
         let insert = |id| {
             format!(

@@ -200,3 +200,14 @@ fn geometry_arrives_as_geometry_or_as_wkb(postgres: &Db, mysql: &Db, sqlite: &Db
         [format!("0101000000{point}"), String::new(), format!("0101000020110F0000{point}")]
     );
 }
+
+with_databases!(a_key_that_cannot_become_null_holds_its_parent: needs_postgres_needs_mariadb(postgres, mariadb));
+
+fn a_key_that_cannot_become_null_holds_its_parent(source: &Db, target: &Db) {
+    source.sql(
+        "CREATE TABLE parent (id int PRIMARY KEY); CREATE TABLE child (parent int NOT NULL REFERENCES parent ON DELETE SET NULL);
+         INSERT INTO parent VALUES (1); INSERT INTO child VALUES (1)",
+    );
+    copy(&Sandbox::new(), &source.url(), &target.url(), "").success();
+    assert_eq!([source, target].map(|it| it.accepts("DELETE FROM parent")), [false, false]);
+}

@@ -223,8 +223,11 @@ fn a_journal_of_version_1_is_taken_up() {
 
 #[test]
 fn a_failed_append_goes_on_or_starts_afresh_with_each_row_once() {
-    let clean_ups =
-        [("SELECT 1", "-q"), ("DELETE FROM t", "-q"), ("DELETE FROM t WHERE id >= 0", "--restart")];
+    let clean_ups = [
+        ("SELECT ''", "-q"),
+        ("DELETE FROM t", "-q"),
+        ("DELETE FROM t WHERE id >= 0", "--restart"),
+    ];
     for (clean_up, flag) in clean_ups {
         let case = Case::new(Target::Sqlite);
         let job = case.job().set("job.content.0.writer.parameter.preSql", json!([])).channels(1);

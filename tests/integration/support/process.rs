@@ -48,13 +48,17 @@ impl Program {
         let mut command = Command::new(program);
         command.current_dir(folder).env("TZ", TIME_ZONE).stdin(Stdio::null());
         for (name, _) in std::env::vars_os() {
-            if name.to_string_lossy().starts_with("DATAX_")
+            if ["DATAX_", "PG", "MYSQL_"]
+                .iter()
+                .any(|start| name.to_string_lossy().starts_with(start))
                 || is_cloud_setting(&name.to_string_lossy())
             {
                 command.env_remove(name);
             }
         }
         command.env("AWS_EC2_METADATA_DISABLED", "true").env("XDG_STATE_HOME", folder.join(STATE));
+        // The keys of whoever runs the tests must not be found.
+        command.env("AWS_CONFIG_FILE", "/dev/null").env("AWS_SHARED_CREDENTIALS_FILE", "/dev/null");
         Self(command)
     }
 

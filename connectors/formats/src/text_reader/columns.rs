@@ -1,6 +1,6 @@
 //! Finds the types of the columns that the job does not declare: from a sample, or from every row.
 
-use datax_arrow_engine::{DeclaredType, JobContext, Result};
+use datax_arrow_engine::{DeclaredType, Error, JobContext, Result};
 
 use super::TextReader;
 use super::diagnose::{self, Hint, USUAL_NULLS};
@@ -130,6 +130,7 @@ impl TextReader {
         if block.rows.is_empty() {
             return Ok(());
         }
+        self.check_header_comes_once(rows)?;
         let null = self.options.null_format.as_deref().unwrap_or_default().as_bytes();
         let (places, width) = self.layout.bind(name, header)?;
         let sound: Vec<_> = block.rows.iter().filter(|row| width.admits(block, row)).collect();
@@ -153,6 +154,26 @@ impl TextReader {
             }
         }
         Ok(())
+    }
+
+    /// Files that were joined end to end, and reports of several tables, repeat their header.
+    fn check_header_comes_once(&self, rows: &Rows<'_>) -> Result<()> {
+        let Some(header) = rows.header.filter(|it| it.cells.len() > 1 && self.leaves_header_open())
+        else {
+            return Ok(());
+        };
+        let names = || header.cells.iter().map(String::as_bytes);
+        match rows
+            .block
+            .rows
+            .iter()
+            .find(|row| rows.block.values(row).map(<[u8]>::trim_ascii).eq(names()))
+        {
+            Some(row) => Err(Error::new("this line may be the header again, or a row")
+                .at(format!("{}, line {}", rows.name, row.line))
+                .help("remove it, or set `skipHeader` to true to take it for a row")),
+            None => Ok(()),
+        }
     }
 
     fn customs(&self, seen: &[Seen]) -> Customs {

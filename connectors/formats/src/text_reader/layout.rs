@@ -52,7 +52,7 @@ pub(super) struct Reading {
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub(super) enum Width {
     AtLeast(usize),
-    /// More would be lost, so only empty ones may follow.
+    /// More would be lost, so only blank ones may follow.
     Exactly(usize),
 }
 
@@ -64,7 +64,7 @@ impl Width {
         let loses_nothing = || match self {
             Self::AtLeast(_) => true,
             Self::Exactly(_) => {
-                block.spans(row)[least..].iter().all(|span| span.range().is_empty())
+                block.values(row).skip(least).all(|value| value.trim_ascii().is_empty())
             }
         };
         row.fault.is_none() && row.width as usize >= least && loses_nothing()

@@ -1,6 +1,6 @@
 //! Settles how a file is read that has to say so itself: its dialect, its title and its header.
 
-use datax_arrow_engine::{Error, JobContext, Result};
+use datax_arrow_engine::{Error, JobContext, Result, Scan};
 use serde_json::{Map, Value, json};
 
 use super::TextReader;
@@ -129,7 +129,7 @@ impl TextReader {
             None => "no header".to_owned(),
         });
         // A run that starts again has said so before.
-        if job.guesses().scan() == datax_arrow_engine::Scan::Sample {
+        if job.guesses().scan() == Scan::Sample {
             tracing::info!("{} is read with {}", samples[0].name, words.join(", "));
         }
         job.guesses().note_parameters(parameters);

@@ -130,7 +130,7 @@ fn with_best_quote(top: Top<'_>, dialect: Dialect, options: &TextOptions) -> Res
         return Ok(usual);
     }
     let is_better = |other: &Trial| other.faults == 0 && other.even_rows >= usual.even_rows;
-    if usual.faults > 0 && memchr::memmem::find(top.bytes, br#"\""#).is_some() {
+    if usual.faults > 0 && has_only_escapes(top.bytes) {
         let escaped = Trial::new(top, Dialect { backslash: true, ..dialect.clone() })?;
         if is_better(&escaped) {
             return Ok(escaped);
@@ -152,6 +152,18 @@ fn with_best_quote(top: Top<'_>, dialect: Dialect, options: &TextOptions) -> Res
         }
     }
     Ok(usual)
+}
+
+/// Whether there are backslashes, and each stands before a quote or another one.
+fn has_only_escapes(mut bytes: &[u8]) -> bool {
+    let mut found = false;
+    while let Some(at) = memchr::memchr(b'\\', bytes) {
+        match &bytes[at + 1..] {
+            [b'"' | b'\\', rest @ ..] => (found, bytes) = (true, rest),
+            rest => return rest.is_empty() && found,
+        }
+    }
+    found
 }
 
 fn is_enclosed(cell: &str, quote: char) -> bool {

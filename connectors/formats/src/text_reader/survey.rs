@@ -35,8 +35,9 @@ impl TextReader {
             self.dialect.skip_empty = self.options.skips_empty_rows().unwrap_or(false);
         }
         let is_one_column = |sample: &&Sample| {
-            sample.usual_width() == 1
-                && (sample.look.is_none() || !self.options.leaves_delimiter_open())
+            // `copy` sets a tab by the name of a file, which may be wrong.
+            let is_meant = sample.look.is_some() && sample.dialect.delimiter != b"\t";
+            sample.usual_width() == 1 && !is_meant
         };
         if let Some(doubt) = model.filter(is_one_column).and_then(diagnose::other_delimiter) {
             if self.reads_all_as_text() {

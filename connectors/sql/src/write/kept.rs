@@ -5,16 +5,23 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringBuilder};
 use arrow::compute::cast;
-use arrow::datatypes::{DataType, Int64Type};
-use datax_arrow_engine::Result;
+use arrow::datatypes::{DataType, Field, Int64Type};
+use datax_arrow_engine::convert::{Converter, TextRenderer};
+use datax_arrow_engine::{Result, Want};
 
-use crate::connection::{Keeps, TargetColumn};
+use super::arrays::{ELEMENT, Elements};
+use crate::connection::{Accepts, Keeps, Narrowing, TargetColumn};
 
 /// 2000-01-01, away from which PostgreSQL rounds a timestamp that lies halfway.
 const PIVOT_MICROS: i64 = 946_684_800_000_000;
 
 pub(super) fn kept(records: &RecordBatch, columns: &[TargetColumn]) -> Result<Vec<ArrayRef>> {
-    let kept = |(array, column): (&ArrayRef, &TargetColumn)| match column.keeps {
+    records.columns().iter().zip(columns).map(|(array, column)| kept_in(array, column)).collect()
+}
+
+fn kept_in(array: &ArrayRef, column: &TargetColumn) -> Result<ArrayRef> {
+    match column.keeps {
+        _ if let Narrowing::Elements(element) = &column.narrowing => arrays(array, element),
         Keeps::All => Ok(array.clone()),
         Keeps::Text => Ok(cast(array, &DataType::Utf8)?),
         Keeps::Unpadded => respelt(array, |text, out| out.push_str(text.trim_end_matches(' '))),
@@ -28,11 +35,44 @@ pub(super) fn kept(records: &RecordBatch, columns: &[TargetColumn]) -> Result<Ve
                     .map(|digit| digit.to_ascii_lowercase()),
             );
         }),
-    };
-    records.columns().iter().zip(columns).map(kept).collect()
+    }
 }
 
-fn respelt(array: &ArrayRef, spell: impl Fn(&str, &mut String)) -> Result<ArrayRef> {
+/// Whether an element is quoted, and how a number or a time in it is spelt, is the server's choice.
+fn arrays(array: &ArrayRef, element: &TargetColumn) -> Result<ArrayRef> {
+    let Elements { texts, outlines, .. } = Elements::of(cast(array, &DataType::Utf8)?.as_string());
+    let mut values: ArrayRef = Arc::new(texts.clone());
+    match &element.accepts {
+        Accepts::Type(DataType::Boolean) => {
+            values = respelt(&values, |text, out| out.extend(text.to_lowercase().chars().next()))?;
+        }
+        Accepts::Type(to) if *to != DataType::Binary => {
+            let records = RecordBatch::try_from_iter([("", values)])?;
+            let converter =
+                Converter::new(records.schema_ref(), &[Want::Type(to.clone())], &Arc::default())?;
+            values = converter.convert(&records)?.0.column(0).clone();
+        }
+        _ => {}
+    }
+    let values = kept_in(&values, element)?;
+    let renderer = TextRenderer::new(
+        &Field::new("", values.data_type().clone(), true),
+        None,
+        &Arc::default(),
+    )?;
+    let values = renderer.render(&values, 0, &mut Vec::new())?;
+    // What only the server can read, such as `infinity`, is compared as it is spelt.
+    let mut values =
+        values.iter().zip(&texts).map(|(value, text)| value.or(text).unwrap_or_default());
+    respelt(&(Arc::new(outlines) as ArrayRef), |outline, out| {
+        out.push_str(outline);
+        for value in values.by_ref().take(outline.matches(ELEMENT).count()) {
+            out.extend(["\0", value]);
+        }
+    })
+}
+
+fn respelt(array: &ArrayRef, mut spell: impl FnMut(&str, &mut String)) -> Result<ArrayRef> {
     let (texts, mut respelt, mut spelling) =
         (cast(array, &DataType::Utf8)?, StringBuilder::new(), String::new());
     for text in texts.as_string::<i32>() {

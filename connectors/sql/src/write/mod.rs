@@ -4,6 +4,7 @@
 //! job's commit has the rest to do: see [`committer`].
 
 mod adapt;
+mod arrays;
 mod committer;
 mod creation;
 mod designer;

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringArray, StringBuilder};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringArray};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Field, Int64Type, TimeUnit};
 use datax_arrow_engine::convert::exact::{
@@ -12,6 +12,7 @@ use datax_arrow_engine::convert::exact::{
 use datax_arrow_engine::convert::{Conventions, Converter, TextRenderer, row_texts};
 use datax_arrow_engine::{Rejection, Result, Want};
 
+use super::arrays::Elements;
 use crate::connection::{Accepts, Narrowing, TargetColumn};
 use crate::screening::{reject_each, step_of};
 
@@ -229,7 +230,7 @@ fn reject_changed_elements(
     column: usize,
     rejections: &mut Vec<Rejection>,
 ) -> Result<()> {
-    let (elements, rows) = elements(arrays);
+    let Elements { texts: elements, rows, .. } = Elements::of(arrays);
     let mut changes = Vec::new();
     if element.accepts == Accepts::Number {
         reject_respelt_numbers(&elements, column, &mut changes);
@@ -247,36 +248,6 @@ fn reject_changed_elements(
         rejections.push(Rejection { row: rows[row], column: Some(column), reason });
     }
     Ok(())
-}
-
-/// The elements of arrays such as `{1,"a b",{NULL}}` that are not null, and the row of each.
-fn elements(arrays: &StringArray) -> (StringArray, Vec<usize>) {
-    let (mut elements, mut rows, mut element) = (StringBuilder::new(), Vec::new(), String::new());
-    for (row, array) in arrays.iter().enumerate() {
-        // Bounds such as `[0:2]=` may come first.
-        let mut characters = array.unwrap_or_default().chars().skip_while(|c| *c != '{');
-        let (mut is_in_quotes, mut was_quoted) = (false, false);
-        element.clear();
-        while let Some(character) = characters.next() {
-            match character {
-                '\\' => element.extend(characters.next()),
-                '"' => (is_in_quotes, was_quoted) = (!is_in_quotes, true),
-                _ if is_in_quotes => element.push(character),
-                '{' | '}' | ',' => {
-                    let text = if was_quoted { &element } else { element.trim() };
-                    if was_quoted || !(text.is_empty() || text.eq_ignore_ascii_case("null")) {
-                        elements.append_value(text);
-                        rows.push(row);
-                    }
-                    element.clear();
-                    was_quoted = false;
-                }
-                ' ' if was_quoted || element.is_empty() => {}
-                _ => element.push(character),
-            }
-        }
-    }
-    (elements.finish(), rows)
 }
 
 #[cfg(test)]

@@ -330,6 +330,17 @@ mod tests {
     }
 
     #[test]
+    fn a_web_identity_needs_no_keys() {
+        let variables = [("AWS_WEB_IDENTITY_TOKEN_FILE", "/token"), ("AWS_ROLE_ARN", "arn:role")];
+        let environment =
+            |name: &str| variables.iter().find(|it| it.0 == name).map(|it| it.1.to_owned());
+        let builder =
+            s3(AmazonS3Builder::new(), Cloud::S3, "lake", &storage(json!({})), &environment)
+                .unwrap();
+        assert_eq!(builder.get_config_value(&S3Key::RoleArn).unwrap(), "arn:role");
+    }
+
+    #[test]
     fn the_bucket_goes_where_the_service_expects_it() {
         let oss = "oss-cn-hangzhou-internal.aliyuncs.com";
         let (endpoint, region) = endpoint_and_region(Cloud::Oss, json!({"endpoint": oss}));

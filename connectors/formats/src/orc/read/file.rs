@@ -32,6 +32,8 @@ pub(super) struct OrcFile<'a> {
     source: &'a dyn SourceFile,
     compression: Compression,
     footer: Footer,
+    /// Whether it is in the draft of version 2.
+    has_plain_decimals: bool,
     pub fields: Fields,
 }
 
@@ -39,8 +41,15 @@ impl<'a> OrcFile<'a> {
     pub fn open(source: &'a dyn SourceFile, precision: &Precision) -> Result<Self> {
         let size = source.size();
         let tail = source.bytes(size.saturating_sub(TAIL_BYTES)..size)?;
-        let Some((script, script_bytes)) = post_script(&tail) else {
-            return Err(no_tail(source)?.at(source.name()));
+        let (script, script_bytes) = match post_script(&tail) {
+            Some(found) if found.0.magic() == MAGIC => found,
+            // The first writers marked only the start of a file.
+            Some(found @ (PostScript { magic: None, footer_length: Some(1..), .. }, _))
+                if source.bytes(0..size.min(3))? == MAGIC =>
+            {
+                found
+            }
+            _ => return Err(no_tail(source)?.at(source.name())),
         };
         let placed = |error: Error| error.at(source.name());
         let compression = compression(&script).map_err(placed)?;
@@ -54,7 +63,13 @@ impl<'a> OrcFile<'a> {
         };
         let footer: Footer = message(compression, &bytes).map_err(placed)?;
         let fields = fields(&footer, start, precision).map_err(placed)?;
-        Ok(Self { source, compression, footer, fields })
+        Ok(Self {
+            source,
+            compression,
+            footer,
+            has_plain_decimals: script.version == [1, 9999],
+            fields,
+        })
     }
 
     pub fn stripes(&self) -> &[Stripe] {
@@ -95,6 +110,7 @@ impl<'a> OrcFile<'a> {
         let mut parts = StripeParts {
             types: &self.footer.types,
             encodings: &footer.columns,
+            has_plain_decimals: self.has_plain_decimals,
             streams: names.into_iter().zip(streams).collect::<HashMap<_, _>>(),
             clock: Clock::new(&self.footer, footer.writer_timezone.as_deref()),
         };
@@ -107,7 +123,7 @@ impl<'a> OrcFile<'a> {
 fn post_script(tail: &[u8]) -> Option<(PostScript, u64)> {
     let (length, rest) = tail.split_last()?;
     let script = PostScript::decode(&rest[rest.len().checked_sub(usize::from(*length))?..]).ok()?;
-    (script.magic() == MAGIC).then_some((script, u64::from(*length) + 1))
+    Some((script, u64::from(*length) + 1))
 }
 
 fn no_tail(source: &dyn SourceFile) -> Result<Error> {

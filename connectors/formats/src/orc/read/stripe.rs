@@ -13,6 +13,8 @@ use crate::orc::proto::{ColumnEncoding, Type, encoding};
 pub(super) struct StripeParts<'a> {
     pub types: &'a [Type],
     pub encodings: &'a [ColumnEncoding],
+    /// Whether decimals of up to 18 digits are stored as integers, all in the scale of their type.
+    pub has_plain_decimals: bool,
     /// By column and kind.
     pub streams: HashMap<(u32, u32), Stream>,
     pub clock: Clock,

@@ -8,8 +8,8 @@ use arrow::array::{
 use arrow::buffer::{BooleanBuffer, OffsetBuffer};
 use arrow::compute::take;
 use arrow::datatypes::{
-    ArrowPrimitiveType, DataType, Date32Type, Decimal64Type, Decimal128Type, Float32Type,
-    Float64Type, Int8Type, Int16Type, Int32Type, Int64Type,
+    ArrowPrimitiveType, DataType, Date32Type, Decimal64Type, Decimal128Type, DecimalType,
+    Float32Type, Float64Type, Int8Type, Int16Type, Int32Type, Int64Type,
 };
 use datax_arrow_engine::Result;
 
@@ -32,6 +32,7 @@ pub(super) enum Values {
     Integers(Runs<i64>),
     Floats(Stream),
     Decimals { digits: Stream, scales: Runs<i64> },
+    PlainDecimals(Runs<i64>),
     Dates(Runs<i64>, Clock),
     Timestamps { seconds: Runs<i64>, nanos: Runs<i64>, clock: Timestamps },
     Strings(Strings),
@@ -61,6 +62,9 @@ impl Values {
             Int8 => Self::Bytes(Runs::bytes(stripe.stream(id, stream::DATA))),
             Int16 | Int32 | Int64 => Self::Integers(stripe.integers(id, stream::DATA, true)?),
             Float32 | Float64 => Self::Floats(stripe.stream(id, stream::DATA)),
+            Decimal64(..) if stripe.has_plain_decimals => {
+                Self::PlainDecimals(Runs::integers(stripe.stream(id, stream::DATA), true, true))
+            }
             Decimal64(..) | Decimal128(..) => Self::Decimals {
                 digits: stripe.stream(id, stream::DATA),
                 scales: stripe.integers(id, stream::SECONDARY, true)?,
@@ -121,6 +125,18 @@ impl Values {
             }
             Self::Decimals { digits, scales } => {
                 decimals(digits, scales.take(count)?, data_type, faults)?
+            }
+            Self::PlainDecimals(runs) => {
+                let DataType::Decimal64(precision, _) = *data_type else {
+                    return Err(corrupt("a column is not of its type"));
+                };
+                let fits =
+                    |value: &i64| Decimal64Type::is_valid_decimal_precision(*value, precision);
+                array::<Decimal64Type>(
+                    data_type,
+                    runs.take(count)?.iter().map(|value| Some(*value).filter(fits)),
+                    faults,
+                )
             }
             Self::Dates(runs, clock) => {
                 let days = runs.take(count)?.iter().map(|day| narrowed(clock.day(*day)?));

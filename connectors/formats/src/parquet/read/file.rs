@@ -21,6 +21,7 @@ use parquet::file::metadata::{
     ColumnChunkMetaData, ParquetMetaDataOptions, ParquetMetaDataReader, ParquetStatisticsPolicy,
     RowGroupMetaData,
 };
+use parquet::file::metadata::{FileMetaData, ParquetMetaData};
 use parquet::schema::types::SchemaDescriptor;
 
 use super::pages::Pages;
@@ -69,6 +70,7 @@ impl<'a> ParquetFile<'a> {
                 .with_column_stats_policy(ParquetStatisticsPolicy::SkipAll);
             let parse = |options: &ParquetMetaDataOptions| {
                 ParquetMetaDataReader::decode_metadata_with_options(&bytes, Some(options))
+                    .map(with_row_count)
             };
             let mut footer = Arc::new(parse(&options)?);
             // An embedded Arrow schema only refines types, so a file is read without a bad one.
@@ -195,6 +197,19 @@ impl<'a> ParquetFile<'a> {
         }
         Ok((arrays, rejections))
     }
+}
+
+/// Some writers leave the file's number of rows at 0, and the crate would then decode none.
+fn with_row_count(footer: ParquetMetaData) -> ParquetMetaData {
+    let file = footer.file_metadata();
+    if file.num_rows() > 0 {
+        return footer;
+    }
+    let rows =
+        footer.row_groups().iter().fold(0_i64, |rows, group| rows.saturating_add(group.num_rows()));
+    let (writer, keys) = (file.created_by().map(str::to_owned), file.key_value_metadata().cloned());
+    let file = FileMetaData::new(file.version(), rows, writer, keys, file.schema_descr_ptr(), None);
+    ParquetMetaData::new(file, footer.row_groups().to_vec())
 }
 
 fn read_footer(source: &dyn SourceFile) -> Result<Bytes> {

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use crate::schema::translate::Family;
 use arrow::datatypes::Schema;
 use datax_arrow_engine::Table;
 
@@ -207,13 +208,21 @@ impl TableDesigner<'_> {
             if !rules.has_deferrable_keys && !key.deferral.is_empty() {
                 self.omissions.push(Omission::minor(format!("DEFERRABLE of {wished}")));
             }
+            // A column that allows no null makes that action fail, and MySQL refuses to define it.
+            let is_required = |name: &String| source.column(name).is_some_and(|it| it.is_required);
+            let is_refused = key.columns.iter().any(is_required)
+                && Family::of(self.dialect.schemes[0]) == Some(Family::MySql);
             table.foreign_keys.push(ForeignKey {
                 name: self.unique_name(&wished, rules.constraint_names),
                 child: table.name.clone(),
                 columns: renamed(self, &key.columns),
                 parent: parent.clone(),
                 parent_columns: renamed(self, &key.parent_columns),
-                actions: key.actions.clone(),
+                actions: if is_refused {
+                    key.actions.replace("SET NULL", "RESTRICT")
+                } else {
+                    key.actions.clone()
+                },
                 deferral: if rules.has_deferrable_keys {
                     key.deferral.clone()
                 } else {
