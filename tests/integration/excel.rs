@@ -96,6 +96,9 @@ save('tiers.xlsx', [['Order', None, 'Money'], *rows]); save('sums.xlsx', [['id',
 save('many/a.xlsx', [['id', 'n'], [1, 1]]); save('many/b.xls', [['N', 'id'], [2.5, 2]])"
     ));
     assert_eq!(sandbox.rows_of(reader("title.xlsx", json!({"headerRow": 3}))), ROWS);
+    for titled in ["title.xlsx", "notes.xlsx"] {
+        assert_eq!(sandbox.rows_of(reader(titled, json!({}))), ROWS, "{titled}");
+    }
     assert_eq!(sandbox.rows_of(reader("many", json!({}))), ["1|1", "2|2.5"]);
     assert_eq!(sandbox.rows_of(reader("sums.xlsx", json!({}))), ["1|1", "Total|1"]);
     let warnings = sandbox.report()["warnings"].to_string();
@@ -103,8 +106,6 @@ save('many/a.xlsx', [['id', 'n'], [1, 1]]); save('many/b.xls', [['N', 'id'], [2.
     sandbox.write("cut.xlsx", &sandbox.read("title.xlsx")[..2000]);
     sandbox.write("text.xls", "id,n\n");
     for (path, more, message) in [
-        ("title.xlsx", json!({}), "set `headerRow` to the header's row, perhaps 3"),
-        ("notes.xlsx", json!({}), "perhaps 3"),
         ("tiers.xlsx", json!({}), "perhaps 2"),
         ("title.xlsx", json!({"sheet": "Order"}), "did you mean `Orders`"),
         ("cut.xlsx", json!({}), "cut.xlsx: the workbook is corrupt"),

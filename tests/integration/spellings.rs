@@ -39,6 +39,46 @@ fn every_ordinary_spelling_reads_like_the_clean_file() {
 }
 
 #[test]
+fn quotes_around_every_field_say_nothing_about_types() {
+    assert_eq!(
+        typed_rows("\"id\",\"size\"\n\"1\",\"27\"\"\"\n"),
+        "{\"id\":1,\"size\":\"27\\\"\"}\n"
+    );
+}
+
+#[test]
+fn an_array_of_records_is_read_under_either_name() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in.jsonl", "[\n  {\"id\": 1},\n  {\"id\": 2}\n]");
+    assert_eq!(sandbox.run(["copy", "in.jsonl", "-"]).success().stdout, "id\n1\n2\n");
+}
+
+#[test]
+fn a_point_becomes_a_mark_of_thousands_only_where_it_must() {
+    let sandbox = Sandbox::new();
+    let last_row = |more: &[&str]| {
+        let run = sandbox.command(["copy", "in/", "-", "--to", "jsonl"]).args(more).run().success();
+        run.stdout.lines().last().unwrap().to_owned()
+    };
+    sandbox.write("in/1.csv", "a;b\n1,5;48.137\n");
+    assert_eq!(last_row(&[]), r#"{"a":1.5,"b":"48.137"}"#);
+    assert_eq!(last_row(&["--read", "decimalComma=true"]), r#"{"a":1.5,"b":48137}"#);
+    sandbox.write("in/2.csv", "a,b\n1.250,7.5\n");
+    assert_eq!(last_row(&[]), r#"{"a":"1.250","b":7.500}"#);
+}
+
+#[test]
+fn row_numbers_of_r_are_a_column_and_ditto_marks_are_a_doubt() {
+    assert_eq!(
+        typed_rows("\"a\"\t\"b\"\n\"1\"\t1.5\t\"x\"\n"),
+        "{\"c0\":\"1\",\"a\":1.5,\"b\":\"x\"}\n"
+    );
+    let sandbox = Sandbox::new();
+    sandbox.write("in.tsv", "id\tname\tn\n1\tBolt\t3\n2\t\"\t4\n3\t\"\t5\n");
+    sandbox.run(["copy", "in.tsv", "-"]).failure().says("ditto");
+}
+
+#[test]
 fn the_order_of_day_and_month_is_never_guessed() {
     let sandbox = Sandbox::new();
     sandbox.write("in.csv", "id,day\n1,01/02/2031\n");

@@ -138,7 +138,7 @@ fn files_are_matched_by_their_headers_or_refused() {
 
     sandbox.write("in/wider.csv", "id,name,age\n3,c,30\n");
     sandbox.run_job(&to_text(json!({}))).success();
-    assert_eq!(sandbox.lines("out"), ["1|a|null", "2|b|null", "3|c|30"]);
+    assert_eq!(sandbox.lines("out"), ["1|a|<null>", "2|b|<null>", "3|c|30"]);
 
     sandbox.write("in/strange.csv", "x,y\n4,d\n");
     sandbox.run_job(&to_text(json!({}))).failure().says("strange.csv").says("no column in common");

@@ -103,7 +103,7 @@ impl OutputColumns {
             if let Some(earlier) = seen.insert(name.to_lowercase(), index) {
                 let cause = format!("columns {earlier} and {index} are both named `{name}`");
                 let error = Error::new(cause).key("column");
-                return Err(error.help("give each column a name of its own in `column`"));
+                return Err(error.help("give each column a name of its own in `column` (for `copy`, by `AS` in `--select`)"));
             }
         }
         Ok(())

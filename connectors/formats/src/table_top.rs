@@ -9,6 +9,9 @@ use crate::infer::{ColumnEvidence, Customs, Spelling, is_non_finite};
 /// The rows that are looked at.
 pub(super) const TOP_ROWS: usize = 100;
 
+/// More lines than these above a table are rather a table themselves, unless they are comments.
+const LONGEST_TITLE: usize = 10;
+
 const NULL_WORDS: [&str; 9] = ["", "-", "?", r"\n", "null", "none", "na", "n/a", "#n/a"];
 const YEARS: std::ops::RangeInclusive<i64> = 1900..=2100;
 
@@ -77,6 +80,13 @@ impl TopRow {
     fn filled(&self) -> usize {
         self.cells.iter().filter(|cell| !cell.is_empty()).count()
     }
+
+    /// Whether it is such as `Period:,Q1`.
+    fn is_label(&self) -> bool {
+        let mut filled = self.cells.iter().filter(|cell| !cell.is_empty());
+        filled.next().is_some_and(|first| first.ends_with([':', '：']))
+            && filled.all(|it| !it.ends_with([':', '：']))
+    }
 }
 
 /// The commonest of `widths`, and how often it comes. Of two, the greater wins.
@@ -95,17 +105,29 @@ pub(super) fn title_rows(rows: &[TopRow]) -> Result<usize, usize> {
     let Some((width, _)) = usual_width(widths) else { return Ok(0) };
     let in_table = |row: &&TopRow| row.cells.len() >= width && row.filled() <= width;
     let used = rows.iter().filter(in_table).map(TopRow::filled).max().unwrap_or(0);
-    let is_full = |row: &TopRow| in_table(&row) && row.filled() > 1.max(used / 2);
-    let Some(start @ 1..) = rows.iter().position(is_full) else { return Ok(0) };
-
+    let is_full =
+        |row: &TopRow| in_table(&row) && row.filled() > 1.max(used / 2) && !row.is_label();
+    let Some(mut start) = rows.iter().position(is_full) else { return Ok(0) };
+    if let [line, next, ..] = &rows[start..]
+        && next.follows_gap
+        && next.filled() > line.filled()
+        && first_row(&rows[start + 1..]) == FirstRow::Header
+    {
+        start += 1;
+    }
+    if start == 0 {
+        return Ok(0);
+    }
     let (above, has_gap) = (&rows[..start], rows[start].follows_gap);
-    let is_caption =
-        |row: &TopRow| row.filled() == 1 || (row.cells[0].starts_with('#') && !in_table(&row));
+    let is_comment = |row: &TopRow| row.cells[0].starts_with('#') && !in_table(&row);
+    let is_caption = |row: &TopRow| row.filled() == 1 || row.is_label() || is_comment(row);
     let are_captions = above.iter().all(is_caption);
+    let may_be_table = above.iter().filter(|row| !is_caption(row)).count() > 1
+        || above.iter().filter(|row| !is_comment(row)).count() > LONGEST_TITLE;
     let is_title = match first_row(&rows[start..]) {
-        _ if !are_captions && above.len() > 1 && first_row(above) == FirstRow::Header => false,
+        FirstRow::Row if !has_gap => return Ok(0),
+        _ if may_be_table => false,
         FirstRow::Header => has_gap || above.iter().all(|row| is_caption(row) || !in_table(&row)),
-        FirstRow::Row if !(are_captions && has_gap) => return Ok(0),
         _ if !are_captions => return Ok(0),
         _ if has_gap => true,
         // A column of row labels often has no name.
@@ -139,6 +161,10 @@ pub(super) fn first_row(rows: &[TopRow]) -> FirstRow {
     let (mut has_name, mut is_like_its_column, mut values) = (false, false, Vec::new());
     for (column, cell) in first.cells.iter().enumerate() {
         match (Kind::of(cell), kind_of_column(below, column)) {
+            // Only a column of row labels goes without a name.
+            (Kind::Null, Some(Kind::Number | Kind::Value)) => {
+                is_like_its_column |= column > 0 || !cell.is_empty()
+            }
             (Kind::Null, _) | (Kind::Text, None) => {}
             (Kind::Text, Some(Kind::Text)) => is_like_its_column |= is_one_of(cell, column, rows),
             (_, Some(Kind::Text)) => {}
@@ -158,7 +184,18 @@ pub(super) fn first_row(rows: &[TopRow]) -> FirstRow {
         cells.peek().is_some() && cells.all(is_year)
     };
     let is_count = numbers.len() > 2 && numbers.is_sorted_by(|a, b| a.checked_add(1) == Some(*b));
+    // Columns without names are numbered so by pandas.
+    let is_from_zero = !numbers.is_empty() && numbers.iter().copied().eq(0..numbers.len() as i64);
+    let has_index = first.cells[0].is_empty() && values.len() + 1 == first.cells.len();
+    let has_fraction = |column: &usize| cells_of(below, *column).any(|cell| cell.contains('.'));
     match (has_name, values.is_empty()) {
+        _ if is_from_zero && has_index && numbers.len() > 1 => FirstRow::Header,
+        (false, _)
+            if is_from_zero
+                && (has_index || (numbers.len() > 1 && values.iter().all(has_fraction))) =>
+        {
+            FirstRow::Either
+        }
         (true, true) => FirstRow::Header,
         (true, false) if !numbers.is_empty() && is_ordered => FirstRow::Header,
         (true, false) => FirstRow::Either,
@@ -190,12 +227,11 @@ pub(super) fn has_second_header(rows: &[TopRow]) -> bool {
     let [_, second, below @ ..] = rows else { return false };
     let is_of_values =
         |column: &usize| kind_of_column(below, *column).is_some_and(|it| it != Kind::Text);
-    let kinds: Vec<Kind> = (0..second.cells.len())
-        .filter(is_of_values)
-        .map(|at| Kind::of(&second.cells[at]))
-        .collect();
-    let words = kinds.iter().filter(|kind| **kind == Kind::Text).count();
-    below.len() > 2 && words > 1 && kinds.iter().all(|kind| matches!(kind, Kind::Text | Kind::Null))
+    let cells: Vec<&String> =
+        (0..second.cells.len()).filter(is_of_values).map(|at| &second.cells[at]).collect();
+    let is_word = |cell: &&String| *cell == "-" || Kind::of(cell) == Kind::Text;
+    let has_no_value = cells.iter().all(|cell| matches!(Kind::of(cell), Kind::Text | Kind::Null));
+    below.len() > 2 && cells.len() > 1 && has_no_value && cells.iter().any(is_word)
 }
 
 #[cfg(test)]
@@ -228,6 +264,11 @@ mod tests {
             ("NO,2020|SE,2021", Row),
             ("Al,al@example.com|Bo,bo@example.com", Row),
             ("1,a", Row),
+            (",0,1|0,1.5,2.5", Header),
+            (",name|0,Al", LikelyHeader),
+            ("0,1|1.5,2.5", Either),
+            ("Al,NA|Bo,2", Either),
+            ("Al,|Bo,2", Either),
             ("name,1,2,3|Al,5,7,9", Either),
             ("x,2.5|10,3.5", Either),
             ("Al,Oslo|Bo,Oslo", Either),
@@ -245,6 +286,9 @@ mod tests {
             ("Report||name,city|Al,Oslo", Ok(1)),
             ("Report||1,a|2,b", Ok(1)),
             ("# Made: today|# By: us, for you|a,b,c|x,y,1", Ok(2)),
+            ("Customer:,A|Period:,Q1||item,qty|a,1|b,2", Ok(2)),
+            ("Sales,,|as of,May,||a,b,c|x,1,2|y,3,4", Ok(2)),
+            ("n,c|Al,Rome|Bo,Oslo|n,c,z|Cy,Bonn,1|Di,Kiev,2|Ed,Graz,3", Err(3)),
             (",value|0,1.5|1,2.5", Ok(0)),
             (",name|x,Al|y,Bo", Ok(0)),
             ("1,,|2,a,b|3,c,d", Ok(0)),

@@ -277,7 +277,7 @@ impl TextColumns {
     fn fits(&self, guess: Guess, text: &[u8]) -> bool {
         match guess {
             Guess::Float if self.is_json => double_holds(text, b'.'),
-            _ => guess.fits(text),
+            _ => guess.fits(text) && (!guess.is_temporal() || exists(text)),
         }
     }
 

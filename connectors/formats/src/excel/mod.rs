@@ -81,34 +81,22 @@ impl ExcelRead {
         job: &JobContext,
         mut visit: impl FnMut(u64, &SheetRow, &Names) -> Result<()>,
     ) -> Result<Vec<Option<String>>> {
-        let ExcelOptions { header_row, skip_rows, trim, errors_as_null, .. } = self.options;
+        let ExcelOptions { skip_rows, trim, errors_as_null, .. } = self.options;
         let start = self.starts.get(&file.name()).ok_or_else(|| changed(file))?;
         let header = start.is_header;
-        let (mut names, mut to_skip, mut heading) = (None, skip_rows, Vec::new());
+        let (mut names, mut to_skip) = (None, skip_rows);
         let mut end_row = |number: u32, row: &SheetRow| {
             job.check_cancelled()?;
             let has_text =
                 |index: &usize| row.values.get(*index).is_some_and(|text| !text.trim().is_empty());
             let filled = || (0..row.width).filter(has_text);
-            // A first column of row labels often has no name.
-            let is_unnamed =
-                |index| (index > 0 || heading.len() == 1) && heading.binary_search(&index).is_err();
             match &names {
                 _ if row.width == 0 || number < start.row => {}
                 None if header && let Some((_, reason)) = row.faults.first() => {
                     return Err(Error::new(reason).at(format_args!("{}: the header", file.name())));
                 }
                 None if header && filled().next().is_none() => {}
-                None if header => {
-                    (names, heading) = (Some(header_names(&row.values)), filled().collect())
-                }
-                Some(_) if header_row.is_none() && filled().any(is_unnamed) => {
-                    return Err(Error::new(
-                        "the first row does not name every column, and may be a title",
-                    )
-                    .at(file.name())
-                    .help(format!("set `headerRow` to the header's row, perhaps {number}")));
-                }
+                None if header => names = Some(header_names(&row.values)),
                 _ if to_skip > 0 => to_skip -= 1,
                 _ => visit(number.into(), row, names.as_deref().unwrap_or_default())?,
             }

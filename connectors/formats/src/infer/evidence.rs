@@ -109,6 +109,10 @@ pub(crate) struct Found {
 pub(crate) struct Customs {
     /// Unset, a comma is a decimal mark only where it can be nothing else.
     pub decimal_comma: Option<bool>,
+    /// Whether `1.234` may be a thousand and more, so that it stays text.
+    pub may_group_by_points: bool,
+    /// Whether the files come from different programs, which need not agree on their numbers.
+    pub is_mixed: bool,
     pub date_order: Option<Spelling>,
 }
 
@@ -188,15 +192,32 @@ impl ColumnEvidence {
         self.may_have_decimal_comma() && self.found_as(Spelling::Thousands).is_none()
     }
 
+    /// Whether its values are numbers whose points all have three digits after them, as `1.234` has.
+    pub fn may_group_by_points(&self) -> bool {
+        self.plain.as_ref().is_some_and(Evidence::has_fraction)
+            && self.found_as(Spelling::DecimalComma).is_some()
+    }
+
+    /// Whether its values are numbers with a point that can only be a decimal mark.
+    pub fn has_decimal_point(&self) -> bool {
+        self.plain.as_ref().is_some_and(Evidence::has_fraction) && !self.may_group_by_points()
+    }
+
     pub fn found(&self, customs: Customs) -> Option<Found> {
         let has_comma = customs.decimal_comma == Some(true);
         if let Some(plain) = &self.plain {
-            // Beside a decimal comma, `1.234` is a thousand and more.
-            let is_grouped = has_comma
-                && plain.has_fraction()
-                && self.found_as(Spelling::DecimalComma).is_some();
-            let found = plain.guess().map(|guess| Found { guess, spelling: None });
-            return if is_grouped { self.found_as(Spelling::DecimalComma) } else { found };
+            return match self.may_group_by_points() {
+                true if customs.may_group_by_points => None,
+                true if has_comma => self.found_as(Spelling::DecimalComma),
+                _ => plain.guess().map(|guess| Found { guess, spelling: None }),
+            };
+        }
+        if customs.is_mixed
+            && [Spelling::DecimalComma, Spelling::Thousands]
+                .iter()
+                .any(|it| self.found_as(*it).is_some())
+        {
+            return None;
         }
         // Without a fraction, groups of digits may be telephone numbers or addresses.
         if has_comma && self.may_have_decimal_comma() {

@@ -338,11 +338,12 @@ mod tests {
         let found = |values: &str, decimal_comma| {
             let mut evidence = ColumnEvidence::new(&Spelling::ALL);
             values.split('|').for_each(|value| _ = evidence.observe(value.as_bytes()));
-            let found = evidence.found(Customs { decimal_comma, date_order: None });
+            let found = evidence.found(Customs { decimal_comma, ..Customs::default() });
             found.map_or("text".to_owned(), |it| format!("{} {:?}", it.guess, it.spelling))
         };
         for (values, decimal_comma, expected) in [
             ("1,5|1.000", Some(true), "decimal(18,1) Some(DecimalComma)"),
+            ("1.000|12", Some(true), "long Some(DecimalComma)"),
             ("1,234|5,678", None, "text"),
             ("1,234.5|7", None, "decimal(18,1) Some(Thousands)"),
             ("912 345 678", Some(true), "text"),

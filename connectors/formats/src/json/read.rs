@@ -207,7 +207,13 @@ impl ReadFormat for JsonRead {
     }
 
     fn schema(&mut self, files: &[&dyn SourceFile], job: &JobContext) -> Result<SchemaRef> {
-        self.survey(files, job)
+        let as_lines = self.survey(files, job);
+        if as_lines.is_ok() || !self.is_lines || self.closed_array.is_none() {
+            return as_lines;
+        }
+        // Where the lines are no records, the file may be one array of them.
+        self.is_lines = false;
+        self.survey(files, job).or(as_lines)
     }
 
     fn negotiate(&mut self, _: SchemaRef, wants: &Wants) -> Result<SchemaRef> {

@@ -5,7 +5,7 @@ use datax_arrow_engine::{DeclaredType, Error, JobContext, Result};
 use super::TextReader;
 use super::diagnose::{self, Hint, USUAL_NULLS};
 use super::header::Header;
-use super::layout::{Place, Typing};
+use super::layout::{Column, Place, Typing};
 use super::open::Opened;
 use super::sample::Sample;
 use super::tokens::{Block, Dialect};
@@ -55,11 +55,17 @@ impl TextReader {
                 },
             )?;
         }
+        let mut is_mixed =
+            samples.iter().any(|sample| sample.dialect.delimiter != self.dialect.delimiter);
         let seen = match whole {
-            Some(files) => self.scan(files, job)?,
-            None => of_sample(&values, &has_quotes),
+            Some(files) => self.scan(files, &mut is_mixed, job)?,
+            None => of_sample(
+                &values,
+                &has_quotes,
+                self.dialect.delimiter == b";" || self.options.decimal_comma.is_some(),
+            ),
         };
-        let customs = self.customs(&seen);
+        let customs = Customs { is_mixed, ..self.customs(&seen) };
         for ((column, seen), values) in self.layout.columns.iter_mut().zip(&seen).zip(&values) {
             let Typing::Inferred(typing) = &mut column.typing else {
                 if let Some(guess) = seen.evidence.in_nanoseconds() {
@@ -79,16 +85,35 @@ impl TextReader {
             column.why_text = match found {
                 Some(_) => None,
                 None if column.has_open_date_order => Some(diagnose::OPEN_DATE_ORDER.to_owned()),
+                None if is_mixed && seen.evidence.may_have_decimal_comma() => Some(
+                    "its files write numbers in different ways, so read them in separate jobs"
+                        .to_owned(),
+                ),
                 None if seen.evidence.may_have_decimal_comma() => {
                     Some(Hint::DecimalComma.to_string())
+                }
+                None if seen.evidence.may_group_by_points() => {
+                    Some(diagnose::OPEN_POINT.to_owned())
                 }
                 None => diagnose::why_text(values),
             };
         }
-        Ok(customs.decimal_comma == Some(true))
+        let is_comma = |column: &Column| {
+            matches!(
+                column.typing,
+                Typing::Inferred(Some(Found { spelling: Some(Spelling::DecimalComma), .. }))
+            )
+        };
+        Ok(self.layout.columns.iter().any(is_comma))
     }
 
-    fn scan(&self, files: &[&dyn SourceFile], job: &JobContext) -> Result<Vec<Seen>> {
+    /// `is_mixed` becomes true if the files have different separators.
+    fn scan(
+        &self,
+        files: &[&dyn SourceFile],
+        is_mixed: &mut bool,
+        job: &JobContext,
+    ) -> Result<Vec<Seen>> {
         let unseen = Seen { evidence: ColumnEvidence::new(&Spelling::ALL), has_quotes: false };
         let (mut seen, mut block) = (vec![unseen; self.layout.columns.len()], Block::default());
         for &file in files {
@@ -97,6 +122,7 @@ impl TextReader {
                 self.options.compress.of(file)?,
                 job,
                 |Opened { name, header, blocks, .. }| {
+                    *is_mixed |= blocks.dialect().delimiter != self.dialect.delimiter;
                     loop {
                         job.check_cancelled()?;
                         blocks.next(&mut block, SCAN_BLOCK_BYTES)?;
@@ -180,6 +206,9 @@ impl TextReader {
         // Between quotes in a file of commas, `1,5` may be a list.
         let has_comma =
             self.dialect.delimiter != b"," && seen.iter().any(|it| it.evidence.has_decimal_comma());
+        // Semicolons are the separator of countries that write `1.234,5`.
+        let has_open_mark = self.dialect.delimiter == b";"
+            && !seen.iter().any(|it| it.evidence.has_decimal_point());
         let mut orders: Vec<_> = seen.iter().filter_map(|it| it.evidence.date_order()).collect();
         orders.dedup();
         let given_order = self
@@ -188,19 +217,22 @@ impl TextReader {
             .map(|is_so| if is_so { Spelling::DayFirst } else { Spelling::MonthFirst });
         Customs {
             decimal_comma: self.options.decimal_comma.or(has_comma.then_some(true)),
+            may_group_by_points: self.options.decimal_comma.is_none()
+                && (has_comma || has_open_mark),
+            is_mixed: false,
             date_order: given_order.or(orders.pop().filter(|_| orders.is_empty())),
         }
     }
 }
 
 /// Most files have only plain spellings, and are spared the search for others.
-fn of_sample(values: &[Vec<&[u8]>], has_quotes: &[bool]) -> Vec<Seen> {
+fn of_sample(values: &[Vec<&[u8]>], has_quotes: &[bool], may_have_commas: bool) -> Vec<Seen> {
     let see = |column: usize, spellings: &[Spelling]| {
         let mut evidence = ColumnEvidence::new(spellings);
         let is_typed = values[column].iter().all(|value| evidence.observe(value));
         (is_typed, Seen { evidence, has_quotes: has_quotes[column] })
     };
-    let (mut seen, mut has_other_spelling) = (Vec::new(), false);
+    let (mut seen, mut has_other_spelling) = (Vec::new(), may_have_commas);
     for column in 0..values.len() {
         let (is_plain, plain) = see(column, &[]);
         has_other_spelling |= !is_plain && see(column, &Spelling::ALL).0;
@@ -228,9 +260,14 @@ fn is_quoted(block: &Block, dialect: &Dialect, end: usize) -> bool {
 /// Some programs quote every field, the header's too. Their quotes say nothing about types.
 fn quotes_everything(Sample { top, dialect, block, .. }: &Sample) -> bool {
     let first = top.strip_prefix("\u{feff}".as_bytes()).unwrap_or(top).first();
-    let may_be_null =
-        |value: &[u8]| value.is_empty() || USUAL_NULLS.iter().any(|null| null.as_bytes() == value);
+    // A value with quotes in it has been moved away from its closing one.
+    let tells_nothing = |value: &[u8]| {
+        value.is_empty()
+            || USUAL_NULLS.iter().any(|null| null.as_bytes() == value)
+            || dialect.quote.is_some_and(|quote| value.contains(&quote))
+    };
     let mut spans = block.rows.iter().flat_map(|row| block.spans(row)).map(|span| span.range());
     first == dialect.quote.as_ref()
-        && spans.all(|span| is_quoted(block, dialect, span.end) || may_be_null(&block.bytes[span]))
+        && spans
+            .all(|span| is_quoted(block, dialect, span.end) || tells_nothing(&block.bytes[span]))
 }

@@ -8,13 +8,15 @@ use super::sample::{Sample, usual_width};
 use super::sniff::{Top, Trial};
 use super::tokens::{Block, Blocks, Dialect};
 use crate::infer::Guess;
-use crate::table_top::title_rows;
+use crate::table_top::{Kind, title_rows};
 
 pub(super) const USUAL_NULLS: [&str; 3] = [r"\N", "NULL", "null"];
 pub(super) const USUAL_DELIMITERS: [u8; 5] = [b',', b';', b'\t', b'|', 1];
 
 pub(super) const OPEN_DATE_ORDER: &str =
     "its dates may start with the day or with the month; set `dayFirst` to true or to false";
+
+pub(super) const OPEN_POINT: &str = "a point in it may stand between thousands or before a fraction; set `decimalComma` to true or to false";
 
 pub(super) const FAULTY_HEADER: &str = "if that line is a title, drop it with `skipRows`; otherwise \
     check `fieldDelimiter` and `csvReaderConfig.textQualifier`";
@@ -138,7 +140,7 @@ pub(super) fn why_text(values: &[&[u8]]) -> Option<String> {
     let odd = *values.iter().find(|value| Guess::of_one(value).is_none())?;
     let others = values.iter().copied().filter(|value| *value != odd);
     let odd_count = values.len() - others.clone().count();
-    let is_null = USUAL_NULLS.iter().any(|null| null.as_bytes() == odd);
+    let is_null = str::from_utf8(odd).is_ok_and(|odd| Kind::of(odd) == Kind::Null);
     if odd.len() > 40 || (!is_null && values.len() < 4 * odd_count) {
         return None;
     }

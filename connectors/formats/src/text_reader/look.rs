@@ -19,6 +19,8 @@ pub(super) struct Look {
     /// Whether its title is filled up with separators, as a spreadsheet saves it.
     pub has_padded_title: bool,
     pub first_row: FirstRow,
+    /// Whether its rows start with a number that the header has no cell for, as R writes them.
+    pub has_row_names: bool,
 }
 
 impl TextReader {
@@ -29,7 +31,7 @@ impl TextReader {
         dialect: &Dialect,
         (name, skipped): (&str, u64),
     ) -> Result<Look> {
-        let trial = match sniff::dialect(top, dialect, &self.options) {
+        let mut trial = match sniff::dialect(top, dialect, &self.options) {
             _ if dialect.delimiter != self.dialect.delimiter => {
                 sniff::Trial::new(top, dialect.clone())?
             }
@@ -37,6 +39,15 @@ impl TextReader {
             Err(_) if self.is_settled => sniff::Trial::new(top, dialect.clone())?,
             trial => trial.map_err(|error| error.at(name))?,
         };
+        if self.options.leaves_quoting_open() && trial.may_have_ditto_marks(top)? {
+            return Err(Error::new("a field that is only `\"` may be a ditto mark, or open a quote over several lines").at(name).help(
+                "set `csvReaderConfig.useTextQualifier` to false if quotes are data, or to true if they are not",
+            ));
+        }
+        let has_row_names = trial.has_row_names(top);
+        if has_row_names {
+            trial.rows[0].cells.insert(0, String::new());
+        }
         let (rows, is_open) = (&trial.rows, self.options.skip_rows.is_none());
         let line = |row: usize| skipped + rows[row].number;
         let start = match title_rows(rows) {
@@ -65,6 +76,7 @@ impl TextReader {
             title_lines: if start == 0 { 0 } else { rows[start].number - 1 },
             has_padded_title: start > 0 && rows[0].cells.len() > 1,
             first_row: first_row(&rows[start..]),
+            has_row_names,
             dialect: trial.dialect,
         })
     }

@@ -32,6 +32,7 @@ use datax_arrow_engine::{DirtyRow, Error, JobContext, Result, Source, Wants};
 
 use crate::column::ColumnEntry;
 use crate::column::ColumnSource;
+use crate::infer::Guess;
 use crate::lines::LineCounts;
 use crate::{FileOutput, Part, Progress, ReadFormat, SourceFile, changed};
 use convert::{Converter, Edges, VoidRows};
@@ -127,6 +128,15 @@ impl TextReader {
     ) -> Result<Converter<'a>> {
         if let Some(column) = header.and_then(|header| self.layout.unknown_column(header)) {
             self.job.guesses().outgrow(&format!("{name} has a column `{column}`"))?;
+        }
+        let has_marks =
+            |it: &Reading| it.spelling.is_some() && it.guess.is_some_and(Guess::is_number);
+        if dialect.delimiter != self.dialect.delimiter && self.readings.iter().any(has_marks) {
+            let doubt = format!(
+                "{name} has another separator than the first file, and may have another decimal mark"
+            );
+            self.job.guesses().outgrow(&doubt)?;
+            return Err(Error::new(doubt).help("read them in separate jobs"));
         }
         let (places, width) = self.layout.bind(name, header)?;
         Ok(Converter {

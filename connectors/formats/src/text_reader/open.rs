@@ -96,6 +96,9 @@ impl TextReader {
         let mut header = read_header(blocks, if is_row { Heading::None } else { self.heading })?;
         if let Some((header, look)) = header.as_mut().zip(look.as_ref()) {
             header.follows_void_row |= look.has_padded_title;
+            if look.has_row_names {
+                header.cells.insert(0, String::new());
+            }
         }
         if let Some(header) = header.as_ref().filter(|header| header.is_faulty) {
             return Err(Error::new("the header's quotes do not match")
@@ -132,10 +135,13 @@ impl TextReader {
         let is_of_archive = compression == Compression::Zip;
         self.open(file, compression, job, |Opened { name, header, blocks, top, look }| {
             let (mut block, dialect) = (Block::default(), blocks.dialect().clone());
+            let mut has_void_rows = false;
             while block.rows.is_empty() && !block.is_last {
                 blocks.next(&mut block, size)?;
                 // They say nothing about the columns.
                 let mut rows = std::mem::take(&mut block.rows);
+                has_void_rows |=
+                    rows.iter().any(|row| row.width > 1 && block.is_void(row, &dialect));
                 rows.retain(|row| !(self.goes_by_content() && block.is_void(row, &dialect)));
                 block.rows = rows;
             }
@@ -147,6 +153,7 @@ impl TextReader {
                     top,
                     look,
                     is_of_archive,
+                    has_void_rows,
                     block,
                 });
             }

@@ -15,6 +15,8 @@ pub(super) struct Sample {
     /// Whether more texts may follow it in its file.
     pub is_of_archive: bool,
     pub block: Block,
+    /// Whether rows of nothing but delimiters were left out of `block`.
+    pub has_void_rows: bool,
 }
 
 impl Sample {

@@ -60,6 +60,31 @@ impl Trial {
         self.width > 1 && 2 * self.even_rows >= self.rows.len()
     }
 
+    /// Whether each row has its number in quotes before the fields that the header names.
+    pub fn has_row_names(&self, top: Top<'_>) -> bool {
+        let [header, rows @ ..] = &self.rows[..] else { return false };
+        let is_numbered = |(number, row): (usize, &TopRow)| {
+            row.cells.len() == header.cells.len() + 1 && row.cells[0].parse() == Ok(number)
+        };
+        top.bytes.starts_with(b"\"")
+            && memchr::memmem::find(top.bytes, b"\n\"1\"").is_some()
+            && (1..).zip(rows).all(is_numbered)
+    }
+
+    /// Whether tabs also give a table if quotes are data, and one of its fields is then a lone quote.
+    pub fn may_have_ditto_marks(&self, top: Top<'_>) -> Result<bool> {
+        if self.dialect.delimiter != b"\t"
+            || self.dialect.quote != Some(b'"')
+            || !top.bytes.contains(&b'"')
+        {
+            return Ok(false);
+        }
+        let bare = Self::new(top, Dialect { quote: None, ..self.dialect.clone() })?;
+        Ok(bare.is_table()
+            && bare.even_rows == bare.rows.len()
+            && bare.cells().any(|cell| cell == "\""))
+    }
+
     fn cells(&self) -> impl Iterator<Item = &str> {
         self.rows.iter().flat_map(|row| &row.cells).map(String::as_str)
     }

@@ -4,7 +4,7 @@
 use datax_arrow_engine::{Error, JobContext, Result, Scan, Source};
 
 use super::TextReader;
-use super::convert::{Dirty, Edges};
+use super::convert::{Dirty, Edges, VoidRows};
 use super::diagnose::{self, Hint};
 use super::header::{Header, Heading};
 use super::layout::{Layout, schema_of};
@@ -116,6 +116,16 @@ impl TextReader {
             job.guesses().note_sample(is_by_header && !has_all_files && scan == Scan::Sample);
         }
         self.tell_choices(samples, has_decimal_comma, job);
+        let keeps_void_rows =
+            |it: &&Sample| it.has_void_rows && self.void_rows(it.header.as_ref()) == VoidRows::Kept;
+        let is_open = self.goes_by_content() && self.options.skips_empty_rows().is_none();
+        if let Some(sample) = samples.iter().find(keeps_void_rows).filter(|_| is_open) {
+            job.warn(format!(
+                "{} has rows of nothing but separators, which are read as rows; {}",
+                sample.name,
+                Hint::EmptyRows
+            ));
+        }
         for column in &self.layout.columns {
             if let Some(hint) = &column.why_text {
                 job.warn(format!("column `{}` is read as text; {hint}", column.name));
