@@ -92,8 +92,9 @@ impl History {
                     .zip(commits)
                     .for_each(|(entry, commit)| entry.sealed = Some(commit));
             }
-            Record::Committed { entry, files, partitions, deleted } => {
-                entries.get_mut(entry)?.published = Some(Published { files, partitions, deleted });
+            Record::Committed { entry, files, partitions, deleted, is_incomplete } => {
+                entries.get_mut(entry)?.published =
+                    Some(Published { files, partitions, deleted, is_incomplete });
             }
             Record::Posted { entry } => entries.get_mut(entry)?.is_posted = true,
         }

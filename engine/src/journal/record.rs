@@ -78,6 +78,8 @@ pub(crate) enum Record {
         partitions: Vec<String>,
         #[serde(default)]
         deleted: Deleted,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        is_incomplete: bool,
     },
     Posted {
         entry: usize,

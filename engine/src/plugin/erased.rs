@@ -259,6 +259,7 @@ pub(crate) trait AnyWriter: Send + Sync {
     fn write(&self, input: &mut Input<'_>) -> Result<Packed>;
     fn seal(&self, receipts: &[Packed], job: &JobContext) -> Result<Packed>;
     fn commit(&self, commit: &Packed, job: &JobContext) -> Result<Published>;
+    fn complete(&self, commit: &Packed, job: &JobContext) -> Result<()>;
     fn withdraw(&self, commit: &Packed, job: &JobContext) -> Result<bool>;
     fn abort(&self, receipts: &[Packed], job: &JobContext) -> Result<()>;
     fn post(&self, job: &JobContext) -> Result<()>;
@@ -356,6 +357,10 @@ impl<W: Writer> AnyWriter for Placed<W> {
 
     fn commit(&self, commit: &Packed, job: &JobContext) -> Result<Published> {
         self.site.call(|| self.plugin.commit(unpack(commit)?, job))
+    }
+
+    fn complete(&self, commit: &Packed, job: &JobContext) -> Result<()> {
+        self.site.call(|| self.plugin.complete(unpack(commit)?, job))
     }
 
     fn withdraw(&self, commit: &Packed, job: &JobContext) -> Result<bool> {

@@ -64,6 +64,11 @@ pub trait Writer: Send + Sync + 'static {
     /// Makes the rows visible. Running it again after a crash finishes the rest.
     fn commit(&self, commit: Self::Commit, job: &JobContext) -> Result<Published>;
 
+    /// Tries again what an incomplete commit of an earlier run could not build.
+    fn complete(&self, _commit: Self::Commit, _job: &JobContext) -> Result<()> {
+        Ok(())
+    }
+
     /// Takes back what a commit that did not end has made visible, and tells whether it could. If
     /// not, it has changed nothing, and the commit has to be finished.
     fn withdraw(&self, _commit: Self::Commit, _job: &JobContext) -> Result<bool> {
@@ -114,6 +119,9 @@ pub struct Published {
     pub partitions: Vec<String>,
     /// The old data that is gone.
     pub deleted: crate::Deleted,
+    /// Set if the rows are visible, but something that goes with them could not be built. `post`
+    /// then fails, and a run that resumes calls [`Writer::complete`].
+    pub is_incomplete: bool,
 }
 
 /// A file that a job wrote.

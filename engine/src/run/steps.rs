@@ -232,21 +232,21 @@ impl<'a> Sealed<'a> {
     fn commit_each(&self, report: &mut Report) -> Result<()> {
         let epoch = self.0.epoch;
         for (entry, history) in epoch.entries().into_iter().enumerate() {
+            let (writer, job) =
+                (&epoch.pipelines[entry].writer, epoch.context_of(entry).uncancellable());
+            let commit = history.sealed.ok_or_else(|| Error::new("the journal lacks a commit"))?;
             let published = match history.published {
+                Some(published) if published.is_incomplete && !history.is_posted => {
+                    with_retries(epoch, || writer.complete(&commit, &job))?;
+                    published
+                }
                 Some(published) => published,
                 None => {
-                    let (writer, job) =
-                        (&epoch.pipelines[entry].writer, epoch.context_of(entry).uncancellable());
-                    let commit =
-                        history.sealed.ok_or_else(|| Error::new("the journal lacks a commit"))?;
                     let published = with_retries(epoch, || writer.commit(&commit, &job))?;
-                    let Published { files, partitions, deleted } = published.clone();
-                    epoch.journal.record(Record::Committed {
-                        entry,
-                        files,
-                        partitions,
-                        deleted,
-                    })?;
+                    let Published { files, partitions, deleted, is_incomplete } = published.clone();
+                    let record =
+                        Record::Committed { entry, files, partitions, deleted, is_incomplete };
+                    epoch.journal.record(record)?;
                     published
                 }
             };

@@ -34,7 +34,8 @@ fn mysql_types_lose_nothing_on_the_way_there_and_back(source: &Db, middle: &Db, 
     copy(&sandbox, &middle.url(), &back.url(), "--verify --allow-partial-schema").success();
     let values = "SELECT id, a, b, c, d, e, f, g, h, i, j, k, l, m, n + 0, o FROM t";
     assert_eq!(back.sql(&values.replace(" l,", " CAST(l AS time(6)),")), source.sql(values));
-    assert_eq!(middle.sql("INSERT INTO t DEFAULT VALUES RETURNING id"), ["9223372036854775001"]);
+    // The row that was refused has taken an id.
+    assert_eq!(middle.sql("INSERT INTO t DEFAULT VALUES RETURNING id"), ["9223372036854775002"]);
 }
 
 with_databases!(postgres_values_fit_wherever_they_go:
@@ -158,4 +159,10 @@ fn a_foreign_key_that_does_not_hold_fails_the_job_at_its_end(source: &Db, target
         .says("ALTER TABLE");
     assert_eq!((target.tables().len(), target.foreign_keys()), (2, vec!["dept|staff".to_owned()]));
     assert_eq!(sandbox.report()["records"]["committed"], 3);
+    for options in ["", "--resume"] {
+        copy(&sandbox, &source.url(), &target.url(), options).failure().says("99");
+    }
+    target.sql("DELETE FROM staff WHERE id = 2");
+    copy(&sandbox, &source.url(), &target.url(), "--resume").success();
+    assert_eq!(target.foreign_keys().len(), 2);
 }

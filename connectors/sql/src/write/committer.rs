@@ -81,6 +81,29 @@ impl<'a> Committer<'a> {
             connection.transact(Step::Commit)?;
         }
         self.publish_all()?;
+        Ok((deleted, self.link_tables()?))
+    }
+
+    /// Tries again what `commit` could not build, and gives what is still missing.
+    pub fn complete(self) -> Result<Vec<String>> {
+        let mut connection = self.connect_unchecked()?;
+        for creation in self.creations.iter().filter(|it| !it.indexes.is_empty()) {
+            let built = self.catalog.definition(connection.as_mut(), &creation.table)?.indexes;
+            for (name, sql) in &creation.indexes {
+                if !built.iter().any(|index| index.name == *name) {
+                    let sql = sql.replace(&self.name(&creation.stage), &self.name(&creation.table));
+                    self.note(connection.execute(&sql), &format!("the index {name}"), &sql)?;
+                }
+            }
+        }
+        let objects: Vec<NewObject> =
+            self.creations.iter().flat_map(|creation| creation.objects.clone()).collect();
+        self.create_objects(&objects)?;
+        self.link_tables()
+    }
+
+    /// Adds what needs all tables to be there, and gives all that could not be built.
+    fn link_tables(&self) -> Result<Vec<String>> {
         let mut connection = self.connect_unchecked()?;
         for table_commit in self.table_commits {
             match table_commit {
@@ -108,7 +131,7 @@ impl<'a> Committer<'a> {
                 _ => {}
             }
         }
-        Ok((deleted, std::mem::take(&mut *lock(&self.failures))))
+        Ok(std::mem::take(&mut *lock(&self.failures)))
     }
 
     /// Whether it has staging tables, and a reader can see nothing of them yet.

@@ -434,6 +434,10 @@ impl Writer for SqlWriter {
         }
     }
 
+    fn complete(&self, commit: Self::Commit, job: &JobContext) -> Result<()> {
+        commit.map_or(Ok(()), |table_commits| self.session.complete(table_commits, job))
+    }
+
     /// The others of many writers are asked only once the first has withdrawn.
     fn withdraw(&self, commit: Self::Commit, job: &JobContext) -> Result<bool> {
         match commit {

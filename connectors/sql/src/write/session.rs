@@ -81,12 +81,23 @@ impl Session {
     pub fn commit(&self, table_commits: Vec<TableCommit>, job: &JobContext) -> Result<Published> {
         self.pool.close();
         let (deleted, failures) = self.committer(&table_commits, job)?.commit()?;
+        let mut published = Published::default();
+        published.deleted.rows = deleted;
+        published.is_incomplete = !failures.is_empty();
+        self.remember(table_commits, failures, job);
+        Ok(published)
+    }
+
+    pub fn complete(&self, table_commits: Vec<TableCommit>, job: &JobContext) -> Result<()> {
+        let failures = self.committer(&table_commits, job)?.complete()?;
+        self.remember(table_commits, failures, job);
+        Ok(())
+    }
+
+    fn remember(&self, table_commits: Vec<TableCommit>, failures: Vec<String>, job: &JobContext) {
         let run = run_of(job).to_owned();
         *lock(&self.committed) =
             Some(Committed { run, table_commits, failures, has_dropped_stages: false });
-        let mut published = Published::default();
-        published.deleted.rows = deleted;
-        Ok(published)
     }
 
     pub fn can_withdraw(&self, table_commits: &[TableCommit], job: &JobContext) -> Result<bool> {
@@ -106,7 +117,7 @@ impl Session {
         if !committed.failures.is_empty() {
             let failures = committed.failures.join("\n  ");
             return Err(Error::new(format!("all rows are copied, but:\n  {failures}")).help(
-                "remove the cause, and run those statements; `--resume` runs what is left of the job",
+                "remove the cause in the target, and run the job again with `--resume`, which adds what is missing",
             ));
         }
         committed.has_dropped_stages = true;
