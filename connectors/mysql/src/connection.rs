@@ -37,6 +37,15 @@ impl Connection for Session {
         literal(text)
     }
 
+    /// MariaDB keeps `_utf8mb4 x'5c'` as a quoted backslash that it forgets to escape.
+    fn stored_literal(&self, text: &str) -> String {
+        let literal = literal(text);
+        match literal.strip_prefix("_utf8mb4 ") {
+            Some(hex) => format!("(CONVERT({hex} USING utf8mb4))"),
+            None => literal,
+        }
+    }
+
     /// `IS NULL` also finds the zero dates of a `NOT NULL` column, which are in a range already.
     fn is_null(&self, column: &str) -> String {
         format!("{column} <=> NULL")

@@ -170,11 +170,12 @@ impl Shaper {
                 return Err(changed());
             }
             width += usize::from(is_instant && matches!(instants, Instants::Appended));
+            // To name the type of JSON would make it plain text.
+            wants.push(if given == *wanted { Want::Any } else { Want::Type(wanted.clone()) });
             fields.push(match is_instant || (given.is_floating() && *wanted == DataType::Utf8) {
                 true => field.as_ref().clone(),
                 false => field.as_ref().clone().with_data_type(given),
             });
-            wants.push(Want::Type(wanted.clone()));
         }
         if kinds.len() != width {
             return Err(changed());

@@ -365,8 +365,11 @@ fn foreign_type(source: &Source<'_>) -> Option<String> {
     use DataType::*;
     let name = match (source.field.data_type(), &source.column.has) {
         (_, Trait::Peculiar(_)) if !source.is_migrated => return None,
-        // Unlike `jsonb`, it keeps the text.
-        (Utf8, Trait::JsonText) if source.is_migrated => "json",
+        (Utf8, Trait::JsonText) if source.is_migrated => "jsonb",
+        // SQLite keeps a time of day as text.
+        (Utf8, _) if source.is_migrated && source.column.declared.eq_ignore_ascii_case("time") => {
+            "time"
+        }
         (Utf8, _) if Tag::of(source.field).is_some() => "numeric",
         // `char` would add spaces.
         (Utf8, Trait::Length(length @ 1..=LONGEST_VARCHAR)) => {

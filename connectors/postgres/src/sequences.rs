@@ -75,7 +75,11 @@ pub(super) const OF_COLUMN: &str = r"coalesce(
          AND classid = 'pg_class'::regclass AND deptype = 'i' AND attidentity <> ''),
     (SELECT min(refobjid) FROM pg_attrdef d JOIN pg_depend ON classid = 'pg_attrdef'::regclass AND objid = d.oid
      JOIN pg_sequence ON seqrelid = refobjid AND refclassid = 'pg_class'::regclass
-     WHERE adrelid = attrelid AND adnum = attnum AND pg_get_expr(adbin, adrelid) ~ '^nextval[(].*::regclass[)]$'))";
+     WHERE adrelid = attrelid AND adnum = attnum AND pg_get_expr(adbin, adrelid) ~ '^nextval[(].*::regclass[)]$'),
+    -- A sequence that is named as text is no dependency.
+    (SELECT seqrelid FROM pg_attrdef JOIN pg_sequence
+         ON seqrelid = to_regclass(substring(pg_get_expr(adbin, adrelid) FROM '^nextval[(][(]''(\w+)''::text[)]::regclass[)]$'))
+     WHERE adrelid = attrelid AND adnum = attnum))";
 
 /// Moves the sequences of `table` past its ids, whether it owns them or not.
 pub(super) fn advance(connection: &mut dyn Connection, table: &Table) -> Result<()> {

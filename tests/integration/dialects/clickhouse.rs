@@ -203,7 +203,7 @@ mod needs_chdb {
         );
         let insert = |id| {
             format!(
-                "INSERT INTO events (id, kind, big, tags) VALUES ({id}, 'in', 0, '[]') RETURNING \"a b\", twice"
+                "INSERT INTO events (id, kind, big, tags) VALUES ({id}, 'in', 0, '{{}}') RETURNING \"a b\", twice"
             )
         };
         assert_eq!(target.sql(&insert(1)), ["x|2"]);

@@ -211,3 +211,22 @@ fn a_key_that_cannot_become_null_holds_its_parent(source: &Db, target: &Db) {
     copy(&Sandbox::new(), &source.url(), &target.url(), "").success();
     assert_eq!([source, target].map(|it| it.accepts("DELETE FROM parent")), [false, false]);
 }
+
+with_databases!(defaults_keep_their_backslashes_and_their_counters:
+    needs_postgres_needs_mariadb(postgres, mariadb), needs_postgres_needs_mysql(postgres, mysql));
+
+fn defaults_keep_their_backslashes_and_their_counters(source: &Db, target: &Db) {
+    source.sql(
+        r#"CREATE SEQUENCE ids START 7;
+           CREATE TABLE t (id int DEFAULT nextval('ids'::text) PRIMARY KEY, n int,
+               a text DEFAULT 'a\b' CHECK (a <> '\b'), b text DEFAULT 'it''s', c varchar(9) DEFAULT 'c:\''',
+               d jsonb DEFAULT '{"it''s": "\""}');
+           CREATE INDEX ON t (n);
+           INSERT INTO t (n) VALUES (1)"#,
+    );
+    copy(&Sandbox::new(), &source.url(), &target.url(), "--verify").success();
+    target.sql("INSERT INTO t (n) VALUES (2)");
+    assert_eq!(target.sql("SELECT id FROM t ORDER BY 1"), ["7", "8"]);
+    assert_eq!(target.sql("SELECT count(DISTINCT a, b, c, d) FROM t"), ["1"]);
+    assert!(!target.accepts("INSERT INTO t (a) VALUES (unhex('5c62'))"));
+}

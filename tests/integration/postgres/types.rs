@@ -89,10 +89,11 @@ fn random_values_of_every_type_come_back_by_every_route_needs_postgres() {
         let (sandbox, server) = random_table(&types);
         let reader = server.reader("src", json!({}));
         let writer = server.writer("dst", json!({"preSql": ["TRUNCATE dst"]}));
-        let parquet = |name| plugin(name, json!({"path": "lake"}));
-        sandbox.run_job(&Job::new(reader.clone(), parquet("parquetwriter"))).success();
+        // No list has the bounds or the changing depth of these arrays.
+        let as_text = plugin("parquetwriter", json!({"path": "lake", "logicalTypes": false}));
+        sandbox.run_job(&Job::new(reader.clone(), as_text)).success();
         for job in [
-            Job::new(parquet("parquetreader"), writer.clone()),
+            Job::new(plugin("parquetreader", json!({"path": "lake"})), writer.clone()),
             Job::new(reader.clone(), writer.clone()),
             Job::new(renamed(reader, "greenplumreader"), renamed(writer, "kingbaseeswriter")),
         ] {

@@ -10,6 +10,10 @@ WITH relations AS (
             || CASE WHEN seqcycle THEN ' CYCLE' ELSE '' END AS options
     FROM pg_sequence LEFT JOIN pg_depend owner ON owner.classid = 'pg_class'::regclass AND owner.objid = seqrelid
         AND owner.refclassid = 'pg_class'::regclass AND owner.deptype IN ('a', 'i')
+), named_sequences AS (
+    -- A default that names its sequence as text does not depend on it.
+    SELECT to_regclass(substring(pg_get_expr(adbin, adrelid) FROM '^nextval[(][(]''(\w+)''::text[)]::regclass[)]$')) AS sequence
+    FROM pg_attrdef
 ), columns AS (
     SELECT attrelid, attnum, attname, attislocal, attnotnull, attgenerated, expression,
         concat_ws(' ', quote_ident(attname), format_type(atttypid, atttypmod),
@@ -146,6 +150,8 @@ WITH relations AS (
     UNION ALL SELECT class, oid, '', CASE WHEN 1 = (
             SELECT count(*) FROM pg_depend JOIN pg_attrdef d ON d.oid = objid JOIN pg_attribute ON attrelid = adrelid AND attnum = adnum
             WHERE classid = 'pg_attrdef'::regclass AND refclassid = 'pg_class'::regclass AND refobjid = seqrelid AND attislocal
+        ) + (
+            SELECT count(*) FROM named_sequences WHERE sequence = seqrelid
         ) THEN 'support' ELSE 'sequence' END, coalesce(owner_table, 0),
         format('CREATE %sSEQUENCE %s AS %s %s', CASE relpersistence WHEN 'u' THEN 'UNLOGGED ' END, oid::regclass, seqtypid::regtype, options)
     FROM relations JOIN sequences ON seqrelid = oid

@@ -67,6 +67,11 @@ pub trait Connection: Send {
     /// `text` as a string literal.
     fn literal(&self, text: &str) -> String;
 
+    /// Text as a literal in a default, a check or a view, which the server keeps.
+    fn stored_literal(&self, text: &str) -> String {
+        self.literal(text)
+    }
+
     /// A date or a time that `query` gave, as a literal.
     fn time_literal(&self, text: &str) -> String {
         self.literal(text)

@@ -53,7 +53,11 @@ impl Translator<'_> {
                 Some(not(self.is_among(left, elements(right)?)?, true))
             }
             Expr::Between { expr, negated, low, high } => {
-                let sql = self.comparable(self.terms([&**expr, low, high])?)?;
+                let terms = self.terms([&**expr, low, high])?;
+                if !terms.iter().all(Term::has_common_order) {
+                    return None;
+                }
+                let sql = self.comparable(terms)?;
                 Some(not(
                     Term::boolean(format!("{} BETWEEN {} AND {}", sql[0], sql[1], sql[2])),
                     *negated,
@@ -166,9 +170,7 @@ impl Translator<'_> {
             ))),
             Eq | NotEq | Lt | LtEq | Gt | GtEq => {
                 let terms = self.terms([left, right])?;
-                // Enums are ordered by position in one family, and by text in another.
-                if !matches!(operator, Eq | NotEq) && terms.iter().any(|term| term.labels.is_some())
-                {
+                if !matches!(operator, Eq | NotEq) && !terms.iter().all(Term::has_common_order) {
                     return None;
                 }
                 Some(Term::boolean(self.comparable(terms)?.join(&format!(" {operator} "))))

@@ -74,6 +74,7 @@ impl Translator<'_> {
             "avg" if term.kind == Kind::Integer && self.crosses(Family::SqlServer) => return None,
             "count" if is_distinct => (self.folded(term), Kind::Integer),
             "count" => (term, Kind::Integer),
+            "min" | "max" if !term.has_common_order() => return None,
             "min" | "max" if term.kind.has_date() || term.kind == Kind::Text => {
                 (term.clone(), term.kind)
             }
@@ -293,12 +294,14 @@ impl Translator<'_> {
         match (name, terms.len()) {
             ("coalesce" | "ifnull" | "nvl" | "isnull", 2..) | ("nullif", 2) => {
                 let ignores_case = terms.iter().any(|term| term.ignores_case);
+                let is_enum = terms.iter().any(|term| term.is_enum);
                 let (terms, kind) = self.unified(terms)?;
                 let list: Vec<String> =
                     terms.into_iter().map(|it| self.as_value(it)).collect::<Option<_>>()?;
                 let name = if name == "nullif" { "NULLIF" } else { "COALESCE" };
                 Some(Term {
                     ignores_case,
+                    is_enum,
                     ..Term::new(format!("{name}({})", list.join(", ")), kind)
                 })
             }

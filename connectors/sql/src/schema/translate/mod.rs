@@ -73,6 +73,8 @@ pub struct KnownColumn {
     pub ignores_case: bool,
     /// Whether the source pads it with spaces, and then does not count them.
     pub is_padded: bool,
+    /// Whether the source orders it by the position of its labels.
+    pub is_enum: bool,
     /// Set if it is an enum in the target.
     pub labels: Option<Vec<String>>,
 }

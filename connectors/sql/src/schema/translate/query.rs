@@ -67,6 +67,11 @@ impl Translator<'_> {
                     (true, _, true) => " NULLS LAST",
                     (true, _, false) => " NULLS FIRST",
                 };
+                let is_enum =
+                    self.term(&key.expr).is_some_and(|it| it.is_enum && it.labels.is_none());
+                if is_enum {
+                    return None;
+                }
                 list.push(format!("{}{direction}{nulls}", self.key(&key.expr, &columns)?));
             }
             sql += &format!(" ORDER BY {}", list.join(", "));
@@ -188,6 +193,7 @@ impl Translator<'_> {
                     kind,
                     ignores_case: term.ignores_case,
                     is_padded: false,
+                    is_enum: term.is_enum,
                     labels: term.labels.clone(),
                 };
                 (self.as_value(term)?, column)

@@ -22,13 +22,22 @@ pub(super) struct Term {
     /// The text of a string or a number, which takes the kind of what it meets.
     pub constant: Option<String>,
     pub ignores_case: bool,
+    /// Whether the source orders it by the position of its labels.
+    pub is_enum: bool,
     /// Set if it is a column that is an enum in the target.
     pub labels: Option<Vec<String>>,
 }
 
 impl Term {
     pub fn new(sql: impl Into<String>, kind: Kind) -> Self {
-        Self { sql: sql.into(), kind, constant: None, ignores_case: false, labels: None }
+        Self {
+            sql: sql.into(),
+            kind,
+            constant: None,
+            ignores_case: false,
+            is_enum: false,
+            labels: None,
+        }
     }
 
     pub fn boolean(sql: impl std::fmt::Display) -> Self {
@@ -38,6 +47,11 @@ impl Term {
     pub fn number(text: &str) -> Option<Self> {
         let kind = if text.contains(['.', 'e', 'E']) { Kind::Decimal } else { Kind::Integer };
         is_number(text).then(|| Self { constant: Some(text.to_owned()), ..Self::new(text, kind) })
+    }
+
+    /// Enums are ordered by position in one family, and by text in another.
+    pub fn has_common_order(&self) -> bool {
+        !self.is_enum && self.labels.is_none()
     }
 
     pub fn is_string(&self) -> bool {
@@ -94,6 +108,7 @@ impl Translator<'_> {
         };
         Term {
             ignores_case: column.ignores_case,
+            is_enum: column.is_enum,
             labels: column.labels.clone(),
             ..Term::new(sql, kind)
         }
@@ -253,7 +268,11 @@ impl Translator<'_> {
         if !term.ignores_case || term.kind != Kind::Text || term.labels.is_some() {
             return term;
         }
-        Term::new(self.lower(&term.sql), Kind::Text)
+        // PostgreSQL finds no collation for a constant in a generated column.
+        match term.constant.filter(|text| text.is_ascii()) {
+            Some(text) => Term::new((self.literal)(&text.to_lowercase()), Kind::Text),
+            None => Term::new(self.lower(&term.sql), Kind::Text),
+        }
     }
 
     /// SQLite knows the case of ASCII letters only.

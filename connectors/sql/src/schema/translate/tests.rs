@@ -14,10 +14,16 @@ fn translator(from: Family, to: Family) -> Translator<'static> {
         kind,
         ignores_case: name == "login",
         is_padded: false,
+        is_enum: name == "mood",
         labels: None,
     };
-    let kinds =
-        [("n", Kind::Integer), ("ok", Kind::Boolean), ("name", Kind::Text), ("login", Kind::Text)];
+    let kinds = [
+        ("n", Kind::Integer),
+        ("ok", Kind::Boolean),
+        ("name", Kind::Text),
+        ("login", Kind::Text),
+        ("mood", Kind::Text),
+    ];
     Translator::new(from, to, &literal)
         .on("t", kinds.map(|(name, kind)| column(name, kind)).to_vec())
 }
@@ -135,4 +141,13 @@ fn no_text_makes_it_panic_or_leaves_a_string_open() {
         }
     }
     assert!(translated > 500);
+}
+
+#[test]
+fn the_order_of_an_enum_is_not_taken_for_that_of_its_text() {
+    let in_sqlite = |sql| condition(Family::Postgres, Family::Sqlite, sql);
+    assert_eq!(in_sqlite("mood = 'ok'").as_deref(), Some(r#"("mood" = 'ok')"#));
+    for sql in ["mood > 'ok'", "mood BETWEEN 'ok' AND 'glad'", "coalesce(mood, 'ok') > 'ok'"] {
+        assert_eq!(in_sqlite(sql), None, "{sql}");
+    }
 }

@@ -168,6 +168,7 @@ impl<'a> TableDesigner<'a> {
             ignores_case: from.ignores_case && kind == Kind::Text && !self.is_same_family(),
             is_padded: padded.iter().any(|start| from.declared.starts_with(start))
                 && !self.is_same_family(),
+            is_enum: matches!(from.has, Trait::Labels { .. }),
             labels: column.labels.clone(),
         }
     }

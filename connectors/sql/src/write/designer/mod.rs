@@ -84,7 +84,7 @@ impl<'a> TableDesigner<'a> {
     fn translated<T>(&self, translate: impl FnOnce(&Translator<'_>) -> Option<T>) -> Option<T> {
         let source = self.brief.source?;
         let (from, to) = (Family::of(source.family)?, Family::of(self.dialect.schemes[0])?);
-        let literal = |text: &str| self.connection.literal(text);
+        let literal = |text: &str| self.connection.stored_literal(text);
         translate(&Translator::new(from, to, &literal).on(&source.table.name, self.known.clone()))
     }
 

@@ -173,6 +173,7 @@ impl Migration {
                 kind: if labels.is_some() { Kind::Text } else { Kind::of_type(&to.declared) },
                 ignores_case: from.ignores_case,
                 is_padded: false,
+                is_enum: matches!(from.has, Trait::Labels { .. }),
                 labels,
             });
         }

@@ -258,7 +258,7 @@ impl Migration {
         connection: &dyn Connection,
     ) -> Option<NewObject> {
         let (from, to) = (Family::of(self.source.family)?, Family::of(self.dialect.schemes[0])?);
-        let literal = |text: &str| connection.literal(text);
+        let literal = |text: &str| connection.stored_literal(text);
         let (query, mut columns) = Translator::new(from, to, &literal).view(view, relations)?;
         let spell = |name: &str| self.ddl.shorten(&self.names.apply(name)).to_owned();
         let name = match &view.name.schema {
