@@ -217,6 +217,9 @@ pub struct Inventory {
     pub flavor: &'static str,
     /// Whether the job asks for the whole database, but for what it excludes.
     pub is_whole: bool,
+    /// The schema of the tables that are named without one, if that is neither the usual one nor
+    /// one that the job has chosen.
+    pub preset_home: Option<String>,
     /// Those of the job's tables.
     pub definitions: HashMap<Table, Definition>,
     /// By table and name, the columns that a foreign key refers to from a column of another type.

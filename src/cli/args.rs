@@ -63,7 +63,7 @@ pub enum Command {
     /// Copy data without writing a job
     Copy {
         #[command(flatten)]
-        copy: CopyArgs,
+        copy: Box<CopyArgs>,
         #[command(flatten)]
         run: RunArgs,
     },

@@ -217,7 +217,7 @@ fn an_aws_profile_reads_a_folder_of_any_format_needs_minio() {
     };
     copy("lake", "in.csv", &format!("{}/a.csv", store.url)).success();
     assert_eq!(
-        copy("lake", &format!("{}/", store.url), "-").success().never_says(&key).stdout,
+        copy("lake", &format!("{}/", store.url), "-").success().never_says(key).stdout,
         ROWS
     );
     copy("far", &format!("{}/", store.url), "-").failure().says("`sso_session`");

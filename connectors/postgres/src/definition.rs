@@ -27,6 +27,12 @@ impl Catalog for PostgresCatalog {
         Ok(rows::<1>(connection, "SELECT current_schema()")?.concat().concat())
     }
 
+    fn preset_home(&self, connection: &mut dyn Connection) -> Result<Option<String>> {
+        let sql = "SELECT current_schema() FROM pg_settings
+            WHERE name = 'search_path' AND source <> 'session' AND current_schema() <> 'public'";
+        Ok(rows(connection, sql)?.pop().map(|[name]| name))
+    }
+
     fn relations(
         &self,
         connection: &mut dyn Connection,

@@ -167,3 +167,20 @@ fn an_object_of_an_unknown_kind_stops_the_job(source: &Db, target: &Db) {
             .contains("ALTER TABLE t ADD CONSTRAINT t_p_fkey FOREIGN KEY (p) REFERENCES p(id);")
     );
 }
+
+with_databases!(a_search_path_moves_no_table_unasked: needs_postgres(postgres, postgres));
+
+fn a_search_path_moves_no_table_unasked(source: &Db, target: &Db) {
+    source.sql(
+        "CREATE SCHEMA s; CREATE TABLE s.t AS SELECT 1 AS id; CREATE TABLE u AS SELECT 2 AS id;
+         DO $$ BEGIN
+             EXECUTE format('ALTER DATABASE %I SET search_path = s, public', current_database());
+         END $$",
+    );
+    let sandbox = Sandbox::new();
+    copy(&sandbox, &source.url(), &target.url(), "").failure().says("currentSchema=public");
+    let joint = if source.url().contains('?') { '&' } else { '?' };
+    let url = format!("{}{joint}currentSchema=public", source.url());
+    copy(&sandbox, &url, &target.url(), "--verify").success();
+    assert_eq!(target.sql("TABLE s.t UNION ALL TABLE public.u"), ["1", "2"]);
+}

@@ -116,7 +116,7 @@ impl WriteFormat for BatchWrite {
         let (schema, size) = (Schema::new(fields), Arc::default());
         let sink = Counted { sink, size: Arc::clone(&size) };
         let file = match self.container {
-            Container::Arrow => File::Arrow(FileWriter::try_new(sink, &schema)?),
+            Container::Arrow => File::Arrow(Box::new(FileWriter::try_new(sink, &schema)?)),
             Container::Avro => {
                 let builder = WriterBuilder::new(schema.clone())
                     .with_compression(Some(CompressionCodec::Deflate));
@@ -134,7 +134,7 @@ impl WriteFormat for BatchWrite {
 type Sink<'a> = Counted<&'a mut (dyn Write + Send)>;
 
 enum File<'a> {
-    Arrow(FileWriter<Sink<'a>>),
+    Arrow(Box<FileWriter<Sink<'a>>>),
     Avro(AvroWriter<Sink<'a>>),
 }
 

@@ -79,6 +79,7 @@ impl SqlReader {
             family: dialect.schemes[0],
             flavor,
             is_whole,
+            preset_home: catalog.preset_home(connection)?,
             definitions,
             key_fields,
             objects,

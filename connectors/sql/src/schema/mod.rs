@@ -112,6 +112,11 @@ pub trait Catalog: Sync {
         Ok(Vec::new())
     }
 
+    /// The home, if a setting of the server has made it another than the usual one.
+    fn preset_home(&self, _connection: &mut dyn Connection) -> Result<Option<String>> {
+        Ok(None)
+    }
+
     /// Whether [`Self::relations`] lists every table, whatever the user's privileges on it.
     fn lists_all_tables(&self, _connection: &mut dyn Connection) -> Result<bool> {
         Ok(true)

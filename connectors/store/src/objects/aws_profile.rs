@@ -14,6 +14,9 @@ pub(super) struct Profile {
     settings: HashMap<String, String>,
 }
 
+/// An id, a secret and a token.
+type Keys = (String, Option<String>, Option<String>);
+
 impl Profile {
     pub fn find(environment: Environment<'_>) -> Result<Self> {
         let chosen = environment("AWS_PROFILE").or_else(|| environment("AWS_DEFAULT_PROFILE"));
@@ -47,8 +50,8 @@ impl Profile {
         self.settings.get(key).filter(|value| !value.is_empty()).cloned()
     }
 
-    /// Its id, secret and token. Fails where they come from a step that we do not take.
-    pub fn keys(&self) -> Result<Option<(String, Option<String>, Option<String>)>> {
+    /// Fails where they come from a step that we do not take.
+    pub fn keys(&self) -> Result<Option<Keys>> {
         let ways = [
             "source_profile",
             "credential_source",

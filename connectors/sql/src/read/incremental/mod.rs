@@ -58,6 +58,9 @@ struct Earlier<'a> {
     window: Window,
 }
 
+/// The condition for the rows that are all new, their number, and the other new ones.
+type NewRows = (Option<String>, u64, Option<Pick>);
+
 impl Cursor<'_> {
     pub fn advance(&mut self, position: Option<&Position>, facts: &Facts) -> Result<Delta> {
         let may_repeat = facts.upserts || self.params.allow_repeats;
@@ -284,15 +287,14 @@ impl Cursor<'_> {
         }
     }
 
-    /// The condition for the rows that are all new, their number, and the other new ones. It fills in
-    /// the fingerprints of `window`. `None` if the table has to be read whole.
+    /// Fills in the fingerprints of `window`. Gives `None` if the table has to be read whole.
     fn since(
         &mut self,
         earlier: &Earlier<'_>,
         window: &mut Window,
         facts: &Facts,
         may_repeat: bool,
-    ) -> Result<Option<(Option<String>, u64, Option<Pick>)>> {
+    ) -> Result<Option<NewRows>> {
         let (old, not_loaded) = (&earlier.window, self.not_loaded(earlier));
         let (settled, unsettled) = (
             self.settled(&self.expression, &window.settled),

@@ -12,7 +12,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use arrow::datatypes::Schema;
-use datax_arrow_engine::{DefinedSource, JobContext, Result, Table};
+use datax_arrow_engine::{DefinedSource, Error, JobContext, Result, Table};
 
 use super::SqlWriter;
 use super::designer::{Names, TableDesigner};
@@ -101,6 +101,17 @@ impl Migration {
             && catalog.has_runnable_statements()
             && targets.iter().all(|(from, to)| from == to)
             && columns.all(|column| params.names.apply(&column.name) == column.name);
+        if let Some(home) = source.preset_home.as_ref().filter(|_| takes_source_sql)
+            && *home != catalog.home(connection.as_mut())?
+        {
+            return Err(Error::new(format!(
+                "only the source's `search_path` starts at {home}, so its tables would change schemas"
+            ))
+            .help(format!(
+                "add `?currentSchema=public` to the source's URL to keep each table in its schema, \
+                 or `?currentSchema={home}` to move them"
+            )));
+        }
         let mut attached: HashMap<Table, Vec<usize>> = HashMap::new();
         for (at, object) in source.objects.iter().enumerate() {
             if let Some(table) = &object.table {
