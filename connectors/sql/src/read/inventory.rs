@@ -62,6 +62,8 @@ impl SqlReader {
         let catalog = dialect.catalog()?;
         let choice =
             Choice { tables: &group.defined, is_whole, with_owners: self.session.params.owners };
+        // Asked first, since reading the objects changes the session.
+        let preset_home = catalog.preset_home(connection)?;
         let objects = catalog.objects(connection, &choice)?;
         let mut definitions = HashMap::new();
         for table in group.defined.iter().filter(|table| !table.name.starts_with(OWN_PREFIX)) {
@@ -79,7 +81,7 @@ impl SqlReader {
             family: dialect.schemes[0],
             flavor,
             is_whole,
-            preset_home: catalog.preset_home(connection)?,
+            preset_home,
             definitions,
             key_fields,
             objects,

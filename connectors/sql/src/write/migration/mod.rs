@@ -101,7 +101,8 @@ impl Migration {
             && catalog.has_runnable_statements()
             && targets.iter().all(|(from, to)| from == to)
             && columns.all(|column| params.names.apply(&column.name) == column.name);
-        if let Some(home) = source.preset_home.as_ref().filter(|_| takes_source_sql)
+        let keeps_schemas = source.family == dialect.schemes[0] && params.target_schema.is_none();
+        if let Some(home) = source.preset_home.as_ref().filter(|_| keeps_schemas)
             && *home != catalog.home(connection.as_mut())?
         {
             return Err(Error::new(format!(
