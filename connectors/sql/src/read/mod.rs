@@ -2,6 +2,7 @@
 //!
 //! It holds at most one connection for each running task, and one more for each snapshot.
 
+mod cursor_params;
 mod incremental;
 mod inventory;
 mod many;

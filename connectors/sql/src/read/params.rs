@@ -7,7 +7,7 @@ use datax_arrow_engine::{Error, JobContext, Result};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::incremental::Incremental;
+use super::cursor_params::Incremental;
 use crate::database::{all_columns, statement_text};
 use crate::tables;
 

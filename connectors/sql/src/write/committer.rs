@@ -12,9 +12,8 @@ use std::thread;
 use datax_arrow_engine::{Error, ErrorKind, JobContext, Result, Table, fail_point};
 
 use super::markers::CommitMarkers;
-use super::positions::PositionCommit;
 use super::stage::{as_one_step, markers_beside, under_savepoint};
-use super::table_commit::{Creation, NewObject, NextId, TableCommit};
+use super::table_commit::{Creation, NewObject, NextId, PositionCommit, TableCommit};
 use super::task_tables::Gatherer;
 use crate::connection::{Connection, Step};
 use crate::database::{Database, lock};

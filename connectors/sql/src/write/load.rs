@@ -12,7 +12,7 @@ use datax_arrow_engine::{Batch, Error, ErrorKind, Input, Rejection, Result, Timi
 use super::adapt::Adapter;
 use super::kept::kept;
 use super::markers::CommitMarkers;
-use super::positions::PositionCommit;
+use super::table_commit::PositionCommit;
 use crate::connection::{Atomicity, Refusal, Step, Target};
 
 /// A task that is larger than any that the planner makes has no known end. Unless it is marked,

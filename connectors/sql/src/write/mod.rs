@@ -16,6 +16,7 @@ mod many;
 mod markers;
 mod migration;
 mod narrowing;
+mod new_table;
 mod outcome;
 mod pairing;
 mod params;

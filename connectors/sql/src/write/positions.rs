@@ -5,38 +5,15 @@
 
 use datax_arrow_engine::{
     Advance, Error, ErrorKind, JobContext, Position, PositionKey, PositionStore, Result, Stored,
-    Table,
 };
-use serde::{Deserialize, Serialize};
 
 use super::SqlWriter;
 use super::markers::{ensure_table, has_table, schema_of};
 use super::route::Route;
-use crate::connection::{Atomicity, Connection, TextRows};
+use super::table_commit::PositionCommit;
+use crate::connection::{Atomicity, Connection};
 use crate::dialect::MarkerSql;
 use crate::schema::{OWN_PREFIX, rows};
-
-/// The statements that store one position.
-#[derive(Clone, Deserialize, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub(crate) struct PositionCommit {
-    /// The new table that it has to become visible with.
-    pub new_table: Option<Table>,
-    statements: [String; 2],
-    /// The query for the last run, and what that must give afterwards.
-    check: (String, String),
-}
-
-impl PositionCommit {
-    /// It belongs in a transaction, and can be repeated.
-    pub fn run(&self, mut query: impl FnMut(&str) -> Result<TextRows>) -> Result<()> {
-        for sql in &self.statements {
-            query(sql)?;
-        }
-        let (sql, run) = &self.check;
-        if query(sql)? == [[Some(run.clone())]] { Ok(()) } else { Err(Advance::overtaken()) }
-    }
-}
 
 impl SqlWriter {
     fn positions_table(&self) -> String {

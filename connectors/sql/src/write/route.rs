@@ -9,8 +9,8 @@ use datax_arrow_engine::{
     Wants, Writer,
 };
 
-use super::creation::NewTable;
 use super::designer::form_for;
+use super::new_table::NewTable;
 use super::pairing::{is_nameless, pair};
 use super::params::{MatchColumns, OnNewColumn};
 use super::table_commit::{NextId, TableCommit};

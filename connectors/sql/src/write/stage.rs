@@ -6,8 +6,8 @@
 use datax_arrow_engine::{Error, JobContext, Result, Table, fail_point};
 
 use super::SqlWriter;
-use super::creation::Witness;
 use super::markers::CommitMarkers;
+use super::new_table::Witness;
 use super::route::Route;
 use super::table_commit::TableCommit;
 use super::task_tables::Gatherer;

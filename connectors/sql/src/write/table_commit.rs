@@ -1,9 +1,9 @@
 //! What a job's commit does for each table, as the plain data that a journal stores.
 
-use datax_arrow_engine::Table;
+use datax_arrow_engine::{Advance, Result, Table};
 use serde::{Deserialize, Serialize};
 
-use super::positions::PositionCommit;
+use crate::connection::TextRows;
 use crate::schema::{Blueprint, Ddl, ForeignKey, Merge};
 
 /// What the commit does for one table.
@@ -75,4 +75,26 @@ pub(crate) struct NewObject {
     pub sql: String,
     /// Whether the job fails without it.
     pub is_required: bool,
+}
+
+/// The statements that store one position.
+#[derive(Clone, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct PositionCommit {
+    /// The new table that it has to become visible with.
+    pub new_table: Option<Table>,
+    pub statements: [String; 2],
+    /// The query for the last run, and what that must give afterwards.
+    pub check: (String, String),
+}
+
+impl PositionCommit {
+    /// It belongs in a transaction, and can be repeated.
+    pub fn run(&self, mut query: impl FnMut(&str) -> Result<TextRows>) -> Result<()> {
+        for sql in &self.statements {
+            query(sql)?;
+        }
+        let (sql, run) = &self.check;
+        if query(sql)? == [[Some(run.clone())]] { Ok(()) } else { Err(Advance::overtaken()) }
+    }
 }

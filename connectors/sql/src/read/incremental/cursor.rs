@@ -7,10 +7,10 @@ use chrono::{TimeDelta, Utc};
 use datax_arrow_engine::{Error, Result, Tag, Timing, Want, Wants};
 
 use super::fingerprints::Fingerprints;
-use super::params::{Incremental, Lookback, number_before, time_before};
 use super::position::{Columns, Settled};
 use crate::connection::{Connection, Scan};
 use crate::dialect::Dialect;
+use crate::read::cursor_params::{Incremental, Lookback, number_before, time_before};
 use crate::read::split::{all_of, key_column};
 use crate::schema::{self, rows};
 

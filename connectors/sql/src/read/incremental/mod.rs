@@ -9,7 +9,6 @@
 
 mod cursor;
 mod fingerprints;
-mod params;
 mod pick;
 mod position;
 mod settle;
@@ -19,7 +18,6 @@ use datax_arrow_engine::{Error, Result};
 pub(super) use self::cursor::Cursor;
 use self::cursor::{Kind, NO_ROWS};
 use self::fingerprints::{Fingerprints, Sameness};
-pub(super) use self::params::Incremental;
 pub(super) use self::pick::Pick;
 pub(super) use self::position::Position;
 use self::position::{Columns, Settled, Window};

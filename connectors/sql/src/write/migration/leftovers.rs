@@ -3,30 +3,13 @@
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
-use datax_arrow_engine::{Error, JobContext, Result, Table};
+use datax_arrow_engine::{Error, JobContext, Result};
 
 use super::Migration;
-use super::plan::SchemaPlan;
+use super::plan::{Leftover, SchemaPlan};
 use crate::connection::Connection;
-use crate::schema::{Omission, SchemaObject};
-
-pub(super) struct Leftover {
-    pub omission: Omission,
-    /// Empty if the target just has no counterpart.
-    pub cause: String,
-}
 
 impl Leftover {
-    pub fn of(object: &SchemaObject, is_vital: bool, cause: &str) -> Self {
-        let omission = Omission { what: object.label.clone(), is_vital, sql: object.sql.clone() };
-        Self { omission, cause: cause.to_owned() }
-    }
-
-    pub fn of_table(table: &Table, omission: &Omission) -> Self {
-        let what = format!("{} in {table}", omission.what);
-        Self { omission: Omission { what, ..omission.clone() }, cause: String::new() }
-    }
-
     fn words(&self) -> String {
         let what = self.omission.what.split_whitespace().collect::<Vec<_>>().join(" ");
         if self.cause.is_empty() { what } else { format!("{what} ({})", self.cause) }

@@ -4,7 +4,6 @@ use std::collections::{HashMap, HashSet};
 
 use datax_arrow_engine::Table;
 
-use super::leftovers::Leftover;
 use super::{Created, Migration, Scope};
 use crate::connection::Connection;
 use crate::database::lock;
@@ -17,6 +16,24 @@ pub(in crate::write) struct SchemaPlan {
     /// What the commit makes once all tables are there, unless the target has it by then.
     pub last: Vec<NewObject>,
     pub(super) leftovers: Vec<Leftover>,
+}
+
+pub(super) struct Leftover {
+    pub omission: Omission,
+    /// Empty if the target just has no counterpart.
+    pub cause: String,
+}
+
+impl Leftover {
+    pub fn of(object: &SchemaObject, is_vital: bool, cause: &str) -> Self {
+        let omission = Omission { what: object.label.clone(), is_vital, sql: object.sql.clone() };
+        Self { omission, cause: cause.to_owned() }
+    }
+
+    pub fn of_table(table: &Table, omission: &Omission) -> Self {
+        let what = format!("{} in {table}", omission.what);
+        Self { omission: Omission { what, ..omission.clone() }, cause: String::new() }
+    }
 }
 
 impl Migration {

@@ -13,8 +13,8 @@ use crate::connection::{Connection, Step};
 use crate::database::{Database, lock};
 use crate::schema::table_text::retyped;
 use crate::schema::{Choice, NewColumn, ObjectRole, sql_name};
-use crate::write::creation::NewTable;
 use crate::write::designer::TableDesigner;
+use crate::write::new_table::NewTable;
 use crate::write::stage::{markers_beside, under_savepoint};
 use crate::write::table_commit::{Creation, NewObject};
 
