@@ -11,6 +11,8 @@ use crate::job::settings::{MAX_CHANNELS, Rate, Settings};
 const DEFAULT_DATABASE_CHANNELS: usize = 4;
 /// What a task needs to make headway: a few batches, and a small row group.
 const LEAST_MEMORY_PER_CHANNEL: u64 = 32 << 20;
+/// A column has buffers of its own in the reader and in the writer, however few rows they hold.
+const LEAST_MEMORY_PER_COLUMN: u64 = 72 << 10;
 
 /// The channel count that the job asks for. Readers split by it, whatever the memory allows.
 pub(super) fn wanted_channels(settings: &Settings, options: &Options, has_database: bool) -> usize {
@@ -48,6 +50,12 @@ impl Budget {
     pub fn new(wanted_channels: usize, settings: &Settings, options: &Options) -> Self {
         let limit = options.memory.map_or_else(default_limit, |size| size.0);
         Self::within(limit, wanted_channels, settings.channel_capacity.0)
+    }
+
+    /// How many of its channels can run at once with rows of so many `columns`.
+    pub fn channels_for(&self, columns: usize) -> usize {
+        let each = LEAST_MEMORY_PER_COLUMN * columns.max(1) as u64;
+        (self.memory_limit / each).clamp(1, self.channels as u64) as usize
     }
 
     fn within(limit: u64, wanted_channels: usize, wanted_capacity: u64) -> Self {
@@ -100,6 +108,7 @@ mod tests {
                 plugin_memory: 16 << 20
             }
         );
+        assert_eq!([0, 400, 1000].map(|columns| budget.channels_for(columns)), [32, 32, 14]);
         assert_eq!(Budget::within(1, 8, 1).channels, 1);
         assert_eq!(Budget::within(1 << 40, 8, 1).channels, 8);
     }

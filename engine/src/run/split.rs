@@ -131,7 +131,7 @@ pub(super) fn into_tasks(
     })
 }
 
-pub(super) fn recorded_plan(epoch: &Epoch<'_>) -> Plan {
+pub(super) fn recorded_plan(epoch: &Epoch<'_>, flows: &[Flow]) -> Plan {
     let mut tasks = Vec::new();
     for (content, entry) in epoch.journal.history().entries.iter().enumerate() {
         let slices = entry.tasks.iter().flat_map(|tasks| tasks.splits.clone()).enumerate();
@@ -145,5 +145,7 @@ pub(super) fn recorded_plan(epoch: &Epoch<'_>) -> Plan {
             splits,
         }));
     }
-    Plan::new(tasks, epoch.setup.budget.channels, epoch.setup.settings.channels_per_group.get())
+    let widest = flows.iter().map(|flow| flow.delivered.fields().len()).max();
+    let channels = epoch.setup.budget.channels_for(widest.unwrap_or(0));
+    Plan::new(tasks, channels, epoch.setup.settings.channels_per_group.get())
 }

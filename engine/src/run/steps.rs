@@ -91,7 +91,7 @@ impl<'a> Checked<'a> {
     pub fn plan(self) -> Result<Plan> {
         split::split(self.epoch, &self.flows, 0..self.flows.len())?;
         let Plan { statements, removals, .. } = self.changes()?;
-        Ok(Plan { statements, removals, ..split::recorded_plan(self.epoch) })
+        Ok(Plan { statements, removals, ..split::recorded_plan(self.epoch, &self.flows) })
     }
 
     /// The first step that may change anything.
@@ -99,7 +99,7 @@ impl<'a> Checked<'a> {
         if !self.epoch.is_sealed() {
             self.prepare_and_split()?;
         }
-        let plan = split::recorded_plan(self.epoch);
+        let plan = split::recorded_plan(self.epoch, &self.flows);
         Ok(self.prepared_as(plan))
     }
 

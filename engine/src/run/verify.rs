@@ -30,7 +30,7 @@ pub(super) fn verify(
     for (entry, flow) in flows.iter().enumerate() {
         split::split_whole(&epoch, entry, flow)?;
     }
-    let plan = split::recorded_plan(&epoch);
+    let plan = split::recorded_plan(&epoch, &flows);
     observer.planned(&plan);
     Transfer::new(&epoch, &flows, &plan, &dirty, Purpose::Verify)?.execute(report, observer)?;
     dirty.check_share(report.records)?;

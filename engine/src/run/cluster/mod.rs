@@ -129,7 +129,8 @@ impl StoredPlan {
             return Err(Error::new(format!("{change} since the plan was made"))
                 .help("put it back, if only empty, or `abort` the plan"));
         }
-        let plan = Plan { groups: self.manifest.groups.clone(), ..split::recorded_plan(&epoch) };
+        let plan =
+            Plan { groups: self.manifest.groups.clone(), ..split::recorded_plan(&epoch, &[]) };
         let mut ids: Vec<usize> =
             plan.groups.iter().flat_map(|group| group.tasks.clone()).collect();
         ids.sort_unstable();
