@@ -9,7 +9,7 @@ use chrono::{DateTime, Utc};
 use datax_arrow_engine::convert::exact::REMEDY;
 use datax_arrow_engine::convert::{Conventions, TextParser, type_name};
 use datax_arrow_engine::{
-    BATCH_BYTES, DeclaredType, Error, Rejection, Result, Tag, Want, instant_type,
+    BATCH_BYTES, DeclaredType, Error, Rejection, Result, Tag, WALL_CLOCK, Want, instant_type,
 };
 use datax_arrow_sql::connection::{Scan, Sink, SourceColumn};
 use rusqlite::types::ValueRef;
@@ -32,18 +32,26 @@ pub(super) fn describe(
 
     // The widest storage seen: 0 for null, then integer, real, text and blob.
     let mut widest = vec![0; columns.len()];
-    if statement.readonly() && columns.iter().any(|(_, declared)| *declared == Declared::Nothing) {
+    let mut zones = vec![Zones::Unknown; columns.len()];
+    let times = Declared::Type(WALL_CLOCK);
+    let is_open = |declared: &Declared| *declared == Declared::Nothing || *declared == times;
+    if statement.readonly() && columns.iter().any(|(_, declared)| is_open(declared)) {
         let mut rows = statement.query([])?;
         for _ in 0..SAMPLED_ROWS {
             let Some(row) = rows.next()? else { break };
             for (index, widest) in widest.iter_mut().enumerate() {
-                *widest = (row.get_ref(index)?.data_type() as usize).max(*widest);
+                let value = row.get_ref(index)?;
+                *widest = (value.data_type() as usize).max(*widest);
+                zones[index] = Zones::of(value).max(zones[index]);
             }
         }
     }
-    let column = |((name, declared), widest): ((String, Declared), usize)| {
+    let column = |(index, (name, declared)): (usize, (String, Declared))| {
         let named = |data_type| Field::new(&name, data_type, true);
-        let field = match (declared, widest) {
+        let field = match (declared, widest[index]) {
+            (declared, _) if declared == times && zones[index] == Zones::Offsets => {
+                named(instant_type())
+            }
             (Declared::Type(data_type), _) => named(data_type),
             (Declared::Number, _) => Tag::Decimal.mark(named(DataType::Utf8)),
             (Declared::Nothing, 1) => named(DataType::Int64),
@@ -58,7 +66,25 @@ pub(super) fn describe(
         );
         SourceColumn { field, deliver, splittable, may_have_nanos: false }
     };
-    Ok(columns.into_iter().zip(widest).map(column).collect())
+    Ok(columns.into_iter().enumerate().map(column).collect())
+}
+
+/// What the values of a column of times say of their zone. A later one overrules an earlier one.
+#[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
+enum Zones {
+    Unknown,
+    Offsets,
+    Missing,
+}
+
+impl Zones {
+    fn of(value: ValueRef<'_>) -> Self {
+        match value {
+            ValueRef::Null | ValueRef::Text([.., b'Z']) => Self::Unknown,
+            ValueRef::Text([.., b'+' | b'-', _, _, b':', _, _]) => Self::Offsets,
+            _ => Self::Missing,
+        }
+    }
 }
 
 /// What a column of times holds is up to the application, so a writer can ask for more than times.

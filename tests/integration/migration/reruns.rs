@@ -277,6 +277,21 @@ fn sqlite_times_with_offsets_are_compared_as_instants() {
     }
 }
 
+with_databases!(sqlite_times_with_offsets_arrive_as_instants: needs_postgres(sqlite, postgres));
+
+fn sqlite_times_with_offsets_arrive_as_instants(source: &Db, target: &Db) {
+    let sandbox = Sandbox::new();
+    source.sql("CREATE TABLE t (id INTEGER PRIMARY KEY, at DATETIME)");
+    for row in ["1, '2031-01-02 11:00:00+09:00'", "2, '2031-01-02 04:00:00+00:00'"] {
+        source.sql(&format!("INSERT INTO t VALUES ({row})"));
+        copy(&sandbox, &source.url(), &target.url(), "--incremental at").success();
+    }
+    assert_eq!(
+        target.sql("SELECT at AT TIME ZONE 'UTC' FROM t ORDER BY id"),
+        ["2031-01-02 02:00:00", "2031-01-02 04:00:00"]
+    );
+}
+
 on_each_server!(a_post_sql_that_fails_loses_no_row_and_doubles_none);
 
 fn a_post_sql_that_fails_loses_no_row_and_doubles_none(target: &Db) {
