@@ -145,3 +145,11 @@ with xlsxwriter.Workbook("b.xlsx") as book:
     assert_eq!(rows("a.xlsx"), "zip,day\n00150,2031-01-02\n");
     assert_eq!(rows("b.xlsx"), "c0,c1\n7,a\n8,b\n");
 }
+
+#[test]
+fn a_title_above_notes_is_not_taken_for_the_header() {
+    let sandbox = Sandbox::new();
+    let text = "List of fields,,,\n,,,\nsee,below,,\nname,kind,unit,note\nid,int,m,key\nw,x,y,z\n";
+    sandbox.write("in.csv", text);
+    sandbox.run(["copy", "in.csv", "-"]).failure().says("title");
+}

@@ -100,6 +100,15 @@ pub(super) fn usual_width(widths: impl Iterator<Item = usize>) -> Option<(usize,
 
 /// The number of `rows` that are a title. `Err` has the number that may be one, or may be data.
 pub(super) fn title_rows(rows: &[TopRow]) -> Result<usize, usize> {
+    let title = rows_above_table(rows)?;
+    // Words that stand alone above a gap are no header of many columns, whatever follows them.
+    let stands_alone = matches!(rows, [first, next, ..]
+        if first.filled() == 1 && Kind::of(&first.cells[0]) == Kind::Text && next.follows_gap);
+    let is_wide = rows.iter().any(|row| row.filled() > 2);
+    if title == 0 && stands_alone && is_wide { Err(1) } else { Ok(title) }
+}
+
+fn rows_above_table(rows: &[TopRow]) -> Result<usize, usize> {
     // The rows at the end of the sample are the table's, however long its title is.
     let widths = rows[rows.len() / 2..].iter().map(|row| row.cells.len());
     let Some((width, _)) = usual_width(widths) else { return Ok(0) };
