@@ -53,7 +53,7 @@ fn a_file_reads_the_same_however_it_was_saved() {
     let array = "[\n  {\"id\": 1, \"city\": \"杭州\"},\n  {\"id\": 2}\n]";
     for text in [array, &array.replace('\n', ""), &clean.replace(',', ",\n")] {
         assert_eq!(rows(text, json!({"singleLine": false})), expected);
-        refused(text, json!({})).says("singleLine");
+        assert_eq!(rows(text, json!({})), expected);
     }
     refused(clean, json!({"column": ["ID"]})).says("did you mean `id`");
 }
