@@ -52,7 +52,7 @@ fn a_condition_keeps_its_meaning() {
             "((name)::text = ANY ((ARRAY['a'::character varying, 'it''s'::character varying])::text[]))",
             "(`name` IN ('a', 'it''s'))",
         ),
-        (MySql, Postgres, "`login` <> _utf8mb4'Root'", r#"(LOWER("login") <> LOWER('Root'))"#),
+        (MySql, Postgres, "`login` <> _utf8mb4'Root'", r#"(LOWER("login") <> 'root')"#),
         (
             MySql,
             Postgres,
