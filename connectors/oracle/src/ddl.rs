@@ -5,7 +5,7 @@ use datax_arrow_sql::connection::Connection;
 use datax_arrow_sql::schema::table_text::Backslash;
 use datax_arrow_sql::schema::{
     Blueprint, Catalog, Ddl, DdlRules, Definition, ForeignKey, Merge, NewColumn, NewKey, Scope,
-    Source, Survey, check_no_row_policy, foreign_keys, list, quoted, rows, sql_name,
+    Source, Survey, add_keys, check_no_row_policy, foreign_keys, list, quoted, rows, sql_name,
 };
 
 use super::catalog::{HOME, OracleCatalog};
@@ -167,11 +167,7 @@ impl Ddl for OracleDdl {
         let (stage, table, names) = (name(stage), name(&definition.table), list(columns, QUOTE));
         let mut statements =
             vec![format!("CREATE TABLE {stage} AS SELECT {names} FROM {table} WHERE 1 = 0")];
-        for key in definition.keys_among(columns) {
-            let kind = if key.is_primary { "PRIMARY KEY" } else { "UNIQUE" };
-            statements
-                .push(format!("ALTER TABLE {stage} ADD {kind} ({})", list(key.columns(), QUOTE)));
-        }
+        statements.extend(add_keys(definition, columns, &stage, QUOTE));
         statements
     }
 

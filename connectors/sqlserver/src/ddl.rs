@@ -5,7 +5,7 @@ use datax_arrow_sql::connection::Connection;
 use datax_arrow_sql::schema::table_text::Backslash;
 use datax_arrow_sql::schema::{
     Blueprint, Ddl, DdlRules, Definition, ForeignKey, Merge, NewColumn, NewKey, Scope, Source,
-    Survey, check_no_row_policy, foreign_keys, list, quoted, rows, table_in,
+    Survey, add_keys, check_no_row_policy, foreign_keys, list, quoted, rows, table_in,
 };
 
 use super::catalog::{enabled_keys, object_id, schema_of};
@@ -144,11 +144,7 @@ impl Ddl for SqlServerDdl {
         let (stage, table, names) =
             (table_name(stage), table_name(&definition.table), list(columns, QUOTE));
         let mut statements = vec![format!("SELECT {names} INTO {stage} FROM {table} WHERE 1 = 0")];
-        for key in definition.keys_among(columns) {
-            let kind = if key.is_primary { "PRIMARY KEY" } else { "UNIQUE" };
-            statements
-                .push(format!("ALTER TABLE {stage} ADD {kind} ({})", list(key.columns(), QUOTE)));
-        }
+        statements.extend(add_keys(definition, columns, &stage, QUOTE));
         statements
     }
 

@@ -382,6 +382,21 @@ pub trait TaskTables: Sync {
     fn gather(&self, tables: &[Table], stage: &Table) -> Vec<String>;
 }
 
+/// The statements that give a `stage` those keys of its table that are among `columns`.
+pub fn add_keys(
+    definition: &Definition,
+    columns: &[String],
+    stage: &str,
+    quote: char,
+) -> Vec<String> {
+    let mut statements = Vec::new();
+    for key in definition.keys_among(columns) {
+        let kind = if key.is_primary { "PRIMARY KEY" } else { "UNIQUE" };
+        statements.push(format!("ALTER TABLE {stage} ADD {kind} ({})", list(key.columns(), quote)));
+    }
+    statements
+}
+
 /// For [`Ddl::check_deletable`], where a policy would silently keep rows from a `DELETE`.
 pub fn check_no_row_policy(connection: &mut dyn Connection, table: &str) -> Result<()> {
     let Some(policy) = connection.row_policy(table)? else { return Ok(()) };
