@@ -16,7 +16,7 @@ from .venvs import ENGINES, SCANNERS
 PRODUCT, DATAX, FLOOR = "datax-arrow", "datax", "floor"
 # The product on the main job, which shows what a change to that job costs.
 PLAIN = "plain"
-PEERS = ("duckdb", "polars", "pyarrow", "chdb", "connectorx", "adbc", "pgloader", DATAX)
+PEERS = ("duckdb", "polars", "pyarrow", "chdb", "connectorx", "adbc", "apitap", "pgloader", DATAX)
 
 OUT = WORK / "out"
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from tests.runner.install import Unavailable
 
-from . import build, growth, lineitem, memory, migrations, plugins, report, shapes, stores
+from . import build, far, growth, lineitem, memory, migrations, plugins, report, shapes, stores
 from .base import THREADS, WORK, Dataset, HarnessError
 from .bench import FLOOR, PEERS, PLAIN, PRODUCT, Bench
 from .measure import GNU_TIME, Result, measure
@@ -24,6 +24,7 @@ WORKLOADS = {
     for assemble in (
         *lineitem.WORKLOADS,
         *shapes.WORKLOADS,
+        *far.WORKLOADS,
         *growth.WORKLOADS,
         *memory.WORKLOADS,
         *migrations.WORKLOADS,

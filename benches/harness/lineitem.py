@@ -5,11 +5,11 @@ from pathlib import Path
 
 from . import jobs, prepare, sql
 from .base import COLUMNS, THREADS, WORK, Dataset, quoted
-from .bench import FLOOR, OUT, Bench, Command, duckdb_copy
+from .bench import FLOOR, OUT, PRODUCT, Bench, Command, duckdb_copy
 from .jobs import Job
-from .outputs import Files, Output, Reported
+from .outputs import Files, NewTable, Output, Reported
 from .servers import HOST, MARIADB, PASSWORD, POSTGRES, USER, Server
-from .venvs import CLIENTS, ENGINES
+from .venvs import APITAP, CLIENTS, ENGINES
 
 SCHEMA = {column.name: column.kind for column in COLUMNS}
 _CLICKHOUSE_TYPES = {
@@ -68,6 +68,37 @@ def csv_parquet(bench: Bench) -> None:
         )
     bench.add("chdb", out, _chdb(f"SELECT * FROM {_chdb_csv(csv)}"))
     bench.add_product(out, Job(jobs.csv_reader([csv], named=True), jobs.parquet_writer(OUT)))
+
+
+def copy_parquet(bench: Bench, parquet: Path, out: Files) -> None:
+    bench.sources.append(parquet)
+    rows = f"FROM {sql.duckdb_parquet([parquet])}"
+    bench.add("duckdb", out, bench.duckdb([duckdb_copy(rows, "parquet")]))
+    bench.add("polars", out, ENGINES.driver("polars_parquet", path=str(parquet), out=str(OUT)))
+    bench.add_product(out, Job(jobs.parquet_reader(parquet), jobs.parquet_writer(OUT)))
+
+
+def parquet_parquet(bench: Bench) -> None:
+    copy_parquet(bench, prepare.parquet(bench.data), bench.files("parquet"))
+
+
+def jsonl_parquet(bench: Bench) -> None:
+    file, out = prepare.json_lines(bench.data), bench.files("parquet")
+    bench.sources.append(file)
+    rows = f"FROM {sql.duckdb_json_lines(file)}"
+    bench.add("duckdb", out, bench.duckdb([duckdb_copy(rows, "parquet")]))
+    polars = ENGINES.driver("polars_json_lines", file=str(file), schema=SCHEMA, out=str(OUT))
+    bench.add("polars", out, polars)
+    bench.add_product(out, Job(jobs.json_lines_reader(file), jobs.parquet_writer(OUT)))
+
+
+def pg_pg(bench: Bench) -> None:
+    """The source has no key, since apitap would not build it."""
+    data = bench.data
+    prepare.keyless(data)
+    url, out = POSTGRES.url(data.database), NewTable(data.database, prepare.totals(data))
+    bench.add("apitap", out, APITAP.driver("apitap_copy", url=url))
+    bench.add(PRODUCT, out, [*bench.product, "copy", f"{url}?table=keyless", f"{url}?table=copied"])
 
 
 def pg_parquet(bench: Bench) -> None:
@@ -189,9 +220,12 @@ WORKLOADS = (
     csv_parquet,
     transform,
     csv_csv,
+    parquet_parquet,
+    jsonl_parquet,
     stream,
     pg_parquet,
     pg_csv,
+    pg_pg,
     mysql_parquet,
     parquet_pg,
     mysql_pg,

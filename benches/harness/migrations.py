@@ -12,6 +12,9 @@ from .servers import MARIADB, POSTGRES
 TARGET = "migrated"
 SMALL_TABLES = 500
 
+# Those at which contenders reach MariaDB and PostgreSQL, if not the servers' own.
+Ports = tuple[int | None, int | None]
+
 _MONEY = "DECIMAL(15,2)"
 # Each table's columns, and then its primary key.
 _TPCH = {
@@ -88,7 +91,7 @@ class Database(Output):
             compare(POSTGRES.query(TARGET, ours), MARIADB.query(self.source, theirs))
 
 
-def _migrate(bench: Bench, name: str, fill: Callable[[str], None], totals: str) -> None:
+def _migrate(bench: Bench, name: str, fill: Callable[[str], None], totals: str, ports: Ports) -> None:
     source = f"{bench.data.database}_{name}"
 
     def load() -> str:
@@ -99,7 +102,8 @@ def _migrate(bench: Bench, name: str, fill: Callable[[str], None], totals: str) 
     MARIADB.start()
     POSTGRES.start()
     prepare.once(bench.data, f"mariadb-{name}", load)
-    out, old, new = Database(source, totals), MARIADB.url(source), POSTGRES.url(TARGET)
+    out = Database(source, totals)
+    old, new = MARIADB.url(source, ports[0]), POSTGRES.url(TARGET, ports[1])
     script = f"""\
 LOAD DATABASE FROM {old} INTO {new}
 WITH workers = 4, concurrency = 2, prefetch rows = 10000
@@ -123,11 +127,15 @@ def migration(bench: Bench) -> None:
         MARIADB.query(database, f"ANALYZE TABLE {', '.join(_TPCH)}")
 
     counts = ", ".join(f"(SELECT count(*) FROM {table})" for table in _TPCH)
-    _migrate(bench, "all", fill, f"SELECT {counts}, {sql.TOTALS} FROM lineitem")
+    _migrate(bench, "all", fill, f"SELECT {counts}, {sql.TOTALS} FROM lineitem", (None, None))
 
 
 def small_tables(bench: Bench) -> None:
-    tables = [f"t{number}" for number in range(SMALL_TABLES)]
+    migrate_small_tables(bench, "small", SMALL_TABLES, (None, None))
+
+
+def migrate_small_tables(bench: Bench, name: str, count: int, ports: Ports) -> None:
+    tables = [f"t{number}" for number in range(count)]
 
     def fill(database: str) -> None:
         for table in tables:
@@ -140,7 +148,7 @@ def small_tables(bench: Bench) -> None:
             )
 
     rows = " UNION ALL ".join(f"SELECT total FROM {table}" for table in tables)
-    _migrate(bench, "small", fill, f"SELECT count(*), sum(total) FROM ({rows}) AS every")
+    _migrate(bench, name, fill, f"SELECT count(*), sum(total) FROM ({rows}) AS every", ports)
 
 
 WORKLOADS = (migration, small_tables)

@@ -87,6 +87,21 @@ class Table(Output):
 
 
 @dataclass
+class NewTable(Output):
+    """A table `copied` that the contender makes in PostgreSQL."""
+
+    database: str
+    expected: str
+
+    def clear(self) -> None:
+        POSTGRES.query(self.database, "DROP TABLE IF EXISTS copied")
+        POSTGRES.admin("CHECKPOINT")
+
+    def check(self, log: str) -> None:
+        compare(POSTGRES.query(self.database, f"SELECT {sql.TOTALS} FROM copied"), self.expected)
+
+
+@dataclass
 class Reported(Output):
     """Rows that are discarded: the job's own report must name their number."""
 

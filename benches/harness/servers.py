@@ -4,11 +4,13 @@ Contenders log in over TCP as an unprivileged user. Administration goes through 
 servers' private folders. Flushing is off, so that the disk stays out of the timings.
 """
 
+import atexit
 import os
 import shutil
 import socket
 import subprocess
 import time
+from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
 
@@ -16,6 +18,10 @@ from .base import ENV, WORK, HarnessError, call
 
 HOST = "127.0.0.1"
 USER = PASSWORD = "peers"
+
+# Holds the servers that are started as for the tests.
+RUNNING = ExitStack()
+atexit.register(RUNNING.close)
 
 
 def _account(name: str) -> str | None:
@@ -70,8 +76,8 @@ class Postgres(_Listener):
     def programs(self) -> Path:
         return Path(call("pg_config", "--bindir"))
 
-    def url(self, database: str) -> str:
-        return f"postgresql://{USER}:{PASSWORD}@{HOST}:{self.port}/{database}"
+    def url(self, database: str, port: int | None = None) -> str:
+        return f"postgresql://{USER}:{PASSWORD}@{HOST}:{port or self.port}/{database}"
 
     def jdbc(self, database: str) -> str:
         return f"jdbc:postgresql://{HOST}:{self.port}/{database}"
@@ -153,8 +159,8 @@ class MariaDB(_Listener):
     )
     _local = ("--no-defaults", "--protocol=socket", f"--socket={socket}", "--user=root")
 
-    def url(self, database: str) -> str:
-        return f"mysql://{USER}:{PASSWORD}@{HOST}:{self.port}/{database}"
+    def url(self, database: str, port: int | None = None) -> str:
+        return f"mysql://{USER}:{PASSWORD}@{HOST}:{port or self.port}/{database}"
 
     def jdbc(self, database: str) -> str:
         return f"jdbc:mysql://{HOST}:{self.port}/{database}?useSSL=false&characterEncoding=utf8"

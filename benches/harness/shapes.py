@@ -5,6 +5,7 @@ from typing import Literal
 from . import jobs, prepare, sql
 from .bench import OUT, Bench, duckdb_copy
 from .jobs import Job
+from .lineitem import copy_parquet
 from .outputs import Files
 from .servers import POSTGRES
 from .tables import ATTACHMENTS, DOCUMENTS, THOUSAND, WIDE, MadeUp
@@ -40,6 +41,10 @@ def wide_csv(bench: Bench) -> None:
     bench.add_product(out, Job(jobs.parquet_reader(parquet), jobs.exact_csv_writer(OUT)))
 
 
+def wide_copy(bench: Bench) -> None:
+    copy_parquet(bench, prepare.made_up(bench.data, WIDE, "parquet"), _files(bench, WIDE, "parquet"))
+
+
 def documents_parquet(bench: Bench) -> None:
     _csv_parquet(bench, DOCUMENTS)
 
@@ -61,4 +66,4 @@ def thousand_columns(bench: Bench) -> None:
     _csv_parquet(bench, THOUSAND)
 
 
-WORKLOADS = (wide_parquet, wide_csv, documents_parquet, attachments_parquet, thousand_columns)
+WORKLOADS = (wide_parquet, wide_csv, wide_copy, documents_parquet, attachments_parquet, thousand_columns)

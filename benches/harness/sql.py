@@ -21,6 +21,11 @@ def duckdb_csv(
     )
 
 
+def duckdb_json_lines(file: Path) -> str:
+    types = ", ".join(f"{column.name}: '{column.sql}'" for column in COLUMNS)
+    return f"read_json({quoted(file)}, columns={{{types}}}, format='newline_delimited')"
+
+
 def duckdb_parquet(files: Sequence[Path]) -> str:
     return f"read_parquet([{', '.join(map(quoted, files))}])"
 

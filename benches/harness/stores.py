@@ -3,9 +3,7 @@
 The floor is the maker's own client, twice at once, sending data that is in the server's format.
 """
 
-import atexit
 import shlex
-from contextlib import ExitStack
 from dataclasses import dataclass
 
 from tests.runner.fixtures import clickhouse, mongodb
@@ -17,11 +15,9 @@ from .bench import FLOOR, Bench, Command
 from .jobs import Job
 from .lineitem import CLICKHOUSE_SCHEMA
 from .outputs import Output, compare
-from .servers import HOST
+from .servers import HOST, RUNNING
 from .venvs import Peers
 
-RUNNING = ExitStack()
-atexit.register(RUNNING.close)
 PYMONGO = Peers(mongodb.CLIENT.name, mongodb.CLIENT.pins)
 
 

@@ -54,4 +54,6 @@ SCANNERS = Peers(
     },
 )
 
-VENVS = (ENGINES, CLIENTS, SCANNERS)
+APITAP = Peers("apitap", {"apitap": "0.63.0"})
+
+VENVS = (ENGINES, CLIENTS, SCANNERS, APITAP)

@@ -35,6 +35,7 @@ mod state;
 mod tally;
 mod timing;
 mod types;
+mod waiting;
 mod warnings;
 mod watermark;
 
@@ -72,4 +73,5 @@ pub use timing::Timing;
 pub use types::{
     DeclaredType, Tag, WALL_CLOCK, Want, Wants, decimal_type, instant_type, positional_name,
 };
+pub use waiting::{in_parallel, look_ahead};
 pub use watermark::{Advance, Position, PositionKey, Stored, Watermark, WatermarkFile, Watermarks};

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use datax_arrow_engine::{Error, JobContext, Result, Table};
+use datax_arrow_engine::{Error, JobContext, Result, Table, in_parallel};
 use datax_arrow_store::{Address, Entry, Store, join, split_path};
 use regex::Regex;
 
@@ -83,9 +83,13 @@ pub(crate) fn doubtful(name: &str) -> Error {
 
 /// Listings of some stores do not give the version, which a reader compares.
 pub(crate) fn fill_in_versions(store: &dyn Store, files: &mut [Entry]) -> Result<()> {
-    for file in files.iter_mut().filter(|file| file.version.is_empty()) {
-        store.stat(&file.path)?.into_iter().for_each(|asked| *file = asked);
-    }
+    let unknown = files.iter_mut().filter(|file| file.version.is_empty());
+    in_parallel(unknown, store.requests(), |file| {
+        if let Some(asked) = store.stat(&file.path)? {
+            *file = asked;
+        }
+        Ok(())
+    })?;
     Ok(())
 }
 

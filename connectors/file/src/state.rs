@@ -44,13 +44,13 @@ impl StateStore for RemoteState {
 
     fn read(&self, path: &str) -> Result<Option<Vec<u8>>> {
         let file = self.find(path)?;
-        file.map(|file| Ok(self.store.fetch(&file.path, 0..file.size)()?.into())).transpose()
+        file.map(|file| Ok(self.store.fetch(&file, 0..file.size)()?.into())).transpose()
     }
 
     fn read_folder(&self, folder: &str) -> Result<Vec<(String, Vec<u8>)>> {
         let mut contents = Vec::new();
         for files in self.visible_in(folder)?.chunks(FETCHES) {
-            let fetch = |file: &Entry| self.store.fetch(&file.path, 0..file.size);
+            let fetch = |file: &Entry| self.store.fetch(file, 0..file.size);
             for (file, fetch) in files.iter().zip(Vec::from_iter(files.iter().map(fetch))) {
                 contents.push((file.name().to_owned(), fetch()?.into()));
             }

@@ -19,6 +19,7 @@ pub mod orc;
 pub mod output;
 pub mod parquet;
 mod range_reader;
+mod read_ahead;
 pub mod select;
 mod size;
 mod source;
@@ -70,6 +71,14 @@ pub trait ReadFormat: Send + Sync {
         job: &JobContext,
     ) -> Result<Vec<(Part, u64)>>;
 
+    /// The bytes that reading `part` of a file of `size` starts with.
+    fn first_bytes(&self, size: u64, part: &Part) -> Range<u64> {
+        match part {
+            Part::Whole { .. } => read_ahead::head(size),
+            _ => 0..0,
+        }
+    }
+
     /// Sends the rows of a part, and advances `output` by its size on the way.
     fn read(
         &self,
@@ -80,7 +89,7 @@ pub trait ReadFormat: Send + Sync {
 }
 
 /// The part of one file that a task reads.
-#[derive(Deserialize, Serialize)]
+#[derive(Clone, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Part {
     /// All of it, with the number of extra threads that may parse it.

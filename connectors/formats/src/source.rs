@@ -1,5 +1,6 @@
 //! All that a format knows of a file that it reads: a name, a size, and ranges of bytes.
 
+use std::any::Any;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::sync::Arc;
@@ -25,6 +26,10 @@ pub trait SourceFile: Send + Sync {
 
     /// Asks for the bytes of `range`, which lies in the file. They may arrive in the meantime.
     fn fetch(&self, range: Range<u64>) -> Fetch;
+
+    /// Asks a remote store for bytes that will soon be read. Reads within them then cost no request,
+    /// for at least as long as the result is held.
+    fn preload(&self, range: Range<u64>) -> Option<Arc<dyn Any>>;
 
     /// A handle to the same file, for a reader that outlives this borrow.
     fn share(&self) -> Arc<dyn SourceFile>;
@@ -122,6 +127,10 @@ impl SourceFile for MemoryFile {
     fn fetch(&self, range: Range<u64>) -> Fetch {
         let bytes = self.bytes.slice(range.start as usize..range.end as usize);
         Box::new(|| Ok(bytes))
+    }
+
+    fn preload(&self, _: Range<u64>) -> Option<Arc<dyn Any>> {
+        None
     }
 
     fn share(&self) -> Arc<dyn SourceFile> {

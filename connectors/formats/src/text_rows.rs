@@ -190,7 +190,7 @@ impl TextColumns {
         let field = |index| Field::new(positional_name(index), DataType::Utf8, true);
         self.fields = (0..self.numbered.len()).map(field).collect();
         self.selection = Selection::new(list);
-        let schema = self.selection.settle(files, job, |_| Ok(self.fields.clone()))?;
+        let schema = self.selection.settle(files, |_| 0..0, job, |_| Ok(self.fields.clone()))?;
         Ok(self.marked(schema))
     }
 

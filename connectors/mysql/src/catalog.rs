@@ -124,8 +124,6 @@ pub(super) fn check_sees_all_columns(session: &mut Session, table: &str) -> Resu
 }
 
 pub(super) fn inspect(session: &mut Session, table: &str) -> Result<TableFacts> {
-    // MySQL 8 would answer from a cache that is up to a day old.
-    session.attempt("/*!80003 SET information_schema_stats_expiry = 0 */")?;
     let Some(Storage { rows, bytes, is_view: false, has_transactions, .. }) =
         storage(session, table)?
     else {

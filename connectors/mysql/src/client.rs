@@ -13,6 +13,7 @@ use mysql_common::io::ParseBuf;
 use mysql_common::packets::{Column, CommonOkPacket, OkPacketDeserializer, StmtPacket};
 use mysql_common::proto::MyDeserialize;
 
+use super::batching::Batch;
 use super::error::{ServerError, garbled};
 use super::wire::{Wire, take_nullable};
 
@@ -21,6 +22,7 @@ pub(super) type Answer<T> = Result<Result<T, ServerError>>;
 
 pub(super) struct Client {
     pub wire: Wire,
+    pub batch: Option<Batch>,
     /// Whether the server has said all that it had to, and waits for a command.
     is_idle: bool,
 }
@@ -40,7 +42,7 @@ pub(super) struct Done {
 }
 
 /// A small result, as text.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Listing {
     pub columns: Vec<Column>,
     pub rows: Vec<Vec<Option<String>>>,
@@ -61,7 +63,7 @@ pub(super) struct Statement {
 
 impl Client {
     pub fn new(wire: Wire) -> Self {
-        Self { wire, is_idle: true }
+        Self { wire, batch: None, is_idle: true }
     }
 
     fn command(&mut self, command: Command, argument: &[u8]) -> Result<()> {
@@ -110,11 +112,40 @@ impl Client {
 
     /// The rows of the first statement.
     pub fn try_list(&mut self, sql: &str) -> Answer<Listing> {
+        if let Some(batch) = &mut self.batch {
+            return batch.listings.get(sql);
+        }
         let _timing = Timing::of(sql);
-        let columns = match self.ask(sql.as_bytes())? {
-            Ok(Reply::Rows(columns)) => columns,
+        let listing = match self.ask(sql.as_bytes())? {
+            Ok(Reply::Rows(columns)) => self.listing(columns)?,
             other => return Ok(self.finish(other)?.map(|_| Listing::default())),
         };
+        Ok(self.finish(Ok(Reply::Done(Done::default())))?.map(|_| listing))
+    }
+
+    /// The answers to single statements, up to the first that fails, in one round trip.
+    pub fn list_each(
+        &mut self,
+        statements: &[String],
+    ) -> Result<Vec<Result<Listing, ServerError>>> {
+        let sql = statements.join("\n;");
+        let _timing = Timing::of(&sql);
+        let (mut answers, mut reply) = (Vec::new(), self.ask(sql.as_bytes())?);
+        loop {
+            answers.push(match reply {
+                Ok(Reply::Rows(columns)) => Ok(self.listing(columns)?),
+                Ok(Reply::Done(_)) => Ok(Listing::default()),
+                Ok(Reply::WantsFile) => return Err(unasked_file()),
+                Err(server_error) => Err(server_error),
+            });
+            if self.is_idle {
+                return Ok(answers);
+            }
+            reply = self.reply()?;
+        }
+    }
+
+    fn listing(&mut self, columns: Vec<Column>) -> Result<Listing> {
         let (mut rows, mut spans, mut has_more) = (Vec::new(), Vec::new(), true);
         while has_more {
             has_more = self.next_rows(&mut spans, usize::MAX)?;
@@ -125,7 +156,7 @@ impl Client {
                 rows.push(values.collect::<Option<_>>().ok_or_else(garbled)?);
             }
         }
-        Ok(self.finish(Ok(Reply::Done(Done::default())))?.map(|_| Listing { columns, rows }))
+        Ok(Listing { columns, rows })
     }
 
     pub fn list(&mut self, sql: &str) -> Result<Listing> {
@@ -140,10 +171,17 @@ impl Client {
 
     /// The columns that a statement would give, after the server has checked names and privileges.
     pub fn examine(&mut self, sql: &str) -> Answer<Vec<Column>> {
-        match self.prepare(sql)? {
-            Ok(statement) => self.close(&statement).map(|()| Ok(statement.columns)),
-            Err(server_error) => Ok(Err(server_error)),
+        if let Some(known) = self.batch.as_ref().and_then(|batch| batch.columns.get(sql)) {
+            return Ok(known.clone());
         }
+        let columns = match self.prepare(sql)? {
+            Ok(statement) => self.close(&statement).map(|()| Ok(statement.columns))?,
+            Err(server_error) => Err(server_error),
+        };
+        if let Some(batch) = &mut self.batch {
+            batch.columns.insert(sql.to_owned(), columns.clone());
+        }
+        Ok(columns)
     }
 
     pub fn prepare(&mut self, sql: &str) -> Answer<Statement> {

@@ -3,8 +3,8 @@
 use chrono::Utc;
 use datax_arrow_engine::{Error, ErrorKind, JobContext, Result};
 use datax_arrow_sql::connection::{
-    Connection, Keys, OpenTransactions, Scan, Server, Sink, SourceColumn, TableColumn, TableFacts,
-    Target, TargetSpec,
+    Batching, Connection, Keys, OpenTransactions, Scan, Server, Sink, SourceColumn, TableColumn,
+    TableFacts, Target, TargetSpec, try_for_all,
 };
 use datax_arrow_sql::schema::parse_name;
 
@@ -22,6 +22,10 @@ impl Connection for Session {
         self.job_sets_sql_mode |= sql.to_ascii_lowercase().contains("sql_mode");
         self.may_have_other_names = true;
         self.client.run(sql).map(drop)
+    }
+
+    fn batching(&mut self) -> Option<&mut dyn Batching> {
+        (!self.options.compatible_only).then_some(self)
     }
 
     fn set_timeout(&mut self, timeout: Option<std::time::Duration>) {
@@ -152,8 +156,9 @@ impl Connection for Session {
             return Err(Error::new("this server cannot share a snapshot").help("use one channel"));
         }
         let mut locks = Vec::new();
-        for table in tables {
-            if catalog::storage(self, table)?.is_some_and(|it| it.has_transactions == Some(false)) {
+        let facts = try_for_all(self, tables, |connection, table| connection.inspect(table))?;
+        for (table, facts) in tables.iter().zip(facts) {
+            if facts.lacks_snapshots {
                 self.job.warn(format!(
                     "{table} is read whole at a moment of its own: its engine has no snapshots"
                 ));

@@ -2,6 +2,7 @@
 //!
 //! The client is our own, because the drivers allocate for every value that they read.
 
+mod batching;
 mod catalog;
 mod client;
 mod connection;

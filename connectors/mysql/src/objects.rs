@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use datax_arrow_engine::{Error, ErrorKind, Result, Table};
-use datax_arrow_sql::connection::Connection;
+use datax_arrow_sql::connection::{Connection, try_for_all};
 use datax_arrow_sql::schema::table_text::{Backslash, Item, TableText, unquoted};
 use datax_arrow_sql::schema::{
     Choice, ObjectRole, SchemaObject, Trigger, View, link_views_by_name, quoted, rows, sql_name,
@@ -101,7 +101,18 @@ impl Printer<'_> {
     fn add_relations(&mut self) -> Result<()> {
         let sql = "SELECT TABLE_NAME, TABLE_TYPE, t.ENGINE, TRANSACTIONS FROM information_schema.TABLES t \
             LEFT JOIN information_schema.ENGINES e ON e.ENGINE = t.ENGINE WHERE TABLE_SCHEMA = DATABASE() ORDER BY 1";
-        for [name, kind, engine, has_transactions] in rows(self.connection, sql)? {
+        let (relations, chosen) = (rows::<4>(self.connection, sql)?, self.choice.tables);
+        let statements = try_for_all(self.connection, &relations, |connection, [name, ..]| {
+            let table = Table::new(name);
+            if chosen.contains(&table) {
+                show(connection, "TABLE", &table)
+            } else {
+                Ok(Default::default())
+            }
+        })?;
+        for ([name, kind, engine, has_transactions], [_, sql]) in
+            relations.into_iter().zip(statements)
+        {
             let name = Table::new(name);
             match kind.as_str() {
                 "VIEW" => self.add_view(name)?,
@@ -111,7 +122,7 @@ impl Printer<'_> {
                     self.objects.push(SchemaObject::of_table(&name, ""))
                 }
                 _ => {
-                    self.add_table(&name, &engine, has_transactions == "YES")?;
+                    self.add_table(&name, &sql, &engine, has_transactions == "YES")?;
                     if kind != "BASE TABLE" {
                         let label =
                             format!("the history of {name}, which is {}", kind.to_lowercase());
@@ -124,8 +135,13 @@ impl Printer<'_> {
     }
 
     /// Plain keys and foreign keys are taken out, to be added after the load.
-    fn add_table(&mut self, table: &Table, engine: &str, has_transactions: bool) -> Result<()> {
-        let [_, sql] = show(self.connection, "TABLE", table)?;
+    fn add_table(
+        &mut self,
+        table: &Table,
+        sql: &str,
+        engine: &str,
+        has_transactions: bool,
+    ) -> Result<()> {
         let sql = sql.replace(&format!("nextval({}", self.home), "nextval(");
         let Some(TableText { head, items, tail }) = TableText::parse(&sql, Backslash::Escapes)
         else {

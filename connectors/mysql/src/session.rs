@@ -20,6 +20,12 @@ const LIFT_TIMEOUTS: [&str; 2] = [
      idle_readonly_transaction_timeout = 0, idle_write_transaction_timeout = 0 */",
 ];
 
+/// MySQL 8 would hide the keys that it adds, and give sizes from a cache that is up to a day old.
+const SHOW_CATALOGUE_AS_IT_IS: [&str; 2] = [
+    "SET @datax_arrow = 0 /*!80030 , show_gipk_in_create_table_and_information_schema = ON */",
+    "SET @datax_arrow = 0 /*!80003 , information_schema_stats_expiry = 0 */",
+];
+
 /// Three days, for Doris and StarRocks, and for OceanBase.
 const LIFT_OTHER_TIMEOUTS: [&str; 2] = [
     "SET query_timeout = 259200",
@@ -62,20 +68,7 @@ impl Session {
             is_in_snapshot: false,
             may_have_other_names: false,
         };
-        // A server may ignore the handshake's character set, or have `init_connect` change it.
-        session.client.run("SET NAMES utf8mb4")?;
-        session.client.run("SET autocommit = 1")?;
-        let ServerOptions { keep_server_timeouts, compatible_only, .. } = settings.options;
-        // Left as it is, it would silently cut results short.
-        session.attempt("SET sql_select_limit = 18446744073709551615")?;
-        if !compatible_only {
-            session
-                .attempt("/*!80030 SET show_gipk_in_create_table_and_information_schema = ON */")?;
-        }
-        if !keep_server_timeouts {
-            let others = LIFT_OTHER_TIMEOUTS.iter().filter(|_| compatible_only);
-            LIFT_TIMEOUTS.iter().chain(others).try_for_each(|sql| session.attempt(sql))?;
-        }
+        session.set_up()?;
         if let Some(zone) = &settings.zone {
             let sql = format!("SET time_zone = {}", literal(zone));
             session.client.run(&sql).map_err(|error| error.at("connectionTimeZone"))?;
@@ -87,6 +80,29 @@ impl Session {
         Ok(session)
     }
 
+    fn set_up(&mut self) -> Result<()> {
+        let ServerOptions { keep_server_timeouts, compatible_only, .. } = self.options;
+        // A server may ignore the handshake's character set, or have `init_connect` change it.
+        let needed = ["SET NAMES utf8mb4", "SET autocommit = 1"];
+        // Left as it is, it would silently cut results short.
+        let mut wished = vec!["SET sql_select_limit = 18446744073709551615"];
+        if !compatible_only {
+            wished.extend(SHOW_CATALOGUE_AS_IT_IS);
+        }
+        if !keep_server_timeouts {
+            wished.extend(LIFT_TIMEOUTS);
+            wished.extend(LIFT_OTHER_TIMEOUTS.iter().filter(|_| compatible_only));
+        }
+        let all = [&needed[..], &wished].concat().join("; ");
+        if !compatible_only && self.client.try_run(all.as_bytes())?.is_ok() {
+            return Ok(());
+        }
+        for sql in needed {
+            self.client.run(sql)?;
+        }
+        wished.into_iter().try_for_each(|sql| self.attempt(sql))
+    }
+
     /// Runs a statement that we can do without.
     pub fn attempt(&mut self, sql: &str) -> Result<()> {
         self.client.try_run(sql.as_bytes()).map(drop)
@@ -94,13 +110,14 @@ impl Session {
 
     /// Makes sure that text travels as UTF-8, whatever `session` has set.
     pub fn restore_names(&mut self) -> Result<()> {
-        if std::mem::take(&mut self.may_have_other_names) {
+        if self.may_have_other_names {
             let names = self.client.row::<3>(
                 "SELECT @@character_set_client, @@character_set_connection, @@character_set_results",
             )?;
             if names != ["utf8mb4"; 3] {
                 self.client.run("SET NAMES utf8mb4")?;
             }
+            self.may_have_other_names = false;
         }
         Ok(())
     }

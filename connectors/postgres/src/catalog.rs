@@ -152,7 +152,7 @@ pub(super) fn sample_keys(
         "SELECT {column} FROM {from} WHERE {condition} AND random() < {chance}
          AND length(({column})::text) < 1000 ORDER BY 1"
     );
-    let statement = wire.wait(wire.client.prepare(&sql))?;
+    let statement = wire.prepare(&sql)?;
     let is_exact = |key: &Type| [Type::INT2, Type::INT4, Type::INT8, Type::NUMERIC].contains(key);
     let is_number = statement.columns().iter().all(|column| is_exact(column.type_()));
     let spell = |[key]: [String; 1]| match is_number && key.parse::<i128>().is_ok() {

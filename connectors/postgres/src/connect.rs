@@ -159,7 +159,6 @@ impl Cluster {
         if let Some(path) = &self.search_path {
             fixed += &format!("; SELECT set_config('search_path', {}, false)", literal(path));
         }
-        wire.execute(&fixed)?;
 
         // The server would take `GMT+8` for POSIX's, which is eight hours behind.
         let zone = wire.job().conventions().zone().to_string();
@@ -167,10 +166,7 @@ impl Cluster {
             Some(offset) => format!("INTERVAL {} HOUR TO MINUTE", literal(offset)),
             None => literal(&zone),
         };
-        wire.execute(&format!("SET TIME ZONE {zone}")).map_err(|failure| {
-            Error::from(failure)
-                .help("set `common.column.timeZone` to a zone that the server knows")
-        })?;
+        let zone = format!("SET TIME ZONE {zone}");
 
         // A scan that joined another in mid-table would give the rows in a different order each time.
         let mut wished = vec![
@@ -189,6 +185,17 @@ impl Cluster {
             let known = TIMEOUTS.iter().filter(|(_, since)| wire.version >= *since);
             wished.extend(known.map(|(name, _)| format!("SET {name} = 0")));
         }
+        let all = format!("{fixed}; {zone}; {}", wished.join("; "));
+        match wire.execute(&all) {
+            // Sent one by one, they show which it is.
+            Err(Failure::Server(_)) => {}
+            outcome => return Ok(outcome?),
+        }
+        wire.execute(&fixed)?;
+        wire.execute(&zone).map_err(|failure| {
+            Error::from(failure)
+                .help("set `common.column.timeZone` to a zone that the server knows")
+        })?;
         if !self.options.compatible_only {
             return Ok(wire.execute(&wished.join("; "))?);
         }

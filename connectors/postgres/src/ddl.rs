@@ -330,7 +330,7 @@ CREATE TRIGGER on_update BEFORE UPDATE ON {own} FOR EACH ROW EXECUTE FUNCTION {f
         column: &str,
         next: i128,
     ) -> Result<()> {
-        connection.execute(&sequences::raise(table, column, next))
+        connection.query(&sequences::raise(table, column, next)).map(drop)
     }
 
     fn advance_sequences(&self, connection: &mut dyn Connection, table: &Table) -> Result<()> {

@@ -8,6 +8,7 @@ use datax_arrow_sql::connection::{ROW_SECURITY_REMEDY, Refusal, TargetColumn};
 use tokio_postgres::error::DbError;
 
 /// Why a request failed, with the server's answer kept for those who look into it.
+#[derive(Clone)]
 pub(super) enum Failure {
     Server(Box<DbError>),
     Other(Error),

@@ -1,5 +1,6 @@
 //! PostgreSQL, and the servers that speak its protocol.
 
+mod batching;
 mod catalog;
 mod connect;
 mod ddl;

@@ -95,7 +95,7 @@ pub(super) fn advance(connection: &mut dyn Connection, table: &Table) -> Result<
         let sql =
             format!("SELECT max({column})::int8 FROM {table} WHERE {column} BETWEEN 0 AND {most}");
         if let Ok(id) = rows::<1>(connection, &sql)?.concat().concat().parse() {
-            connection.execute(&advance_sequence(&sequence, id))?;
+            connection.query(&advance_sequence(&sequence, id))?;
         }
     }
     Ok(())

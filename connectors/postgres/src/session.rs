@@ -2,8 +2,8 @@
 
 use datax_arrow_engine::{Error, Result};
 use datax_arrow_sql::connection::{
-    Connection, Keys, OpenTransactions, Scan, ServerOptions, Sink, SourceColumn, TableFacts,
-    Target, TargetSpec,
+    Batching, Connection, Keys, OpenTransactions, Scan, ServerOptions, Sink, SourceColumn, Step,
+    TableFacts, Target, TargetSpec,
 };
 
 use super::failure::Failure;
@@ -27,6 +27,11 @@ impl Session {
     }
 }
 
+/// Whether nothing depends on a step until the statement after it.
+pub(super) fn can_wait(step: Step) -> bool {
+    matches!(step, Step::Begin | Step::Save | Step::Release)
+}
+
 impl Connection for Session {
     fn set_timeout(&mut self, timeout: Option<std::time::Duration>) {
         self.wire.set_timeout(timeout);
@@ -34,6 +39,23 @@ impl Connection for Session {
 
     fn execute(&mut self, sql: &str) -> Result<()> {
         Ok(self.wire.execute(sql)?)
+    }
+
+    fn execute_all(&mut self, statements: &[String]) -> Result<()> {
+        if statements.is_empty() { Ok(()) } else { self.execute(&statements.join("\n;")) }
+    }
+
+    fn transact(&mut self, step: Step) -> Result<()> {
+        let sql = step.statements().join("; ");
+        if self.options.compatible_only || !can_wait(step) {
+            return self.execute(&sql);
+        }
+        self.wire.defer(&sql);
+        Ok(())
+    }
+
+    fn batching(&mut self) -> Option<&mut dyn Batching> {
+        (!self.options.compatible_only).then_some(&mut self.wire)
     }
 
     fn query(&mut self, sql: &str) -> Result<Vec<Vec<Option<String>>>> {
@@ -101,7 +123,7 @@ impl Connection for Session {
 
     /// A transaction holds it, since a pooler would hand a session's lock on to other clients.
     fn try_lock(&mut self, name: u64) -> Result<bool> {
-        self.wire.execute("BEGIN ISOLATION LEVEL READ COMMITTED")?;
+        self.wire.defer("BEGIN ISOLATION LEVEL READ COMMITTED");
         let sql = format!("SELECT pg_try_advisory_xact_lock({})", name >> 1);
         let is_taken = self.wire.rows(&sql)? == [["t"]];
         if !is_taken {
@@ -117,8 +139,8 @@ impl Connection for Session {
     /// A table that is emptied or rewritten looks empty to an older snapshot. Planning a query
     /// locks its tables against that, and under READ COMMITTED the snapshot is taken afterwards.
     fn share_snapshot(&mut self, _: &[&str]) -> Result<String> {
-        self.wire.execute("BEGIN ISOLATION LEVEL READ COMMITTED")?;
-        self.pinned.iter().try_for_each(|sql| self.wire.execute(sql))?;
+        self.wire.defer("BEGIN ISOLATION LEVEL READ COMMITTED");
+        self.pinned.iter().for_each(|sql| self.wire.defer(sql));
         let token = self.wire.rows("SELECT pg_export_snapshot()")?.pop();
         token.map(|[token]| token).ok_or_else(|| Error::new("the server exported no snapshot"))
     }

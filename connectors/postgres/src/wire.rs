@@ -12,16 +12,19 @@ use std::task::Poll;
 use std::time::Duration;
 
 use datax_arrow_engine::{Error, JobContext, Result, Timing};
+use datax_arrow_sql::connection::TextRows;
 use datax_arrow_sql::unix_socket;
+use futures_util::future::try_join;
 use socket2::{SockRef, TcpKeepalive};
 use tokio::io::BufReader;
 use tokio::net::TcpStream;
 use tokio::runtime::{Builder, Runtime};
 use tokio::time;
 use tokio_postgres::tls::MakeTlsConnect;
-use tokio_postgres::{Client, Config, SimpleQueryMessage};
+use tokio_postgres::{Client, Config, SimpleQueryMessage, Statement};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
+use super::batching::Batch;
 use super::failure::{Failure, Reply};
 
 /// How often a long wait looks whether the job has been stopped.
@@ -56,6 +59,9 @@ pub(super) struct Wire {
     pub client: Client,
     /// The server's major version.
     pub version: u32,
+    pub batch: RefCell<Option<Batch>>,
+    /// The statements that will travel ahead of the next request.
+    deferred: RefCell<String>,
     line: Line,
 }
 
@@ -118,7 +124,7 @@ impl Wire {
             runtime,
             job: job.clone(),
         };
-        Ok(Self { client, version, line })
+        Ok(Self { client, version, batch: RefCell::default(), deferred: RefCell::default(), line })
     }
 
     pub fn job(&self) -> &JobContext {
@@ -131,9 +137,26 @@ impl Wire {
         request: impl Future<Output = Result<T, tokio_postgres::Error>>,
     ) -> Reply<T> {
         self.job().check_cancelled()?;
-        let outcome =
-            self.line.runtime.block_on(unless_stopped(self.job(), self.line.serve(request)));
+        let outcome = self.line.runtime.block_on(unless_stopped(self.job(), self.serve(request)));
         outcome.inspect_err(|_| self.abandon())?
+    }
+
+    /// Has `sql` sent with the next request, which fails if it does. It has to begin a transaction
+    /// or be part of one, so that the server then refuses that request too.
+    pub fn defer(&self, sql: &str) {
+        self.deferred.borrow_mut().extend([sql, "\n;"]);
+    }
+
+    async fn serve<T>(
+        &self,
+        request: impl Future<Output = Result<T, tokio_postgres::Error>>,
+    ) -> Reply<T> {
+        let deferred = self.deferred.take();
+        if deferred.is_empty() {
+            return self.line.serve(request).await;
+        }
+        let _timing = Timing::of(&deferred);
+        Ok(self.line.serve(try_join(self.client.batch_execute(&deferred), request)).await?.1)
     }
 
     pub fn set_timeout(&mut self, timeout: Option<Duration>) {
@@ -158,19 +181,22 @@ impl Wire {
     /// Waits for the answer even if the job is stopped.
     pub fn execute_to_the_end(&self, sql: &str) -> Reply<()> {
         let _timing = Timing::of(sql);
-        self.line.runtime.block_on(self.line.serve(self.client.batch_execute(sql)))
+        self.line.runtime.block_on(self.serve(self.client.batch_execute(sql)))
     }
 
-    pub fn query(&self, sql: &str) -> Reply<Vec<Vec<Option<String>>>> {
+    pub fn query(&self, sql: &str) -> Reply<TextRows> {
+        if let Some(batch) = &mut *self.batch.borrow_mut() {
+            return batch.rows.get(sql)?;
+        }
         let _timing = Timing::of(sql);
-        let messages = self.wait(self.client.simple_query(sql))?;
-        let rows = messages.iter().filter_map(|message| match message {
-            SimpleQueryMessage::Row(row) => {
-                Some((0..row.len()).map(|at| Some(row.try_get(at).ok()??.to_owned())).collect())
-            }
-            _ => None,
-        });
-        Ok(rows.collect())
+        Ok(text_rows(&self.wait(self.client.simple_query(sql))?))
+    }
+
+    pub fn prepare(&self, sql: &str) -> Reply<Statement> {
+        if let Some(batch) = &mut *self.batch.borrow_mut() {
+            return batch.statements.get(sql)?;
+        }
+        self.wait(self.client.prepare(sql))
     }
 
     pub fn is_read_only(&self) -> Reply<bool> {
@@ -179,12 +205,26 @@ impl Wire {
 
     /// The rows of a query that has `N` columns, with empty text for null.
     pub fn rows<const N: usize>(&self, sql: &str) -> Reply<Vec<[String; N]>> {
-        let texts = |row: Vec<Option<String>>| {
-            let mut values = row.into_iter();
-            std::array::from_fn(|_| values.next().flatten().unwrap_or_default())
-        };
-        Ok(self.query(sql)?.into_iter().map(texts).collect())
+        Ok(arrays(self.query(sql)?))
     }
+}
+
+pub(super) fn text_rows(messages: &[SimpleQueryMessage]) -> TextRows {
+    let rows = messages.iter().filter_map(|message| match message {
+        SimpleQueryMessage::Row(row) => {
+            Some((0..row.len()).map(|at| Some(row.try_get(at).ok()??.to_owned())).collect())
+        }
+        _ => None,
+    });
+    rows.collect()
+}
+
+pub(super) fn arrays<const N: usize>(rows: TextRows) -> Vec<[String; N]> {
+    let texts = |row: Vec<Option<String>>| {
+        let mut values = row.into_iter();
+        std::array::from_fn(|_| values.next().flatten().unwrap_or_default())
+    };
+    rows.into_iter().map(texts).collect()
 }
 
 impl Line {

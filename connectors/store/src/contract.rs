@@ -47,8 +47,8 @@ impl Folder<'_> {
     }
 
     fn content(&self, name: &str) -> Bytes {
-        let size = self.0.stat(&self.path(name)).unwrap().unwrap().size;
-        self.0.fetch(&self.path(name), 0..size)().unwrap()
+        let file = self.0.stat(&self.path(name)).unwrap().unwrap();
+        self.0.fetch(&file, 0..file.size)().unwrap()
     }
 }
 
@@ -108,12 +108,13 @@ fn a_lost_file_is_not_taken_for_a_published_one(folder: &Folder<'_>) {
 }
 
 fn a_file_replaces_its_namesake(folder: &Folder<'_>) {
-    folder.put("one", b"old");
+    let old = folder.put("one", b"old");
     let new = folder.stage("one", b"newer");
     assert_eq!(folder.content("one"), "old");
     folder.0.publish(&[new]).unwrap();
     assert_eq!(folder.content("one"), "newer");
     assert_eq!(folder.all_names(), ["one"]);
+    assert_eq!(folder.0.fetch(&old, 0..1)().is_err(), folder.0.checks_versions());
 }
 
 fn only_what_is_named_is_deleted(folder: &Folder<'_>) {
@@ -144,15 +145,15 @@ fn any_name_comes_back(folder: &Folder<'_>) {
 fn any_range_gives_its_bytes(store: &dyn Store, file: &Entry, bytes: &[u8]) {
     let Entry { path, size, .. } = file;
     let mut whole = Vec::new();
-    store.read(path, 0..*size).unwrap().read_to_end(&mut whole).unwrap();
+    store.read(file, 0..*size).unwrap().read_to_end(&mut whole).unwrap();
     assert!(whole == bytes);
-    let beyond = store.fetch(path, size - 1..size + 1)();
+    let beyond = store.fetch(file, size - 1..size + 1)();
     assert!(beyond.unwrap_err().message().contains(&store.display(path)));
 
     // A reader of columns has many requests open, waits for them in any order, and drops some.
     let ranges = [5..90_000, 90_000..90_010, 100_000..3_000_000, 17_000_000..*size];
-    let fetches = ranges.clone().map(|range| store.fetch(path, range));
-    drop(store.fetch(path, 3_000_000..4_000_000));
+    let fetches = ranges.clone().map(|range| store.fetch(file, range));
+    drop(store.fetch(file, 3_000_000..4_000_000));
     for (range, fetch) in ranges.into_iter().zip(fetches).rev() {
         assert!(fetch().unwrap() == bytes[range.start as usize..range.end as usize]);
     }

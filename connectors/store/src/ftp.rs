@@ -175,7 +175,12 @@ impl Download for Ftp {
         }
     }
 
-    async fn download(&self, path: &str, range: Range<u64>, to: Delivery) -> Result<()> {
+    async fn download(
+        &self,
+        Entry { path, .. }: &Entry,
+        range: Range<u64>,
+        to: Delivery,
+    ) -> Result<()> {
         let mut connection = self.connection().await?;
         if range.start > 0 {
             self.call(connection.resume_transfer(range.start as usize)).await?;

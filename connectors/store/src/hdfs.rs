@@ -113,7 +113,12 @@ impl Download for Hdfs {
         Ok(children.map(|child| entry(join(folder, split_path(&child.path).1), child)).collect())
     }
 
-    async fn download(&self, path: &str, range: Range<u64>, to: Delivery) -> Result<()> {
+    async fn download(
+        &self,
+        Entry { path, .. }: &Entry,
+        range: Range<u64>,
+        to: Delivery,
+    ) -> Result<()> {
         let file = self.call(self.client().await?.read(path)).await?;
         let [start, end] = [range.start, range.end].map(|at| file.file_length().min(at as usize));
         let mut chunks = pin!(file.read_range_stream(start, end - start));

@@ -12,11 +12,13 @@ mod hadoop;
 mod hdfs;
 mod local;
 mod objects;
+mod outgoing;
 mod remote;
 mod renaming;
 mod server;
 mod sftp;
 mod storage;
+mod striped;
 
 use std::io::{Read, Write};
 use std::ops::Range;
@@ -56,6 +58,15 @@ pub trait Store: Send + Sync {
     /// Whether reading a part twice is cheap.
     fn is_local(&self) -> bool;
 
+    /// How many requests are worth having under way at once.
+    fn requests(&self) -> usize;
+
+    /// Whether a read fails unless the file has its listed version. If not, a reader has to look
+    /// at the file again when it is done.
+    fn checks_versions(&self) -> bool {
+        false
+    }
+
     /// The size that no file can pass.
     fn largest_file(&self) -> u64 {
         u64::MAX
@@ -73,10 +84,10 @@ pub trait Store: Send + Sync {
     }
 
     /// The bytes of `range`. Fewer than that are an error, not an early end.
-    fn read(&self, path: &str, range: Range<u64>) -> Result<Box<dyn Read + Send>>;
+    fn read(&self, file: &Entry, range: Range<u64>) -> Result<Box<dyn Read + Send>>;
 
     /// Asks for the bytes of `range`. A remote store gets them in the meantime.
-    fn fetch(&self, path: &str, range: Range<u64>) -> Fetch;
+    fn fetch(&self, file: &Entry, range: Range<u64>) -> Fetch;
 
     /// Fails if it can tell that files cannot be made in `folder`. Changes nothing.
     fn check_writable(&self, folder: &str) -> Result<()>;
@@ -208,6 +219,11 @@ fn hidden_path(root: &str, path: &str) -> String {
 fn became_shorter(name: &str) -> Error {
     Error::new("the file became shorter while it was read")
         .at(name)
+        .help("run the job again when nothing writes to it")
+}
+
+fn has_changed() -> Error {
+    Error::new("the file changed while it was read")
         .help("run the job again when nothing writes to it")
 }
 

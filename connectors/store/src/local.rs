@@ -42,6 +42,11 @@ impl Store for LocalStore {
         true
     }
 
+    /// A file system joins the syncs of several files into one.
+    fn requests(&self) -> usize {
+        32
+    }
+
     fn stat(&self, path: &str) -> Result<Option<Entry>> {
         let metadata = existing(fs::metadata(or_here(path))).map_err(failed("read", path))?;
         metadata.map(|metadata| entry(path.to_owned(), &metadata)).transpose()
@@ -66,16 +71,16 @@ impl Store for LocalStore {
         Ok(entries)
     }
 
-    fn fetch(&self, path: &str, range: Range<u64>) -> Fetch {
-        let path = path.to_owned();
+    fn fetch(&self, file: &Entry, range: Range<u64>) -> Fetch {
+        let file = file.clone();
         Box::new(move || {
             let mut bytes = vec![0; (range.end - range.start) as usize];
-            Self.read(&path, range)?.read_exact(&mut bytes)?;
+            Self.read(&file, range)?.read_exact(&mut bytes)?;
             Ok(bytes.into())
         })
     }
 
-    fn read(&self, path: &str, range: Range<u64>) -> Result<Box<dyn Read + Send>> {
+    fn read(&self, Entry { path, .. }: &Entry, range: Range<u64>) -> Result<Box<dyn Read + Send>> {
         let mut file = File::open(path).map_err(failed("read", path))?;
         file.seek(SeekFrom::Start(range.start)).map_err(failed("read", path))?;
         let rest = file.take(range.end.saturating_sub(range.start));

@@ -3,9 +3,9 @@
 //! Transfers run on the I/O threads, behind short queues, so that they overlap with decoding and
 //! encoding in bounded memory.
 
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::ops::Range;
-use std::pin::{Pin, pin};
+use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,15 +15,11 @@ use futures_util::{StreamExt, stream};
 use tokio::sync::{Semaphore, mpsc};
 use tokio::task::JoinHandle;
 
+use super::outgoing::Outgoing;
+use super::striped::Striped;
 use super::{Entry, Fetch, Staged, Staging, Store};
 
-/// Uploads travel in chunks of exactly this size, but for the last.
-pub(super) const CHUNK_BYTES: usize = 1 << 20;
-const QUEUED_UPLOAD_CHUNKS: usize = 2;
 const QUEUED_DOWNLOAD_CHUNKS: usize = 16;
-
-/// How long a job that has failed or was stopped waits for each step of cleaning up a file.
-const CLEANUP_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(super) type Chunks = mpsc::Receiver<Bytes>;
 
@@ -35,6 +31,9 @@ impl<T, F: Future<Output = Result<T>> + Send> Reply<T> for F {}
 pub(super) trait Download: Send + Sync + 'static {
     /// How many requests of one plugin the server is asked to work on at once.
     const REQUESTS: usize;
+
+    /// Whether any range of a file costs one request, whose reply names the file's version.
+    const IS_OBJECT_STORE: bool = false;
 
     fn stat(&self, path: &str) -> impl Reply<Option<Entry>>;
 
@@ -52,7 +51,7 @@ pub(super) trait Download: Send + Sync + 'static {
     }
 
     /// Sends the bytes of `range`, which is not empty, as far as the file has them.
-    fn download(&self, path: &str, range: Range<u64>, to: Delivery) -> impl Reply<()>;
+    fn download(&self, file: &Entry, range: Range<u64>, to: Delivery) -> impl Reply<()>;
 }
 
 /// The writing half. Its methods are those of [`Store`], for one file each.
@@ -106,23 +105,29 @@ pub(super) async fn with_timeout<T>(time: Duration, work: impl Future<Output = T
 }
 
 pub(super) struct RemoteStore<C> {
-    shared: Arc<Shared<C>>,
-    job: JobContext,
+    pub shared: Arc<Shared<C>>,
+    pub job: JobContext,
 }
 
-struct Shared<C> {
-    client: C,
+impl<C> Clone for RemoteStore<C> {
+    fn clone(&self) -> Self {
+        Self { shared: self.shared.clone(), job: self.job.clone() }
+    }
+}
+
+pub(super) struct Shared<C> {
+    pub client: C,
     /// Without a path.
     url: String,
     fetches: Semaphore,
 }
 
 impl<C> Shared<C> {
-    fn timing(&self, action: &str, path: &str) -> Timing {
+    pub fn timing(&self, action: &str, path: &str) -> Timing {
         Timing::of(format_args!("{action} {}{path}", self.url))
     }
 
-    fn failed(&self, action: &str, path: &str) -> impl FnOnce(Error) -> Error + use<C> {
+    pub fn failed(&self, action: &str, path: &str) -> impl FnOnce(Error) -> Error + use<C> {
         let place = format!("cannot {action} {}{path}", self.url);
         move |error| error.at(place)
     }
@@ -155,22 +160,22 @@ impl<C: Upload> RemoteStore<C> {
         failure.into_inner().map_or_else(|| Ok(done.into_iter().flatten().collect()), Err)
     }
 
-    fn spawn<T: Send + 'static>(&self, work: impl Reply<T> + 'static) -> Result<Background<T>> {
+    pub fn spawn<T: Send + 'static>(&self, work: impl Reply<T> + 'static) -> Result<Background<T>> {
         let runtime = self.job.block_on(async { tokio::runtime::Handle::current() })?;
         Ok(Background(runtime.spawn(work)))
     }
 
     /// The work of a download, and where its bytes arrive.
-    fn download(&self, path: &str, range: Range<u64>) -> (impl Reply<()> + use<C>, Chunks) {
+    fn download(&self, file: &Entry, range: Range<u64>) -> (impl Reply<()> + use<C>, Chunks) {
         let (sender, receiver) = mpsc::channel(QUEUED_DOWNLOAD_CHUNKS);
-        let (shared, path) = (self.shared.clone(), path.to_owned());
+        let (shared, file) = (self.shared.clone(), file.clone());
         let work = async move {
             if range.is_empty() {
                 return Ok(());
             }
-            let _timing = shared.timing("read", &path);
-            let download = shared.client.download(&path, range, Delivery(sender));
-            download.await.map_err(shared.failed("read", &path))
+            let _timing = shared.timing("read", &file.path);
+            let download = shared.client.download(&file, range, Delivery(sender));
+            download.await.map_err(shared.failed("read", &file.path))
         };
         (work, receiver)
     }
@@ -187,6 +192,14 @@ impl<C: Upload> Store for RemoteStore<C> {
 
     fn is_local(&self) -> bool {
         false
+    }
+
+    fn requests(&self) -> usize {
+        C::REQUESTS
+    }
+
+    fn checks_versions(&self) -> bool {
+        C::IS_OBJECT_STORE
     }
 
     fn largest_file(&self) -> u64 {
@@ -208,16 +221,21 @@ impl<C: Upload> Store for RemoteStore<C> {
             .concat())
     }
 
-    fn read(&self, path: &str, range: Range<u64>) -> Result<Box<dyn Read + Send>> {
+    fn read(&self, file: &Entry, range: Range<u64>) -> Result<Box<dyn Read + Send>> {
+        if C::IS_OBJECT_STORE {
+            let (store, file, room) = (self.clone(), file.clone(), self.job.memory_for_requests());
+            return Ok(Box::new(Striped::new(range, room, move |it| store.fetch(&file, it))));
+        }
         let missing = range.end.saturating_sub(range.start);
-        let (work, chunks) = self.download(path, range);
-        let (work, job, name) = (Some(self.spawn(work)?), self.job.clone(), self.display(path));
+        let (work, chunks) = self.download(file, range);
+        let (work, job, name) =
+            (Some(self.spawn(work)?), self.job.clone(), self.display(&file.path));
         Ok(Box::new(Incoming { work, chunks, chunk: Bytes::new(), missing, job, name }))
     }
 
-    fn fetch(&self, path: &str, range: Range<u64>) -> Fetch {
-        let (length, name) = ((range.end - range.start) as usize, self.display(path));
-        let ((work, mut chunks), shared) = (self.download(path, range), self.shared.clone());
+    fn fetch(&self, file: &Entry, range: Range<u64>) -> Fetch {
+        let (length, name) = ((range.end - range.start) as usize, self.display(&file.path));
+        let ((work, mut chunks), shared) = (self.download(file, range), self.shared.clone());
         let work = self.spawn(async move {
             let _turn = shared.fetches.acquire().await;
             let gather = async {
@@ -247,21 +265,11 @@ impl<C: Upload> Store for RemoteStore<C> {
     }
 
     fn stage(&self, root: &str, path: &str) -> Result<Box<dyn Staging>> {
-        self.job.check_cancelled()?;
-        let mut begin = pin!(self.shared.client.begin(root, path));
-        // Were this simply broken off, the server might keep an upload whose id nobody knows.
-        let handle = self.job.block_on(&mut begin).or_else(|stopped| {
-            self.job
-                .uncancellable()
-                .block_on(with_timeout(CLEANUP_TIMEOUT / 2, begin))?
-                .or(Err(stopped))
-        })?;
-        let staged = Staged::new(path, handle.map_err(self.shared.failed("create", path))?);
-        let store = Self { shared: self.shared.clone(), job: self.job.clone() };
-        Ok(Box::new(Outgoing { store, staged, chunk: Vec::new(), upload: None, finished: false }))
+        Ok(Box::new(Outgoing::begin(self, root, path)?))
     }
 
     fn put(&self, path: &str, bytes: &[u8]) -> Result<()> {
+        let _timing = self.shared.timing("write", path);
         let put = self.shared.client.put(path, Bytes::copy_from_slice(bytes));
         self.job.block_on(put)?.map_err(self.shared.failed("write", path))
     }
@@ -301,10 +309,10 @@ impl<C: Upload> Store for RemoteStore<C> {
 }
 
 /// Work on the I/O threads, which ends when this is dropped.
-struct Background<T>(JoinHandle<Result<T>>);
+pub(super) struct Background<T>(JoinHandle<Result<T>>);
 
 impl<T> Background<T> {
-    async fn outcome(mut self) -> Result<T> {
+    pub async fn outcome(mut self) -> Result<T> {
         Pin::new(&mut self.0).await.unwrap_or_else(|_| {
             Err(Error::new("a transfer stopped on an internal error")
                 .help("please report this as a bug"))
@@ -346,98 +354,5 @@ impl Read for Incoming {
         let length = buffer.len().min(self.chunk.len());
         self.chunk.copy_to_slice(&mut buffer[..length]);
         Ok(length)
-    }
-}
-
-type Running = (mpsc::Sender<Bytes>, Background<Vec<String>>);
-
-struct Outgoing<C: Upload> {
-    store: RemoteStore<C>,
-    staged: Staged,
-    chunk: Vec<u8>,
-    /// Starts with the first chunk, so that no connection idles while a row group fills.
-    upload: Option<Running>,
-    finished: bool,
-}
-
-impl<C: Upload> Outgoing<C> {
-    fn start(&self) -> Result<Running> {
-        let (sender, chunks) = mpsc::channel(QUEUED_UPLOAD_CHUNKS);
-        let (shared, file) = (self.store.shared.clone(), self.staged.clone());
-        let memory = self.store.job.memory_per_channel() / 2;
-        let work = async move {
-            let upload = shared.client.upload(&file, chunks, memory);
-            upload.await.map_err(shared.failed("write", &file.path))
-        };
-        Ok((sender, self.store.spawn(work)?))
-    }
-
-    fn send_chunk(&mut self) -> Result<()> {
-        let (sender, _) = match &mut self.upload {
-            Some(upload) => upload,
-            None => self.upload.insert(self.start()?),
-        };
-        let chunk = Bytes::from(std::mem::take(&mut self.chunk));
-        if chunk.is_empty() || self.store.job.block_on(sender.send(chunk))?.is_ok() {
-            return Ok(());
-        }
-        self.end().and(Err(Error::new("the upload ended before the file")))
-    }
-
-    fn end(&mut self) -> Result<Vec<String>> {
-        let (sender, work) = self.upload.take().ok_or_else(|| Error::new("the upload failed"))?;
-        drop(sender);
-        self.store.job.block_on(work.outcome())?
-    }
-}
-
-impl<C: Upload> Write for Outgoing<C> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let length = bytes.len().min(CHUNK_BYTES - self.chunk.len());
-        if self.staged.size >= CHUNK_BYTES as u64 {
-            self.chunk.reserve_exact(CHUNK_BYTES - self.chunk.len());
-        }
-        self.chunk.extend_from_slice(&bytes[..length]);
-        self.staged.size += length as u64;
-        if self.chunk.len() == CHUNK_BYTES {
-            self.send_chunk()?;
-        }
-        Ok(length)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
-impl<C: Upload> Staging for Outgoing<C> {
-    fn staged(&self) -> &Staged {
-        &self.staged
-    }
-
-    fn finish(mut self: Box<Self>) -> Result<Staged> {
-        self.send_chunk()?;
-        self.staged.parts = self.end()?;
-        self.finished = true;
-        Ok(self.staged.clone())
-    }
-}
-
-impl<C: Upload> Drop for Outgoing<C> {
-    fn drop(&mut self) {
-        if self.finished {
-            return;
-        }
-        let (shared, file, upload) = (&self.store.shared, &self.staged, self.upload.take());
-        let cleanup = async {
-            // An upload that is still under way could make its file again after the discard.
-            if let Some(work) = upload.map(|(_, work)| work) {
-                let _ = with_timeout(CLEANUP_TIMEOUT / 2, work.outcome()).await;
-            }
-            with_timeout(CLEANUP_TIMEOUT, shared.client.discard(file)).await?
-        };
-        if let Err(error) = self.store.job.uncancellable().block_on(cleanup).flatten() {
-            tracing::warn!("{}", shared.failed("discard", &file.path)(error).message());
-        }
     }
 }

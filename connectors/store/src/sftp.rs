@@ -219,7 +219,12 @@ impl Download for Sftp {
         Ok(entries)
     }
 
-    async fn download(&self, path: &str, range: Range<u64>, to: Delivery) -> Result<()> {
+    async fn download(
+        &self,
+        Entry { path, .. }: &Entry,
+        range: Range<u64>,
+        to: Delivery,
+    ) -> Result<()> {
         let session = self.session().await?;
         let mut file = self.call(session.files.open(path)).await?;
         self.transfer(&session, file.seek(SeekFrom::Start(range.start))).await?;

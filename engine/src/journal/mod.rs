@@ -8,7 +8,7 @@ mod store;
 
 use std::borrow::Cow;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 pub(crate) use self::history::{EntryHistory, History};
 pub(crate) use self::record::{Counts, Done, NextWatermark, Record, Tasks, hash};
@@ -45,6 +45,9 @@ pub(crate) struct Journal {
     history: Mutex<History>,
     /// Apart from the history, so that looking at that never waits for a disk.
     written: Mutex<Written>,
+    /// The lines that wait for the store. Whoever gets to it next writes them all at once, so a
+    /// task waits for at most two writes however many tasks there are.
+    queue: Mutex<Queue>,
     /// Takes the records in place of a store, in a process that is one of many.
     relay: Option<Relay>,
     /// Whether `written` has a store. It can be asked while the history is locked.
@@ -52,6 +55,14 @@ pub(crate) struct Journal {
 }
 
 pub(crate) type Relay = Box<dyn Fn(&Record) -> Result<()> + Send + Sync>;
+
+#[derive(Default)]
+struct Queue {
+    lines: String,
+    is_durable: bool,
+    /// What became of `lines`, once they are written.
+    outcome: Arc<OnceLock<Result<()>>>,
+}
 
 #[derive(Default)]
 struct Written {
@@ -225,15 +236,29 @@ impl Journal {
             fail_point(&format!("after-{step}"));
             return Ok(());
         }
-        let line = record.line()?;
-        let mut written = self.written();
-        self.history().apply(record);
-        if written.store.is_some() {
-            fail_point(&format!("before-{step}"));
-            written.append(&line, is_durable)?;
-            self.is_stored.store(written.store.is_some(), Ordering::Relaxed);
-            fail_point(&format!("after-{step}"));
+        if !self.is_stored() {
+            self.history().apply(record);
+            return Ok(());
         }
+        let line = record.line()?;
+        fail_point(&format!("before-{step}"));
+        let outcome = {
+            let mut queue = self.queue();
+            self.history().apply(record);
+            queue.lines += &line;
+            queue.is_durable |= is_durable;
+            queue.outcome.clone()
+        };
+        outcome.get_or_init(|| self.write_queue()).clone()?;
+        fail_point(&format!("after-{step}"));
+        Ok(())
+    }
+
+    fn write_queue(&self) -> Result<()> {
+        let mut written = self.written();
+        let Queue { lines, is_durable, .. } = std::mem::take(&mut *self.queue());
+        written.append(&lines, is_durable)?;
+        self.is_stored.store(written.store.is_some(), Ordering::Relaxed);
         Ok(())
     }
 
@@ -255,6 +280,10 @@ impl Journal {
         self.history.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    fn queue(&self) -> MutexGuard<'_, Queue> {
+        self.queue.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     fn written(&self) -> MutexGuard<'_, Written> {
         self.written.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -269,6 +298,42 @@ mod tests {
             (Journal::in_memory(Vec::new()), Journaling::new(folder.path().to_str().unwrap()));
         let earlier = journal.open(&options, "job", None, &JobContext::default()).unwrap();
         (journal, earlier)
+    }
+
+    /// Holds its first write back until all other tasks have queued their lines.
+    struct SlowStore(Arc<Journal>, Arc<Mutex<Vec<usize>>>);
+
+    impl JournalStore for SlowStore {
+        fn name(&self) -> String {
+            String::new()
+        }
+
+        fn read(&mut self) -> Result<Vec<u8>> {
+            Ok(Vec::new())
+        }
+
+        fn append(&mut self, lines: &[u8], _: bool) -> Result<()> {
+            while !self.0.history().entries.iter().all(|entry| entry.is_prepared) {
+                std::thread::yield_now();
+            }
+            self.1.lock().unwrap().push(memchr::memchr_iter(b'\n', lines).count());
+            Ok(())
+        }
+
+        fn clear(&mut self) -> Result<()> {
+            Ok(())
+        }
+    }
+
+    #[test]
+    fn tasks_that_wait_for_the_store_share_one_write() {
+        let journal = Arc::new(Journal::in_memory(vec![String::new(); 20]));
+        let writes = Arc::new(Mutex::default());
+        journal.written().store = Some(Box::new(SlowStore(journal.clone(), writes.clone())));
+        journal.is_stored.store(true, Ordering::Relaxed);
+        crate::in_parallel(0..20, 20, |entry| journal.record(Record::Prepared { entry })).unwrap();
+        let writes = writes.lock().unwrap();
+        assert!(writes.len() <= 2 && writes.iter().sum::<usize>() == 21, "{writes:?}");
     }
 
     #[test]

@@ -16,7 +16,7 @@ pub trait JournalStore: Send {
     /// All lines, less a last one that a crash has cut short.
     fn read(&mut self) -> Result<Vec<u8>>;
 
-    /// Adds a line, whole or not at all. If `is_durable`, it and all before it outlast a power cut.
+    /// Adds lines, all or none. If `is_durable`, they and all before them outlast a power cut.
     fn append(&mut self, line: &[u8], is_durable: bool) -> Result<()>;
 
     /// Removes all lines, in one step.

@@ -6,7 +6,7 @@ use arrow::datatypes::SchemaRef;
 
 use super::{JobContext, Split, SplitAdvice, Table};
 use crate::definition::{Definition, Inventory};
-use crate::{PositionKey, Result, Stored, Wants, Watermark};
+use crate::{Output, PositionKey, Result, Stored, Wants, Watermark};
 
 /// A plugin that can say where it reads or writes.
 pub trait Identified {
@@ -102,6 +102,10 @@ pub struct Increment<S> {
 
 /// A reader of files, of which some may be mended, added or replaced between two runs.
 pub trait FileSource<S> {
+    /// In place of `read`: sends the rows of all splits of a task, so that it can fetch the next
+    /// files while it reads one.
+    fn read_all(&self, splits: Vec<S>, output: &mut Output<'_>) -> Result<()>;
+
     /// Compares the parts that a run has `loaded` with the files of today. It needs no `init`.
     fn compare(&self, loaded: Vec<S>, job: &JobContext) -> Result<Comparison<S>>;
 

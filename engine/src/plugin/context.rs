@@ -79,6 +79,13 @@ impl JobContext {
         self.memory_per_channel
     }
 
+    /// The part of that for bytes that were asked of a remote store and are not yet used, or
+    /// that are on their way to one.
+    #[doc(hidden)]
+    pub fn memory_for_requests(&self) -> u64 {
+        (self.memory_per_channel as u64 / 4).min(16 << 20)
+    }
+
     /// Fails if there is no room for a row of so many `bytes`, of which a task holds about five
     /// copies. If it would fit were no other task running, its task runs again alone.
     #[doc(hidden)]

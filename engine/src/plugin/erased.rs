@@ -110,7 +110,7 @@ pub(crate) trait AnyReader: DefinedSource + Send + Sync {
     ) -> Result<Vec<Packed>>;
     fn renew(&self, splits: &[Packed], job: &JobContext) -> Result<Option<Vec<Packed>>>;
     fn resume(&self, splits: &[Packed], job: &JobContext) -> Result<Option<Vec<Packed>>>;
-    fn read(&self, split: &Packed, output: &mut Output<'_>) -> Result<()>;
+    fn read(&self, splits: &[Split<Packed>], output: &mut Output<'_>) -> Result<()>;
     fn close(&self);
     fn post(&self, job: &JobContext) -> Result<()>;
 }
@@ -225,8 +225,12 @@ impl<R: Reader> AnyReader for Placed<R> {
         resumed.map(pack_all).transpose()
     }
 
-    fn read(&self, split: &Packed, output: &mut Output<'_>) -> Result<()> {
-        self.site.call(|| self.plugin.read(unpack(split)?, output))
+    fn read(&self, splits: &[Split<Packed>], output: &mut Output<'_>) -> Result<()> {
+        let mut parts = splits.iter().map(|split| unpack(&split.part));
+        self.site.call(|| match R::abilities().files {
+            Some(files) => files(&self.plugin).read_all(parts.collect::<Result<_>>()?, output),
+            None => parts.try_for_each(|part| self.plugin.read(part?, output)),
+        })
     }
 
     fn close(&self) {

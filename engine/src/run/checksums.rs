@@ -61,9 +61,9 @@ pub(super) fn add_up(
             channel: Channel::new(setup.budget.channel_capacity),
             attempt: Attempt::unrecorded().with_source_checksum(point == Point::Read),
         };
-        let part = &plan.tasks[id].splits[0].part;
+        let splits = &plan.tasks[id].splits[..1];
         let converted =
-            task.run(flow, Throttle::none(), |output| reader.read(part, output), drain)?;
+            task.run(flow, Throttle::none(), |output| reader.read(splits, output), drain)?;
         Ok(task.counts().source.unwrap_or(converted))
     };
     let (sums, outcome) = run_tasks(&plan, job, read, (Duration::from_secs(3600), || {}));

@@ -96,10 +96,10 @@ impl Plan {
     }
 }
 
-/// The splits of each task. Among very many, small neighbours share one, since a task costs more
+/// The splits of each task. Among many, small neighbours share one, since a task costs more
 /// than a small file does, and leaves one behind.
 pub(super) fn bundles<T>(splits: Vec<Split<T>>, channels: usize) -> Vec<Vec<Split<T>>> {
-    const MOST_SINGLE_SPLITS: usize = 1000;
+    const MOST_SINGLE_SPLITS: usize = 32;
     const BUNDLE_BYTES: u64 = 128 << 20;
     let total = splits.iter().try_fold(0, |total: u64, split| total.checked_add(split.size?));
     let Some(total) = total.filter(|_| splits.len() > MOST_SINGLE_SPLITS) else {
@@ -179,13 +179,14 @@ mod tests {
     }
 
     #[test]
-    fn only_very_many_small_splits_share_tasks_and_they_keep_their_order() {
+    fn only_many_small_splits_share_tasks_and_they_keep_their_order() {
         let bundled = |count: usize, size: u64| {
             let tasks = bundles((0..count).map(|n| Split::new(n, "").with_size(size)).collect(), 2);
             assert!(tasks.iter().flatten().map(|split| split.part).eq(0..count));
             tasks.len()
         };
-        assert_eq!(bundled(1000, 100), 1000);
+        assert_eq!(bundled(32, 100), 32);
+        assert_eq!(bundled(1000, 100), 8);
         assert_eq!(bundled(10_000, 100), 8);
         assert_eq!(bundled(2048, 1 << 20), 16);
         assert_eq!(bundled(2000, 128 << 20), 2000);

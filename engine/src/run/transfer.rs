@@ -197,7 +197,7 @@ impl<'a> Transfer<'a> {
         task.run(
             &self.flows[planned.content],
             throttle,
-            |output| planned.splits.iter().try_for_each(|split| reader.read(&split.part, output)),
+            |output| reader.read(&planned.splits, output),
             write,
         )
     }

@@ -1,4 +1,4 @@
-//! A job's journal on a remote store: a folder with one small file for each line.
+//! A job's journal on a remote store: a folder with one small file for each write.
 
 use datax_arrow_engine::{Error, JobContext, JournalStore, Result};
 use datax_arrow_store::{Address, Entry, Storage, Stores, join};
@@ -57,7 +57,7 @@ impl JournalStore for RemoteJournal {
             // Whatever is there is the rest of a journal that was being cleared.
             return self.folder.store.delete(&files).map(|()| Vec::new());
         }
-        let fetch = |file: &Entry| self.folder.store.fetch(&file.path, 0..file.size);
+        let fetch = |file: &Entry| self.folder.store.fetch(file, 0..file.size);
         let (fetches, mut lines): (Vec<_>, _) = (files.iter().map(fetch).collect(), Vec::new());
         for (number, (file, fetch)) in files.iter().zip(fetches).enumerate() {
             let bytes = fetch()?;

@@ -1,4 +1,4 @@
-//! Sorts the rows of a task into partitions, with one file open at a time.
+//! Sorts the rows of a task into partitions, so that one file is encoded at a time.
 //!
 //! The first row's partition streams straight through, which is all that a daily load needs. Other
 //! rows wait in a [`Spill`], and follow one partition after another. So however many partitions there
@@ -105,6 +105,12 @@ impl<'a> Router<'a> {
             _ => {}
         }
         Ok(self.folders.get_index(next).cloned())
+    }
+
+    /// The folders that come after the current one. They are known once the first has all its rows.
+    pub fn later_partitions(&self) -> impl Iterator<Item = &String> {
+        let next = self.current.filter(|current| *current > 0).map_or(usize::MAX, |it| it + 1);
+        self.folders.iter().skip(next)
     }
 
     /// More rows of the current partition, without the key columns.

@@ -5,7 +5,9 @@ use std::hash::Hasher;
 use std::io::Read;
 use std::ops::Range;
 
-use datax_arrow_engine::{Comparison, Error, FileSource, JobContext, Result, Split, SplitAdvice};
+use datax_arrow_engine::{
+    Comparison, Error, FileSource, JobContext, Output, Result, Split, SplitAdvice,
+};
 use datax_arrow_formats::{Part, SourceFile};
 use twox_hash::XxHash64;
 
@@ -36,6 +38,10 @@ fn by_file(parts: Vec<FilePart>) -> HashMap<FileKey, Vec<FilePart>> {
 }
 
 impl FileSource<FilePart> for FileReader {
+    fn read_all(&self, splits: Vec<FilePart>, output: &mut Output<'_>) -> Result<()> {
+        self.read_parts(&splits, output)
+    }
+
     fn compare(&self, loaded: Vec<FilePart>, job: &JobContext) -> Result<Comparison<FilePart>> {
         let mut loaded = by_file(loaded);
         let mut comparison = Comparison { unchanged: Vec::new(), has_new_files: false };
@@ -108,7 +114,7 @@ impl FileSource<FilePart> for FileReader {
             else {
                 continue;
             };
-            let file = StoredFile { store: address.store.clone(), entry: part.file.clone() };
+            let file = StoredFile::new(address.store.clone(), part.file.clone());
             let found = digest(&file, bytes)?;
             if file.store.stat(&file.entry.path)?.as_ref() == Some(&file.entry) {
                 part.digest = Some(found);

@@ -1,6 +1,7 @@
 //! Reads any format from any store.
 
 mod mended;
+mod task;
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
@@ -13,15 +14,15 @@ use datax_arrow_engine::{
     TableSource, Wants, Watermark, positional_name,
 };
 use datax_arrow_formats::column::{ColumnEntry, ColumnSource};
-use datax_arrow_formats::{Part, ReadFormat, SourceFile, changed};
+use datax_arrow_formats::{Part, ReadFormat, SourceFile};
 use datax_arrow_store::{Address, Entry, Storage, Stores, split_path};
 use regex::Regex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::listing::{self, Skip, Wildcards};
-use crate::partition::{FolderColumns, file_output};
-use crate::stored_file::StoredFile;
+use crate::partition::FolderColumns;
+use crate::stored_file::{Cache, StoredFile};
 use crate::{incremental, lake, tables};
 
 /// Where the files are.
@@ -68,6 +69,7 @@ pub(crate) struct FileReader {
     conventions: Arc<Conventions>,
     /// Each with the index of the address that it was found at.
     files: Vec<(usize, StoredFile)>,
+    cache: Cache,
 }
 
 #[derive(Deserialize, Serialize)]
@@ -102,6 +104,7 @@ impl FileReader {
             folder_columns: FolderColumns::default(),
             conventions: job.conventions().clone(),
             files: Vec::new(),
+            cache: Cache::new(job),
         })
     }
 
@@ -112,7 +115,8 @@ impl FileReader {
         format: Box<dyn ReadFormat>,
         job: &JobContext,
     ) -> Self {
-        let file = |entry| (0, StoredFile { store: folder.store.clone(), entry });
+        let cache = Cache::new(job);
+        let file = |entry| (0, StoredFile::new(folder.store.clone(), entry).cached_in(&cache));
         Self {
             sources: Sources::new("path", Vec::new(), Storage::default(), true, Choice::default()),
             addresses: vec![folder.clone()],
@@ -120,6 +124,7 @@ impl FileReader {
             folder_columns: FolderColumns::default(),
             conventions: job.conventions().clone(),
             files: files.into_iter().map(file).collect(),
+            cache,
         }
     }
 
@@ -153,7 +158,8 @@ impl FileReader {
                 }
                 if seen.insert(address.store.identity(&entry.path)) {
                     job.add_source(&path);
-                    files.push((index, StoredFile { store: address.store.clone(), entry }));
+                    let file = StoredFile::new(address.store.clone(), entry);
+                    files.push((index, file.cached_in(&self.cache)));
                 }
             }
         }
@@ -283,19 +289,7 @@ impl Reader for FileReader {
     }
 
     fn read(&self, split: FilePart, output: &mut Output<'_>) -> Result<()> {
-        let address = self.addresses.get(split.address);
-        let store =
-            address.ok_or_else(|| Error::new("the split belongs to another job"))?.store.clone();
-        let file = StoredFile { store, entry: split.file };
-        if file.size() > 0 {
-            let mut output = file_output(output, &self.folder_columns, &file.entry.path)?;
-            self.format.read(&file, split.part, &mut output)?;
-        }
-        // Parts of two versions of a file would not add up to either.
-        match file.store.stat(&file.entry.path)?.as_ref() == Some(&file.entry) {
-            true => Ok(()),
-            false => Err(changed(&file)),
-        }
+        self.read_parts(&[split], output)
     }
 }
 
@@ -325,7 +319,7 @@ impl TableSource<Self> for FileReader {
         };
         let reader = |(table, path)| {
             let addresses = vec![Address { store: address.store.clone(), path }];
-            Ok((table, Self { addresses, ..make()? }))
+            Ok((table, Self { addresses, cache: self.cache.clone(), ..make()? }))
         };
         tables::find(address, patterns)?.into_iter().map(reader).collect::<Result<_>>().map(Some)
     }

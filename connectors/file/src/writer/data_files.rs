@@ -214,7 +214,7 @@ fn keep_parquet(Address { store, .. }: &Address, files: Vec<Entry>) -> Result<Ve
         }
     }
     for some in vague.chunks(REQUESTS_AT_ONCE) {
-        let starts = some.iter().map(|file| store.fetch(&file.path, 0..MAGIC.len() as u64));
+        let starts = some.iter().map(|file| store.fetch(file, 0..MAGIC.len() as u64));
         for (start, file) in starts.collect::<Vec<_>>().into_iter().zip(some) {
             if start()? == MAGIC {
                 parquet.push(file.clone());

@@ -10,16 +10,17 @@ mod old_files;
 mod old_types;
 mod position;
 mod target;
+mod task;
 mod verify;
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, SchemaRef};
 use datax_arrow_engine::{
-    Batch, Deleted, Error, Guarantee, Identified, Identity, Input, JobContext, LoadPlan,
-    MakeAnother, PlannedLoad, Published, PublishedFile, Rerun, Result, Table, TableTarget,
-    TaskLayout, Want, Wants, Writer, WriterAbilities, fail_point,
+    Deleted, Error, Guarantee, Identified, Identity, Input, JobContext, LoadPlan, MakeAnother,
+    PlannedLoad, Published, PublishedFile, Rerun, Result, Table, TableTarget, TaskLayout, Want,
+    Wants, Writer, WriterAbilities, fail_point, in_parallel,
 };
 use datax_arrow_formats::WriteFormat;
 use datax_arrow_store::{Address, Entry, SUCCESS_FILE, Staged, Stores, join, split_path};
@@ -29,7 +30,7 @@ use self::lock::FolderLock;
 use self::position::PositionFile;
 pub(crate) use self::target::{Layout, MatchFiles, Names, Target, WriteMode};
 use crate::lake;
-use crate::partition::{Partitioning, Router};
+use crate::partition::Partitioning;
 use crate::tables::fill_in;
 
 pub(crate) struct FileWriter {
@@ -241,12 +242,11 @@ impl Writer for FileWriter {
     /// Old files go only once all new ones are there. Until then, taking those back loses nothing.
     fn withdraw(&self, Commit { publish, delete, .. }: Commit, job: &JobContext) -> Result<bool> {
         let folder = self.folder.for_job(job);
-        let mut published = Vec::new();
-        for StagedFile { staged, .. } in &publish {
-            published.extend(
-                folder.store.stat(&staged.path)?.filter(|found| staged.is_published_as(found)),
-            );
-        }
+        let found =
+            in_parallel(&publish, folder.store.requests(), |StagedFile { staged, .. }| {
+                Ok(folder.store.stat(&staged.path)?.filter(|found| staged.is_published_as(found)))
+            })?;
+        let published: Vec<Entry> = found.into_iter().flatten().collect();
         let replaces =
             !delete.is_empty() || publish.iter().any(|file| file.staged.replaces.is_some());
         if (replaces || job.advance().is_some()) && published.len() == publish.len() {
@@ -390,72 +390,25 @@ impl FileWriter {
         }
         Ok(Wants::new(columns))
     }
-
-    fn write_files(&self, input: &mut Input<'_>, files: &mut Vec<StagedFile>) -> Result<()> {
-        let mut router = Router::new(&self.partitioning, input)?;
-        while let Some(partition) = router.next_partition(input)? {
-            let mut next = router.next_batch(input)?;
-            // An empty source may not know its columns, and a file without any would fit no others.
-            if next.is_none() && input.schema().fields().is_empty() {
-                continue;
-            }
-            files.push(self.write_file(&partition, &mut next, &mut router, input)?);
-            while next.is_some() {
-                files.push(self.write_file(&partition, &mut next, &mut router, input)?);
-            }
-        }
-        Ok(())
-    }
-
-    /// Writes from `next` on until the file is full, and leaves the rows after that in `next`.
-    fn write_file(
-        &self,
-        partition: &str,
-        next: &mut Option<Batch>,
-        router: &mut Router<'_>,
-        input: &mut Input<'_>,
-    ) -> Result<StagedFile> {
-        let (Address { store, path: root }, layout) = (&self.folder, &self.target.layout);
-        let largest = if layout.single_file { u64::MAX } else { store.largest_file() / 4 * 3 };
-        let limit = layout.max_file_size.map_or(largest, |size| size.0.min(largest));
-        let mut staging =
-            store.stage(root, &join(&join(root, partition), &self.target.new_name()))?;
-        input.will_stage(&[StagedFile {
-            staged: staging.staged().clone(),
-            partition: String::new(),
-            records: 0,
-        }])?;
-        let mut encoder = self.format.encoder(&router.schema, &mut staging, input.job())?;
-        let mut records = 0;
-        while let Some(batch) = next.take_if(|_| records == 0 || encoder.size() < limit) {
-            // The size in memory stands in for the size on disk, which is known only afterwards.
-            let room = limit.saturating_sub(encoder.size()).max(limit / 64);
-            let rows = batch.num_rows();
-            let fit = (rows as f64 * room as f64 / batch.num_bytes().max(1) as f64) as usize;
-            let fit = fit.clamp(1, rows);
-            if fit < rows {
-                records +=
-                    verify::expect(encoder.write(&batch.slice(0, fit), input)?, partition, input)?;
-                *next = Some(batch.slice(fit, rows - fit));
-            } else {
-                records += verify::expect(encoder.write(&batch, input)?, partition, input)?;
-                drop(batch);
-                *next = router.next_batch(input)?;
-            }
-        }
-        encoder.finish()?;
-        Ok(StagedFile { staged: staging.finish()?, partition: partition.to_owned(), records })
-    }
 }
 
 /// Deletes files, and the partition folders that this leaves empty.
 fn remove(Address { store, path: root }: &Address, files: &[Entry]) -> Result<()> {
     store.delete(files)?;
-    let above = files.iter().flat_map(|file| {
-        std::iter::successors(Some(split_path(&file.path).0), |folder| Some(split_path(folder).0))
-            .take_while(|folder| folder.len() > root.len())
-    });
-    above.collect::<BTreeSet<_>>().into_iter().rev().for_each(|folder| store.prune(folder));
+    let mut by_depth: BTreeMap<usize, BTreeSet<&str>> = BTreeMap::new();
+    for file in files {
+        let mut folder = split_path(&file.path).0;
+        while folder.len() > root.len() {
+            by_depth.entry(folder.matches('/').count()).or_default().insert(folder);
+            folder = split_path(folder).0;
+        }
+    }
+    for folders in by_depth.into_values().rev() {
+        in_parallel(folders, store.requests(), |folder| {
+            store.prune(folder);
+            Ok(())
+        })?;
+    }
     Ok(())
 }
 

@@ -27,7 +27,7 @@ impl FileWriter {
             return Ok(());
         }
         let Some(entry) = data_files::find_one(&self.folder, &self.target)? else { return Ok(()) };
-        let file = StoredFile { store: self.folder.store.clone(), entry };
+        let file = StoredFile::new(self.folder.store.clone(), entry);
         let old = self.format.read_back(job)?.schema(&[file.as_source()], job)?;
         for (field, want) in offered.fields().iter().zip(&mut wants.columns) {
             let Some((_, stored)) = old.column_with_name(field.name()) else { continue };

@@ -69,7 +69,7 @@ impl PositionFile {
 
     fn read(&self) -> Result<Settled> {
         match self.folder.store.stat(&self.path())? {
-            Some(file) => self.settle(&file, &self.folder.store.fetch(&file.path, 0..file.size)()?),
+            Some(file) => self.settle(&file, &self.folder.store.fetch(&file, 0..file.size)()?),
             None => Ok(Settled::default()),
         }
     }
@@ -111,8 +111,7 @@ impl PositionFile {
         let (store, prefix) = (&self.folder.store, self.family_prefix());
         let mut files = store.list(&[&self.folder.path])?;
         files.retain(|file| file.name().starts_with(&prefix) && file.name().ends_with(ENDING));
-        let fetches: Vec<_> =
-            files.iter().map(|file| store.fetch(&file.path, 0..file.size)).collect();
+        let fetches: Vec<_> = files.iter().map(|file| store.fetch(file, 0..file.size)).collect();
         let mut positions = Vec::new();
         for (file, fetch) in files.iter().zip(fetches) {
             positions.extend(self.settle(file, &fetch()?)?.position);

@@ -3,6 +3,7 @@
 use std::io::BufReader;
 use std::sync::Arc;
 
+use crate::read_ahead;
 use arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions, RecordBatchReader};
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
@@ -130,8 +131,9 @@ impl ReadFormat for BatchRead {
     }
 
     fn schema(&mut self, files: &[&dyn SourceFile], job: &JobContext) -> Result<SchemaRef> {
-        self.selection
-            .settle(files, job, |file| Ok(plain_fields(&self.container.open(file)?.schema())))
+        self.selection.settle(files, read_ahead::glimpse, job, |file| {
+            Ok(plain_fields(&self.container.open(file)?.schema()))
+        })
     }
 
     fn negotiate(&mut self, _: SchemaRef, wants: &Wants) -> Result<SchemaRef> {

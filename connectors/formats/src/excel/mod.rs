@@ -12,6 +12,7 @@ mod workbook;
 
 use std::collections::{HashMap, HashSet};
 
+use crate::read_ahead;
 use arrow::datatypes::{DataType, SchemaRef};
 use datax_arrow_engine::{
     DeclaredType, Error, JobContext, Result, Source, Wants, positional_name, suggest,
@@ -132,7 +133,7 @@ impl ReadFormat for ExcelRead {
     fn schema(&mut self, files: &[&dyn SourceFile], job: &JobContext) -> Result<SchemaRef> {
         let mut all: IndexMap<String, (String, Inference)> = IndexMap::new();
         let mut first_names = None;
-        for &file in files {
+        read_ahead::each_file(files, read_ahead::head, job, |file| {
             self.starts.insert(file.name(), top::find(file, &self.options, job)?);
             let (mut seen, mut ends_with_sums) = (Vec::<Inference>::new(), false);
             let names = self.each_row(file, job, |_, row, _| {
@@ -166,7 +167,8 @@ impl ReadFormat for ExcelRead {
                 }
             }
             first_names.get_or_insert(names);
-        }
+            Ok(true)
+        })?;
         let named = |name: &str| {
             all.get(&name.to_lowercase()).cloned().ok_or_else(|| {
                 Error::new(format!("{} has no column `{name}`", files[0].name()))

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::io::Read;
 
+use crate::read_ahead;
 use arrow::datatypes::SchemaRef;
 use datax_arrow_engine::json_parts::each_part;
 use datax_arrow_engine::{Error, JobContext, Result, Scan, Source, nearest, positional_name};
@@ -176,16 +177,17 @@ impl JsonRead {
         job: &JobContext,
     ) -> Result<(Vec<Vec<String>>, bool)> {
         let (mut sample, mut is_whole) = (Vec::new(), files.len() <= SAMPLE_FILES);
-        for &file in files.iter().take(SAMPLE_FILES) {
-            job.check_cancelled()?;
-            let mut room = SAMPLE_BYTES / files.len().min(SAMPLE_FILES);
+        let first = &files[..files.len().min(SAMPLE_FILES)];
+        read_ahead::each_file(first, read_ahead::head, job, |file| {
+            let mut room = SAMPLE_BYTES / first.len();
             self.each_record_of(file, &mut |record| {
                 room = room.saturating_sub(record.iter().map(|text| text.len() + 32).sum());
                 sample.push(record.iter().map(|&text| text.to_owned()).collect());
                 Ok(room > 0)
             })?;
             is_whole &= room > 0;
-        }
+            Ok(true)
+        })?;
         Ok((sample, is_whole))
     }
 
@@ -199,10 +201,11 @@ impl JsonRead {
             Records::Sample(sample) => sample
                 .iter()
                 .try_for_each(|record| visit(&Vec::from_iter(record.iter().map(String::as_str)))),
-            Records::All(files) => files.iter().try_for_each(|file| {
-                self.each_record_of(*file, &mut |record| {
+            Records::All(files) => read_ahead::each_file(files, read_ahead::head, job, |file| {
+                self.each_record_of(file, &mut |record| {
                     job.check_cancelled().and_then(|()| visit(record)).map(|()| true)
-                })
+                })?;
+                Ok(true)
             }),
         }
     }

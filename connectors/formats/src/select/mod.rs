@@ -19,8 +19,8 @@ use self::columns::{Columns, Content, Layout};
 use self::names::TableNames;
 pub(super) use self::rows::RowMaker;
 pub(super) use self::types::{map_leaf_fields, map_leaves, marked};
-use crate::column::ColumnEntry;
-use crate::{Part, SourceFile};
+use crate::column::{ColumnEntry, ColumnSource};
+use crate::{Part, SourceFile, read_ahead};
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -39,21 +39,25 @@ impl Selection {
         Self { column, ..Self::default() }
     }
 
-    /// Settles the columns, and fails if those of any file can never become them.
+    /// Settles the columns, and fails if those of any file can never become them. `fields_of`
+    /// starts with the `first_bytes` of a file.
     pub(super) fn settle(
         &mut self,
         files: &[&dyn SourceFile],
+        first_bytes: fn(u64) -> Range<u64>,
         job: &JobContext,
         mut fields_of: impl FnMut(&dyn SourceFile) -> Result<Fields>,
     ) -> Result<SchemaRef> {
         let mut layouts: Vec<Layout> = Vec::new();
-        for &file in files.iter().filter(|file| file.size() > 0) {
-            job.check_cancelled()?;
-            let fields = fields_of(file)?;
-            if layouts.iter().all(|layout| layout.fields != fields) {
-                layouts.push(Layout::new(file.name(), &fields));
+        read_ahead::each_file(files, first_bytes, job, |file| {
+            if file.size() > 0 {
+                let fields = fields_of(file)?;
+                if layouts.iter().all(|layout| layout.fields != fields) {
+                    layouts.push(Layout::new(file.name(), &fields));
+                }
             }
-        }
+            Ok(true)
+        })?;
         if layouts.is_empty() {
             let error = Error::new("the file is empty, so its columns are not known");
             return Err(error.at(files[0].name()).help("wait until it has been written"));
@@ -70,6 +74,13 @@ impl Selection {
             RowMaker::new(&self.columns, layout)?;
         }
         Ok(self.columns.schema())
+    }
+
+    /// As [`crate::ReadFormat::first_bytes`], for a file that ends in a footer.
+    pub(super) fn first_bytes(&self, size: u64) -> Range<u64> {
+        let takes_all =
+            self.column.is_empty() || self.column.iter().any(|it| it.from == ColumnSource::All);
+        if takes_all { read_ahead::tail_of_whole(size) } else { read_ahead::tail(size) }
     }
 
     pub(super) fn negotiate(&mut self, wants: &Wants) -> Result<SchemaRef> {

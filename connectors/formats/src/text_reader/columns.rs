@@ -1,5 +1,6 @@
 //! Finds the types of the columns that the job does not declare: from a sample, or from every row.
 
+use crate::read_ahead;
 use datax_arrow_engine::{DeclaredType, Error, JobContext, Result};
 
 use super::TextReader;
@@ -116,7 +117,7 @@ impl TextReader {
     ) -> Result<Vec<Seen>> {
         let unseen = Seen { evidence: ColumnEvidence::new(&Spelling::ALL), has_quotes: false };
         let (mut seen, mut block) = (vec![unseen; self.layout.columns.len()], Block::default());
-        for &file in files {
+        read_ahead::each_file(files, read_ahead::head, job, |file| {
             self.open(
                 file,
                 self.options.compress.of(file)?,
@@ -142,7 +143,8 @@ impl TextReader {
                     }
                 },
             )?;
-        }
+            Ok(true)
+        })?;
         Ok(seen)
     }
 

@@ -50,6 +50,8 @@ const BLOCK_BYTES_PER_COLUMN: usize = 4 << 10;
 const LARGEST_BLOCK_BYTES: usize = 8 << 20;
 /// One thread reads and tokenises, and cannot feed more than this many.
 const MAX_HELPERS: usize = 6;
+/// Proving a cut may take as many bytes as the longest row can have, which are then fetched twice.
+const SMALLEST_REMOTE_PART: u64 = 128 << 20;
 
 pub struct TextReader {
     options: TextOptions,
@@ -278,7 +280,11 @@ impl ReadFormat for TextReader {
         let cores = count.min(job.channels());
         let helpers = if cores > 1 { cores.min(MAX_HELPERS) } else { 0 };
         let whole = vec![(Part::Whole { helpers }, file.size())];
-        if !file.is_local() || !self.is_plain(file)? {
+        let count = match file.is_local() {
+            true => count,
+            false => count.min((file.size() / SMALLEST_REMOTE_PART) as usize),
+        };
+        if count < 2 || !self.is_plain(file)? {
             return Ok(whole);
         }
         let (_, dialect, start) = self.top_of(file)?;

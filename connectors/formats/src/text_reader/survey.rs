@@ -9,7 +9,7 @@ use super::diagnose::{self, Hint};
 use super::header::{Header, Heading};
 use super::layout::{Layout, schema_of};
 use super::sample::Sample;
-use crate::SourceFile;
+use crate::{SourceFile, read_ahead};
 
 /// The most files that are looked at. The headers of the others are checked as they are read.
 const FILES: usize = 16;
@@ -58,8 +58,7 @@ impl TextReader {
             false => CHECK_BYTES,
         };
         let (mut samples, mut bytes) = (Vec::new(), 0);
-        for &file in files {
-            job.check_cancelled()?;
+        read_ahead::each_file(files, read_ahead::head, job, |file| {
             let (heading, mut sample) = (self.heading, self.sample(file, size, job)?);
             if let Some(first) = sample.as_ref().filter(|_| !self.is_settled) {
                 self.settle_by(first)?;
@@ -69,10 +68,8 @@ impl TextReader {
             }
             bytes += sample.as_ref().map_or(0, |sample| sample.block.bytes.len());
             samples.extend(sample);
-            if samples.len() == FILES || bytes > 2 * INFERENCE_BYTES {
-                break;
-            }
-        }
+            Ok(samples.len() < FILES && bytes <= 2 * INFERENCE_BYTES)
+        })?;
         Ok(samples)
     }
 
@@ -85,8 +82,8 @@ impl TextReader {
     ) -> Result<()> {
         let scan = if self.goes_by_content() { job.guesses().scan() } else { Scan::Sample };
         let mut headers = Vec::new();
-        for &file in files.iter().filter(|_| scan > Scan::Sample) {
-            job.check_cancelled()?;
+        let scanned = if scan > Scan::Sample { files } else { &[] };
+        read_ahead::each_file(scanned, read_ahead::glimpse, job, |file| {
             self.open(file, self.options.compress.of(file)?, job, |opened| {
                 let is_new = |header: &Header| {
                     headers.iter().all(|(_, known): &(String, Header)| known.cells != header.cells)
@@ -95,7 +92,8 @@ impl TextReader {
                 headers.extend(new.map(|header| (opened.name.to_owned(), header)));
                 Ok(true)
             })?;
-        }
+            Ok(true)
+        })?;
         let sampled = samples.iter().filter_map(|it| Some((&it.name, it.header.as_ref()?)));
         for (name, header) in sampled.chain(headers.iter().map(|(name, header)| (name, header))) {
             self.layout.add_columns_of(name, header)?;

@@ -10,7 +10,7 @@ use datax_arrow_engine::{BATCH_BYTES, Error};
 use datax_arrow_sql::connection::{Scan, Sink, SourceColumn};
 use futures_util::{Stream, StreamExt};
 use tokio_postgres::types::{FromSql, Type};
-use tokio_postgres::{Column, Row, SimpleQueryMessage};
+use tokio_postgres::{Column, Row};
 
 use self::block::Block;
 use self::decode::Decoder;
@@ -23,10 +23,10 @@ pub(super) fn describe(
     query: &str,
     compatible_only: bool,
 ) -> Reply<Vec<SourceColumn>> {
-    let statement = wire.wait(wire.client.prepare(query))?;
+    let statement = wire.prepare(query)?;
     // Privileges are checked only once there is a plan.
     if !compatible_only && !statement.columns().is_empty() {
-        wire.execute(&format!("EXPLAIN {query}"))?;
+        wire.query(&format!("EXPLAIN {query}"))?;
     }
     let dimensions = array_dimensions(wire, statement.columns())?;
     let columns = statement.columns().iter().zip(dimensions);
@@ -47,14 +47,11 @@ fn array_dimensions(wire: &Wire, columns: &[Column]) -> Reply<Vec<usize>> {
         _ => "0".to_owned(),
     };
     let query = format!("SELECT {}", columns.iter().map(ask).collect::<Vec<_>>().join(", "));
-    let mut dimensions = vec![0; columns.len()];
-    for message in wire.wait(wire.client.simple_query(&query))? {
-        let SimpleQueryMessage::Row(row) = message else { continue };
-        for (at, count) in dimensions.iter_mut().enumerate() {
-            *count = row.get(at).and_then(|text| text.parse().ok()).unwrap_or(0).min(MOST);
-        }
-    }
-    Ok(dimensions)
+    let counts = wire.query(&query)?.concat();
+    Ok(counts
+        .iter()
+        .map(|text| text.as_ref().and_then(|it| it.parse().ok()).unwrap_or(0).min(MOST))
+        .collect())
 }
 
 pub(super) fn scan(
@@ -63,7 +60,7 @@ pub(super) fn scan(
     compatible_only: bool,
     sink: &mut Sink<'_>,
 ) -> Reply<()> {
-    let statement = wire.wait(wire.client.prepare(scan.query))?;
+    let statement = wire.prepare(scan.query)?;
     let decoder = Decoder::new(statement.columns(), scan)?;
     let query = types::decodable(scan.query, statement.columns(), scan.schema.fields());
     if compatible_only {

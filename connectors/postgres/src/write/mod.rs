@@ -20,6 +20,7 @@ use self::shape::{Column, Shape};
 pub(super) use self::statements::advance_sequence;
 use self::statements::{Insert, STAGE};
 use super::failure::{Failure, Reply};
+use super::session::can_wait;
 use super::wire::Wire;
 use super::{COPY_HEADER, COPY_TRAILER};
 use datax_arrow_sql::connection::{
@@ -79,7 +80,7 @@ impl<'a> Table<'a> {
             () => Route::Values,
         };
         if !options.compatible_only {
-            if wire.is_read_only()? {
+            if shape.is_read_only {
                 return Err(Error::new("the server is read-only").help("write to the primary"));
             }
             wire.execute(&insert.rehearsal())?;
@@ -194,7 +195,18 @@ impl Target for Table<'_> {
             Step::Rollback => self.is_in_transaction = false,
             _ => {}
         }
-        Ok(self.wire.execute(&sql)?)
+        match can_wait(step) {
+            true => self.defer(&sql),
+            false => Ok(self.wire.execute(&sql)?),
+        }
+    }
+
+    fn defer(&mut self, sql: &str) -> Result<()> {
+        if self.options.compatible_only {
+            return Ok(self.wire.execute(sql)?);
+        }
+        self.wire.defer(sql);
+        Ok(())
     }
 
     fn query(&mut self, sql: &str) -> Result<TextRows> {

@@ -1,12 +1,13 @@
 //! A target table as the server describes it.
 
-use datax_arrow_engine::{Error, Result};
+use datax_arrow_engine::{Error, Result, Timing};
 use datax_arrow_sql::connection::no_such_column;
+use futures_util::future::join3;
 use tokio_postgres::types::Type;
 
 use crate::failure::{Failure, Reply};
-use crate::wire::Wire;
-use crate::{catalog, literal};
+use crate::literal;
+use crate::wire::{Wire, arrays, text_rows};
 
 #[derive(Clone)]
 pub(super) struct Column {
@@ -38,11 +39,24 @@ pub(super) struct Shape {
     /// `COPY` refuses views and row-level security, and goes past rules.
     pub takes_copy: bool,
     pub may_stage: bool,
+    /// Whether the server is.
+    pub is_read_only: bool,
 }
 
 impl Shape {
     pub fn read(wire: &Wire, table: &str, compatible_only: bool) -> Reply<Self> {
-        let statement = wire.wait(wire.client.prepare(&format!("SELECT * FROM {table}")))?;
+        let (select, keys) = (format!("SELECT * FROM {table}"), keys_query(table, wire.version));
+        let details = (!compatible_only).then(|| details_query(table, wire.version));
+        let _timing = Timing::of(format_args!("describe {table}"));
+        let ask_details = async {
+            match &details {
+                Some(sql) => wire.client.simple_query(sql).await,
+                None => Ok(Vec::new()),
+            }
+        };
+        let all = join3(wire.client.prepare(&select), wire.client.simple_query(&keys), ask_details);
+        let (statement, keys, details) = wire.wait(async { Ok(all.await) })?;
+        let statement = statement?;
         let columns = statement.columns().iter().map(|column| Column {
             name: column.name().to_owned(),
             sql_type: column.type_().clone(),
@@ -62,14 +76,15 @@ impl Shape {
             has_unique_index: false,
             takes_copy: false,
             may_stage: false,
+            is_read_only: false,
         };
-        match shape.read_keys(wire) {
+        match keys.map_err(Failure::from) {
             // Such a server may have no catalogue. The job can then name the key.
             Err(Failure::Server(_)) if compatible_only => shape.has_unique_index = true,
-            outcome => outcome?,
+            keys => shape.set_keys(&arrays(text_rows(&keys?))),
         }
         if !compatible_only {
-            shape.read_details(wire)?;
+            shape.set_details(arrays(text_rows(&details?)))?;
             shape.read_currency(wire)?;
         }
         Ok(shape)
@@ -88,15 +103,7 @@ impl Shape {
         Ok(())
     }
 
-    fn read_keys(&mut self, wire: &Wire) -> Reply<()> {
-        let width = if wire.version >= 11 { "indnkeyatts" } else { "indnatts" };
-        let rows: Vec<[String; 4]> = wire.rows(&format!(
-            "SELECT indexrelid, attname, indisvalid AND indpred IS NULL AND indexprs IS NULL, indimmediate
-             FROM pg_index LEFT JOIN pg_attribute ON attrelid = indrelid
-                 AND attnum = ANY ((indkey::int2[])[0:{width} - 1])
-             WHERE indrelid = {}::regclass AND indisunique ORDER BY NOT indisprimary, 1",
-            literal(&self.table)
-        ))?;
+    fn set_keys(&mut self, rows: &[[String; 4]]) {
         self.has_unique_index = !rows.is_empty();
         let plain = rows.chunk_by(|[a, ..], [b, ..]| a == b).filter(|key| key[0][2] == "t");
         for parts in plain {
@@ -106,37 +113,19 @@ impl Shape {
             }
             self.keys.push(key);
         }
-        Ok(())
     }
 
-    fn read_details(&mut self, wire: &Wire) -> Reply<()> {
-        let Some([oid, kind]) = catalog::relation(wire, &self.table)? else {
-            return Err(Error::new("it is not the name of a table")
-                .help("write `schema.table`")
-                .into());
+    fn set_details(&mut self, mut rows: Vec<[String; 5]>) -> Result<()> {
+        let Some([oid, kind, is_plain, may_stage, read_only]) = rows.pop() else {
+            return Err(Error::new("it is not the name of a table").help("write `schema.table`"));
         };
-        let sql = format!(
-            "SELECT NOT relhasrules AND NOT row_security_active(oid),
-                 has_database_privilege(current_database(), 'TEMP')
-             FROM pg_class WHERE oid = {oid}"
-        );
-        if let Some([is_plain, may_stage]) = wire.rows(&sql)?.pop() {
-            self.takes_copy = is_plain == "t" && matches!(kind.as_str(), "r" | "p");
-            self.may_stage = may_stage == "t";
-        }
-        self.oid = matches!(kind.as_str(), "r" | "p").then(|| oid.clone());
+        let is_table = matches!(kind.as_str(), "r" | "p");
+        self.takes_copy = is_plain == "t" && is_table;
+        self.may_stage = may_stage == "t";
+        self.is_read_only = read_only == "on";
+        self.oid = is_table.then_some(oid);
         self.is_partitioned = kind == "p";
-        let since = |version, condition| if wire.version >= version { condition } else { "false" };
-        let (is_identity, is_generated) =
-            (since(10, "attidentity <> ''"), since(12, "attgenerated <> ''"));
-        let rows = wire.rows(&format!(
-            "SELECT attname, format_type(atttypid, atttypmod), {is_generated},
-                 (SELECT name FROM pg_get_serial_sequence(attrelid::regclass::text, attname) AS name
-                  WHERE {is_identity} AND has_sequence_privilege(name, 'SELECT')
-                      AND has_sequence_privilege(name, 'UPDATE'))
-             FROM pg_attribute WHERE attrelid = {oid} AND attnum > 0 AND NOT attisdropped"
-        ))?;
-        for [name, declaration, is_generated, sequence] in rows {
+        for [name, declaration, is_generated, sequence, _] in rows {
             if let Some(column) = self.columns.iter_mut().find(|column| column.name == name) {
                 column.declaration = declaration;
                 column.is_generated = is_generated == "t";
@@ -169,4 +158,34 @@ impl Shape {
         let names = self.columns.iter().map(|column| column.name.as_str());
         found.ok_or_else(|| no_such_column("the table", written, names))
     }
+}
+
+/// A row for each column of each unique index.
+fn keys_query(table: &str, version: u32) -> String {
+    let width = if version >= 11 { "indnkeyatts" } else { "indnatts" };
+    format!(
+        "SELECT indexrelid, attname, indisvalid AND indpred IS NULL AND indexprs IS NULL, indimmediate
+         FROM pg_index LEFT JOIN pg_attribute ON attrelid = indrelid
+             AND attnum = ANY ((indkey::int2[])[0:{width} - 1])
+         WHERE indrelid = {}::regclass AND indisunique ORDER BY NOT indisprimary, 1",
+        literal(table)
+    )
+}
+
+/// A row for each column, and last one for the table.
+fn details_query(table: &str, version: u32) -> String {
+    let since = |first, condition| if version >= first { condition } else { "false" };
+    let (is_identity, is_generated) =
+        (since(10, "attidentity <> ''"), since(12, "attgenerated <> ''"));
+    let oid = format!("to_regclass({})", literal(table));
+    format!(
+        "SELECT attname, format_type(atttypid, atttypmod), {is_generated},
+             (SELECT name FROM pg_get_serial_sequence(attrelid::regclass::text, attname) AS name
+              WHERE {is_identity} AND has_sequence_privilege(name, 'SELECT')
+                  AND has_sequence_privilege(name, 'UPDATE'))
+         FROM pg_attribute WHERE attrelid = {oid} AND attnum > 0 AND NOT attisdropped;
+         SELECT oid, relkind, NOT relhasrules AND NOT row_security_active(oid),
+             has_database_privilege(current_database(), 'TEMP'), current_setting('transaction_read_only')
+         FROM pg_class WHERE oid = {oid}"
+    )
 }

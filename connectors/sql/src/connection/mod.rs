@@ -3,6 +3,7 @@
 //! Errors come classified: a lost connection is transient, a deadlock or a lock timeout is a
 //! conflict, and only what is wrong with a row itself is a [`Refusal`].
 
+mod batching;
 mod target;
 
 use std::ops::Range;
@@ -13,6 +14,7 @@ use arrow::datatypes::{DataType, Field, SchemaRef};
 use datax_arrow_engine::convert::Charset;
 use datax_arrow_engine::{Error, JobContext, Rejection, Result, Want, Wants};
 
+pub use self::batching::{Answers, Batching, for_all, try_for_all};
 pub use self::target::{
     Accepts, Atomicity, Form, Keeps, Narrowing, Refusal, Rows, Screen, Step, Target, TargetColumn,
     TargetSpec, TextRows,
@@ -60,6 +62,16 @@ pub trait Connection: Send {
 
     /// Runs statements and ignores their rows.
     fn execute(&mut self, sql: &str) -> Result<()>;
+
+    /// Runs statements inside a transaction, in one round trip where the server allows that.
+    fn execute_all(&mut self, statements: &[String]) -> Result<()> {
+        statements.iter().try_for_each(|sql| self.execute(sql))
+    }
+
+    /// Itself, if it can send many queries at once. Only [`for_all`] has a use for that.
+    fn batching(&mut self) -> Option<&mut dyn Batching> {
+        None
+    }
 
     /// The rows of a small result, as text.
     fn query(&mut self, sql: &str) -> Result<TextRows>;

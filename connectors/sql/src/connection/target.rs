@@ -70,6 +70,12 @@ pub trait Target {
     /// As [`super::Connection::query`], inside the transaction.
     fn query(&mut self, sql: &str) -> Result<TextRows>;
 
+    /// Runs a statement inside the transaction. It may travel with the next one, which then fails
+    /// in its place.
+    fn defer(&mut self, sql: &str) -> Result<()> {
+        self.query(sql).map(drop)
+    }
+
     /// Makes the function that checks each batch before `load` gets it.
     fn screen(&self) -> Screen {
         Arc::new(|records| Ok((records, Vec::new())))

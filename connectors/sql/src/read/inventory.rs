@@ -9,7 +9,7 @@ use datax_arrow_engine::{DefinedSource, JobContext, Result, Table};
 use super::SqlReader;
 use super::many::Group;
 use super::source::View;
-use crate::connection::Connection;
+use crate::connection::{Connection, try_for_all};
 use crate::database::lock;
 use crate::schema::{Choice, Definition, Inventory, OWN_PREFIX, sql_name};
 
@@ -65,10 +65,11 @@ impl SqlReader {
         // Asked first, since reading the objects changes the session.
         let preset_home = catalog.preset_home(connection)?;
         let objects = catalog.objects(connection, &choice)?;
-        let mut definitions = HashMap::new();
-        for table in group.defined.iter().filter(|table| !table.name.starts_with(OWN_PREFIX)) {
-            definitions.insert(table.clone(), catalog.definition(connection, table)?);
-        }
+        let tables = group.defined.iter().filter(|table| !table.name.starts_with(OWN_PREFIX));
+        let definitions = try_for_all(connection, &Vec::from_iter(tables), |connection, table| {
+            Ok(((*table).clone(), catalog.definition(connection, table)?))
+        })?;
+        let definitions: HashMap<Table, Definition> = definitions.into_iter().collect();
         let mut key_fields = HashMap::new();
         for table in parents_of_other_types(&definitions) {
             let columns = connection

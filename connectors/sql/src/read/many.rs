@@ -1,6 +1,6 @@
 //! A reader's `tables`: finds them, and gives their readers one snapshot.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex};
 
@@ -11,6 +11,7 @@ use datax_arrow_engine::{
 use super::SqlReader;
 use super::selection::Selection;
 use super::source::View;
+use crate::connection::{Connection, for_all};
 use crate::database::lock;
 use crate::dialect::Snapshots;
 use crate::schema::{Choice, Inventory, Relation, is_own_table};
@@ -19,6 +20,10 @@ use crate::schema::{Choice, Inventory, Relation, is_own_table};
 pub(super) struct Group {
     /// As `FROM` takes them.
     tables: Vec<String>,
+    /// Those whose columns are yet to be asked for.
+    unresolved: Mutex<Vec<Selection>>,
+    /// The others, until their readers take them.
+    resolved: Mutex<HashMap<Option<Table>, Result<Selection>>>,
     /// Of them all, after `init`.
     pub bytes: AtomicU64,
     pub view: Mutex<Option<View>>,
@@ -31,6 +36,23 @@ pub(super) struct Group {
 }
 
 impl Group {
+    /// What `resolve` makes of the selection of one table. The first reader to ask does it for all,
+    /// where that saves round trips.
+    pub fn resolve(
+        &self,
+        own: &Selection,
+        connection: &mut dyn Connection,
+        resolve: impl Fn(&mut dyn Connection, &Selection) -> Result<Selection>,
+    ) -> Result<Selection> {
+        let all = std::mem::take(&mut *lock(&self.unresolved));
+        if connection.batching().is_some() {
+            let results = for_all(connection, &all, &resolve)?;
+            lock(&self.resolved).extend(all.into_iter().map(|it| it.listed).zip(results));
+        }
+        let known = lock(&self.resolved).remove(&own.listed);
+        known.unwrap_or_else(|| resolve(connection, own))
+    }
+
     /// A writer that has the inventory tells of them itself.
     pub fn warn_of_others(&self, job: &JobContext) {
         let others = std::mem::take(&mut *lock(&self.others));
@@ -103,7 +125,13 @@ impl TableSource<Self> for SqlReader {
             tables.extend(internal);
         }
         self.session.pool.give_back(0, connection);
+        let selection = |(table, rows): &(Table, String)| Selection {
+            listed: Some(table.clone()),
+            ..Selection::of_table(0, "tables", rows.clone())
+        };
         self.session.group.get_or_init(|| Group {
+            unresolved: Mutex::new(tables.iter().map(selection).collect()),
+            resolved: Mutex::default(),
             tables: tables.iter().map(|(_, rows)| rows.clone()).collect(),
             bytes: AtomicU64::default(),
             view: Mutex::default(),
@@ -111,12 +139,10 @@ impl TableSource<Self> for SqlReader {
             inventory: Mutex::default(),
             others: Mutex::new(others),
         });
-        let reader = |(table, rows): (Table, String)| {
-            let selection =
-                Selection { listed: Some(table.clone()), ..Selection::of_table(0, "tables", rows) };
-            (table, Self::of(self.session.clone(), vec![selection]))
+        let reader = |listed: &(Table, String)| {
+            (listed.0.clone(), Self::of(self.session.clone(), vec![selection(listed)]))
         };
-        Ok(Some(tables.into_iter().map(reader).collect()))
+        Ok(Some(tables.iter().map(reader).collect()))
     }
 }
 

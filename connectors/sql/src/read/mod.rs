@@ -37,7 +37,7 @@ use snapshot::Moment;
 use source::{SourceDatabase, View};
 use unify::{Widener, common_field};
 
-use crate::connection::{Connection, Scan, ServerOptions};
+use crate::connection::{Connection, Scan, ServerOptions, try_for_all};
 use crate::database::{Database, Login, Pool, lock};
 use crate::dialect::{Dialect, Snapshots};
 use crate::products::Product;
@@ -209,13 +209,19 @@ impl SqlReader {
             Some(_) => self.session.pool.take(number, || source.database().connect(job))?,
             None => source.choose(&self.session.params, job)?,
         };
-        for selection in self.selections.iter_mut().filter(|each| each.database == number) {
-            selection.resolve(
-                connection.as_mut(),
-                &self.session.params,
-                &source.database().url.database,
-                self.session.dialect.quote,
-            )?;
+        let Session { params, dialect, group, .. } = &*self.session;
+        let resolve = |connection: &mut dyn Connection, selection: &Selection| {
+            let (mut selection, database) = (selection.clone(), &source.database().url.database);
+            selection.resolve(connection, params, database, dialect.quote).map(|()| selection)
+        };
+        let own: Vec<&mut Selection> =
+            self.selections.iter_mut().filter(|each| each.database == number).collect();
+        let resolved = match group.get() {
+            Some(group) => vec![group.resolve(own[0], connection.as_mut(), resolve)?],
+            None => try_for_all(connection.as_mut(), &own, |it, selection| resolve(it, selection))?,
+        };
+        for (selection, resolved) in own.into_iter().zip(resolved) {
+            *selection = resolved;
         }
         for selection in self.selections.iter().filter(|each| each.database == number) {
             self.cursor(selection, connection.as_mut())?;

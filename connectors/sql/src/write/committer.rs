@@ -15,7 +15,7 @@ use super::markers::CommitMarkers;
 use super::stage::{as_one_step, markers_beside, under_savepoint};
 use super::table_commit::{Creation, NewObject, NextId, PositionCommit, TableCommit};
 use super::task_tables::Gatherer;
-use crate::connection::{Connection, Step};
+use crate::connection::{Connection, Step, for_all, try_for_all};
 use crate::database::{Database, lock};
 use crate::dialect::Dialect;
 use crate::schema::{
@@ -104,31 +104,32 @@ impl<'a> Committer<'a> {
     /// Adds what needs all tables to be there, and gives all that could not be built.
     fn link_tables(&self) -> Result<Vec<String>> {
         let mut connection = self.connect_unchecked()?;
+        self.add_foreign_keys(connection.as_mut())?;
+        let mut old_tables = Vec::new();
         for table_commit in self.table_commits {
-            match table_commit {
-                TableCommit::Create(creation) => {
-                    self.add_foreign_keys(creation, connection.as_mut())?
-                }
-                TableCommit::Direct(table) | TableCommit::Merge(Merge { table, .. }) => {
-                    self.ddl.advance_sequences(connection.as_mut(), table)?
-                }
-                _ => {}
+            if let TableCommit::Direct(table) | TableCommit::Merge(Merge { table, .. }) =
+                table_commit
+            {
+                old_tables.push(table);
             }
         }
+        try_for_all(connection.as_mut(), &old_tables, |connection, table| {
+            self.ddl.advance_sequences(connection, table)
+        })?;
+        let mut counters = Vec::new();
         for table_commit in self.table_commits {
             match table_commit {
                 TableCommit::Objects(objects) => self.create_objects(objects)?,
-                TableCommit::Counter(NextId { table, column, next }) => {
-                    let id = next.parse().map_err(Error::new)?;
-                    let raised = self.ddl.raise_counter(connection.as_mut(), table, column, id);
-                    self.note(
-                        raised,
-                        &format!("the next id of {table}"),
-                        &format!("set it to {next}"),
-                    )?;
-                }
+                TableCommit::Counter(counter) => counters.push(counter),
                 _ => {}
             }
+        }
+        let raised = for_all(connection.as_mut(), &counters, |connection, counter| {
+            let next = counter.next.parse().map_err(Error::new)?;
+            self.ddl.raise_counter(connection, &counter.table, &counter.column, next)
+        })?;
+        for (NextId { table, next, .. }, raised) in counters.into_iter().zip(raised) {
+            self.note(raised, &format!("the next id of {table}"), &format!("set it to {next}"))?;
         }
         Ok(std::mem::take(&mut *lock(&self.failures)))
     }
@@ -388,7 +389,7 @@ impl<'a> Committer<'a> {
             connection.execute(&ddl.rename(stage, table)).map_err(|error| {
                 error.help(format!("if others have made it in the meantime, drop either that or {stage}, which has this job's rows"))
             })?;
-            creation.finish.iter().try_for_each(|sql| connection.execute(sql))?;
+            connection.execute_all(&creation.finish)?;
             for NewObject { label, sql, .. } in &creation.objects {
                 self.note(under_savepoint(sql, *ddl, connection), label, sql)?;
             }
@@ -453,28 +454,26 @@ impl<'a> Committer<'a> {
         outcome
     }
 
-    fn add_foreign_keys(&self, creation: &Creation, connection: &mut dyn Connection) -> Result<()> {
-        let Self { catalog, ddl, .. } = self;
-        let statements =
-            creation.foreign_keys.iter().filter_map(|key| Some((key, ddl.add_foreign_key(key)?)));
-        let statements: Vec<_> = statements.collect();
-        if statements.is_empty() {
-            return Ok(());
-        }
-        let added = catalog.definition(connection, &creation.table)?.foreign_keys;
-        for (key, sql) in
-            statements.iter().filter(|(key, _)| !added.iter().any(|other| other.name == key.name))
-        {
-            let checked = if self.server_checks_keys() {
-                Ok(())
-            } else {
-                self.check_key(key, &key.child, connection)
-            };
-            self.note(
-                checked.and_then(|()| connection.execute(sql)),
-                &format!("the foreign key {}", key.name),
-                sql,
-            )?;
+    fn add_foreign_keys(&self, connection: &mut dyn Connection) -> Result<()> {
+        let mut children = self.creations.clone();
+        children
+            .retain(|it| it.foreign_keys.iter().any(|key| self.ddl.add_foreign_key(key).is_some()));
+        let added = try_for_all(connection, &children, |connection, child| {
+            Ok(self.catalog.definition(connection, &child.table)?.foreign_keys)
+        })?;
+        for (child, added) in children.iter().zip(added) {
+            for key in &child.foreign_keys {
+                let is_missing = !added.iter().any(|other| other.name == key.name);
+                let Some(sql) = self.ddl.add_foreign_key(key).filter(|_| is_missing) else {
+                    continue;
+                };
+                let checked = match self.server_checks_keys() {
+                    true => Ok(()),
+                    false => self.check_key(key, &key.child, connection),
+                };
+                let outcome = checked.and_then(|()| connection.execute(&sql));
+                self.note(outcome, &format!("the foreign key {}", key.name), &sql)?;
+            }
         }
         Ok(())
     }

@@ -188,16 +188,14 @@ impl Load<'_> {
 
     fn claim(&mut self, input: &Input<'_>) -> Result<Option<String>> {
         let Self { markers, target, .. } = self;
-        markers
-            .as_ref()
-            .map_or(Ok(None), |markers| markers.claim(&step_of(input), |sql| target.query(sql)))
+        markers.as_ref().map_or(Ok(None), |markers| markers.claim_in(&step_of(input), *target))
     }
 
     /// If the reply is lost, the rows may be there or not. Only an upsert, or a task that will look
     /// for its commit marker, can then be repeated.
     fn commit(&mut self, input: &Input<'_>, rows: usize) -> Result<()> {
         if let Some(markers) = &self.markers {
-            self.target.query(&markers.settle(&step_of(input), &input.counts()?))?;
+            self.target.defer(&markers.settle(&step_of(input), &input.counts()?))?;
         }
         if self.markers.is_some() { input.will_commit_marked() } else { input.will_commit() }?;
         self.target.transact(Step::Commit).map_err(|error| match error.kind() {

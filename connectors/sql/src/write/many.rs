@@ -5,9 +5,9 @@ use std::collections::{HashMap, HashSet};
 use datax_arrow_engine::{Error, JobContext, MakeAnother, Result, Table, TableTarget};
 
 use super::{Sink, SqlWriter};
-use crate::connection::Connection;
+use crate::connection::{Connection, try_for_all};
 use crate::database::lock;
-use crate::schema::{Ddl, sql_name};
+use crate::schema::{Ddl, Relation, sql_name};
 
 /// A writer's place among those of many tables.
 pub(super) struct Member {
@@ -41,9 +41,9 @@ impl TableTarget<Self> for SqlWriter {
         let wished: Vec<Table> =
             tables.iter().map(|table| self.table_name_for(table, &template, &home, ddl)).collect();
         let exact: HashSet<&Table> = wished.iter().collect();
-        let names =
-            wished.iter().map(|name| self.as_spelt_there(name, &exact, connection.as_mut()));
-        let names: Vec<Table> = names.collect::<Result<_>>()?;
+        let names = try_for_all(connection.as_mut(), &wished, |connection, name| {
+            self.as_spelt_there(name, &exact, connection)
+        })?;
 
         let fold = |table: &Table| match survey.folds_table_names {
             true => Table { name: ddl.fold(&table.name), ..table.clone() },
@@ -105,6 +105,23 @@ impl SqlWriter {
             found => found,
         };
         Ok(found.map_or_else(|| name.clone(), |found| found.table))
+    }
+
+    /// What is there under the name of its table. The first of many writers asks for all.
+    pub(super) fn find_own(&self, connection: &mut dyn Connection) -> Result<Option<Relation>> {
+        let (catalog, own) = (self.product.dialect.catalog()?, self.own_name()?);
+        let mut found = lock(&self.session.found);
+        if found.is_none() {
+            let targets: Vec<&Table> = self.session.targets().values().collect();
+            let find = |connection: &mut dyn Connection, table: &&Table| {
+                Ok(((*table).clone(), catalog.find(connection, table)?))
+            };
+            *found = Some(try_for_all(connection, &targets, find)?.into_iter().collect());
+        }
+        match found.as_mut().and_then(|found| found.remove(&own)) {
+            Some(relation) => Ok(relation),
+            None => catalog.find(connection, &own),
+        }
     }
 
     /// Whether `table` is one of many, and has a foreign key to one of them.

@@ -5,7 +5,7 @@
 
 use datax_arrow_engine::{ErrorKind, Result};
 
-use crate::connection::{Connection, TextRows};
+use crate::connection::{Connection, Target, TextRows};
 use crate::dialect::MarkerSql;
 
 const NAME: &str = "datax_arrow_commits";
@@ -57,12 +57,30 @@ impl<'a> CommitMarkers<'a> {
         step: &str,
         mut query: impl FnMut(&str) -> Result<TextRows>,
     ) -> Result<Option<String>> {
-        let (Self { table, key, sql }, row) = (self, self.row(step));
+        query(&self.insert(step))?;
+        self.outcome(step, query)
+    }
+
+    /// The same in the transaction of a task.
+    pub fn claim_in(&self, step: &str, target: &mut dyn Target) -> Result<Option<String>> {
+        target.defer(&self.insert(step))?;
+        self.outcome(step, |sql| target.query(sql))
+    }
+
+    fn insert(&self, step: &str) -> String {
+        let Self { table, key, sql } = self;
         let (insert, unless_there) = sql.insert_if_absent;
-        query(&format!(
+        format!(
             "{insert} {table} (run, step, outcome) VALUES ('{key}', '{step}', '') {unless_there}"
-        ))?;
-        let rows = query(&format!("SELECT outcome FROM {table} WHERE {row}"))?;
+        )
+    }
+
+    fn outcome(
+        &self,
+        step: &str,
+        mut query: impl FnMut(&str) -> Result<TextRows>,
+    ) -> Result<Option<String>> {
+        let rows = query(&format!("SELECT outcome FROM {} WHERE {}", self.table, self.row(step)))?;
         Ok(rows.into_iter().flatten().flatten().find(|outcome| !outcome.is_empty()))
     }
 
@@ -81,10 +99,14 @@ impl<'a> CommitMarkers<'a> {
         connection.execute(&format!("DELETE FROM {} WHERE {}", self.table, self.row(step)))
     }
 
+    /// The statement that takes back all its markers.
+    pub fn release_all(&self) -> String {
+        format!("DELETE FROM {} WHERE run = '{}'", self.table, self.key)
+    }
+
     pub fn cleanup(&self, connection: &mut dyn Connection) -> Result<()> {
         match self.exist(connection)? {
-            true => connection
-                .execute(&format!("DELETE FROM {} WHERE run = '{}'", self.table, self.key)),
+            true => connection.execute(&self.release_all()),
             false => Ok(()),
         }
     }
@@ -94,7 +116,7 @@ impl<'a> CommitMarkers<'a> {
         if !self.exist(connection)? {
             return Ok(());
         }
-        connection.execute(&format!("DELETE FROM {} WHERE run = '{}'", self.table, self.key))?;
+        connection.execute(&self.release_all())?;
         if connection.has_rows(&self.table)? {
             return Ok(());
         }

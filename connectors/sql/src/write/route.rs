@@ -137,7 +137,7 @@ impl SqlWriter {
             self.member.iter().flat_map(|member| member.problems.clone()).collect::<Vec<_>>();
         let dialect = self.product.dialect;
         let found = if self.may_stage() && !self.is_stage_renamed(connection, job)? {
-            dialect.catalog()?.find(connection, &self.own_name()?)?
+            self.find_own(connection)?
         } else {
             None
         };

@@ -12,19 +12,22 @@ use super::stage::run_of;
 use super::table_commit::TableCommit;
 use crate::database::{Database, Pool, lock};
 use crate::dialect::Dialect;
-use crate::schema::Survey;
+use crate::schema::{Relation, Survey};
 
 pub(super) struct Session {
     dialect: &'static Dialect,
     pub databases: Vec<Database>,
     pub pool: Pool,
-    /// Two connections that create one table at once may both fail.
-    pub creating: Mutex<()>,
+    /// Two connections that create one table at once may both fail. It guards the names of the
+    /// staging tables' marker tables that are known to be there.
+    pub creating: Mutex<HashSet<String>>,
     /// The target of each of the source's tables, if it has many.
     targets: OnceLock<HashMap<Table, Table>>,
-    /// These two wait for `init`, since clearing up after an earlier run may finish its commit.
+    /// These three wait for `init`, since clearing up after an earlier run may finish its commit.
     pub survey: Mutex<Option<Survey>>,
     pub linked: Mutex<Option<HashSet<Table>>>,
+    /// What is there already under the name of each target.
+    pub found: Mutex<Option<HashMap<Table, Option<Relation>>>>,
     pub casts: Casts,
     /// Set by the first `init`, if the job is one.
     pub migration: OnceLock<Option<Migration>>,
@@ -53,6 +56,7 @@ impl Session {
             targets: OnceLock::new(),
             survey: Mutex::default(),
             linked: Mutex::default(),
+            found: Mutex::default(),
             casts,
             migration: OnceLock::new(),
             table_commits: Mutex::default(),
@@ -80,6 +84,7 @@ impl Session {
 
     pub fn commit(&self, table_commits: Vec<TableCommit>, job: &JobContext) -> Result<Published> {
         self.pool.close();
+        lock(&self.creating).clear();
         let (deleted, failures) = self.committer(&table_commits, job)?.commit()?;
         let mut published = Published::default();
         published.deleted.rows = deleted;

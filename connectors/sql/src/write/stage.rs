@@ -110,12 +110,16 @@ impl SqlWriter {
         let (stage, dialect, mut is_ready) =
             (self.stage_name(job)?, self.product.dialect, lock(&self.has_stage));
         if !*is_ready {
-            let (_alone, markers) =
+            let (mut marker_tables, markers) =
                 (lock(&self.session.creating), markers_beside(&stage, dialect, job));
-            let gatherer = Gatherer::of(dialect);
+            let (gatherer, has_markers) =
+                (Gatherer::of(dialect), marker_tables.contains(&markers.table));
             if dialect.catalog()?.find(connection, &stage)?.is_none() {
+                // The marks of a staging table that was lost are void.
+                let mut statements = Vec::new();
                 match gatherer {
                     Some(gatherer) => gatherer.drop_all(&stage, connection)?,
+                    None if has_markers => statements.push(markers.release_all()),
                     None => markers.cleanup(connection)?,
                 }
                 if let Some(migration) = self.session.migration()
@@ -123,16 +127,16 @@ impl SqlWriter {
                 {
                     migration.create_tables(&self.session.databases[0], job)?;
                 }
-                let statements = self.stage_statements(&stage, connection)?;
-                as_one_step(dialect, connection, |connection| {
-                    statements.iter().try_for_each(|sql| connection.execute(sql))
-                })
-                .map_err(|error| {
-                    error.at(format!("cannot make a table to load {} into", self.tables[0].name))
-                })?;
+                statements.extend(self.stage_statements(&stage, connection)?);
+                as_one_step(dialect, connection, |connection| connection.execute_all(&statements))
+                    .map_err(|error| {
+                        error
+                            .at(format!("cannot make a table to load {} into", self.tables[0].name))
+                    })?;
             }
-            if gatherer.is_none() {
+            if gatherer.is_none() && !has_markers {
                 markers.create(connection)?;
+                marker_tables.insert(markers.table);
             }
             *is_ready = true;
         }
@@ -303,6 +307,7 @@ impl SqlWriter {
         let (stage, dialect) = (self.stage_name(job)?, self.product.dialect);
         let markers = markers_beside(&stage, dialect, job);
         *lock(&self.has_stage) = false;
+        lock(&self.session.creating).clear();
         let own = self.own_name()?;
         if self.is_stage_renamed(connection, job)?
             && dialect.catalog()?.find(connection, &own)?.is_some()

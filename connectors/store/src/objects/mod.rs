@@ -22,8 +22,9 @@ use tokio::sync::OnceCell;
 use self::clients::Bucket;
 pub(super) use self::clients::Cloud;
 use self::failure::{existing, explain};
-use super::remote::{CHUNK_BYTES, Chunks, Delivery, Download, Upload};
-use super::{Entry, Staged, Storage, hadoop};
+use super::outgoing::CHUNK_BYTES;
+use super::remote::{Chunks, Delivery, Download, Upload};
+use super::{Entry, Staged, Storage, hadoop, has_changed};
 
 const MAX_PARTS: usize = 10_000;
 const PARTS_AT_ONCE: usize = 2;
@@ -73,7 +74,8 @@ impl Objects {
 }
 
 impl Download for Objects {
-    const REQUESTS: usize = 16;
+    const REQUESTS: usize = 64;
+    const IS_OBJECT_STORE: bool = true;
 
     async fn stat(&self, path: &str) -> Result<Option<Entry>> {
         let object = if path == "/" { Ok(None) } else { self.head(path).await };
@@ -99,10 +101,14 @@ impl Download for Objects {
         Ok(folders.chain(objects.map(entry)).collect())
     }
 
-    async fn download(&self, path: &str, range: Range<u64>, to: Delivery) -> Result<()> {
+    async fn download(&self, file: &Entry, range: Range<u64>, to: Delivery) -> Result<()> {
         let options = GetOptions::new().with_range(Some(range));
-        let object = self.bucket().await?.get_opts(&key(path)?, options).await;
-        let mut chunks = object.map_err(explain)?.into_stream();
+        let object = self.bucket().await?.get_opts(&key(&file.path)?, options).await;
+        let object = object.map_err(explain)?;
+        if entry(object.meta.clone()) != *file {
+            return Err(has_changed());
+        }
+        let mut chunks = object.into_stream();
         while let Some(chunk) = chunks.try_next().await.map_err(explain)? {
             to.send(chunk).await?;
         }

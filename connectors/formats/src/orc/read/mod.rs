@@ -8,6 +8,7 @@ mod stream;
 mod stripe;
 mod values;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{RecordBatch, RecordBatchOptions};
@@ -26,7 +27,7 @@ use crate::column::ColumnEntry;
 use crate::leaves::{self, has_timestamp};
 use crate::select::{Selection, cut_groups};
 use crate::timestamps::{Precision, Sample, Timestamps};
-use crate::{FileOutput, Part, Progress, ReadFormat, SourceFile};
+use crate::{FileOutput, Part, Progress, ReadFormat, SourceFile, read_ahead};
 
 const BATCH_ROWS: usize = 1 << 13;
 
@@ -54,7 +55,7 @@ impl OrcRead {
         job: &JobContext,
     ) -> Result<(SchemaRef, Vec<Arc<dyn SourceFile>>)> {
         let mut with_timestamps = Vec::new();
-        let schema = self.selection.settle(files, job, |file| {
+        let schema = self.selection.settle(files, read_ahead::tail, job, |file| {
             let fields = OrcFile::open(file, &self.precision)?.fields;
             if fields.iter().any(|field| has_timestamp(field.data_type())) {
                 with_timestamps.push(file.share());
@@ -124,6 +125,10 @@ impl ReadFormat for OrcRead {
             &orc.stripes().iter().map(|stripe| stripe.data_length()).collect::<Vec<_>>(),
             count,
         ))
+    }
+
+    fn first_bytes(&self, size: u64, _: &Part) -> Range<u64> {
+        self.selection.first_bytes(size)
     }
 
     fn read(

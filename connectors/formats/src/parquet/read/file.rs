@@ -28,10 +28,9 @@ use super::pages::Pages;
 use super::rebase::{Calendar, Rebase};
 use super::types::{Types, is_raw, with_raw_leaves};
 use super::values::{self, Leaf};
-use crate::SourceFile;
-use crate::leaves;
 use crate::size::slices;
 use crate::timestamps::Precision;
+use crate::{SourceFile, leaves, read_ahead};
 
 const MAGIC: &[u8] = b"PAR1";
 const ENCRYPTED_MAGIC: &[u8] = b"PARE";
@@ -215,6 +214,7 @@ fn with_row_count(footer: ParquetMetaData) -> ParquetMetaData {
 fn read_footer(source: &dyn SourceFile) -> Result<Bytes> {
     let refuse = |cause, remedy| Err(Error::new(cause).at(source.name()).help(remedy));
     let size = source.size();
+    let _footer = source.preload(read_ahead::tail(size));
     let tail = source.bytes(size.saturating_sub(8)..size)?;
     match tail.split_first_chunk() {
         Some((length, MAGIC)) => {

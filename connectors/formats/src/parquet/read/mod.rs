@@ -8,11 +8,11 @@ mod rebase;
 mod types;
 mod values;
 
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
-use datax_arrow_engine::{JobContext, Origin, Result, Source, Wants};
+use datax_arrow_engine::{JobContext, Origin, Result, Source, Wants, look_ahead};
 use parquet::file::metadata::RowGroupMetaData;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -22,7 +22,7 @@ pub use self::rebase::Calendar;
 use crate::column::ColumnEntry;
 use crate::select::{Selection, cut_groups};
 use crate::timestamps::{Precision, Sample, Timestamps};
-use crate::{FileOutput, Part, Progress, ReadFormat, SourceFile};
+use crate::{FileOutput, Part, Progress, ReadFormat, SourceFile, read_ahead};
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -55,7 +55,7 @@ impl ParquetRead {
         job: &JobContext,
     ) -> Result<(SchemaRef, Vec<Arc<dyn SourceFile>>)> {
         let mut with_int96 = Vec::new();
-        let schema = self.selection.settle(files, job, |file| {
+        let schema = self.selection.settle(files, read_ahead::tail, job, |file| {
             let parquet = open(file, &self.options, &self.precision, job)?;
             if (0..parquet.fields().len()).any(|column| parquet.has_int96(column)) {
                 with_int96.push(file.share());
@@ -130,6 +130,10 @@ impl ReadFormat for ParquetRead {
         Ok(cut_groups(&parquet.row_groups().iter().map(size).collect::<Vec<_>>(), count))
     }
 
+    fn first_bytes(&self, size: u64, _: &Part) -> Range<u64> {
+        self.selection.first_bytes(size)
+    }
+
     fn read(
         &self,
         file: &dyn SourceFile,
@@ -143,10 +147,13 @@ impl ReadFormat for ParquetRead {
         let (source, memory) = (Source::rows(file.name()), output.job().memory_per_channel());
         let before = groups[..part.start].iter();
         let mut row = before.fold(1u64, |row, group| row.wrapping_add(group.num_rows() as u64));
-        let mut fetched = part.map(|at| (at, parquet.fetch(at, maker.needed(), memory))).peekable();
-        while let Some((index, pages)) = fetched.next() {
-            // The next row group is on its way while this one is decoded.
-            fetched.peek();
+        let fetched = look_ahead(
+            part,
+            output.job().memory_for_requests(),
+            |at| size(&groups[*at]),
+            |at| (at, parquet.fetch(at, maker.needed(), memory)),
+        );
+        for (index, pages) in fetched {
             let mut progress = Progress::new(size(&groups[index]), groups[index].num_rows() as u64);
             parquet.read(index, maker.needed(), pages?, |records, mut rejections| {
                 self.precision.allow_cuts(&mut rejections);
