@@ -156,8 +156,11 @@ impl Origin {
     }
 
     pub(crate) fn filter(&self, keep: &BooleanArray) -> Self {
-        let kept = keep.iter().enumerate().filter(|(_, keep)| *keep == Some(true));
-        let positions = Positions::Each(kept.map(|(row, _)| self.position(row)).collect());
+        let kept =
+            keep.nulls().map_or_else(|| keep.values().clone(), |it| keep.values() & it.inner());
+        let mut positions = Vec::with_capacity(kept.count_set_bits());
+        positions.extend(kept.set_indices().map(|row| self.position(row)));
+        let positions = Positions::Each(positions.into());
         Self { source: self.source.clone(), positions }
     }
 

@@ -37,7 +37,7 @@ pub(crate) struct Call {
 #[derive(Clone, Copy)]
 pub(crate) struct Argument<A> {
     values: A,
-    is_constant: bool,
+    pub is_constant: bool,
 }
 
 impl<A: ArrayAccessor> Argument<A> {

@@ -43,12 +43,29 @@ impl Row {
     pub fn set(&mut self, index: usize, value: impl Display, held: Held) {
         let start = self.text.len();
         write!(self.text, "{value}").expect("a String takes any write");
-        if self.cells.len() <= index {
-            self.cells.resize(index + 1, None);
-        }
-        self.cells[index] = Some((start..self.text.len(), held));
+        self.place(index, start, held);
     }
 
+    #[inline]
+    pub fn set_text(&mut self, index: usize, text: &str, held: Held) {
+        let start = self.text.len();
+        self.text.push_str(text);
+        self.place(index, start, held);
+    }
+
+    #[inline]
+    fn place(&mut self, index: usize, start: usize, held: Held) {
+        let cell = Some((start..self.text.len(), held));
+        match self.cells.get_mut(index) {
+            Some(own) => *own = cell,
+            None => {
+                self.cells.resize(index, None);
+                self.cells.push(cell);
+            }
+        }
+    }
+
+    #[inline]
     pub fn get(&self, index: usize) -> Option<&str> {
         Some(&self.text[self.cells.get(index)?.as_ref()?.0.clone()])
     }

@@ -12,6 +12,7 @@ mod objects;
 mod read;
 mod sequences;
 mod session;
+mod tap;
 mod types;
 mod wire;
 mod write;

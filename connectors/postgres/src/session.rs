@@ -71,7 +71,7 @@ impl Connection for Session {
     }
 
     fn scan(&mut self, scan: &Scan<'_>, sink: &mut Sink<'_>) -> Result<()> {
-        read::scan(&self.wire, scan, self.options.compatible_only, sink).map_err(|failure| {
+        read::scan(&self.wire, scan, sink).map_err(|failure| {
             self.wire.abandon();
             match failure.code() {
                 Some("55P03") if self.has_joined => Error::new(

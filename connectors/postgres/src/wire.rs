@@ -16,7 +16,6 @@ use datax_arrow_sql::connection::TextRows;
 use datax_arrow_sql::unix_socket;
 use futures_util::future::try_join;
 use socket2::{SockRef, TcpKeepalive};
-use tokio::io::BufReader;
 use tokio::net::TcpStream;
 use tokio::runtime::{Builder, Runtime};
 use tokio::time;
@@ -26,17 +25,16 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::batching::Batch;
 use super::failure::{Failure, Reply};
+use super::tap::{Tap, TappedTls, Valve};
 
 /// How often a long wait looks whether the job has been stopped.
 const CANCEL_POLL_INTERVAL: Duration = Duration::from_millis(100);
 /// The longest wait for the server to take a cancellation, or to end the session.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
-/// The driver and rustls would each ask the system for a few kilobytes at a time.
-const READ_BUFFER: usize = 256 << 10;
 const KEEPALIVE: TcpKeepalive =
     TcpKeepalive::new().with_time(Duration::from_secs(30)).with_interval(Duration::from_secs(10));
 
-type Socket = BufReader<TcpStream>;
+type Socket = Tap<TcpStream>;
 type Traffic = Pin<Box<dyn Future<Output = Result<(), tokio_postgres::Error>> + Send>>;
 
 #[derive(Clone)]
@@ -59,6 +57,7 @@ pub(super) struct Wire {
     pub client: Client,
     /// The server's major version.
     pub version: u32,
+    pub valve: Valve,
     pub batch: RefCell<Option<Batch>>,
     /// The statements that will travel ahead of the next request.
     deferred: RefCell<String>,
@@ -89,12 +88,14 @@ impl Wire {
             let made = MakeTlsConnect::<Socket>::make_tls_connect(&mut to.tls.clone(), to.host);
             made.map_err(Error::new)
         };
+        let valve = Valve::default();
         let log_in = async {
             let (stream, socket) = dial(to.address).await.map_err(|error| {
                 Error::transient(error)
                     .help("check the host and the port, and that the server runs")
             })?;
-            Reply::Ok((socket, to.config.connect_raw(stream, tls()?).await?))
+            let stream = Tap::new(stream, valve.clone());
+            Reply::Ok((socket, to.config.connect_raw(stream, TappedTls(tls()?)).await?))
         };
         let in_time = runtime
             .block_on(unless_stopped(job, async { time::timeout(to.timeout, log_in).await }))?;
@@ -103,12 +104,16 @@ impl Wire {
                 .help("check the host and the port, or raise `connectTimeout` in the URL")
         })??;
 
+        valve.flow().is_logged_in = true;
+
         let version = connection.parameter("server_version").unwrap_or("");
         let version = version.split(|c: char| !c.is_ascii_digit()).next().unwrap_or("");
         let (token, address, tls) = (client.cancel_token(), to.address.clone(), tls()?);
         let cancel = Box::pin(async move {
             match dial(&address).await {
-                Ok((stream, _)) => token.cancel_query_raw(stream, tls).await,
+                Ok((stream, _)) => {
+                    token.cancel_query_raw(Tap::new(stream, Valve::default()), tls).await
+                }
                 Err(_) => Ok(()),
             }
         });
@@ -124,7 +129,14 @@ impl Wire {
             runtime,
             job: job.clone(),
         };
-        Ok(Self { client, version, batch: RefCell::default(), deferred: RefCell::default(), line })
+        Ok(Self {
+            client,
+            version,
+            valve,
+            batch: RefCell::default(),
+            deferred: RefCell::default(),
+            line,
+        })
     }
 
     pub fn job(&self) -> &JobContext {
@@ -286,7 +298,7 @@ impl Drop for Line {
 }
 
 /// The socket, and a second handle that outlives the driver's.
-async fn dial(address: &Address) -> std::io::Result<(Socket, std::net::TcpStream)> {
+async fn dial(address: &Address) -> std::io::Result<(TcpStream, std::net::TcpStream)> {
     let stream = match address {
         Address::Tcp(address) => {
             let stream = TcpStream::connect(address).await?;
@@ -301,7 +313,7 @@ async fn dial(address: &Address) -> std::io::Result<(Socket, std::net::TcpStream
         }
     };
     let handle = SockRef::from(&stream).try_clone()?.into();
-    Ok((BufReader::with_capacity(READ_BUFFER, stream), handle))
+    Ok((stream, handle))
 }
 
 async fn unless_stopped<T>(job: &JobContext, work: impl Future<Output = T>) -> Result<T> {

@@ -123,43 +123,55 @@ fn check_size(bytes: usize) -> Result<()> {
 
 /// Copies the cells end to end.
 pub(super) fn gather<C: Cells>(cells: &C) -> Result<BinaryArray> {
-    /// Most cells are short, and a copy of fixed size is a few instructions with no branch.
-    const WIDE: usize = 48;
-
-    let (bytes, mut nulls) = (cells.bytes(), Nulls::new(cells.len()));
-    let mut offsets = vec![0; cells.len() + 1];
-    let (mut values, mut end) = (Vec::new(), 0);
-    for (row, offset) in offsets[1..].iter_mut().enumerate() {
-        if let Some(span) = cells.span(row) {
-            let length = span.end - span.start;
-            if values.len() < end + length + WIDE {
-                let size = room(end + length, row, cells) + WIDE;
-                values.reserve_exact(size - values.len());
-                values.resize(size, 0);
+    let (mut nulls, mut end, mut longest) = (Nulls::new(cells.len()), 0, 0);
+    let (mut offsets, mut starts) = (vec![0; cells.len() + 1], vec![0; cells.len()]);
+    for (row, (offset, start)) in offsets[1..].iter_mut().zip(&mut starts).enumerate() {
+        match cells.span(row) {
+            Some(span) => {
+                let length = span.end - span.start;
+                (*start, end, longest) = (span.start, end + length, longest.max(length));
             }
-            match bytes.get(span.start..span.start + WIDE) {
-                Some(wide) if length <= WIDE => values[end..end + WIDE].copy_from_slice(wide),
-                _ => values[end..end + length].copy_from_slice(&bytes[span]),
-            }
-            end += length;
-        } else {
-            nulls.set(row);
+            None => nulls.set(row),
         }
         *offset = end as i32;
     }
     check_size(end)?;
-    values.truncate(end);
-    if values.capacity() > 2 * end {
-        values.shrink_to_fit();
-    }
+    let values = copy_cells(&offsets, longest, |row| &cells.bytes()[starts[row]..]);
     Ok(BinaryArray::try_new(OffsetBuffer::new(offsets.into()), values.into(), nulls.finish())?)
 }
 
-/// The bytes to make room for, if the rows after `row` are like those that have `needed` so far.
-#[cold]
-fn room(needed: usize, row: usize, cells: &impl Cells) -> usize {
-    let expected = (needed + needed / 16).saturating_mul(cells.len()) / (row + 1);
-    expected.min(64 * needed + 1024).min(cells.bytes().len()).max(needed + needed / 8)
+/// Lays cells end to end, at `offsets`. `from` gives a row's bytes, and any that follow them.
+#[inline(always)]
+pub fn copy_cells<'a>(
+    offsets: &[i32],
+    longest: usize,
+    from: impl Fn(usize) -> &'a [u8],
+) -> Vec<u8> {
+    /// Most cells are short, and a copy of fixed size is a few instructions with no branch.
+    #[inline(never)]
+    fn in_windows<'a, const WIDE: usize>(
+        offsets: &[i32],
+        from: impl Fn(usize) -> &'a [u8],
+    ) -> Vec<u8> {
+        let size = offsets[offsets.len() - 1] as usize;
+        let mut values = vec![0; size + WIDE];
+        for (row, &[start, end]) in offsets.array_windows().enumerate() {
+            let (room, length) = (&mut values[start as usize..], (end - start) as usize);
+            match from(row).first_chunk::<WIDE>() {
+                Some(wide) if length <= WIDE => room[..WIDE].copy_from_slice(wide),
+                _ => room[..length].copy_from_slice(&from(row)[..length]),
+            }
+        }
+        values.truncate(size);
+        values
+    }
+
+    match longest {
+        ..=8 => in_windows::<8>(offsets, from),
+        9..=16 => in_windows::<16>(offsets, from),
+        17..=32 => in_windows::<32>(offsets, from),
+        _ => in_windows::<48>(offsets, from),
+    }
 }
 
 /// The same values as text, sharing their buffer, if all of them are UTF-8.

@@ -26,7 +26,7 @@ mod unfold;
 mod zone;
 
 pub use bytes::ByteEncoding;
-pub use cells::Cells;
+pub use cells::{Cells, copy_cells};
 pub use charset::Charset;
 pub(crate) use conventions::DeclaredFormats;
 pub use conventions::{ColumnSettings, Conventions};

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::pattern::Iso;
 use arrow::array::{
     Array, AsArray, BinaryArray, BooleanArray, RecordBatch, StringArray, UInt64Array,
 };
@@ -176,6 +177,12 @@ impl TextRenderer {
             (ticks_of(array), self.conventions.zone(), pattern.has_zone());
         let usual_size =
             if clock.meaning == Meaning::Date { 10 } else { 19 + 7 * usize::from(fractions) };
+        if *array.data_type() == DataType::Date32 && pattern.iso() == Some(Iso::Date) {
+            return into_text(write_each(array.len(), array.nulls(), usual_size, |row, out| {
+                pattern.print_day(ticks[row], out);
+                true
+            })?);
+        }
         into_text(write_each(array.len(), array.nulls(), usual_size, |row, out| {
             let moment = clock.moment(ticks[row]);
             if clock.meaning == Meaning::Elapsed

@@ -143,10 +143,8 @@ impl Hashing {
     fn write(self, text: &str, out: &mut String) {
         let mut hex = |bytes: &[u8]| {
             let mut digits = [0; 40];
-            for (pair, byte) in digits.chunks_exact_mut(2).zip(bytes) {
-                pair.copy_from_slice(
-                    &[byte >> 4, byte & 15].map(|half| self.digits[usize::from(half)]),
-                );
+            for (pair, byte) in digits.as_chunks_mut().0.iter_mut().zip(bytes) {
+                *pair = [byte >> 4, byte & 15].map(|half| self.digits[usize::from(half)]);
             }
             out.push_str(str::from_utf8(&digits[..2 * bytes.len()]).unwrap_or_default());
         };
@@ -157,11 +155,13 @@ impl Hashing {
 pub(crate) fn digest() -> ScalarUDF {
     function("dx_digest", &[Utf8, Utf8, Utf8], Utf8, |call| {
         let (texts, algorithms, cases) = (call.text(0), call.text(1), call.text(2));
+        let hashing = |row| Some(Hashing::new(algorithms.get(row)?, cases.get(row)?));
+        let for_all = (algorithms.is_constant && cases.is_constant).then(|| hashing(0));
         call.texts(|row, out| {
-            let (Some(algorithm), Some(case)) = (algorithms.get(row), cases.get(row)) else {
+            let Some(hashing) = for_all.clone().unwrap_or_else(|| hashing(row)) else {
                 return Ok(None);
             };
-            Hashing::new(algorithm, case)?.write(texts.get(row).unwrap_or_default(), out);
+            hashing?.write(texts.get(row).unwrap_or_default(), out);
             Ok(Some(()))
         })
     })

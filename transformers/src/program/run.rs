@@ -6,6 +6,7 @@ use std::sync::Arc;
 use arrow::array::{
     Array, ArrayRef, AsArray, BooleanArray, RecordBatch, RecordBatchOptions, UInt32Array,
 };
+use arrow::buffer::BooleanBuffer;
 use arrow::compute::{FilterBuilder, not, prep_null_mask_filter};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef, UInt32Type};
 use datax_arrow_engine::{Error, Rejection, Result, Tag, Transform, Transformed, Want};
@@ -300,6 +301,6 @@ impl Rows {
         let indexes = self.indexes.as_ref()?.as_primitive::<UInt32Type>();
         let mut kept = vec![false; of];
         indexes.values().iter().for_each(|row| kept[*row as usize] = true);
-        Some(kept.into())
+        Some(BooleanBuffer::collect_bool(of, |row| kept[row]).into())
     }
 }

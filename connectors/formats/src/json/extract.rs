@@ -53,6 +53,7 @@ impl Picker {
         self.pick(record, row)
     }
 
+    #[inline]
     fn pick(&self, json: &str, row: &mut Row) -> Result<()> {
         for &(column, is_raw) in self.columns.iter().filter(|_| json != "null") {
             let (text, held) = match string_in(json)? {
@@ -64,11 +65,15 @@ impl Picker {
                     "a key comes twice, with the values `{first:.60}` and `{text:.60}`; remove one"
                 )));
             }
-            row.set(column, &text, held);
+            row.set_text(column, &text, held);
         }
         if self.members.is_empty() && self.items.is_empty() && !self.is_closed {
             return Ok(());
         }
+        self.pick_parts(json, row)
+    }
+
+    fn pick_parts(&self, json: &str, row: &mut Row) -> Result<()> {
         each_part(json, |index, key, value| {
             let part = match key {
                 // Records mostly have their keys in one order.

@@ -20,19 +20,23 @@ pub(super) fn each_line(
     source: &Arc<Source>,
     visit: &mut Visit<'_>,
 ) -> Result<()> {
-    let (mut text, mut line) = (BufReader::with_capacity(256 << 10, text), Vec::new());
+    let (mut text, mut long_line) = (BufReader::with_capacity(256 << 10, text), Vec::new());
     for number in 1.. {
-        line.clear();
-        if (&mut text).take(MAX_ROW_BYTES as u64 + 1).read_until(b'\n', &mut line)? == 0 {
-            break;
+        let used = memchr::memchr(b'\n', text.fill_buf()?).map_or(0, |end| end + 1);
+        if used == 0 {
+            long_line.clear();
+            if (&mut text).take(MAX_ROW_BYTES as u64 + 1).read_until(b'\n', &mut long_line)? == 0 {
+                break;
+            }
         }
+        let line = if used == 0 { &long_line } else { &text.buffer()[..used] };
         if line.len() > MAX_ROW_BYTES {
             let cause = format!("the line is longer than {}", ByteSize(MAX_ROW_BYTES as u64));
             return Err(Error::new(cause)
                 .at(source.locate(number))
                 .help("put each record on a line"));
         }
-        let record = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&line).trim_ascii();
+        let record = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line).trim_ascii();
         let goes_on = match simdutf8::basic::from_utf8(record) {
             Ok("") => true,
             Ok(record) => visit(number, Ok(&[record]))?,
@@ -41,6 +45,7 @@ pub(super) fn each_line(
         if !goes_on {
             break;
         }
+        text.consume(used);
     }
     Ok(())
 }

@@ -76,7 +76,7 @@ impl<C: Cells> Cells for Nullable<'_, C> {
         self.cells.bytes()
     }
 
-    #[inline]
+    #[inline(always)]
     fn span(&self, row: usize) -> Option<Range<usize>> {
         let span = self.cells.span(row)?;
         let is_null = match span.end - span.start {

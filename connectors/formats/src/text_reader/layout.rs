@@ -63,6 +63,7 @@ impl Width {
         let (Self::AtLeast(least) | Self::Exactly(least)) = self;
         let loses_nothing = || match self {
             Self::AtLeast(_) => true,
+            Self::Exactly(_) if row.width as usize == least => true,
             Self::Exactly(_) => {
                 block.values(row).skip(least).all(|value| value.trim_ascii().is_empty())
             }

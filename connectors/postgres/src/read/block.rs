@@ -1,4 +1,4 @@
-//! A few rows in the layout of binary `COPY`, which are then read one column at a time.
+//! A few rows as the server sends them, which are then read one column at a time.
 //!
 //! A row is its count of values, then for each value its length (-1 for null) and its bytes.
 
@@ -6,7 +6,7 @@
 const BLOCK_BYTES: usize = 32 << 10;
 
 #[derive(Default)]
-pub(super) struct Block {
+pub(crate) struct Block {
     bytes: Vec<u8>,
     starts: Vec<usize>,
     /// For each row, where its next value is.
@@ -14,11 +14,9 @@ pub(super) struct Block {
 }
 
 impl Block {
-    /// Starts a row.
     #[inline]
-    pub fn push(&mut self, row: &[u8]) {
+    pub fn start_row(&mut self) {
         self.starts.push(self.bytes.len());
-        self.extend(row);
     }
 
     /// Adds to the last row.

@@ -328,7 +328,10 @@ mod tests {
             |field: &FieldRef| values_for(field.data_type(), Tag::of(field).is_some(), false);
         let mut decoder = Decoder::with_values(schema, schema.fields().iter().map(values));
         let mut block = Block::default();
-        rows.iter().for_each(|row| block.push(row));
+        for row in rows {
+            block.start_row();
+            block.extend(row);
+        }
         decoder.append(&mut block)?;
         decoder.finish().ok()
     }

@@ -4,19 +4,18 @@ mod block;
 mod decode;
 mod types;
 
+use std::future::poll_fn;
 use std::pin::pin;
+use std::task::Poll;
 
 use datax_arrow_engine::{BATCH_BYTES, Error};
 use datax_arrow_sql::connection::{Scan, Sink, SourceColumn};
-use futures_util::{Stream, StreamExt};
-use tokio_postgres::types::{FromSql, Type};
-use tokio_postgres::{Column, Row};
+use tokio_postgres::{Column, Statement};
 
-use self::block::Block;
+pub(crate) use self::block::Block;
 use self::decode::Decoder;
 use super::failure::{Failure, Reply};
 use super::wire::Wire;
-use super::{COPY_HEADER, COPY_TRAILER};
 
 pub(super) fn describe(
     wire: &Wire,
@@ -54,83 +53,45 @@ fn array_dimensions(wire: &Wire, columns: &[Column]) -> Reply<Vec<usize>> {
         .collect())
 }
 
-pub(super) fn scan(
-    wire: &Wire,
-    scan: &Scan<'_>,
-    compatible_only: bool,
-    sink: &mut Sink<'_>,
-) -> Reply<()> {
-    let statement = wire.prepare(scan.query)?;
+pub(super) fn scan(wire: &Wire, scan: &Scan<'_>, sink: &mut Sink<'_>) -> Reply<()> {
+    let mut statement = wire.prepare(scan.query)?;
     let decoder = Decoder::new(statement.columns(), scan)?;
     let query = types::decodable(scan.query, statement.columns(), scan.schema.fields());
-    if compatible_only {
-        let rows = wire.wait(wire.client.query_raw(&query, [0_i32; 0]))?;
-        return pump(wire, rows, push_row, decoder, sink);
+    if query != scan.query {
+        statement = wire.prepare(&query)?;
     }
-    let rows =
-        wire.wait(wire.client.copy_out(&format!("COPY ({query}\n) TO STDOUT (FORMAT binary)")))?;
-    // The protocol has one message for each row. The header comes with the first.
-    let push = |block: &mut Block, message: bytes::Bytes| match message
-        .strip_prefix(COPY_HEADER)
-        .unwrap_or(&message)
-    {
-        [] | COPY_TRAILER => {}
-        row => block.push(row),
-    };
-    pump(wire, rows, push, decoder, sink)
+    wire.valve.flow().block = Some(Block::default());
+    let outcome = pump(wire, &statement, decoder, sink);
+    let mut flow = wire.valve.flow();
+    (flow.block, flow.is_paused) = (None, false);
+    outcome
 }
 
-fn pump<T>(
-    wire: &Wire,
-    rows: impl Stream<Item = Result<T, tokio_postgres::Error>>,
-    push: impl Fn(&mut Block, T),
-    mut decoder: Decoder,
-    sink: &mut Sink<'_>,
-) -> Reply<()> {
-    let (mut rows, mut block) = (pin!(rows), Block::default());
-    let mut has_more = true;
-    while has_more {
-        let fill_batch = async {
-            while has_more && decoder.bytes() < BATCH_BYTES {
-                while has_more && !block.is_full() {
-                    match rows.next().await.transpose()? {
-                        Some(row) => push(&mut block, row),
-                        None => has_more = false,
-                    }
-                    wire.hear();
-                }
-                if decoder.append(&mut block).is_none() {
-                    return Ok(Err(Error::new("the server sent a row that cannot be decoded")));
-                }
+fn pump(wire: &Wire, query: &Statement, mut decoder: Decoder, sink: &mut Sink<'_>) -> Reply<()> {
+    let mut running = pin!(wire.client.execute(query, &[]));
+    loop {
+        // It waits for a full block, or for the end.
+        let is_last = wire.wait(poll_fn(|cx| {
+            if let Poll::Ready(outcome) = running.as_mut().poll(cx) {
+                return Poll::Ready(outcome.map(|_| true));
             }
-            Ok(decoder.finish())
-        };
-        let (records, rejections) = wire.wait(fill_batch)??;
-        if records.num_rows() > 0 {
-            sink(records, rejections).map_err(Failure::Other)?;
+            let mut flow = wire.valve.flow();
+            if std::mem::take(&mut flow.has_moved) {
+                wire.hear();
+            }
+            if std::mem::take(&mut flow.is_paused) { Poll::Ready(Ok(false)) } else { Poll::Pending }
+        }))?;
+        if wire.valve.flow().block.as_mut().and_then(|block| decoder.append(block)).is_none() {
+            return Err(Error::new("the server sent a row that cannot be decoded").into());
         }
-    }
-    Ok(())
-}
-
-/// Lays out the row of a plain `SELECT` as `COPY` would have.
-fn push_row(block: &mut Block, row: Row) {
-    block.push(&(row.len() as u16).to_be_bytes());
-    for index in 0..row.len() {
-        let value = row.get::<_, Option<Raw<'_>>>(index).map(|raw| raw.0);
-        block.extend(&value.map_or(-1, |bytes| bytes.len() as i32).to_be_bytes());
-        block.extend(value.unwrap_or_default());
-    }
-}
-
-struct Raw<'a>(&'a [u8]);
-
-impl<'a> FromSql<'a> for Raw<'a> {
-    fn from_sql(_: &Type, raw: &'a [u8]) -> Result<Self, Box<dyn std::error::Error + Sync + Send>> {
-        Ok(Self(raw))
-    }
-
-    fn accepts(_: &Type) -> bool {
-        true
+        if is_last || decoder.bytes() >= BATCH_BYTES {
+            let (records, rejections) = decoder.finish()?;
+            if records.num_rows() > 0 {
+                sink(records, rejections).map_err(Failure::Other)?;
+            }
+        }
+        if is_last {
+            return Ok(());
+        }
     }
 }

@@ -1,7 +1,7 @@
 //! Writes a moment by a pattern.
 
 use super::{DatePattern, Iso, Item, MONTHS, WEEKDAYS};
-use crate::convert::calendar::{Moment, date_from_days, day_of_year, weekday};
+use crate::convert::calendar::{DAY, Moment, date_from_days, day_of_year, weekday};
 use crate::convert::digits::{pair, push_fraction, push_padded};
 
 impl DatePattern {
@@ -13,15 +13,22 @@ impl DatePattern {
         let (Some(iso), 0..=9999) = (self.iso, year) else {
             return self.print_items(moment, fractions, out);
         };
-        let ([c, d], [y, z]) = (pair(year as u32 / 100), pair(year as u32 % 100));
-        let (month, day) = (pair(month), pair(day));
-        out.extend_from_slice(&[c, d, y, z, b'-', month[0], month[1], b'-', day[0], day[1]]);
+        push_iso_date(out, year as u32, month, day);
         if let Iso::DateTime(separator) = iso {
             let [h, m, s] = moment.time().map(pair);
             out.extend_from_slice(&[separator, h[0], h[1], b':', m[0], m[1], b':', s[0], s[1]]);
             if fractions {
                 push_fraction(out, moment.nanos);
             }
+        }
+    }
+
+    /// The same for the day with this number, if the pattern is ISO's for a date.
+    #[inline(always)]
+    pub(in crate::convert) fn print_day(&self, days: i64, out: &mut Vec<u8>) {
+        match date_from_days(days) {
+            (year @ 0..=9999, month, day) => push_iso_date(out, year as u32, month, day),
+            _ => self.print_items(Moment { seconds: days * DAY, ..Moment::default() }, false, out),
         }
     }
 
@@ -73,6 +80,12 @@ impl DatePattern {
             }
         }
     }
+}
+
+#[inline(always)]
+fn push_iso_date(out: &mut Vec<u8>, year: u32, month: u32, day: u32) {
+    let [[a, b], [c, d], [e, f], [g, h]] = [year / 100, year % 100, month, day].map(pair);
+    out.extend_from_slice(&[a, b, c, d, b'-', e, f, b'-', g, h]);
 }
 
 /// Appends `+02:00`, or `+00:53:28` for an offset that has seconds.

@@ -4,10 +4,9 @@ use std::fmt::Display;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, BinaryArray, RecordBatch, StringArray};
-use arrow::buffer::OffsetBuffer;
+use arrow::array::{ArrayRef, RecordBatch};
 use arrow::compute::cast;
-use arrow::datatypes::{DataType, Field, Fields, Schema};
+use arrow::datatypes::{Field, Fields, Schema};
 use bytes::Bytes;
 use datax_arrow_engine::convert::Zone;
 use datax_arrow_engine::{BATCH_BYTES, Error, Rejection, Result, unless_it_panics};
@@ -28,6 +27,7 @@ use super::pages::Pages;
 use super::rebase::{Calendar, Rebase};
 use super::types::{Types, is_raw, with_raw_leaves};
 use super::values::{self, Leaf};
+use super::views::without_views;
 use crate::size::slices;
 use crate::timestamps::Precision;
 use crate::{SourceFile, leaves, read_ahead};
@@ -294,34 +294,6 @@ fn values_within_budget(pages: &[(u64, u64)]) -> u64 {
         }
     }
     most
-}
-
-/// Copies strings out of their pages. One that is a batch by itself stays where it is.
-fn without_views(array: &ArrayRef) -> Result<ArrayRef> {
-    let (plain, views, buffers) = match array.data_type() {
-        DataType::Utf8View => {
-            let strings = array.as_string_view();
-            (DataType::Utf8, strings.views(), strings.data_buffers())
-        }
-        DataType::BinaryView => {
-            let strings = array.as_binary_view();
-            (DataType::Binary, strings.views(), strings.data_buffers())
-        }
-        _ => return Ok(array.clone()),
-    };
-    match **views {
-        [view] if view as u32 as usize > BATCH_BYTES && array.null_count() == 0 => {
-            let view = arrow::array::ByteView::from(view);
-            let (start, length) = (view.offset as usize, view.length as usize);
-            let bytes = buffers[view.buffer_index as usize].slice_with_length(start, length);
-            let binary = BinaryArray::try_new(OffsetBuffer::from_lengths([length]), bytes, None)?;
-            Ok(match plain {
-                DataType::Utf8 => Arc::new(StringArray::try_from_binary(binary)?),
-                _ => Arc::new(binary),
-            })
-        }
-        _ => Ok(cast(array, &plain)?),
-    }
 }
 
 #[cfg(test)]

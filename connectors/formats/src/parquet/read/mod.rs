@@ -7,6 +7,7 @@ mod pages;
 mod rebase;
 mod types;
 mod values;
+mod views;
 
 use std::ops::{ControlFlow, Range};
 use std::sync::Arc;

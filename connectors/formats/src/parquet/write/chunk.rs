@@ -1,19 +1,17 @@
 //! The finished pages of one column in the open row group, and their way into the file.
 
-use std::collections::VecDeque;
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 
-use bytes::{Buf, Bytes};
 use datax_arrow_engine::{Error, Result};
 use parquet::basic::{Encoding, PageType};
 use parquet::column::writer::ColumnCloseResult;
 use parquet::file::metadata::ColumnChunkMetaData;
-use parquet::file::reader::{ChunkReader, Length};
 use parquet::file::statistics::Statistics;
 use parquet::schema::types::ColumnDescPtr;
 
 use super::codec::{Codec, Compressor, total_len};
 use super::group::RowGroup;
+use super::pieces::{Pieces, SpillFile};
 use super::rle::varint;
 use crate::parquet::{THRIFT_NEXT_I32, from_parquet};
 
@@ -50,7 +48,15 @@ pub(super) struct Chunk {
 
 impl Chunk {
     pub fn len(&self) -> usize {
-        self.pieces.len
+        self.pieces.len()
+    }
+
+    pub fn memory(&self) -> usize {
+        self.pieces.memory()
+    }
+
+    pub fn spill(&mut self, file: &mut SpillFile) -> io::Result<()> {
+        self.pieces.spill(file)
     }
 
     pub fn is_empty(&self) -> bool {
@@ -78,24 +84,23 @@ impl Chunk {
         } else {
             compressor.compress(parts, &mut body)?;
             let least_gain = if kind == PageKind::Indices { size / 16 } else { size / 64 };
-            let has_shrunk = kind == PageKind::Dictionary || body.len <= size - least_gain;
+            let has_shrunk = kind == PageKind::Dictionary || body.len() <= size - least_gain;
             self.pages_not_tried = if has_shrunk { 0 } else { PAGES_NOT_TRIED };
         }
-        if size.max(body.len) > i32::MAX as usize {
+        if size.max(body.len()) > i32::MAX as usize {
             return Err(Error::new(format!("a value of {size} bytes does not fit a Parquet page")));
         }
-        let header = header(kind, count, size, body.len);
-        self.uncompressed += header.len() + size;
-        self.pieces.len += header.len() + body.len;
+        let mut page = Pieces::default();
+        page.write_all(&header(kind, count, size, body.len()))?;
+        self.uncompressed += page.len() + size;
+        page.append(body);
         if kind == PageKind::Dictionary {
-            self.dictionary_bytes = header.len() + body.len;
-            std::mem::swap(&mut self.pieces.queue, &mut body.queue);
-            self.pieces.queue.push_front(header.into());
+            self.dictionary_bytes = page.len();
+            std::mem::swap(&mut self.pieces, &mut page);
         } else {
             self.rows += count;
-            self.pieces.queue.push_back(header.into());
         }
-        self.pieces.queue.append(&mut body.queue);
+        self.pieces.append(page);
         if !self.encodings.contains(&kind.encoding()) {
             self.encodings.push(kind.encoding());
         }
@@ -114,7 +119,7 @@ impl Chunk {
             .set_compression(codec.into())
             .set_encodings(self.encodings)
             .set_num_values(self.rows as i64)
-            .set_total_compressed_size(self.pieces.len as i64)
+            .set_total_compressed_size(self.pieces.len() as i64)
             .set_total_uncompressed_size(self.uncompressed as i64)
             .set_dictionary_page_offset((self.dictionary_bytes > 0).then_some(0))
             .set_data_page_offset(self.dictionary_bytes as i64);
@@ -122,7 +127,7 @@ impl Chunk {
             metadata = metadata.set_statistics(statistics);
         }
         let close = ColumnCloseResult {
-            bytes_written: self.pieces.len as u64,
+            bytes_written: self.pieces.len() as u64,
             rows_written: self.rows as u64,
             metadata: metadata.build().map_err(from_parquet)?,
             bloom_filter: None,
@@ -155,58 +160,4 @@ fn header(kind: PageKind, count: usize, size: usize, compressed: usize) -> Vec<u
     }
     out.extend([0, 0]);
     out
-}
-
-/// Bytes kept as they were written. Growing never moves them, and holds no spare capacity.
-#[derive(Clone, Default)]
-struct Pieces {
-    queue: VecDeque<Bytes>,
-    len: usize,
-}
-
-impl Write for Pieces {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if !bytes.is_empty() {
-            self.queue.push_back(Bytes::copy_from_slice(bytes));
-            self.len += bytes.len();
-        }
-        Ok(bytes.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
-impl Read for Pieces {
-    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
-        let Some(piece) = self.queue.front_mut() else { return Ok(0) };
-        let length = piece.len().min(out.len());
-        piece.copy_to_slice(&mut out[..length]);
-        self.len -= length;
-        self.queue.pop_front_if(|piece| piece.is_empty());
-        Ok(length)
-    }
-}
-
-impl Length for Pieces {
-    fn len(&self) -> u64 {
-        self.len as u64
-    }
-}
-
-impl ChunkReader for Pieces {
-    type T = Self;
-
-    fn get_read(&self, start: u64) -> parquet::errors::Result<Self> {
-        let mut rest = self.clone();
-        io::copy(&mut Read::by_ref(&mut rest).take(start), &mut io::sink())?;
-        Ok(rest)
-    }
-
-    fn get_bytes(&self, start: u64, length: usize) -> parquet::errors::Result<Bytes> {
-        let mut bytes = vec![0; length];
-        self.get_read(start)?.read_exact(&mut bytes)?;
-        Ok(bytes.into())
-    }
 }

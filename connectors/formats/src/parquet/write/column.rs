@@ -4,6 +4,8 @@
 //! again plainly and the dictionary is dropped. If it merely grows too large, it stays for the pages
 //! that use it, and later pages are plain.
 
+use std::io;
+
 use arrow::array::{Array, ArrayRef, BooleanArray, BooleanBufferBuilder};
 use arrow::buffer::Buffer;
 use arrow::compute::filter;
@@ -14,6 +16,7 @@ use parquet::schema::types::ColumnDescPtr;
 use super::chunk::{Chunk, PageKind};
 use super::codec::Compressor;
 use super::group::{Column, Limits, RowGroup, SLICE_BYTES, Size};
+use super::pieces::SpillFile;
 use super::rle;
 use crate::size::value_bytes;
 
@@ -203,8 +206,12 @@ impl<V: Values> Column for FlatColumn<V> {
         let open = indices + dictionary.bytes + self.plain.bytes.len();
         Size {
             encoded: self.chunk.len() + self.chunk.expected_size(open),
-            memory: self.chunk.len() + dictionary.memory + self.page_memory(),
+            memory: self.chunk.memory() + dictionary.memory + self.page_memory(),
         }
+    }
+
+    fn spill(&mut self, file: &mut SpillFile) -> io::Result<()> {
+        self.chunk.spill(file)
     }
 
     fn flush(&mut self, group: &mut RowGroup<'_, '_>, codec: &mut Compressor) -> Result<()> {

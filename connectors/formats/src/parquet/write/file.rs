@@ -1,6 +1,6 @@
 //! Writes one file: cuts rows into row groups by bytes, and hands each column to its encoder.
 
-use std::io::Write;
+use std::io::{self, Write};
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -15,10 +15,11 @@ use parquet::schema::types::{SchemaDescriptor, Type};
 use super::codec::{Codec, Compressor};
 use super::compatibility::Compatibility;
 use super::footer::{self, Sink};
-use super::group::{Column, Limits, SLICE_BYTES};
+use super::group::{Column, Limits, SLICE_BYTES, Size};
 use super::logical::Annotations;
 use super::nested::{NestedColumn, embed_schema};
 use super::physical::{flat_column, parquet_type};
+use super::pieces::SpillFile;
 use crate::parquet::from_parquet;
 use crate::size::slices;
 
@@ -36,6 +37,7 @@ pub(super) struct FileEncoder<'a> {
     compressor: Compressor,
     limits: Limits,
     open_rows: usize,
+    spill: Option<SpillFile>,
 }
 
 impl<'a> FileEncoder<'a> {
@@ -86,6 +88,7 @@ impl<'a> FileEncoder<'a> {
             compressor: Compressor::new(codec),
             limits,
             open_rows: 0,
+            spill: None,
         })
     }
 
@@ -101,16 +104,43 @@ impl<'a> FileEncoder<'a> {
                     })?;
             }
             self.open_rows += slice.num_rows();
-            let memory: usize = self.columns.iter().map(|column| column.size().memory).sum();
-            if memory >= self.limits.row_group_bytes || self.open_rows >= ROW_GROUP_ROWS {
+            if self.open_rows >= ROW_GROUP_ROWS || !self.make_room() {
                 self.end_row_group()?;
             }
         }
         Ok(())
     }
 
+    /// Tells whether the open row group can take more rows.
+    fn make_room(&mut self) -> bool {
+        let Size { encoded, memory } = self.open_size();
+        if memory < self.limits.memory {
+            return true;
+        }
+        // Without a temporary file, row groups are only smaller.
+        encoded < self.limits.least_row_group_bytes
+            && self.spill_pages().is_ok()
+            && self.open_size().memory < self.limits.memory / 8 * 7
+    }
+
+    fn spill_pages(&mut self) -> io::Result<()> {
+        let file = match &mut self.spill {
+            Some(file) => file,
+            none => none.insert(SpillFile::new()?),
+        };
+        self.columns.iter_mut().try_for_each(|column| column.spill(file))
+    }
+
+    fn open_size(&self) -> Size {
+        let mut total = Size { encoded: 0, memory: 0 };
+        for Size { encoded, memory } in self.columns.iter().map(|column| column.size()) {
+            total = Size { encoded: total.encoded + encoded, memory: total.memory + memory };
+        }
+        total
+    }
+
     pub fn size(&self) -> u64 {
-        let open: usize = self.columns.iter().map(|column| column.size().encoded).sum();
+        let open = self.open_size().encoded;
         let chunks = (self.file.flushed_row_groups().len() + 1) * self.columns.len();
         (self.file.bytes_written() + open + chunks * FOOTER_BYTES_PER_CHUNK) as u64
     }
@@ -124,6 +154,7 @@ impl<'a> FileEncoder<'a> {
         if std::mem::take(&mut self.open_rows) == 0 {
             return Ok(());
         }
+        self.spill = None;
         let mut group = self.file.next_row_group().map_err(from_parquet)?;
         for column in &mut self.columns {
             column.flush(&mut group, &mut self.compressor)?;

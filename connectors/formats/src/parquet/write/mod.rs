@@ -17,6 +17,7 @@ mod logical;
 mod nested;
 mod numbers;
 mod physical;
+mod pieces;
 mod rle;
 mod strings;
 #[cfg(test)]

@@ -168,7 +168,8 @@ fn random_columns_come_back_with_true_statistics() {
         let most = [0, 5, 100, 3_000, 3_000, 30_000][seed as usize % 6];
         let records = batch(columns(rng.usize(..=most), rng));
         let limits = Limits {
-            row_group_bytes: 1 << rng.u8(17..26),
+            memory: 1 << rng.u8(17..26),
+            least_row_group_bytes: rng.usize(..2) << 22,
             page_bytes: 1 << rng.u8(6..19),
             dictionary_bytes: 1 << rng.u8(6..22),
         };
@@ -203,10 +204,23 @@ fn huge_values_among_small_ones_end_pages_and_row_groups() {
     let values = (0..500).map(|row| if row % 200 == 100 { &huge[..] } else { b"small" });
     let records = batch(vec![Arc::new(BinaryArray::from_iter_values(values))]);
     for codec in CODECS {
-        let limits = Limits { row_group_bytes: 100_000, ..Limits::new(0, 1) };
+        let limits = Limits { memory: 100_000, ..Limits::new(0, 1) };
         let file = round_trip(&records, codec, Compatibility::Standard, limits, rng);
         assert_eq!(file.num_row_groups(), 3);
     }
+}
+
+#[test]
+fn many_columns_get_row_groups_beyond_the_memory_and_keep_their_dictionaries() {
+    let rng = &mut Rng::with_seed(4);
+    let mut column =
+        |most| Arc::new(Int64Array::from_iter_values((0..12_000).map(|_| rng.i64(0..most))));
+    let records = batch((0..300).map(|at| column([200, 1 << 60][at % 2]) as ArrayRef).collect());
+    let limits = Limits::new(16 << 20, 300);
+    let file = round_trip(&records, Codec::Snappy, Compatibility::Standard, limits, rng);
+    assert_eq!(file.num_row_groups(), 1);
+    assert!(file.row_group(0).compressed_size() as usize > limits.memory);
+    assert!(file.row_group(0).column(0).compressed_size() < 2 * 12_000);
 }
 
 #[test]

@@ -145,7 +145,7 @@ impl Scanner {
                 self.grow();
             }
             write_positions(ends, base, &mut self.separators[fields..]);
-            write_each::<2, _>(marked, &mut self.marks[marks..], |bits| {
+            write_each::<2, 2, _>(marked, &mut self.marks[marks..], |bits| {
                 let lowest = bits & bits.wrapping_neg();
                 let field = fields as u32 + (ends & lowest.wrapping_sub(1)).count_ones();
                 Mark(field << 1 | u32::from(rough & lowest != 0))
@@ -170,27 +170,36 @@ impl Scanner {
     }
 }
 
-/// Writes one entry for each bit, in groups of `N`, which spares a branch that no CPU can predict.
-/// The entries past the last bit are garbage.
+/// Writes one entry for each bit: `FIRST` at once, and then in groups of `N`. That spares a branch
+/// that no CPU can predict. The entries past the last bit are garbage.
 #[inline(always)]
-fn write_each<const N: usize, T>(mut bits: u64, room: &mut [T], entry: impl Fn(u64) -> T) {
-    for group in room[..64].as_chunks_mut::<N>().0 {
-        for slot in group {
-            *slot = entry(bits);
+fn write_each<const FIRST: usize, const N: usize, T>(
+    mut bits: u64,
+    room: &mut [T],
+    entry: impl Fn(u64) -> T,
+) {
+    let write = |slots: &mut [T], bits: &mut u64| {
+        for slot in slots {
+            *slot = entry(*bits);
             // Keeps the compiler from gathering the entries into a vector, which is slower.
             compiler_fence(Ordering::Release);
-            bits &= bits.wrapping_sub(1);
+            *bits &= bits.wrapping_sub(1);
         }
+    };
+    let (first, rest) = room[..64].split_at_mut(FIRST);
+    write(first, &mut bits);
+    for group in rest.as_chunks_mut::<N>().0 {
         if bits == 0 {
             break;
         }
+        write(group, &mut bits);
     }
 }
 
 /// Writes `base` plus the index of each bit, and perhaps garbage after them.
 #[inline(always)]
 fn write_positions(bits: u64, base: u32, room: &mut [u32]) {
-    write_each::<8, _>(bits, room, |bits| base + bits.trailing_zeros());
+    write_each::<12, 4, _>(bits, room, |bits| base + bits.trailing_zeros());
 }
 
 /// The bytes of `chunk` that equal `byte`, eight at a time.

@@ -1,5 +1,7 @@
 //! Takes JSON text apart without building a tree, so that numbers keep their digits.
 
+mod plain;
+
 use std::borrow::Cow;
 use std::fmt;
 
@@ -8,10 +10,15 @@ use serde::de::{Deserializer, Error as _, MapAccess, SeqAccess, Visitor};
 use serde_json::Result;
 use serde_json::value::RawValue;
 
+use self::plain::{PlainMembers, plain_length};
+
 /// The text of a JSON string, or `None` for any other value.
+#[inline]
 pub fn string_in(json: &str) -> Result<Option<Cow<'_, str>>> {
     match json.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
-        Some(inner) if inner.contains('\\') => serde_json::from_str(json).map(Some),
+        Some(inner) if plain_length(&json.as_bytes()[1..]) != Some(inner.len()) => {
+            serde_json::from_str(json).map(Some)
+        }
         inner => Ok(inner.map(Cow::Borrowed)),
     }
 }
@@ -24,8 +31,20 @@ pub fn each_part<'a>(
     if !json.starts_with(['{', '[']) {
         return Ok(());
     }
+    let (mut visit, mut visited) = (visit, 0);
+    let mut members = PlainMembers::new(json);
+    for (key, value) in &mut members {
+        visit(visited, Some(key), value)?;
+        visited += 1;
+    }
+    if members.is_complete() {
+        return Ok(());
+    }
     let mut parser = serde_json::Deserializer::from_str(json);
-    parser.deserialize_any(Parts(visit))?;
+    parser.deserialize_any(Parts(|index, key: Option<&str>, value| match index < visited {
+        true => Ok(()),
+        false => visit(index, key, value),
+    }))?;
     parser.end()
 }
 
