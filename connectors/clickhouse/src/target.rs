@@ -16,6 +16,8 @@ use super::{encode, escaped};
 pub(super) struct Table<'a> {
     session: &'a mut Session,
     insert: String,
+    /// Keeps a replicated table from dropping a block that is like an earlier one.
+    no_deduplication: (&'static str, &'static str),
     types: Vec<(String, Type)>,
     columns: Vec<TargetColumn>,
 }
@@ -54,7 +56,14 @@ impl<'a> Table<'a> {
                 narrowing: narrowing(kind),
             }
         };
+        // From 26.2 on, this setting overrules the older one.
+        let newer = "SELECT name FROM system.settings WHERE name = 'deduplicate_insert'";
+        let no_deduplication = match session.query(newer)?.is_empty() {
+            true => ("insert_deduplicate", "0"),
+            false => ("deduplicate_insert", "disable"),
+        };
         Ok(Self {
+            no_deduplication,
             insert: format!("INSERT INTO {} ({}) FORMAT Native", spec.table, names.join(", ")),
             types: chosen.iter().map(|column| (column.name.clone(), column.kind.clone())).collect(),
             columns: chosen.iter().map(target).collect(),
@@ -96,10 +105,10 @@ impl Target for Table<'_> {
 
     fn load(&mut self, rows: &mut Rows<'_>) -> Result<Option<Refusal>> {
         let block = encode::block(&self.types, &rows.collect::<Result<Vec<_>>>()?);
-        // A replicated table would drop a block like an earlier one, and a distributed one only queue it.
         let settings = [
             ("query", self.insert.as_str()),
-            ("insert_deduplicate", "0"),
+            self.no_deduplication,
+            // A distributed table would only queue the block.
             ("insert_distributed_sync", "1"),
         ];
         match self.session.client.post(&settings, block).and_then(|reply| reply.bytes()) {

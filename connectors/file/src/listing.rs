@@ -47,7 +47,9 @@ pub(crate) fn find(
         (None, None) => return Ok(None),
     };
     walk.folders(folder.as_slice(), 0)?;
-    let Walk { pattern, found: mut files, hidden: mut doubtful, tables, .. } = walk;
+    let Walk { pattern, found: mut files, hidden: mut doubtful, empty, tables, .. } = walk;
+    // HDFS lists a file as empty while its writer fills the first block.
+    in_parallel(&empty, store.requests(), |file| store.was_unchanged(file))?;
 
     let is_read =
         |table: &&LakeTable| pattern.is_none() || files.iter().any(|file| table.holds(&file.path));
@@ -223,13 +225,15 @@ struct Walk<'a> {
     found: Vec<Entry>,
     /// The files that match, but are hidden.
     hidden: Vec<Entry>,
+    /// The files that match, but are passed over for being empty.
+    empty: Vec<Entry>,
     tables: Vec<LakeTable>,
 }
 
 impl<'a> Walk<'a> {
     fn new(store: &'a dyn Store, skip: Skip, job: &'a JobContext) -> Self {
-        let (found, hidden, tables) = Default::default();
-        Self { store, skip, pattern: None, job, found, hidden, tables }
+        let (found, hidden, empty, tables) = Default::default();
+        Self { store, skip, pattern: None, job, found, hidden, empty, tables }
     }
 
     fn folders(&mut self, paths: &[&str], depth: usize) -> Result<()> {
@@ -250,6 +254,7 @@ impl<'a> Walk<'a> {
                 _ if entry.is_folder => below.push(entry.path),
                 Some((_, pattern)) if !pattern.is_match(&entry.path) => {}
                 _ if !is_skipped => self.found.push(entry),
+                _ if entry.size == 0 && !entry.is_hidden() => self.empty.push(entry),
                 _ if !self.skip.doubts(&entry) => {}
                 // A pattern such as `_2031*` spells out the start of the name, and so means it.
                 Some((start, _)) if start.len() > entry.path.len() - entry.name().len() => {

@@ -15,6 +15,7 @@ use mysql_common::proto::MyDeserialize;
 
 use super::batching::Batch;
 use super::error::{ServerError, garbled};
+use super::types::with_raw_bits;
 use super::wire::{Wire, take_nullable};
 
 /// An outer error leaves the connection unusable, and an inner one does not.
@@ -23,6 +24,7 @@ pub(super) type Answer<T> = Result<Result<T, ServerError>>;
 pub(super) struct Client {
     pub wire: Wire,
     pub batch: Option<Batch>,
+    pub is_oceanbase: bool,
     /// Whether the server has said all that it had to, and waits for a command.
     is_idle: bool,
 }
@@ -63,7 +65,7 @@ pub(super) struct Statement {
 
 impl Client {
     pub fn new(wire: Wire) -> Self {
-        Self { wire, batch: None, is_idle: true }
+        Self { wire, batch: None, is_oceanbase: false, is_idle: true }
     }
 
     fn command(&mut self, command: Command, argument: &[u8]) -> Result<()> {
@@ -239,7 +241,11 @@ impl Client {
     }
 
     fn columns(&mut self, count: usize) -> Result<Vec<Column>> {
-        let columns = (0..count).map(|_| parse(self.wire.receive()?)).collect::<Result<_>>()?;
+        let mut columns: Vec<Column> =
+            (0..count).map(|_| parse(self.wire.receive()?)).collect::<Result<_>>()?;
+        if self.is_oceanbase {
+            columns = columns.into_iter().map(with_raw_bits).collect();
+        }
         if count > 0 {
             let end = self.wire.receive()?;
             if let Some(server_error) = ServerError::parse(end) {

@@ -10,6 +10,9 @@ use super::encode::push_hex;
 use super::error::{CANNOT_PREPARE, DUPLICATE_NAME};
 use super::settings::Settings;
 
+/// The greeting would not do, since a proxy has its own.
+const VERSION: &str = "SELECT version()";
+
 /// Each is tried by itself, since few servers know them all. The number is the largest that all
 /// platforms take. MariaDB passes over comments for MySQL 5.7, and MySQL over those with an M; the
 /// variable only starts their list.
@@ -93,14 +96,23 @@ impl Session {
             wished.extend(LIFT_TIMEOUTS);
             wished.extend(LIFT_OTHER_TIMEOUTS.iter().filter(|_| compatible_only));
         }
-        let all = [&needed[..], &wished].concat().join("; ");
-        if !compatible_only && self.client.try_run(all.as_bytes())?.is_ok() {
+        let all = [&[VERSION][..], &needed, &wished].concat().join("; ");
+        if !compatible_only && self.learn_version(&all)? {
             return Ok(());
         }
+        self.learn_version(VERSION)?;
         for sql in needed {
             self.client.run(sql)?;
         }
         wished.into_iter().try_for_each(|sql| self.attempt(sql))
+    }
+
+    /// Runs statements that start with [`VERSION`], and tells whether the server took them all.
+    fn learn_version(&mut self, sql: &str) -> Result<bool> {
+        let Ok(listing) = self.client.try_list(sql)? else { return Ok(false) };
+        let mut values = listing.rows.iter().flatten().flatten();
+        self.client.is_oceanbase = values.any(|version| version.contains("OceanBase"));
+        Ok(true)
     }
 
     /// Runs a statement that we can do without.

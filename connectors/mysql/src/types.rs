@@ -144,3 +144,25 @@ fn float(field: &Field, want: &Want) -> Field {
         _ => field.clone(),
     }
 }
+
+/// OceanBase sends every `BIT` as bytes, but with the flag by which MariaDB marks digits.
+pub(super) fn with_raw_bits(column: Column) -> Column {
+    if column.column_type() != ColumnType::MYSQL_TYPE_BIT {
+        return column;
+    }
+    let flags = column.flags() - ColumnFlags::BINARY_FLAG;
+    column.with_flags(flags)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn oceanbases_binary_flag_does_not_mean_digits() {
+        let column = Column::new(ColumnType::MYSQL_TYPE_BIT).with_column_length(8);
+        let column = column.with_flags(ColumnFlags::BINARY_FLAG | ColumnFlags::UNSIGNED_FLAG);
+        assert!(Kind::of(&column) == Kind::BitsInDigits(8));
+        assert!(Kind::of(&with_raw_bits(column)) == Kind::Bits(8));
+    }
+}

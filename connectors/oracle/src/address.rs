@@ -9,7 +9,7 @@ use datax_arrow_sql::connection::{Connection, Server};
 use datax_arrow_sql::schema::quoted;
 use datax_arrow_sql::url::{Host, Url, without};
 use oracledb::Config;
-use regex::Regex;
+use regex::{Captures, Regex};
 
 use super::failure::failed;
 use super::parse_name;
@@ -24,7 +24,7 @@ static WITH_SID: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 static WITH_SERVICE: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"^(?:(?i:tcps?):)?(?://)?((?:\[[0-9A-Fa-f:]+\]|[\w.,-]+)(?::[0-9]+)?)(?:/([\w$#.-]*)[\w:/]*)?(?:\?.*)?$")
+    Regex::new(r"^(?:(?<protocol>(?i:tcps?)):)?(?://)?(?<hosts>(?:\[[0-9A-Fa-f:]+\]|[\w.,-]+)(?::(?<port>[0-9]+))?)(?:/(?<service>[\w$#.-]*)(?::(?<server>\w+))?(?:/(?<instance>\w+))?)?$")
         .expect("the pattern is valid")
 });
 
@@ -37,7 +37,9 @@ pub(super) fn parse(text: &str) -> Result<Url> {
     let Some(rest) = ["oracle:thin:", "oracle:oci:"].iter().find_map(|start| without(text, start))
     else {
         let mut url = Url::parse(text)?;
-        url.set(CONNECT_STRING, url.name());
+        let name = url.name();
+        let descriptor = WITH_SERVICE.captures(&name).and_then(|found| descriptor(&found));
+        url.set(CONNECT_STRING, descriptor.unwrap_or(name));
         return Ok(url);
     };
     let mut url = Url { scheme: "oracle".to_owned(), ..Url::default() };
@@ -60,13 +62,40 @@ pub(super) fn parse(text: &str) -> Result<Url> {
                 false => url.database = value.to_owned(),
             }
         }
+    } else if place.contains('?') {
+        return Err(Error::new("the options after `?` in the URL would not be applied")
+            .help("remove them, or write the address as a `(DESCRIPTION=...)`"));
     } else {
         let found = WITH_SERVICE.captures(&place).ok_or_else(malformed)?;
-        url.hosts.push(Host::parse(&found[1])?);
-        url.database = found.get(2).map_or("", |service| service.as_str()).to_owned();
+        url.hosts.push(Host::parse(&found["hosts"])?);
+        url.database = found.name("service").map_or("", |service| service.as_str()).to_owned();
+        if let Some(descriptor) = descriptor(&found) {
+            place = descriptor;
+        }
     }
     url.set(CONNECT_STRING, place.trim_start_matches("//").to_owned());
     Ok(url)
+}
+
+/// Given the short form, the driver would end a service's name at its first `-`, `$` or `#`.
+/// `None` for an alias.
+fn descriptor(found: &Captures<'_>) -> Option<String> {
+    let part = |name| found.name(name).map(|part| part.as_str());
+    let (service, port) = (part("service").filter(|name| !name.is_empty())?, part("port"));
+    let hosts = port.and(found["hosts"].rsplit_once(':')).map_or(&found["hosts"], |parts| parts.0);
+    let (protocol, port) = (part("protocol").unwrap_or("tcp").to_lowercase(), port.unwrap_or("1521"));
+    let mut text = "(DESCRIPTION=".to_owned();
+    for host in hosts.split(',') {
+        let host = host.trim_matches(['[', ']']);
+        text += &format!("(ADDRESS=(PROTOCOL={protocol})(HOST={host})(PORT={port}))");
+    }
+    text += &format!("(CONNECT_DATA=(SERVICE_NAME={service})");
+    for (key, name) in [("SERVER", "server"), ("INSTANCE_NAME", "instance")] {
+        if let Some(value) = part(name) {
+            text += &format!("({key}={value})");
+        }
+    }
+    Some(text + "))")
 }
 
 fn malformed() -> Error {
@@ -139,6 +168,9 @@ mod tests {
                 "db/shop",
                 ["(PORT=1600)", "(SERVICE_NAME=shop)"],
             ),
+            ("jdbc:oracle:thin:@db/a-b$c#", "db/a-b$c#", ["(PORT=1521)", "(SERVICE_NAME=a-b$c#)"]),
+            ("jdbc:oracle:thin:@tcps://db/a:pooled/i", "db/a", ["=tcps)", "(INSTANCE_NAME=i)"]),
+            ("oracle://db/sales-test", "db/sales-test", ["(PORT=1521)", "(SERVICE_NAME=sales-test)"]),
             ("oracle://db:1600/shop", "db:1600/shop", ["(PORT=1600)", "(SERVICE_NAME=shop)"]),
         ] {
             let url = parse(text).unwrap();
@@ -159,5 +191,11 @@ mod tests {
             (Some("scott"), "ti@ger")
         );
         assert!(parse("jdbc:oracle:thin:@[HOST_NAME]:PORT:[DATABASE_NAME]").is_err());
+    }
+
+    #[test]
+    fn options_that_the_driver_would_drop_are_refused() {
+        let error = parse("jdbc:oracle:thin:@db/shop?ssl_server_dn_match=yes").err().unwrap();
+        assert!(error.message().contains("would not be applied"));
     }
 }

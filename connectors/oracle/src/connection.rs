@@ -86,6 +86,7 @@ impl Connection for Session {
 
     fn scan(&mut self, scan: &Scan<'_>, sink: &mut Sink<'_>) -> Result<()> {
         let columns = self.columns_of(scan.query)?;
+        self.check_national_text(&columns)?;
         let types =
             columns.iter().map(|column| Ok(source_column(column)?.field.data_type().clone()));
         let types = types.collect::<Result<Vec<_>>>()?;

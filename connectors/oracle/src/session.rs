@@ -1,10 +1,11 @@
 //! One session, and the look-ups that reading and writing share.
 
-use datax_arrow_engine::{JobContext, Result};
+use datax_arrow_engine::{Error, JobContext, Result};
 use datax_arrow_sql::schema::{group, quoted, rows};
 use oracledb::{Metadata, Statement};
 
 use super::failure::failed;
+use super::types::Kind;
 use super::{catalog, parse_name};
 
 pub(super) struct Session {
@@ -34,6 +35,25 @@ impl Session {
         }
         statement.ensure_fully_parsed().map_err(failed)?;
         Ok(statement.out_metadata().to_vec())
+    }
+
+    /// The driver reads `NCHAR` and `NVARCHAR2` as UTF-16, whatever the server keeps them in.
+    pub fn check_national_text(&mut self, columns: &[Metadata]) -> Result<()> {
+        let is_national = |column: &&Metadata| {
+            matches!(
+                Kind::of(column),
+                Kind::Padded { is_national: true } | Kind::Text { is_national: true, .. }
+            )
+        };
+        let Some(column) = columns.iter().find(is_national) else { return Ok(()) };
+        let sql = "SELECT value FROM nls_database_parameters WHERE parameter = 'NLS_NCHAR_CHARACTERSET'";
+        let character_set = rows::<1>(self, sql)?.concat().concat();
+        if character_set == "AL16UTF16" {
+            return Ok(());
+        }
+        Err(Error::new(format!("the driver cannot read national text in {character_set}"))
+            .at(column.name())
+            .help("read the column through `TO_CHAR` or `TO_CLOB`, or use ODBC"))
     }
 
     /// The rows of a catalogue `view` for `table`. None for a synonym, a link or a subquery.

@@ -114,7 +114,7 @@ fn a_file_replaces_its_namesake(folder: &Folder<'_>) {
     folder.0.publish(&[new]).unwrap();
     assert_eq!(folder.content("one"), "newer");
     assert_eq!(folder.all_names(), ["one"]);
-    assert_eq!(folder.0.fetch(&old, 0..1)().is_err(), folder.0.checks_versions());
+    assert!(folder.0.fetch(&old, 0..1)().is_err() || !folder.0.was_unchanged(&old).unwrap());
 }
 
 fn only_what_is_named_is_deleted(folder: &Folder<'_>) {

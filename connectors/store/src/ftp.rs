@@ -290,7 +290,9 @@ fn explain(error: FtpError) -> Error {
             let cause = String::from_utf8_lossy(&reply.body).trim().to_owned();
             match reply.status.code() {
                 530 => Error::new(cause).help("check `username` and `password`"),
-                451 | 452 | 552 => Error::new(cause).help("make room; the old files are untouched"),
+                // Any fault of the server's own, which for vsftpd may be a full disk.
+                451 => Error::transient(cause).help("check the server's log, and that it has room"),
+                452 | 552 => Error::new(cause).help("make room; the old files are untouched"),
                 500.. => Error::new(cause).help("check the path, and what this user may do there"),
                 _ => Error::transient(cause),
             }

@@ -1,6 +1,5 @@
 //! HDFS, spoken natively.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 use std::pin::pin;
 
@@ -21,6 +20,7 @@ const NAME_NODE_PORT: u16 = 8020;
 pub(super) struct Hdfs {
     url: String,
     storage: Storage,
+    properties: Properties,
     new_files: WriteOptions,
     umask: u32,
     client: OnceCell<Client>,
@@ -28,13 +28,13 @@ pub(super) struct Hdfs {
 
 impl Hdfs {
     pub fn new(url: &str, storage: Storage) -> Result<Self> {
-        let config = &storage.hadoop_config;
-        let invalid = |key: &str| Error::new(format!("`{key}` in `hadoopConfig` is not a number"));
+        let properties = merged(hadoop::site_properties()?, &storage);
+        let invalid = |key: &str| Error::new(format!("Hadoop's `{key}` is not a number"));
         let mut new_files = WriteOptions::default();
-        if let Some(text) = config.get("dfs.replication") {
+        if let Some(text) = properties.get("dfs.replication") {
             new_files.replication = Some(text.parse().map_err(|_| invalid("dfs.replication"))?);
         }
-        if let Some(text) = config.get("dfs.blocksize") {
+        if let Some(text) = properties.get("dfs.blocksize") {
             let ByteSize(size) = text.parse().map_err(|_| invalid("dfs.blocksize"))?;
             new_files.block_size = Some(size);
         }
@@ -43,30 +43,14 @@ impl Hdfs {
         {
             return Err(Error::new("a keytab needs a principal").help("set `kerberosPrincipal`"));
         }
-        let mut properties = hadoop::site_properties()?;
-        properties.extend(config.clone());
         check_protection(&properties, given(&storage.kerberos_principal).is_some())?;
         let umask = hadoop::umask(&properties)?;
         new_files.permission = 0o666 & !umask;
-        Ok(Self { url: url.to_owned(), storage, new_files, umask, client: OnceCell::new() })
-    }
-
-    fn properties(&self) -> BTreeMap<String, String> {
-        let timeout = self.storage.timeout().as_millis().to_string();
-        // Hadoop's 15 attempts would hide a wrong address for minutes, and tasks are retried anyway.
-        let mut properties = BTreeMap::from([
-            ("dfs.client.failover.max.attempts".to_owned(), "4".to_owned()),
-            ("dfs.client.socket-timeout".to_owned(), timeout),
-        ]);
-        if given(&self.storage.kerberos_principal).is_some() {
-            properties.insert("hadoop.security.authentication".into(), "kerberos".into());
-        }
-        properties.extend(self.storage.hadoop_config.clone());
-        properties
+        Ok(Self { url: url.to_owned(), storage, properties, new_files, umask, client: OnceCell::new() })
     }
 
     fn build(&self, url: &str) -> Result<Client, HdfsError> {
-        let mut builder = ClientBuilder::new().with_url(url).with_config(self.properties());
+        let mut builder = ClientBuilder::new().with_url(url).with_config(self.properties.clone());
         if let Some(user) = given(&self.storage.username) {
             builder = builder.with_user(user);
         }
@@ -104,6 +88,21 @@ impl Download for Hdfs {
 
     async fn stat(&self, path: &str) -> Result<Option<Entry>> {
         Ok(self.status(path).await?.map(|status| entry(path.to_owned(), &status)))
+    }
+
+    /// The NameNode does not know how much a writer has flushed to the last block of an open file.
+    async fn was_unchanged(&self, file: &Entry) -> Result<bool> {
+        let usage = self.call(self.client().await?.get_content_summary(&file.path));
+        let (usage, status) = tokio::join!(usage, self.status(&file.path));
+        let Some(status) = status?.filter(|now| entry(file.path.clone(), now) == *file) else {
+            return Ok(false);
+        };
+        if Some(usage?.space_consumed) == space_while_open(&status) {
+            return Err(Error::new("the file is still open for writing").help(
+                "wait for its writer; if that has died, run `hdfs debug recoverLease -path FILE`",
+            ));
+        }
+        Ok(true)
     }
 
     async fn list(&self, folder: &str) -> Result<Vec<Entry>> {
@@ -189,6 +188,34 @@ impl FileSystem for Hdfs {
     }
 }
 
+/// Our defaults, then the `site` files, then the job.
+fn merged(site: Properties, storage: &Storage) -> Properties {
+    let timeout = storage.timeout().as_millis().to_string();
+    // Hadoop's 15 attempts would hide a wrong address for minutes, and tasks are retried anyway.
+    let mut properties = Properties::from([
+        ("dfs.client.failover.max.attempts".to_owned(), "4".to_owned()),
+        ("dfs.client.socket-timeout".to_owned(), timeout),
+    ]);
+    properties.extend(site);
+    if given(&storage.kerberos_principal).is_some() {
+        properties.insert("hadoop.security.authentication".into(), "kerberos".into());
+    }
+    properties.extend(storage.hadoop_config.clone());
+    // Hadoop trims the items of a list, and the client would pass over one with a space.
+    for value in properties.values_mut() {
+        *value = value.split(',').map(str::trim).collect::<Vec<_>>().join(",");
+    }
+    properties
+}
+
+/// The space that a file is charged while it has an unfinished block, which counts as a full one.
+/// The client tells in no other way that a file is open.
+fn space_while_open(status: &FileStatus) -> Option<u64> {
+    let block = status.blocksize?;
+    let blocks = (status.length as u64).checked_div(block)? + 1;
+    blocks.checked_mul(block)?.checked_mul(status.replication?.into()).filter(|space| *space > 0)
+}
+
 /// Traffic is signed or encrypted only after a Kerberos login, and then as strongly as the cluster
 /// offers. Fails if `properties` ask for that without one.
 fn check_protection(properties: &Properties, has_principal: bool) -> Result<()> {
@@ -266,12 +293,21 @@ mod tests {
             ..Storage::default()
         };
         let hdfs = Hdfs::new("hdfs://warehouse", storage).unwrap();
-        assert_eq!(hdfs.properties()["hadoop.security.authentication"], "kerberos");
-        assert_eq!(hdfs.properties()["dfs.client.failover.max.attempts"], "9");
+        assert_eq!(hdfs.properties["hadoop.security.authentication"], "kerberos");
+        assert_eq!(hdfs.properties["dfs.client.failover.max.attempts"], "9");
         assert_eq!(hdfs.new_files.block_size, Some(64 << 20));
 
         let keytab = Some("hive.keytab".into());
         let alone = Storage { kerberos_keytab_file_path: keytab, ..Storage::default() };
         assert!(Hdfs::new("hdfs://warehouse", alone).is_err());
+    }
+
+    #[test]
+    fn site_files_overrule_our_defaults_and_their_lists_are_trimmed() {
+        let site = [("dfs.client.socket-timeout", "7"), ("dfs.ha.namenodes.w", "nn1,\n  nn2")];
+        let site = site.map(|(key, value)| (key.to_owned(), value.to_owned()));
+        let properties = merged(site.into(), &Storage::default());
+        assert_eq!(properties["dfs.client.socket-timeout"], "7");
+        assert_eq!(properties["dfs.ha.namenodes.w"], "nn1,nn2");
     }
 }

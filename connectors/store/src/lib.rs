@@ -61,10 +61,9 @@ pub trait Store: Send + Sync {
     /// How many requests are worth having under way at once.
     fn requests(&self) -> usize;
 
-    /// Whether a read fails unless the file has its listed version. If not, a reader has to look
-    /// at the file again when it is done.
-    fn checks_versions(&self) -> bool {
-        false
+    /// Whether what has been read of `file` was all of the version that was listed.
+    fn was_unchanged(&self, file: &Entry) -> Result<bool> {
+        Ok(self.stat(&file.path)?.as_ref() == Some(file))
     }
 
     /// The size that no file can pass.

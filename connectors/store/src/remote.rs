@@ -37,6 +37,11 @@ pub(super) trait Download: Send + Sync + 'static {
 
     fn stat(&self, path: &str) -> impl Reply<Option<Entry>>;
 
+    /// As [`Store::was_unchanged`].
+    fn was_unchanged(&self, file: &Entry) -> impl Reply<bool> {
+        async { Ok(Self::IS_OBJECT_STORE || self.stat(&file.path).await?.as_ref() == Some(file)) }
+    }
+
     /// What is directly in `folder`, which need not exist.
     fn list(&self, folder: &str) -> impl Reply<Vec<Entry>>;
 
@@ -198,8 +203,9 @@ impl<C: Upload> Store for RemoteStore<C> {
         C::REQUESTS
     }
 
-    fn checks_versions(&self) -> bool {
-        C::IS_OBJECT_STORE
+    fn was_unchanged(&self, file: &Entry) -> Result<bool> {
+        let answer = self.job.block_on(self.shared.client.was_unchanged(file))?;
+        answer.map_err(self.shared.failed("read", &file.path))
     }
 
     fn largest_file(&self) -> u64 {

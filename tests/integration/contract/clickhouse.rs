@@ -264,3 +264,15 @@ mod needs_chdb {
         assert_eq!(server.sql("SELECT count(), sum(id) FROM t"), ["99|4937"]);
     }
 }
+
+#[test]
+#[ignore = "needs chDB; run tests/run"]
+fn a_block_that_is_like_an_earlier_one_is_kept_needs_chdb() {
+    let (sandbox, server) = (Sandbox::new(), ClickHouse::plain("CHDB"));
+    server.sql("ALTER TABLE t MODIFY SETTING non_replicated_deduplication_window = 100");
+    for _ in 0..2 {
+        let job = Job::new(text_source(&sandbox, "1|a\n"), server.writer(server.port));
+        sandbox.run_job(&job).success();
+    }
+    assert_eq!(server.sql("SELECT * FROM t"), ["1|a", "1|a"]);
+}

@@ -200,3 +200,21 @@ fn only_busy_rows_are_sent_again_and_those_after_them_with_the_same_id() {
         "{\"index\":{\"_id\":\"b\"}}\n{\"n\":2}\n{\"index\":{\"_id\":\"b\"}}\n{\"n\":4}\n"
     );
 }
+
+#[test]
+fn an_error_about_the_index_fails_the_job_even_if_rows_may_be_dirty() {
+    let server = HttpServer::start(|request, _| {
+        let reason = "only write ops with an op_type of create are allowed in data streams";
+        let error = json!({"type": "illegal_argument_exception", "reason": reason});
+        let reply = match request.path.contains("_bulk") {
+            true => json!({"items": [{"index": {"status": 400, "error": error}}]}),
+            false => json!({"version": {"number": "8.15.0"}}),
+        };
+        Response::new(200, reply.to_string())
+    });
+    let column = json!([{"name": "n", "type": "long"}]);
+    let writer = json!({"endpoint": server.url, "index": "logs", "column": column});
+    let sandbox = Sandbox::allowing_dirty_rows();
+    let job = Job::new(text_source(&sandbox, "1\n"), plugin("elasticsearchwriter", writer));
+    sandbox.run_job(&job).failure().says("set `actionType` to `create`");
+}

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::gateway::{Gateway, Request};
 use super::{csv, save_noise};
-use crate::support::{BINARY, Job, Program, Sandbox, Store, merged, plugin};
+use crate::support::{BINARY, HttpServer, Job, Response, Program, Sandbox, Store, merged, plugin};
 
 const HOST: &str = "store.test";
 
@@ -242,4 +242,18 @@ fn the_s3_and_oss_plugins_name_and_replace_objects_as_theirs_do_needs_minio_need
     assert_eq!(read("s3reader", &["*.orc"], json!({"fileFormat": "orc"})), ["1.0|old|a"]);
     assert_eq!(read("ossreader", &["b*"], json!({"fieldDelimiter": "\t"})), ["1|old|a"]);
     assert_eq!(read("ossreader", &["none*"], json!({"successOnNoObject": true})), [""; 0]);
+}
+
+#[test]
+fn a_listing_that_is_cut_short_without_a_token_fails_the_job() {
+    let server = HttpServer::start(|request, _| {
+        let page = "<ListBucketResult><IsTruncated>true</IsTruncated><Contents><Key>in/a.csv</Key>\
+                    <Size>0</Size><LastModified>2031-01-02T03:04:05.000Z</LastModified></Contents>\
+                    </ListBucketResult>";
+        if request.method == "GET" { Response::new(200, page) } else { Response::new(404, "") }
+    });
+    let storage = json!({"endpoint": server.url, "accessId": "id", "accessKey": "unchecked"});
+    let reader = json!({"path": "s3://lake/in", "storage": storage, "column": ["*"]});
+    let job = Job::new(plugin("txtfilereader", reader), plugin("streamwriter", json!({})));
+    Sandbox::new().run_job(&job).failure().says("a part of the keys").says("ListObjectsV2");
 }

@@ -77,6 +77,10 @@ impl Bulk<'_> {
                         again.push(item)
                     }
                     _ if error.is_none() || (status == 409 && !self.has_ids) => {}
+                    400 if let Some(remedy) = error.as_ref().and_then(remedy_for_index) => {
+                        let cause = format!("the index takes no documents: {}", reason());
+                        return Err(Error::new(cause).help(remedy));
+                    }
                     400 if self.params.ignore_parse_error != Some(false) => {
                         rejections.push(Rejection { row: item.row, column: None, reason: reason() })
                     }
@@ -152,6 +156,25 @@ impl Bulk<'_> {
             ))),
         }
     }
+}
+
+/// What to do about an error that every row would get, and that so makes none of them dirty.
+fn remedy_for_index(error: &Json) -> Option<&'static str> {
+    let reason = error["reason"].as_str().unwrap_or_default();
+    Some(match error["type"].as_str()? {
+        "index_closed_exception" => "open the index",
+        "invalid_index_name_exception" => "check `index`",
+        "illegal_argument_exception" if reason.contains("op_type of create") => {
+            "set `actionType` to `create`, which a data stream needs"
+        }
+        "illegal_argument_exception" if reason.contains("no write index") => {
+            "name an index, or give the alias one to write to"
+        }
+        "illegal_argument_exception" if reason.starts_with("pipeline with id") => {
+            "create the pipeline, or correct its name"
+        }
+        _ => return None,
+    })
 }
 
 fn reason_of(error: &Json) -> String {

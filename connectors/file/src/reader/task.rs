@@ -50,10 +50,7 @@ fn check_unchanged<'a>(
     read: impl Iterator<Item = &'a Entry>,
     job: &JobContext,
 ) -> Result<()> {
-    if store.checks_versions() {
-        return Ok(());
-    }
-    let check = |file: &Entry| match store.stat(&file.path)?.as_ref() == Some(file) {
+    let check = |file: &Entry| match store.was_unchanged(file)? {
         true => Ok(()),
         false => Err(changed(&StoredFile::new(store.clone(), file.clone()))),
     };

@@ -17,6 +17,7 @@ use object_store::{
 use url::{Host, Url};
 
 use super::aws_profile::Profile;
+use super::listing::WholeListings;
 use super::security::Settings;
 use crate::storage::{Credentials, Storage, given, given_secret};
 
@@ -179,6 +180,7 @@ fn s3(
         // Not every compatible store takes the checksum that a bulk delete carries.
         .with_config(S3Key::DisableBulkDelete, "true")
         .with_client_options(options)
+        .with_http_connector(WholeListings)
         .with_retry(retry(storage)))
 }
 
@@ -225,7 +227,7 @@ fn google(
         builder = builder.with_base_url(url.as_str().trim_end_matches('/'));
     }
     let options = client_options(storage, endpoint.as_ref());
-    Ok(builder.with_bucket_name(bucket).with_client_options(options).with_retry(retry(storage)))
+    Ok(builder.with_bucket_name(bucket).with_client_options(options).with_http_connector(WholeListings).with_retry(retry(storage)))
 }
 
 /// `name` is `container`, or `container@account.dfs.core.windows.net` as Hadoop writes it.

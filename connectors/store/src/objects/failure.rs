@@ -7,6 +7,8 @@ use datax_arrow_engine::{Error, Result};
 use object_store::client::{HttpError, HttpErrorKind};
 use regex::Regex;
 
+use super::listing::CutShort;
+
 /// The crate keeps the status and the body of a reply only in the text of its error.
 static STATUS: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"status code: ((\d{3})[^:]*)").expect("the pattern is valid"));
@@ -28,6 +30,9 @@ pub(super) fn existing<T>(result: object_store::Result<T>) -> Result<Option<T>> 
 
 pub(super) fn explain(error: object_store::Error) -> Error {
     let causes = || std::iter::successors(error.source(), |cause| (*cause).source());
+    if causes().any(|cause| cause.is::<CutShort>()) {
+        return Error::new(CutShort).help("use an endpoint that supports ListObjectsV2");
+    }
     if let Some(http) = causes().find_map(|cause| cause.downcast_ref::<HttpError>()) {
         let cause = causes().last().map(ToString::to_string).unwrap_or_default();
         return match http.kind() {

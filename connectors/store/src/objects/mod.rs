@@ -6,6 +6,7 @@
 mod aws_profile;
 mod clients;
 mod failure;
+mod listing;
 mod security;
 
 use std::ops::Range;
