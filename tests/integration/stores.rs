@@ -2,6 +2,7 @@
 
 mod gateway;
 mod hdfs;
+mod requests;
 mod s3;
 mod security;
 mod transfer;

@@ -83,7 +83,8 @@ fn descriptor(found: &Captures<'_>) -> Option<String> {
     let part = |name| found.name(name).map(|part| part.as_str());
     let (service, port) = (part("service").filter(|name| !name.is_empty())?, part("port"));
     let hosts = port.and(found["hosts"].rsplit_once(':')).map_or(&found["hosts"], |parts| parts.0);
-    let (protocol, port) = (part("protocol").unwrap_or("tcp").to_lowercase(), port.unwrap_or("1521"));
+    let (protocol, port) =
+        (part("protocol").unwrap_or("tcp").to_lowercase(), port.unwrap_or("1521"));
     let mut text = "(DESCRIPTION=".to_owned();
     for host in hosts.split(',') {
         let host = host.trim_matches(['[', ']']);
@@ -170,7 +171,11 @@ mod tests {
             ),
             ("jdbc:oracle:thin:@db/a-b$c#", "db/a-b$c#", ["(PORT=1521)", "(SERVICE_NAME=a-b$c#)"]),
             ("jdbc:oracle:thin:@tcps://db/a:pooled/i", "db/a", ["=tcps)", "(INSTANCE_NAME=i)"]),
-            ("oracle://db/sales-test", "db/sales-test", ["(PORT=1521)", "(SERVICE_NAME=sales-test)"]),
+            (
+                "oracle://db/sales-test",
+                "db/sales-test",
+                ["(PORT=1521)", "(SERVICE_NAME=sales-test)"],
+            ),
             ("oracle://db:1600/shop", "db:1600/shop", ["(PORT=1600)", "(SERVICE_NAME=shop)"]),
         ] {
             let url = parse(text).unwrap();

@@ -46,7 +46,8 @@ impl Session {
             )
         };
         let Some(column) = columns.iter().find(is_national) else { return Ok(()) };
-        let sql = "SELECT value FROM nls_database_parameters WHERE parameter = 'NLS_NCHAR_CHARACTERSET'";
+        let sql =
+            "SELECT value FROM nls_database_parameters WHERE parameter = 'NLS_NCHAR_CHARACTERSET'";
         let character_set = rows::<1>(self, sql)?.concat().concat();
         if character_set == "AL16UTF16" {
             return Ok(());

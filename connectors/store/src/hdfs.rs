@@ -46,7 +46,14 @@ impl Hdfs {
         check_protection(&properties, given(&storage.kerberos_principal).is_some())?;
         let umask = hadoop::umask(&properties)?;
         new_files.permission = 0o666 & !umask;
-        Ok(Self { url: url.to_owned(), storage, properties, new_files, umask, client: OnceCell::new() })
+        Ok(Self {
+            url: url.to_owned(),
+            storage,
+            properties,
+            new_files,
+            umask,
+            client: OnceCell::new(),
+        })
     }
 
     fn build(&self, url: &str) -> Result<Client, HdfsError> {

@@ -13,6 +13,7 @@ mod overwrite;
 mod prepared;
 mod reruns;
 mod retries;
+mod round_trips;
 mod schemas;
 mod simulation;
 mod tables;

@@ -2,8 +2,9 @@
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Condvar, Mutex};
 use std::thread;
+use std::time::Duration;
 
 use crate::support::Store;
 
@@ -21,6 +22,10 @@ pub struct Request {
 impl Request {
     pub fn header(&self, name: &str) -> Option<&str> {
         self.head.iter().find_map(|line| line.strip_prefix(name)?.strip_prefix(": "))
+    }
+
+    pub fn reads_object(&self) -> bool {
+        self.method == "GET" && !self.target.contains('?')
     }
 
     pub fn starts_upload(&self) -> bool {
@@ -55,18 +60,41 @@ impl Gateway {
         store: &Store,
         refuse: impl Fn(&Request, &[Request]) -> Refusal + Send + Sync + 'static,
     ) -> Self {
+        Self::judged_by(store, move |request, requests| {
+            let mut earlier = requests.lock().unwrap();
+            let refusal = refuse(request, &earlier);
+            earlier.push(request.clone());
+            refusal
+        })
+    }
+
+    /// Holds the requests of one `kind` back until `count` of them have come, and refuses them if
+    /// that never happens. So only a program that makes so many at once gets through.
+    pub fn wanting_at_once(store: &Store, count: usize, kind: fn(&Request) -> bool) -> Self {
+        let arrived = Condvar::new();
+        Self::judged_by(store, move |request, requests| {
+            let mut requests = requests.lock().unwrap();
+            requests.push(request.clone());
+            arrived.notify_all();
+            let are_few = |all: &mut Vec<Request>| {
+                kind(request) && all.iter().filter(|it| kind(it)).count() < count
+            };
+            let waited = arrived.wait_timeout_while(requests, Duration::from_secs(20), are_few);
+            waited.unwrap().1.timed_out().then_some((403, "NotAtOnce"))
+        })
+    }
+
+    fn judged_by(
+        store: &Store,
+        judge: impl Fn(&Request, &Mutex<Vec<Request>>) -> Refusal + Send + Sync + 'static,
+    ) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let gateway = Self {
             url: format!("http://{}", listener.local_addr().unwrap()),
             requests: Arc::default(),
         };
         let requests = gateway.requests.clone();
-        let judge = Arc::new(move |request: &Request| {
-            let mut earlier = requests.lock().unwrap();
-            let refusal = refuse(request, &earlier);
-            earlier.push(request.clone());
-            refusal
-        });
+        let judge = Arc::new(move |request: &Request| judge(request, &requests));
         let server = store.setting("endpoint").trim_start_matches("http://").to_owned();
         thread::spawn(move || {
             for client in listener.incoming().flatten() {

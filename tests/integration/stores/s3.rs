@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::gateway::{Gateway, Request};
 use super::{csv, save_noise};
-use crate::support::{BINARY, HttpServer, Job, Response, Program, Sandbox, Store, merged, plugin};
+use crate::support::{BINARY, HttpServer, Job, Program, Response, Sandbox, Store, merged, plugin};
 
 const HOST: &str = "store.test";
 

@@ -227,7 +227,11 @@ fn google(
         builder = builder.with_base_url(url.as_str().trim_end_matches('/'));
     }
     let options = client_options(storage, endpoint.as_ref());
-    Ok(builder.with_bucket_name(bucket).with_client_options(options).with_http_connector(WholeListings).with_retry(retry(storage)))
+    Ok(builder
+        .with_bucket_name(bucket)
+        .with_client_options(options)
+        .with_http_connector(WholeListings)
+        .with_retry(retry(storage)))
 }
 
 /// `name` is `container`, or `container@account.dfs.core.windows.net` as Hadoop writes it.

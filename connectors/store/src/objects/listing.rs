@@ -15,8 +15,9 @@ use regex::bytes::Regex;
 
 static TRUNCATED: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"<IsTruncated>\s*true").expect("the pattern is valid"));
-static TOKEN: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"<NextContinuationToken>\s*[^<\s]").expect("the pattern is valid"));
+static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"<NextContinuationToken>\s*[^<\s]").expect("the pattern is valid")
+});
 
 #[derive(Debug)]
 pub(super) struct CutShort;
