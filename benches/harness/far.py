@@ -100,14 +100,18 @@ def _first_rows(bench: Bench, name: str, count: int, columns: str, layout: str) 
 
 def _read_parquet(bench: Bench, path: str, pattern: str, out: Files) -> None:
     place = {"storage": _far(), "out": str(OUT)}
-    bench.add("polars", out, ENGINES.driver("polars_parquet", path=f"s3://{path}{pattern}", **place))
+    bench.add(
+        "polars", out, ENGINES.driver("polars_parquet", path=f"s3://{path}{pattern}", **place)
+    )
     bench.add("pyarrow", out, ENGINES.driver("pyarrow_read_s3", path=path, **place))
     _add_product(bench, out, [*bench.product, "copy", f"s3://{path}{pattern}", f"{OUT}/"])
 
 
 def far_small_files(bench: Bench) -> None:
     rows, columns = SMALL_FILES * ROWS_PER_FILE, f"n // {ROWS_PER_FILE} AS file"
-    folder, totals = _first_rows(bench, "far_files", rows, columns, ", PARTITION_BY (file), OVERWRITE")
+    folder, totals = _first_rows(
+        bench, "far_files", rows, columns, ", PARTITION_BY (file), OVERWRITE"
+    )
     for file in folder.glob("file=*/*.parquet"):
         file.rename(folder / f"{file.parent.name.removeprefix('file=')}.{file.name}")
         if not any(file.parent.iterdir()):

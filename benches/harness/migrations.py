@@ -91,7 +91,9 @@ class Database(Output):
             compare(POSTGRES.query(TARGET, ours), MARIADB.query(self.source, theirs))
 
 
-def _migrate(bench: Bench, name: str, fill: Callable[[str], None], totals: str, ports: Ports) -> None:
+def _migrate(
+    bench: Bench, name: str, fill: Callable[[str], None], totals: str, ports: Ports
+) -> None:
     source = f"{bench.data.database}_{name}"
 
     def load() -> str:

@@ -42,7 +42,9 @@ def wide_csv(bench: Bench) -> None:
 
 
 def wide_copy(bench: Bench) -> None:
-    copy_parquet(bench, prepare.made_up(bench.data, WIDE, "parquet"), _files(bench, WIDE, "parquet"))
+    copy_parquet(
+        bench, prepare.made_up(bench.data, WIDE, "parquet"), _files(bench, WIDE, "parquet")
+    )
 
 
 def documents_parquet(bench: Bench) -> None:
@@ -66,4 +68,11 @@ def thousand_columns(bench: Bench) -> None:
     _csv_parquet(bench, THOUSAND)
 
 
-WORKLOADS = (wide_parquet, wide_csv, wide_copy, documents_parquet, attachments_parquet, thousand_columns)
+WORKLOADS = (
+    wide_parquet,
+    wide_csv,
+    wide_copy,
+    documents_parquet,
+    attachments_parquet,
+    thousand_columns,
+)
