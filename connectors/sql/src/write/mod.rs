@@ -59,8 +59,9 @@ use crate::products::Product;
 use crate::schema::{OWN_PREFIX, sql_name};
 use crate::write_mode::{OldRows, WriteMode};
 
-/// Large enough that the pause between two statements does not show.
-const UNIT_BYTES: usize = 16 << 20;
+/// Large enough that the pause between two statements hardly shows. A unit is held until it lands.
+const UNIT_BYTES: usize = 8 << 20;
+const LARGEST_UNIT: usize = 16 << 20;
 
 pub(crate) struct SqlWriter {
     product: &'static Product,
@@ -296,7 +297,7 @@ impl SqlWriter {
             position,
             lasting_columns: target.columns().len() - self.witnesses().len(),
             target: target.as_mut(),
-            unit_bytes: asked.min(UNIT_BYTES).min(job.memory_per_channel() / 2).max(1),
+            unit_bytes: asked.min(LARGEST_UNIT).min(job.memory_per_channel() / 2).max(1),
             is_idempotent: guarantee == Guarantee::Idempotent,
         };
         load.run(input, &adapter)?;
