@@ -60,7 +60,7 @@ pub(super) fn preview(mut epoch: Epoch<'_>, count: usize) -> Result<Vec<Preview>
             task.run(
                 &flow,
                 Throttle::none(),
-                |output| pipeline.reader.read(std::slice::from_ref(&split), output),
+                |output| pipeline.reader.read(std::slice::from_ref(split), output),
                 take_rows,
             )?;
         }
