@@ -105,7 +105,10 @@ impl Report {
     #[must_use]
     #[doc(hidden)]
     pub fn abandoned(self) -> Self {
-        self.ended(Err(Error::cancelled()))
+        self.ended(Err(Error::cancelled().help(
+            "if it was committing, the target may show a part of the new rows beside the old ones, \
+             which is not counted here; run the same command again to finish",
+        )))
     }
 
     /// One of DataX's counters, such as `totalReadRecords`.
@@ -313,4 +316,16 @@ fn error_from_json<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Error>, 
 fn time_from_json<'de, D: Deserializer<'de>>(from: D) -> Result<SystemTime, D::Error> {
     let time = DateTime::parse_from_rfc3339(&String::deserialize(from)?);
     time.map(SystemTime::from).map_err(serde::de::Error::custom)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_run_that_is_cut_off_says_that_its_commit_may_be_half_done() {
+        let report = Report::invalid(Error::new("")).abandoned();
+        assert_eq!(report.status, Status::Cancelled);
+        assert!(serde_json::to_string(&report).unwrap().contains("a part of the new rows"));
+    }
 }
