@@ -17,7 +17,7 @@ const LONGEST_QUOTE: usize = 1000;
 /// Chooses the cryptography for TLS, unless the program has done so already.
 pub fn choose_cryptography() {
     #[expect(deprecated, reason = "it is the one that object_store is built with")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    let _ = tokio_rustls::rustls::crypto::ring::default_provider().install_default();
 }
 
 /// Checks that `text` is the URL of an HTTP server.

@@ -151,7 +151,7 @@ impl Client {
         let (mut rows, mut spans, mut has_more) = (Vec::new(), Vec::new(), true);
         while has_more {
             has_more = self.next_rows(&mut spans, usize::MAX)?;
-            let bytes = self.wire.kept();
+            let bytes = self.wire.socket.kept();
             for span in &mut spans {
                 let text = |value: Range<usize>| String::from_utf8_lossy(&bytes[value]).into();
                 let values = columns.iter().map(|_| Some(take_nullable(bytes, span)?.map(text)));
@@ -255,14 +255,14 @@ impl Client {
         Ok(columns)
     }
 
-    /// Replaces `rows` with where the next ones are in [`Wire::kept`]: a batch's worth, but at most
+    /// Replaces `rows` with where the next ones are in the socket's buffer: a batch's worth, but at most
     /// `most`. Tells whether more may follow.
     pub fn next_rows(&mut self, rows: &mut Vec<Range<usize>>, most: usize) -> Result<bool> {
         rows.clear();
-        self.wire.discard_read();
+        self.wire.socket.discard_taken();
         loop {
             let row = self.wire.keep_next()?;
-            match &self.wire.kept()[row.clone()] {
+            match &self.wire.socket.kept()[row.clone()] {
                 &[0xFE, _, _, low, high] => {
                     let status = StatusFlags::from_bits_truncate(u16::from_le_bytes([low, high]));
                     self.is_idle = !status.contains(StatusFlags::SERVER_MORE_RESULTS_EXISTS);
@@ -273,7 +273,8 @@ impl Client {
                 }
                 _ => {}
             }
-            let is_full = row.end >= BATCH_BYTES || rows.len() + 1 >= most;
+            let start = rows.first().unwrap_or(&row).start;
+            let is_full = row.end - start >= BATCH_BYTES || rows.len() + 1 >= most;
             rows.push(row);
             if is_full {
                 return Ok(true);
@@ -285,7 +286,7 @@ impl Client {
 /// The server counts a connection that just ends as aborted, and may come to block the host.
 impl Drop for Client {
     fn drop(&mut self) {
-        self.wire.set_timeout(Some(Duration::ZERO));
+        self.wire.socket.set_timeout(Some(Duration::ZERO));
         if self.command(Command::COM_QUIT, &[]).is_ok() {
             // Waits a moment for it to hang up, so that the next connection is not one too many.
             let _ = self.wire.receive();

@@ -29,7 +29,7 @@ impl Connection for Session {
     }
 
     fn set_timeout(&mut self, timeout: Option<std::time::Duration>) {
-        self.client.wire.set_timeout(timeout);
+        self.client.wire.socket.set_timeout(timeout);
     }
 
     fn query(&mut self, sql: &str) -> Result<Vec<Vec<Option<String>>>> {

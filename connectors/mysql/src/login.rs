@@ -1,6 +1,7 @@
 //! The handshake: TLS, and the proof of the password.
 
 use datax_arrow_engine::{Error, JobContext, Result};
+use datax_arrow_sql::socket::{Address, Socket};
 use datax_arrow_sql::tls::TlsMode;
 use datax_arrow_sql::url::Host;
 use mysql_common::auth::plugins::{AuthProc, ChallengeResponsePlugin, Context};
@@ -43,8 +44,11 @@ pub(super) fn connect(settings: &Settings, job: &JobContext) -> Result<Client> {
 }
 
 fn log_in(settings: &Settings, host: &Host, mode: TlsMode, job: &JobContext) -> Result<Client> {
-    let port = host.port.unwrap_or(DEFAULT_PORT);
-    let mut wire = Wire::open(host, port, settings.connect_timeout, job)?;
+    let address = match host.is_socket() {
+        true => Address::Unix(host.name.clone()),
+        false => Address::Tcp(host.name.clone(), host.port.unwrap_or(DEFAULT_PORT)),
+    };
+    let mut wire = Wire::new(Socket::open(&address, settings.connect_timeout, job)?);
     let greeting = wire.receive()?;
     if let Some(server_error) = ServerError::parse(greeting) {
         return Err(server_error.into());
@@ -58,7 +62,7 @@ fn log_in(settings: &Settings, host: &Host, mode: TlsMode, job: &JobContext) -> 
     if mode > TlsMode::Disable && offered.contains(Capability::CLIENT_SSL) {
         capabilities |= Capability::CLIENT_SSL;
         wire.send(&serialized(&SslRequest::new(capabilities, LARGEST_PACKET, UTF8MB4)))?;
-        if let Err(error) = wire.start_tls(&settings.tls, &host.name) {
+        if let Err(error) = wire.socket.start_tls(&settings.tls, &host.name) {
             job.check_cancelled()?;
             if mode > TlsMode::Prefer {
                 return Err(error.at("TLS").help("check `sslMode` and `sslCa` in the URL"));
@@ -84,7 +88,7 @@ fn authenticate(
     let url = &settings.url;
     let mut facts = Facts {
         password: url.password.as_ref().map_or("", |password| password.expose()),
-        is_encrypted: wire.is_encrypted(),
+        is_encrypted: wire.socket.is_encrypted(),
         nonce: greeting.nonce(),
     };
     // The server switches to the user's own method if it is another.

@@ -115,7 +115,7 @@ fn stream(
         has_more = client.next_rows(&mut rows, most_rows)?;
         if !rows.is_empty() {
             let mut rejections = Vec::new();
-            let arrays = decoder.decode(client.wire.kept(), &rows, &mut rejections)?;
+            let arrays = decoder.decode(client.wire.socket.kept(), &rows, &mut rejections)?;
             let (records, unfit) = shaper.converter.convert(&shaper.records(arrays)?)?;
             rejections.extend(unfit);
             sink(records, rejections)?;

@@ -269,10 +269,10 @@ impl Target for Table<'_> {
         let Session { client, job, .. } = &mut *self.session;
         if step == Step::Commit {
             job.check_cancelled()?;
-            client.wire.obey(job.uncancellable());
+            client.wire.socket.obey(job.uncancellable());
         }
         let outcome: Result<Vec<_>> = step.statements().iter().map(|sql| client.run(sql)).collect();
-        client.wire.obey(job.clone());
+        client.wire.socket.obey(job.clone());
         let has_warned = outcome?.iter().any(|done| done.warnings > 0);
         if has_warned && self.is_opaque && matches!(step, Step::Undo | Step::Rollback) {
             return Err(Error::new("a row was refused, and the rows before it cannot be undone")

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use datax_arrow_sql::connection::{Keys, OpenTransactions, Pages, TableFacts};
 use datax_arrow_sql::schema::parse_name;
-use tokio_postgres::types::Type;
+use postgres_types::Type;
 
 use super::failure::{Failure, Reply};
 use super::wire::Wire;
@@ -152,9 +152,8 @@ pub(super) fn sample_keys(
         "SELECT {column} FROM {from} WHERE {condition} AND random() < {chance}
          AND length(({column})::text) < 1000 ORDER BY 1"
     );
-    let statement = wire.prepare(&sql)?;
     let is_exact = |key: &Type| [Type::INT2, Type::INT4, Type::INT8, Type::NUMERIC].contains(key);
-    let is_number = statement.columns().iter().all(|column| is_exact(column.type_()));
+    let is_number = wire.describe(&sql)?.iter().all(|column| is_exact(&column.sql_type));
     let spell = |[key]: [String; 1]| match is_number && key.parse::<i128>().is_ok() {
         true => key,
         false => literal(&key),

@@ -1,37 +1,31 @@
 //! From a URL, with pgjdbc's or libpq's properties, to a session whose text forms are fixed.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use datax_arrow_engine::{Error, ErrorKind, JobContext, Result};
 use datax_arrow_sql::connection::{Connection, Server, ServerOptions};
+use datax_arrow_sql::socket::Address;
 use datax_arrow_sql::tls::{Tls, TlsMode};
 use datax_arrow_sql::url::{Host, Url};
-use tokio_postgres::Config;
-use tokio_postgres::config::{ChannelBinding, SslMode};
-use tokio_postgres_rustls::MakeRustlsConnect;
+use rustls::ClientConfig;
 
+use super::client::Client;
 use super::failure::{Failure, Reply};
 use super::libpq::{DEFAULT_PORT, socket_path};
-use super::literal;
+use super::login::{Account, Endpoint};
 use super::session::Session;
-use super::wire::{Address, Endpoint, Wire};
+use super::settings;
+use super::wire::Wire;
 
 const DEFAULT_CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-
-/// Each with the major version that brought it.
-const TIMEOUTS: [(&str, u32); 4] = [
-    ("statement_timeout", 0),
-    ("idle_in_transaction_session_timeout", 10),
-    ("idle_session_timeout", 14),
-    ("transaction_timeout", 17),
-];
 
 /// The hosts of one URL.
 pub(super) struct Cluster {
     hosts: Vec<Host>,
     /// Where the hosts are, if they are not to be looked up.
     address: Option<String>,
-    config: Config,
+    account: Account,
     tls: Tls,
     timeout: Duration,
     /// The kinds of server to look for in turn: one that is read-only, one that is not, or any.
@@ -44,32 +38,23 @@ impl Cluster {
     pub fn new(url: &Url, options: ServerOptions) -> Result<Self> {
         let either = |jdbc, libpq| url.property(jdbc).or(url.property(libpq));
         let tls = tls(url)?;
-        let mut config = Config::new();
-        config.application_name(
-            either("ApplicationName", "application_name").unwrap_or("datax-arrow"),
-        );
-        config.ssl_mode(match tls.mode {
-            _ if url.hosts.iter().all(Host::is_socket) => SslMode::Disable,
-            TlsMode::Disable => SslMode::Disable,
-            TlsMode::Prefer => SslMode::Prefer,
-            _ => SslMode::Require,
-        });
-        config.channel_binding(match either("channelBinding", "channel_binding") {
-            Some("require") => ChannelBinding::Require,
-            Some("disable") => ChannelBinding::Disable,
-            _ => ChannelBinding::Prefer,
-        });
-        if let Some(user) = &url.user {
-            config.user(user);
-        }
-        // Without one, it is still the server that says what is wrong.
-        config.password(url.password.as_ref().map_or("", |password| password.expose()));
+        let name = either("ApplicationName", "application_name").unwrap_or("datax-arrow");
+        let mut parameters = vec![("application_name", name.to_owned())];
         if !url.database.is_empty() {
-            config.dbname(&url.database);
+            parameters.push(("database", url.database.clone()));
         }
-        if let Some(options) = url.property("options") {
-            config.options(options);
-        }
+        parameters.extend(url.property("options").map(|options| ("options", options.to_owned())));
+        let account = Account {
+            user: url.user.clone().or_else(|| whoami::username().ok()).unwrap_or_default(),
+            // Without one, it is still the server that says what is wrong.
+            password: url.password.clone().unwrap_or_default(),
+            channel_binding: match either("channelBinding", "channel_binding") {
+                Some("require") => Some(true),
+                Some("disable") => Some(false),
+                _ => None,
+            },
+            parameters,
+        };
         let timeout = match either("connectTimeout", "connect_timeout").map(str::parse::<u32>) {
             None | Some(Ok(0)) => DEFAULT_CONNECT_TIMEOUT,
             Some(Ok(seconds)) => Duration::from_secs(seconds.into()),
@@ -97,7 +82,7 @@ impl Cluster {
         Ok(Self {
             hosts: url.hosts.clone(),
             address,
-            config,
+            account,
             tls,
             timeout,
             read_only,
@@ -106,117 +91,65 @@ impl Cluster {
         })
     }
 
+    /// Each address of a name gets the whole timeout.
     fn addresses(&self, host: &Host, job: &JobContext) -> Result<Vec<Address>> {
         if host.is_socket() {
-            return Ok(vec![Address::Socket(socket_path(host))]);
+            return Ok(vec![Address::Unix(socket_path(host))]);
         }
         let name = self.address.as_deref().unwrap_or(&host.name);
         let lookup = tokio::net::lookup_host((name, host.port.unwrap_or(DEFAULT_PORT)));
         let found = job.block_on(async { tokio::time::timeout(self.timeout, lookup).await? })?;
-        Ok(found
-            .map_err(|error| Error::transient(error).help("check the host in the URL"))?
-            .map(Address::Tcp)
-            .collect())
+        let found =
+            found.map_err(|error| Error::transient(error).help("check the host in the URL"))?;
+        Ok(found.map(|at| Address::Tcp(at.ip().to_string(), at.port())).collect())
     }
 
-    fn open_host(&self, host: &Host, tls: &MakeRustlsConnect, job: &JobContext) -> Result<Wire> {
+    fn open_host(&self, host: &Host, tls: &Arc<ClientConfig>, job: &JobContext) -> Result<Wire> {
         let mut outcome = Err(Error::transient("the host has no address"));
         for address in self.addresses(host, job)? {
             let to = Endpoint {
-                host: if host.is_socket() { "localhost" } else { &host.name },
-                address: &address,
-                config: &self.config,
-                tls,
+                host: host.name.clone(),
+                address,
+                tls_mode: if host.is_socket() { TlsMode::Disable } else { self.tls.mode },
+                tls: tls.clone(),
                 timeout: self.timeout,
             };
-            outcome = self.log_in(&to, job).map_err(Error::from);
+            outcome = self.log_in(to, job).map_err(Error::from);
             if !outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Transient) {
                 break;
             }
         }
-        outcome
+        Ok(Wire::new(outcome?, job))
     }
 
     /// As in libpq, `prefer` goes on without TLS if the handshake or pg_hba.conf does not allow it.
-    fn log_in(&self, to: &Endpoint<'_>, job: &JobContext) -> Reply<Wire> {
+    fn log_in(&self, to: Endpoint, job: &JobContext) -> Reply<Client> {
         let may_be_tls = |failure: &Failure| match failure {
             Failure::Server(_) => failure.code() == Some("28000"),
             Failure::Other(error) => error.kind() == ErrorKind::Fatal,
         };
-        match Wire::open(to, job) {
-            Err(failure) if self.tls.mode == TlsMode::Prefer && may_be_tls(&failure) => {
-                let mut config = self.config.clone();
-                let to = Endpoint { config: config.ssl_mode(SslMode::Disable), ..*to };
-                Wire::open(&to, job)
+        match Client::open(&to, &self.account, job) {
+            Err(failure) if to.tls_mode == TlsMode::Prefer && may_be_tls(&failure) => {
+                Client::open(&Endpoint { tls_mode: TlsMode::Disable, ..to }, &self.account, job)
                     .map_err(|second| if may_be_tls(&second) { failure } else { second })
             }
             outcome => outcome,
         }
     }
-
-    fn set_up(&self, wire: &Wire) -> Result<()> {
-        let mut fixed = "SET DateStyle = ISO; SET extra_float_digits = 3".to_owned();
-        if let Some(path) = &self.search_path {
-            fixed += &format!("; SELECT set_config('search_path', {}, false)", literal(path));
-        }
-
-        // The server would take `GMT+8` for POSIX's, which is eight hours behind.
-        let zone = wire.job().conventions().zone().to_string();
-        let zone = match zone.strip_prefix("GMT").filter(|offset| offset.contains(':')) {
-            Some(offset) => format!("INTERVAL {} HOUR TO MINUTE", literal(offset)),
-            None => literal(&zone),
-        };
-        let zone = format!("SET TIME ZONE {zone}");
-
-        // A scan that joined another in mid-table would give the rows in a different order each time.
-        let mut wished = vec![
-            "SET IntervalStyle = postgres".to_owned(),
-            "SET bytea_output = hex".to_owned(),
-            "SET synchronize_seqscans = off".to_owned(),
-        ];
-        // As for pg_dump, a query then fails if a policy would hide rows from it.
-        if !self.options.writes && !self.options.visible_rows_only {
-            wished.push(
-                "SELECT set_config(name, 'off', false) FROM pg_settings WHERE name = 'row_security'"
-                    .to_owned(),
-            );
-        }
-        if !self.options.keep_server_timeouts {
-            let known = TIMEOUTS.iter().filter(|(_, since)| wire.version >= *since);
-            wished.extend(known.map(|(name, _)| format!("SET {name} = 0")));
-        }
-        let all = format!("{fixed}; {zone}; {}", wished.join("; "));
-        match wire.execute(&all) {
-            // Sent one by one, they show which it is.
-            Err(Failure::Server(_)) => {}
-            outcome => return Ok(outcome?),
-        }
-        wire.execute(&fixed)?;
-        wire.execute(&zone).map_err(|failure| {
-            Error::from(failure)
-                .help("set `common.column.timeZone` to a zone that the server knows")
-        })?;
-        if !self.options.compatible_only {
-            return Ok(wire.execute(&wished.join("; "))?);
-        }
-        // Another server may lack any of them.
-        wished.iter().try_for_each(|sql| match wire.execute(sql) {
-            Err(Failure::Other(error)) => Err(error),
-            _ => Ok(()),
-        })
-    }
 }
 
 impl Server for Cluster {
     fn connect(&self, job: &JobContext) -> Result<Box<dyn Connection>> {
-        let tls = MakeRustlsConnect::new(self.tls.client_config()?);
+        let tls = Arc::new(self.tls.client_config()?);
         let mut failure = Error::new("no host is of the type that the job needs")
             .help("check the hosts and `targetServerType` in the URL");
         for read_only in self.read_only {
             for host in &self.hosts {
                 match self.open_host(host, &tls, job) {
-                    Ok(wire) if read_only.is_none() || *read_only == Some(wire.is_read_only()?) => {
-                        self.set_up(&wire)?;
+                    Ok(mut wire)
+                        if read_only.is_none() || *read_only == Some(wire.is_read_only()?) =>
+                    {
+                        settings::apply(&mut wire, self.search_path.as_deref(), self.options)?;
                         return Ok(Box::new(Session::new(wire, self.options)));
                     }
                     Ok(_) => {}

@@ -2,17 +2,20 @@
 
 mod batching;
 mod catalog;
+mod client;
 mod connect;
 mod ddl;
 mod definition;
 mod failure;
 mod libpq;
+mod login;
 mod numeric;
 mod objects;
+mod protocol;
 mod read;
 mod sequences;
 mod session;
-mod tap;
+mod settings;
 mod types;
 mod wire;
 mod write;

@@ -14,34 +14,21 @@ const INFINITY: u16 = 0xD000;
 const NEGATIVE_INFINITY: u16 = 0xF000;
 const MOST_PLACES: u16 = 0x3FFF;
 
-/// The text of each digit.
-static QUADS: [[u8; 4]; BASE as usize] = {
-    let (mut quads, mut n) = ([[0; 4]; BASE as usize], 0);
-    while n < quads.len() {
-        let [a, b, c, d] = [n / 1000, n / 100 % 10, n / 10 % 10, n % 10];
-        quads[n] = [b'0' + a as u8, b'0' + b as u8, b'0' + c as u8, b'0' + d as u8];
-        n += 1;
-    }
-    quads
-};
-
 pub(super) struct Numeric<'a> {
     weight: i32,
     sign: u16,
-    places: usize,
     digits: &'a [[u8; 2]],
 }
 
 impl<'a> Numeric<'a> {
     #[inline(always)]
     pub fn parse(bytes: &'a [u8]) -> Option<Self> {
-        let ([count, weight, sign, places, digits @ ..], []) = bytes.as_chunks() else {
+        let ([count, weight, sign, _places, digits @ ..], []) = bytes.as_chunks() else {
             return None;
         };
         (usize::from(u16::from_be_bytes(*count)) == digits.len()).then_some(Self {
             weight: i16::from_be_bytes(*weight).into(),
             sign: u16::from_be_bytes(*sign),
-            places: (u16::from_be_bytes(*places) & MOST_PLACES).into(),
             digits,
         })
     }
@@ -79,47 +66,14 @@ impl<'a> Numeric<'a> {
             .then(|| if self.sign == NEGATIVE { value.neg_wrapping() } else { value })
     }
 
-    /// Appends the text that the server would show. `None` if it is no number at all.
-    #[inline(always)]
-    pub fn print(&self, out: &mut Vec<u8>) -> Option<()> {
+    /// What a message calls a value that fits no decimal.
+    pub fn name(&self) -> &'static str {
         match self.sign {
-            POSITIVE => {}
-            NEGATIVE => out.push(b'-'),
-            special => {
-                let names =
-                    [(NAN, "NaN"), (INFINITY, "Infinity"), (NEGATIVE_INFINITY, "-Infinity")];
-                out.extend_from_slice(
-                    names.iter().find(|(sign, _)| *sign == special)?.1.as_bytes(),
-                );
-                return Some(());
-            }
+            NAN => "NaN",
+            INFINITY => "Infinity",
+            NEGATIVE_INFINITY => "-Infinity",
+            _ => "the number",
         }
-        let quad = |index: i32| {
-            let digit =
-                self.digits.get(index as usize).map_or(0, |digit| u16::from_be_bytes(*digit));
-            QUADS.get(usize::from(digit))
-        };
-        if self.weight < 0 {
-            out.push(b'0');
-        } else {
-            // Whole words and a cut are quicker than a copy of varying length.
-            let first = u32::from_le_bytes(*quad(0)?);
-            let zeros = ((first & 0x0F0F_0F0F).trailing_zeros() / 8).min(3);
-            out.extend_from_slice(&(first >> (8 * zeros)).to_le_bytes());
-            out.truncate(out.len() - zeros as usize);
-            for index in 1..=self.weight {
-                out.extend_from_slice(quad(index)?);
-            }
-        }
-        if self.places > 0 {
-            out.push(b'.');
-            let end = out.len() + self.places;
-            for index in 0..self.places.div_ceil(4) as i32 {
-                out.extend_from_slice(quad(self.weight + 1 + index)?);
-            }
-            out.truncate(end);
-        }
-        Some(())
     }
 }
 
@@ -215,24 +169,22 @@ mod tests {
         push_text(&mut bytes, text.as_bytes()).map(|()| bytes)
     }
 
-    fn shown(bytes: &[u8]) -> String {
-        let mut text = Vec::new();
-        Numeric::parse(bytes).unwrap().print(&mut text).unwrap();
-        String::from_utf8(text).unwrap()
+    /// The value in units of the last place that the server would show, and the number of places.
+    fn shown(bytes: &[u8]) -> (i256, u8) {
+        let places = bytes[7];
+        (Numeric::parse(bytes).unwrap().scaled::<Decimal256Type>(76, places as i8).unwrap(), places)
     }
 
     #[test]
     fn any_spelling_gives_the_servers_form() {
         assert_eq!(encoded("-12345.6").unwrap(), b"\0\x03\0\x01\x40\0\0\x01\0\x01\x09\x29\x17\x70");
-        for (text, expected) in [
-            ("+007", "7"),
-            ("1.5e3", "1500"),
-            (".5E-6", "0.0000005"),
-            ("-0.00", "0.00"),
-            ("nan", "NaN"),
-            ("-Infinity", "-Infinity"),
-        ] {
-            assert_eq!(shown(&encoded(text).unwrap()), expected);
+        for (text, digits, places) in
+            [("+007", 7, 0), ("1.5e3", 1500, 0), (".5E-6", 5, 7), ("-0.00", 0, 2)]
+        {
+            assert_eq!(shown(&encoded(text).unwrap()), (i256::from(digits), places));
+        }
+        for (text, name) in [("nan", "NaN"), ("-inf", "-Infinity")] {
+            assert_eq!(Numeric::parse(&encoded(text).unwrap()).unwrap().name(), name);
         }
         for text in ["", ".", "1e", "1x", "1e131072", "1e-16384", "1e99999999999"] {
             assert_eq!(encoded(text), None, "{text}");
@@ -252,15 +204,15 @@ mod tests {
             let text = Decimal256Type::format_decimal(value, 76, scale);
 
             let bytes = encoded(&text).unwrap();
-            assert_eq!(shown(&bytes), text);
+            assert_eq!(shown(&bytes), (value, scale as u8));
             let numeric = Numeric::parse(&bytes).unwrap();
             assert_eq!(numeric.scaled::<Decimal256Type>(precision, scale), Some(value));
             let narrow = value.to_i128().filter(|value| value.unsigned_abs() < 10_u128.pow(38));
             assert_eq!(numeric.scaled::<Decimal128Type>(38, scale), narrow, "{text}");
-            if let Some(value) = narrow.and_then(|value| i64::try_from(value).ok()) {
+            if let Some(small) = narrow.and_then(|value| i64::try_from(value).ok()) {
                 let mut bytes = Vec::new();
-                push_scaled(&mut bytes, value, scale as u8);
-                assert_eq!(shown(&bytes), text);
+                push_scaled(&mut bytes, small, scale as u8);
+                assert_eq!(shown(&bytes), (value, scale as u8));
             }
         }
     }

@@ -8,7 +8,7 @@ use datax_arrow_sql::connection::{
 
 use super::failure::Failure;
 use super::wire::Wire;
-use super::{catalog, literal, read, write};
+use super::{catalog, literal, read, settings, write};
 
 /// The holder of a snapshot has locked all that its tasks read. So a task that waits for a lock
 /// stands behind a statement that waits for the holder, and the server cannot see that circle.
@@ -38,7 +38,7 @@ impl Connection for Session {
     }
 
     fn execute(&mut self, sql: &str) -> Result<()> {
-        Ok(self.wire.execute(sql)?)
+        settings::execute(&mut self.wire, sql)
     }
 
     fn execute_all(&mut self, statements: &[String]) -> Result<()> {
@@ -71,15 +71,12 @@ impl Connection for Session {
     }
 
     fn scan(&mut self, scan: &Scan<'_>, sink: &mut Sink<'_>) -> Result<()> {
-        read::scan(&self.wire, scan, sink).map_err(|failure| {
-            self.wire.abandon();
-            match failure.code() {
-                Some("55P03") if self.has_joined => Error::new(
-                    "a statement such as ALTER TABLE is waiting for this job, and blocks its reads",
-                )
-                .help("run the job again when that statement has finished"),
-                _ => failure.into(),
-            }
+        read::scan(&self.wire, scan, sink).map_err(|failure| match failure.code() {
+            Some("55P03") if self.has_joined => Error::new(
+                "a statement such as ALTER TABLE is waiting for this job, and blocks its reads",
+            )
+            .help("run the job again when that statement has finished"),
+            _ => failure.into(),
         })
     }
 

@@ -1,156 +1,68 @@
-//! One connection, driven by the thread that waits for it.
-//!
-//! It has a runtime of its own, without threads, so that no row crosses from one thread to another.
-//! Nothing is sent or received between two waits.
+//! The requests of one connection. Those that need not wait for each other travel together.
 
-use std::cell::{Cell, RefCell};
-use std::future::poll_fn;
-use std::io::Read;
-use std::net::{Shutdown, SocketAddr};
-use std::pin::{Pin, pin};
-use std::task::Poll;
+use std::cell::{RefCell, RefMut};
 use std::time::Duration;
 
-use datax_arrow_engine::{Error, JobContext, Result, Timing};
+use datax_arrow_engine::{JobContext, Result, Timing};
 use datax_arrow_sql::connection::TextRows;
-use datax_arrow_sql::unix_socket;
-use futures_util::future::try_join;
-use socket2::{SockRef, TcpKeepalive};
-use tokio::net::TcpStream;
-use tokio::runtime::{Builder, Runtime};
-use tokio::time;
-use tokio_postgres::tls::MakeTlsConnect;
-use tokio_postgres::{Client, Config, SimpleQueryMessage, Statement};
-use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::batching::Batch;
+use super::client::{Answer, Client, Event};
 use super::failure::{Failure, Reply};
-use super::tap::{Tap, TappedTls, Valve};
-
-/// How often a long wait looks whether the job has been stopped.
-const CANCEL_POLL_INTERVAL: Duration = Duration::from_millis(100);
-/// The longest wait for the server to take a cancellation, or to end the session.
-const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
-const KEEPALIVE: TcpKeepalive =
-    TcpKeepalive::new().with_time(Duration::from_secs(30)).with_interval(Duration::from_secs(10));
-
-type Socket = Tap<TcpStream>;
-type Traffic = Pin<Box<dyn Future<Output = Result<(), tokio_postgres::Error>> + Send>>;
-
-#[derive(Clone)]
-pub(super) enum Address {
-    Tcp(SocketAddr),
-    Socket(String),
-}
-
-/// Where to connect to, and how.
-pub(super) struct Endpoint<'a> {
-    pub host: &'a str,
-    pub address: &'a Address,
-    pub config: &'a Config,
-    pub tls: &'a MakeRustlsConnect,
-    pub timeout: Duration,
-}
+use super::protocol::{Format, Requests, garbled};
+use super::settings::LocalSettings;
+use super::types::{Column, KnownTypes};
 
 pub(super) struct Wire {
-    /// Comes first, since the driver says goodbye only once the client has been dropped.
-    pub client: Client,
+    client: RefCell<Client>,
     /// The server's major version.
     pub version: u32,
-    pub valve: Valve,
+    /// What each transaction starts with, if a pooler stands before the server.
+    pub local_settings: Option<LocalSettings>,
     pub batch: RefCell<Option<Batch>>,
+    pub types: KnownTypes,
     /// The statements that will travel ahead of the next request.
     deferred: RefCell<String>,
-    line: Line,
-}
-
-struct Line {
-    /// The driver's side of the connection, until that ends.
-    traffic: RefCell<Option<Traffic>>,
-    /// Why it ended.
-    end: RefCell<Option<tokio_postgres::Error>>,
-    /// Whether a statement that nobody waits for may still be running.
-    is_abandoned: Cell<bool>,
-    /// How long the server may be silent.
-    timeout: Option<Duration>,
-    /// Whether a part of a long answer has come since the timeout last ran out.
-    has_heard: Cell<bool>,
-    cancel: Traffic,
-    socket: std::net::TcpStream,
-    runtime: Runtime,
     job: JobContext,
 }
 
+#[derive(Clone, Copy)]
+pub(super) enum Request<'a> {
+    /// Statements whose rows are ignored.
+    Execute(&'a str),
+    Query(&'a str),
+    /// The columns of a query.
+    Describe(&'a str),
+}
+
 impl Wire {
-    pub fn open(to: &Endpoint<'_>, job: &JobContext) -> Reply<Self> {
-        let runtime = Builder::new_current_thread().enable_all().build().map_err(Error::new)?;
-        let tls = || {
-            let made = MakeTlsConnect::<Socket>::make_tls_connect(&mut to.tls.clone(), to.host);
-            made.map_err(Error::new)
-        };
-        let valve = Valve::default();
-        let log_in = async {
-            let (stream, socket) = dial(to.address).await.map_err(|error| {
-                Error::transient(error)
-                    .help("check the host and the port, and that the server runs")
-            })?;
-            let stream = Tap::new(stream, valve.clone());
-            Reply::Ok((socket, to.config.connect_raw(stream, TappedTls(tls()?)).await?))
-        };
-        let in_time = runtime
-            .block_on(unless_stopped(job, async { time::timeout(to.timeout, log_in).await }))?;
-        let (socket, (client, connection)) = in_time.map_err(|_| {
-            Error::transient(format!("no answer within {} s", to.timeout.as_secs()))
-                .help("check the host and the port, or raise `connectTimeout` in the URL")
-        })??;
-
-        valve.flow().is_logged_in = true;
-
-        let version = connection.parameter("server_version").unwrap_or("");
-        let version = version.split(|c: char| !c.is_ascii_digit()).next().unwrap_or("");
-        let (token, address, tls) = (client.cancel_token(), to.address.clone(), tls()?);
-        let cancel = Box::pin(async move {
-            match dial(&address).await {
-                Ok((stream, _)) => {
-                    token.cancel_query_raw(Tap::new(stream, Valve::default()), tls).await
-                }
-                Err(_) => Ok(()),
-            }
-        });
-        let version = version.parse().unwrap_or_default();
-        let line = Line {
-            traffic: RefCell::new(Some(Box::pin(connection))),
-            end: RefCell::default(),
-            is_abandoned: Cell::default(),
-            timeout: Some(to.timeout),
-            has_heard: Cell::default(),
-            cancel,
-            socket,
-            runtime,
-            job: job.clone(),
-        };
-        Ok(Self {
-            client,
-            version,
-            valve,
+    pub fn new(client: Client, job: &JobContext) -> Self {
+        Self {
+            version: client.welcome.version,
+            client: RefCell::new(client),
+            local_settings: None,
             batch: RefCell::default(),
+            types: KnownTypes::default(),
             deferred: RefCell::default(),
-            line,
-        })
+            job: job.clone(),
+        }
     }
 
     pub fn job(&self) -> &JobContext {
-        &self.line.job
+        &self.job
     }
 
-    /// Waits for a request of [`Self::client`], or until the job is stopped.
-    pub fn wait<T>(
-        &self,
-        request: impl Future<Output = Result<T, tokio_postgres::Error>>,
-    ) -> Reply<T> {
-        self.job().check_cancelled()?;
-        let outcome = self.line.runtime.block_on(unless_stopped(self.job(), self.serve(request)));
-        outcome.inspect_err(|_| self.abandon())?
+    pub fn set_timeout(&mut self, timeout: Option<Duration>) {
+        self.client.get_mut().socket.set_timeout(timeout);
+    }
+
+    /// Whether the process that answers is another than the one that the login named.
+    pub fn is_pooled(&self) -> Result<bool> {
+        let named = self.client.borrow().welcome.process_id.to_string();
+        match self.rows("SELECT pg_backend_pid()") {
+            Err(failure) if failure.is_about_the_statement() => Ok(false),
+            rows => Ok(rows? != [[named]]),
+        }
     }
 
     /// Has `sql` sent with the next request, which fails if it does. It has to begin a transaction
@@ -159,41 +71,18 @@ impl Wire {
         self.deferred.borrow_mut().extend([sql, "\n;"]);
     }
 
-    async fn serve<T>(
-        &self,
-        request: impl Future<Output = Result<T, tokio_postgres::Error>>,
-    ) -> Reply<T> {
-        let deferred = self.deferred.take();
-        if deferred.is_empty() {
-            return self.line.serve(request).await;
-        }
-        let _timing = Timing::of(&deferred);
-        Ok(self.line.serve(try_join(self.client.batch_execute(&deferred), request)).await?.1)
-    }
-
-    pub fn set_timeout(&mut self, timeout: Option<Duration>) {
-        self.line.timeout = timeout;
-    }
-
-    /// Says, inside a wait for many rows, that one has come.
-    pub fn hear(&self) {
-        self.line.has_heard.set(true);
-    }
-
-    /// Has the running statement cancelled when the connection is dropped.
-    pub fn abandon(&self) {
-        self.line.is_abandoned.set(true);
-    }
-
     pub fn execute(&self, sql: &str) -> Reply<()> {
         let _timing = Timing::of(sql);
-        self.wait(self.client.batch_execute(sql))
+        self.ask(Request::Execute(sql)).map(drop)
     }
 
     /// Waits for the answer even if the job is stopped.
     pub fn execute_to_the_end(&self, sql: &str) -> Reply<()> {
         let _timing = Timing::of(sql);
-        self.line.runtime.block_on(self.serve(self.client.batch_execute(sql)))
+        self.client.borrow_mut().socket.obey(self.job.uncancellable());
+        let answers = self.exchange(&[Request::Execute(sql)]);
+        self.client.borrow_mut().socket.obey(self.job.clone());
+        answers?.into_iter().try_for_each(|answer| answer.map(drop))
     }
 
     pub fn query(&self, sql: &str) -> Reply<TextRows> {
@@ -201,34 +90,198 @@ impl Wire {
             return batch.rows.get(sql)?;
         }
         let _timing = Timing::of(sql);
-        Ok(text_rows(&self.wait(self.client.simple_query(sql))?))
-    }
-
-    pub fn prepare(&self, sql: &str) -> Reply<Statement> {
-        if let Some(batch) = &mut *self.batch.borrow_mut() {
-            return batch.statements.get(sql)?;
-        }
-        self.wait(self.client.prepare(sql))
-    }
-
-    pub fn is_read_only(&self) -> Reply<bool> {
-        Ok(self.rows("SHOW transaction_read_only")? == [["on"]])
+        Ok(self.ask(Request::Query(sql))?.rows)
     }
 
     /// The rows of a query that has `N` columns, with empty text for null.
     pub fn rows<const N: usize>(&self, sql: &str) -> Reply<Vec<[String; N]>> {
         Ok(arrays(self.query(sql)?))
     }
+
+    pub fn describe(&self, sql: &str) -> Reply<Vec<Column>> {
+        let known = self.batch.borrow_mut().as_mut().map(|batch| batch.columns.get(sql));
+        let described = match known {
+            Some(known) => known??,
+            None => self.ask(Request::Describe(sql))?.columns,
+        };
+        self.types.resolve(self, described)
+    }
+
+    pub fn is_read_only(&self) -> Reply<bool> {
+        Ok(self.rows("SHOW transaction_read_only")? == [["on"]])
+    }
+
+    fn ask(&self, request: Request<'_>) -> Reply<Answer> {
+        self.ask_all(&[request])?.pop().ok_or_else(garbled)?
+    }
+
+    /// The server's answer or objection to each, in one round trip. None may begin a transaction,
+    /// unless it is the last.
+    pub fn ask_all(&self, requests: &[Request<'_>]) -> Reply<Vec<Reply<Answer>>> {
+        self.job.check_cancelled()?;
+        self.exchange(requests)
+    }
+
+    fn exchange(&self, requests: &[Request<'_>]) -> Reply<Vec<Reply<Answer>>> {
+        let mut pipeline = self.pipeline()?;
+        let mut places = Vec::with_capacity(requests.len());
+        for request in requests {
+            places.push(match *request {
+                Request::Execute(sql) | Request::Query(sql) => pipeline.query(sql)?,
+                Request::Describe(sql) => pipeline.enclose(|messages| messages.describe(sql))?,
+            });
+        }
+        let mut exchange = pipeline.send(self)?;
+        let mut answers = Vec::with_capacity(requests.len());
+        for (request, place) in requests.iter().zip(places) {
+            exchange.skip_to(place)?;
+            match exchange.client.answer(matches!(request, Request::Query(_))) {
+                Err(failure) if !failure.is_about_the_statement() => return Err(failure),
+                answer => answers.push(answer),
+            }
+        }
+        exchange.finish()?;
+        Ok(answers)
+    }
+
+    /// Starts a query whose columns come in `formats`. The caller reads its events to the end.
+    pub fn select(&self, sql: &str, formats: &[Format]) -> Reply<Exchange<'_>> {
+        self.job.check_cancelled()?;
+        let mut pipeline = self.pipeline()?;
+        let place = pipeline.enclose(|messages| messages.select(sql, formats))?;
+        let mut exchange = pipeline.send(self)?;
+        exchange.skip_to(place)?;
+        Ok(exchange)
+    }
+
+    /// Starts a `COPY` from the client.
+    pub fn copy_in(&self, sql: &str) -> Reply<CopyIn<'_>> {
+        self.job.check_cancelled()?;
+        let mut pipeline = self.pipeline()?;
+        let place = pipeline.query(sql)?;
+        let mut exchange = pipeline.send(self)?;
+        exchange.skip_to(place)?;
+        match exchange.client.next_event()? {
+            Event::CopyIn => Ok(CopyIn { client: exchange.client, message: Requests::default() }),
+            _ => Err(garbled().into()),
+        }
+    }
+
+    fn pipeline(&self) -> Result<Pipeline<'_>> {
+        let is_idle = !self.client.borrow().is_in_transaction;
+        let settings = self.local_settings.as_ref().filter(|_| is_idle).map(LocalSettings::sql);
+        let mut pipeline = Pipeline { messages: Requests::default(), settings, timing: None };
+        let deferred = self.deferred.take();
+        if !deferred.is_empty() {
+            pipeline.query(&deferred)?;
+            (pipeline.settings, pipeline.timing) = (None, Some(Timing::of(deferred)));
+        }
+        Ok(pipeline)
+    }
 }
 
-pub(super) fn text_rows(messages: &[SimpleQueryMessage]) -> TextRows {
-    let rows = messages.iter().filter_map(|message| match message {
-        SimpleQueryMessage::Row(row) => {
-            Some((0..row.len()).map(|at| Some(row.try_get(at).ok()??.to_owned())).collect())
+/// Requests that have not been sent.
+struct Pipeline<'a> {
+    messages: Requests,
+    /// What each needs before it, if each is a transaction of its own behind a pooler.
+    settings: Option<&'a str>,
+    timing: Option<Timing>,
+}
+
+impl Pipeline<'_> {
+    /// Gives the number of answers that come before its own.
+    fn query(&mut self, sql: &str) -> Result<usize> {
+        let place = self.messages.count;
+        match self.settings {
+            Some(settings) => self.messages.query(&format!("{settings}{sql}"))?,
+            None => self.messages.query(sql)?,
         }
-        _ => None,
-    });
-    rows.collect()
+        Ok(place)
+    }
+
+    /// The same for a request that can hold only one statement.
+    fn enclose(&mut self, add: impl FnOnce(&mut Requests) -> Result<()>) -> Result<usize> {
+        if self.settings.is_some() {
+            self.query("BEGIN")?;
+        }
+        let place = self.messages.count;
+        add(&mut self.messages)?;
+        if self.settings.is_some() {
+            self.messages.query("COMMIT")?;
+        }
+        Ok(place)
+    }
+
+    fn send(self, wire: &Wire) -> Reply<Exchange<'_>> {
+        let mut client = wire.client.borrow_mut();
+        client.send(&self.messages)?;
+        Ok(Exchange { client, count: self.messages.count, _timing: self.timing })
+    }
+}
+
+/// Requests whose answers are on their way.
+pub(super) struct Exchange<'a> {
+    pub client: RefMut<'a, Client>,
+    count: usize,
+    _timing: Option<Timing>,
+}
+
+impl Exchange<'_> {
+    /// Reads the answers before `place`. If one is an error, it reads all others too.
+    fn skip_to(&mut self, place: usize) -> Reply<()> {
+        while self.count - self.client.unanswered() < place {
+            if let Err(failure) = self.client.answer(false) {
+                return Err(self.give_up(failure));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn finish(mut self) -> Reply<()> {
+        self.skip_to(self.count)
+    }
+
+    /// Leaves the connection fit for the next request, if `failure` has not broken it.
+    pub fn give_up(&mut self, failure: Failure) -> Failure {
+        let mut goes_on = failure.is_about_the_statement();
+        while goes_on && self.client.unanswered() > 0 {
+            goes_on = self.client.answer(false).err().is_none_or(|it| it.is_about_the_statement());
+        }
+        failure
+    }
+}
+
+/// A `COPY` that takes rows. If it is dropped, the connection can only be closed.
+pub(super) struct CopyIn<'a> {
+    client: RefMut<'a, Client>,
+    message: Requests,
+}
+
+impl CopyIn<'_> {
+    /// Fails as soon as the server has refused an earlier row.
+    pub fn send(&mut self, rows: &[u8]) -> Reply<()> {
+        self.message.bytes.clear();
+        self.message.push(b'd', &[rows])?;
+        self.client.send_more(&self.message)?;
+        self.client.socket.receive_now()?;
+        self.client.check_arrived()
+    }
+
+    pub fn finish(mut self) -> Reply<()> {
+        self.message.bytes.clear();
+        self.message.push(b'c', &[])?;
+        self.client.send_more(&self.message)?;
+        self.client.answer(false).map(drop)
+    }
+
+    /// Has the server take none of the rows.
+    pub fn abort(mut self) -> Reply<()> {
+        self.client.fail_copy("a value cannot be sent")?;
+        match self.client.answer(false) {
+            Err(failure) if !failure.is_about_the_statement() => Err(failure),
+            _ => Ok(()),
+        }
+    }
 }
 
 pub(super) fn arrays<const N: usize>(rows: TextRows) -> Vec<[String; N]> {
@@ -237,91 +290,4 @@ pub(super) fn arrays<const N: usize>(rows: TextRows) -> Vec<[String; N]> {
         std::array::from_fn(|_| values.next().flatten().unwrap_or_default())
     };
     rows.into_iter().map(texts).collect()
-}
-
-impl Line {
-    /// Moves the connection's traffic until `request` has its answer.
-    async fn serve<T>(
-        &self,
-        request: impl Future<Output = Result<T, tokio_postgres::Error>>,
-    ) -> Reply<T> {
-        let mut request = pin!(request);
-        let mut answer = poll_fn(|cx| {
-            let mut traffic = self.traffic.borrow_mut();
-            if let Some(Poll::Ready(end)) = traffic.as_mut().map(|each| each.as_mut().poll(cx)) {
-                // Dropping it fails the requests that are under way.
-                *traffic = None;
-                self.end.replace(end.err());
-            }
-            request.as_mut().poll(cx)
-        });
-        let answer = loop {
-            let Some(timeout) = self.timeout else { break answer.await };
-            match time::timeout(timeout, &mut answer).await {
-                Ok(answer) => break answer,
-                Err(_) if self.has_heard.take() => {}
-                Err(_) => {
-                    self.is_abandoned.set(true);
-                    let error = Error::transient(format!("the server was silent for {timeout:?}"));
-                    return Err(error
-                        .help("check the server and the network, or raise `timeout`")
-                        .into());
-                }
-            }
-        };
-        answer.map_err(|error| {
-            Failure::from(self.end.take().filter(|_| error.is_closed()).unwrap_or(error))
-        })
-    }
-}
-
-/// Ends the session, and waits until the server has, so that it no longer holds locks or counts
-/// against a connection limit. A failure here leaves the server to notice by itself.
-impl Drop for Line {
-    fn drop(&mut self) {
-        let Some(traffic) = self.traffic.take() else { return };
-        let close = async {
-            if self.is_abandoned.get() {
-                let _ = self.cancel.as_mut().await;
-            }
-            traffic.await
-        };
-        if let Ok(Ok(())) =
-            self.runtime.block_on(async { time::timeout(CLOSE_TIMEOUT, close).await })
-        {
-            let _ = self.socket.shutdown(Shutdown::Write);
-            let _ = (self.socket.set_nonblocking(false))
-                .and_then(|()| self.socket.set_read_timeout(Some(CLOSE_TIMEOUT)))
-                .and_then(|()| self.socket.read_to_end(&mut Vec::new()));
-        }
-    }
-}
-
-/// The socket, and a second handle that outlives the driver's.
-async fn dial(address: &Address) -> std::io::Result<(TcpStream, std::net::TcpStream)> {
-    let stream = match address {
-        Address::Tcp(address) => {
-            let stream = TcpStream::connect(address).await?;
-            stream.set_nodelay(true)?;
-            SockRef::from(&stream).set_tcp_keepalive(&KEEPALIVE)?;
-            stream
-        }
-        Address::Socket(path) => {
-            let stream = unix_socket::connect(path)?;
-            stream.set_nonblocking(true)?;
-            TcpStream::from_std(stream)?
-        }
-    };
-    let handle = SockRef::from(&stream).try_clone()?.into();
-    Ok((stream, handle))
-}
-
-async fn unless_stopped<T>(job: &JobContext, work: impl Future<Output = T>) -> Result<T> {
-    let mut work = pin!(work);
-    loop {
-        if let Ok(outcome) = time::timeout(CANCEL_POLL_INTERVAL, work.as_mut()).await {
-            return Ok(outcome);
-        }
-        job.check_cancelled()?;
-    }
 }

@@ -2,6 +2,8 @@
 
 use std::fmt::Display;
 
+use arrow::datatypes::i256;
+
 use super::number::{Number, non_finite, with_point};
 
 /// How every reason ends that is about a value which could be stored, but only changed.
@@ -17,6 +19,12 @@ pub fn changed(predicate: impl Display) -> String {
 /// fits any scale, and for text that is no number.
 pub fn decimal_places(text: &[u8]) -> Option<i64> {
     Number::read(text, b'.')?.places()
+}
+
+/// The number in units of the last of `scale` places, unless that would change it.
+pub fn scaled(text: &[u8], scale: i8) -> Option<i256> {
+    let number = Number::read(text, b'.').filter(|it| it.places() <= Some(scale.into()))?;
+    number.scaled(scale, false)
 }
 
 /// Whether `text` is a number that reads back from a double with the same digits.

@@ -34,6 +34,8 @@ pub use converter::Converter;
 pub use parser::TextParser;
 pub use pattern::DatePattern;
 pub use renderer::{TextRenderer, row_texts};
+#[doc(hidden)]
+pub use swar::plain_number;
 pub use zone::Zone;
 
 use std::fmt::Display;

@@ -73,6 +73,15 @@ pub(super) fn plain(bytes: &[u8], span: Range<usize>, point: u8) -> Option<Plain
     signed_or_long(bytes, span, point)
 }
 
+/// The digits of the plain number at `span`, and how many of them follow the point. It declines
+/// long numbers and exponents, and may decline one within eight bytes of the end of `bytes`.
+#[inline(always)]
+pub fn plain_number(bytes: &[u8], span: Range<usize>) -> Option<(i64, u8)> {
+    let number = plain(bytes, span, b'.')?;
+    let digits = i64::try_from(number.digits).ok()?;
+    Some((if number.is_negative { -digits } else { digits }, number.places as u8))
+}
+
 fn signed_or_long(bytes: &[u8], span: Range<usize>, point: u8) -> Option<Plain> {
     let is_negative = *bytes.get(span.start)? == b'-';
     let mut at = span.start + usize::from(is_negative);

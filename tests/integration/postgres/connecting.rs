@@ -129,7 +129,7 @@ fn a_silent_host_is_given_up_for_the_next_and_properties_apply_needs_postgres() 
     sandbox
         .run_job(&querying(&server, &url, query, json!({})))
         .failure()
-        .says("no answer within 1 s");
+        .says("did not answer within 1s");
 }
 
 #[test]

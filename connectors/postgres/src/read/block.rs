@@ -1,71 +1,72 @@
-//! A few rows as the server sends them, which are then read one column at a time.
+//! A few rows as they lie in the socket's buffer, which are then read one column at a time.
 //!
 //! A row is its count of values, then for each value its length (-1 for null) and its bytes.
 
-/// Small enough to stay in the nearest caches while every column passes over it.
-const BLOCK_BYTES: usize = 32 << 10;
+use std::ops::Range;
 
-#[derive(Default)]
-pub(crate) struct Block {
-    bytes: Vec<u8>,
-    starts: Vec<usize>,
-    /// For each row, where its next value is.
-    cursors: Vec<usize>,
+/// Small enough to stay in the nearest caches while every column passes over it.
+pub(super) const BLOCK_BYTES: usize = 32 << 10;
+
+pub(super) struct Block<'a> {
+    bytes: &'a [u8],
+    /// What is left of each row.
+    rows: &'a mut [Range<usize>],
 }
 
-impl Block {
-    #[inline]
-    pub fn start_row(&mut self) {
-        self.starts.push(self.bytes.len());
-    }
+/// A value, with the bytes around it, which let a number be read in whole words.
+pub(super) struct Cell<'a> {
+    pub buffer: &'a [u8],
+    pub span: Range<usize>,
+}
 
-    /// Adds to the last row.
-    #[inline]
-    pub fn extend(&mut self, more: &[u8]) {
-        self.bytes.extend_from_slice(more);
+impl<'a> Cell<'a> {
+    #[inline(always)]
+    pub fn bytes(&self) -> &'a [u8] {
+        &self.buffer[self.span.clone()]
     }
+}
 
-    pub fn is_full(&self) -> bool {
-        self.bytes.len() >= BLOCK_BYTES
+impl<'a> Block<'a> {
+    /// Goes to the first column, if every row has `width` of them.
+    pub fn open(bytes: &'a [u8], rows: &'a mut [Range<usize>], width: usize) -> Option<Self> {
+        let count = u16::try_from(width).ok()?.to_be_bytes();
+        for row in rows.iter_mut() {
+            bytes.get(row.clone())?.strip_prefix(&count)?;
+            row.start += count.len();
+        }
+        Some(Self { bytes, rows })
     }
 
     pub fn rows(&self) -> usize {
-        self.starts.len()
-    }
-
-    /// Goes to the first column, if every row has `width` of them.
-    pub fn open(&mut self, width: usize) -> Option<()> {
-        let count = u16::try_from(width).ok()?.to_be_bytes();
-        self.cursors.clear();
-        self.cursors.extend(self.starts.iter().map(|start| start + count.len()));
-        self.starts.iter().all(|start| self.bytes[*start..].starts_with(&count)).then_some(())
+        self.rows.len()
     }
 
     /// Gives `take` each row's index and its value in the next column. `None` means damage.
     #[inline(always)]
     pub fn next_column(
         &mut self,
-        mut take: impl FnMut(usize, Option<&[u8]>) -> Option<()>,
+        mut take: impl FnMut(usize, Option<Cell<'a>>) -> Option<()>,
     ) -> Option<()> {
-        let bytes = self.bytes.as_slice();
-        for (row, cursor) in self.cursors.iter_mut().enumerate() {
-            let (length, rest) = bytes.get(*cursor..)?.split_first_chunk()?;
-            let value = match u32::from_be_bytes(*length) {
+        let buffer = self.bytes;
+        for (index, row) in self.rows.iter_mut().enumerate() {
+            let length = u32::from_be_bytes(*buffer.get(row.start..)?.first_chunk()?);
+            row.start += 4;
+            let cell = match length {
                 u32::MAX => None,
-                length => Some(rest.get(..length as usize)?),
+                length => {
+                    let span = row.start..row.start + length as usize;
+                    buffer.get(span.clone())?;
+                    row.start = span.end;
+                    Some(Cell { buffer, span })
+                }
             };
-            *cursor += length.len() + value.map_or(0, <[u8]>::len);
-            take(row, value)?;
+            take(index, cell)?;
         }
         Some(())
     }
 
-    /// Empties the block, if the columns have used up each row exactly.
-    pub fn close(&mut self) -> Option<()> {
-        self.starts.push(self.bytes.len());
-        let is_used_up = self.cursors == self.starts[1..];
-        self.starts.clear();
-        self.bytes.clear();
-        is_used_up.then_some(())
+    /// Whether the columns have used up each row exactly.
+    pub fn is_used_up(&self) -> bool {
+        self.rows.iter().all(|row| row.start == row.end)
     }
 }

@@ -1,22 +1,25 @@
 //! Decodes blocks of rows into Arrow columns, with one typed loop for each column.
 
 use std::mem;
+use std::ops::Range;
 use std::sync::Arc;
 
+use crate::types::Column;
 use arrow::array::{
     ArrayRef, BinaryArray, BooleanArray, BooleanBufferBuilder, PrimitiveArray, RecordBatch,
     StringArray,
 };
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::*;
-use datax_arrow_engine::convert::type_name;
-use datax_arrow_engine::{Error, Rejection, Result, Tag, Want};
+use datax_arrow_engine::convert::{exact, plain_number, type_name};
+use datax_arrow_engine::{Rejection, Result, Tag, Want};
 use datax_arrow_sql::connection::Scan;
-use tokio_postgres::Column;
 
-use super::block::Block;
-use super::types::{is_numeric, source_column};
+use super::block::{Block, Cell};
+use super::columns_changed;
+use super::types::source_column;
 use crate::numeric::Numeric;
+use crate::protocol::Format;
 use crate::{EPOCH_DAYS, EPOCH_MICROS};
 
 /// Gathers one batch at a time.
@@ -37,15 +40,13 @@ impl Decoder {
                 == (then.name(), then.data_type(), Tag::of(then))
         };
         if columns.len() != wants.len() || !fields.iter().zip(scan.schema.fields()).all(is_same) {
-            return Err(
-                Error::new("its columns changed while the job ran").help("run the job again")
-            );
+            return Err(columns_changed());
         }
         let fields = scan.schema.fields();
-        let values = fields.iter().zip(columns).zip(wants).map(|((field, column), want)| {
+        let values = fields.iter().zip(wants).map(|(field, want)| {
             let to = field.data_type();
             let infinities = scan.wants.infinities && *want == Want::Type(to.clone());
-            values_for(to, is_numeric(column), infinities)
+            values_for(to, infinities)
         });
         Ok(Self::with_values(scan.schema, values))
     }
@@ -59,14 +60,14 @@ impl Decoder {
         self.columns.iter().map(|(values, _)| values.bytes()).sum()
     }
 
-    /// Takes the rows out of `block`. `None` if it is damaged.
-    pub fn append(&mut self, block: &mut Block) -> Option<()> {
-        block.open(self.columns.len())?;
+    /// Adds the `rows` that lie in `bytes`. `None` if they are damaged.
+    pub fn append(&mut self, bytes: &[u8], rows: &mut [Range<usize>]) -> Option<()> {
+        let mut block = Block::open(bytes, rows, self.columns.len())?;
         for (values, gaps) in &mut self.columns {
-            values.append(block, gaps)?;
+            values.append(&mut block, gaps)?;
         }
         self.rows += block.rows();
-        block.close()
+        block.is_used_up().then_some(())
     }
 
     pub fn finish(&mut self) -> Result<(RecordBatch, Vec<Rejection>)> {
@@ -105,68 +106,93 @@ impl Gaps {
 
 trait Values {
     /// Takes the next column of `block`. `None` if it is damaged.
-    fn append(&mut self, block: &mut Block, gaps: &mut Gaps) -> Option<()>;
+    fn append(&mut self, block: &mut Block<'_>, gaps: &mut Gaps) -> Option<()>;
 
     fn bytes(&self) -> usize;
 
     fn finish(&mut self, nulls: Option<NullBuffer>) -> Result<ArrayRef>;
 }
 
-fn values_for(to: &DataType, is_numeric: bool, infinities: bool) -> Box<dyn Values> {
+/// The server allocates a kilobyte for each value in binary form, so text costs it less. That is
+/// asked for wherever it is no more work for us.
+pub(super) fn format_for(to: &DataType) -> Format {
+    match to {
+        DataType::Utf8 | DataType::Decimal64(..) => Format::Text,
+        _ if to.is_integer() => Format::Text,
+        _ => Format::Binary,
+    }
+}
+
+fn values_for(to: &DataType, infinities: bool) -> Box<dyn Values> {
     fn plain<T: ArrowPrimitiveType, const N: usize>(
         to: &DataType,
         decode: impl Fn([u8; N]) -> T::Native + 'static,
     ) -> Box<dyn Values> {
-        fixed::<T>(to, move |bytes| Some(decode(bytes.try_into().ok()?)), |_, _| None)
+        fixed::<T>(to, move |cell| Some(decode(cell.bytes().try_into().ok()?)), |_, _| None)
+    }
+    fn integer<T: ArrowPrimitiveType<Native: TryFrom<i64>>>(to: &DataType) -> Box<dyn Values> {
+        fixed::<T>(to, |cell| scaled(cell, 0)?.try_into().ok(), |_, _| None)
     }
     fn decimal<T: DecimalType>(to: &DataType, precision: u8, scale: i8) -> Box<dyn Values> {
-        fixed::<T>(
-            to,
-            move |bytes| Numeric::parse(bytes)?.scaled::<T>(precision, scale),
-            unfit_number,
-        )
+        let decode =
+            move |cell: &Cell<'_>| Numeric::parse(cell.bytes())?.scaled::<T>(precision, scale);
+        fixed::<T>(to, decode, |bytes, to| Some(unfit(Numeric::parse(bytes)?.name(), to)))
     }
 
     match *to {
         DataType::Boolean => Box::new(Booleans(Vec::new())),
-        DataType::Int16 => plain::<Int16Type, 2>(to, i16::from_be_bytes),
-        DataType::Int32 => plain::<Int32Type, 4>(to, i32::from_be_bytes),
-        DataType::Int64 => plain::<Int64Type, 8>(to, i64::from_be_bytes),
+        DataType::Int16 => integer::<Int16Type>(to),
+        DataType::Int32 => integer::<Int32Type>(to),
+        DataType::Int64 => integer::<Int64Type>(to),
         DataType::Float32 => plain::<Float32Type, 4>(to, f32::from_be_bytes),
         DataType::Float64 => plain::<Float64Type, 8>(to, f64::from_be_bytes),
         DataType::Time64(_) => plain::<Time64MicrosecondType, 8>(to, i64::from_be_bytes),
-        DataType::Decimal64(precision, scale) => decimal::<Decimal64Type>(to, precision, scale),
+        DataType::Decimal64(precision, scale) => {
+            let fits =
+                move |value: &i64| Decimal64Type::is_valid_decimal_precision(*value, precision);
+            let explain: Explain = |text, to| Some(unfit(str::from_utf8(text).ok()?, to));
+            fixed::<Decimal64Type>(to, move |cell| scaled(cell, scale).filter(fits), explain)
+        }
         DataType::Decimal128(precision, scale) => decimal::<Decimal128Type>(to, precision, scale),
         DataType::Decimal256(precision, scale) => decimal::<Decimal256Type>(to, precision, scale),
         DataType::Date32 => {
-            let decode = move |bytes: &[u8]| match i32::from_be_bytes(bytes.try_into().ok()?) {
-                infinity @ (i32::MIN | i32::MAX) => infinities.then_some(infinity),
-                days => days.checked_add(EPOCH_DAYS),
-            };
+            let decode =
+                move |cell: &Cell<'_>| match i32::from_be_bytes(cell.bytes().try_into().ok()?) {
+                    infinity @ (i32::MIN | i32::MAX) => infinities.then_some(infinity),
+                    days => days.checked_add(EPOCH_DAYS),
+                };
             fixed::<Date32Type>(to, decode, unfit_moment)
         }
         DataType::Timestamp(..) => {
-            let decode = move |bytes: &[u8]| match i64::from_be_bytes(bytes.try_into().ok()?) {
-                infinity @ (i64::MIN | i64::MAX) => infinities.then_some(infinity),
-                micros => micros.checked_add(EPOCH_MICROS).filter(|micros| *micros != i64::MAX),
-            };
+            let decode =
+                move |cell: &Cell<'_>| match i64::from_be_bytes(cell.bytes().try_into().ok()?) {
+                    infinity @ (i64::MIN | i64::MAX) => infinities.then_some(infinity),
+                    micros => micros.checked_add(EPOCH_MICROS).filter(|micros| *micros != i64::MAX),
+                };
             fixed::<TimestampMicrosecondType>(to, decode, unfit_moment)
         }
-        _ if is_numeric => varying(true, |bytes, out| Numeric::parse(bytes)?.print(out)),
-        _ => varying(*to == DataType::Utf8, |bytes, out| {
-            out.extend_from_slice(bytes);
-            Some(())
+        _ => Box::new(Varying {
+            offsets: vec![0],
+            bytes: Vec::new(),
+            is_text: *to == DataType::Utf8,
         }),
+    }
+}
+
+/// A number's text in units of the last of `scale` places.
+#[inline(always)]
+fn scaled(cell: &Cell<'_>, scale: i8) -> Option<i64> {
+    match plain_number(cell.buffer, cell.span.clone()) {
+        Some((value, places)) if places as i8 == scale => Some(value),
+        _ => exact::scaled(cell.bytes(), scale)?.to_i128()?.try_into().ok(),
     }
 }
 
 /// Why a value that did not decode is rejected, or `None` if it is damaged.
 type Explain = fn(&[u8], &DataType) -> Option<String>;
 
-fn unfit_number(bytes: &[u8], to: &DataType) -> Option<String> {
-    let mut text = Vec::new();
-    Numeric::parse(bytes)?.print(&mut text)?;
-    Some(format!("{:.80} does not fit {}", String::from_utf8_lossy(&text), type_name(to)))
+fn unfit(number: &str, to: &DataType) -> String {
+    format!("{number:.80} does not fit {}", type_name(to))
 }
 
 fn unfit_moment(bytes: &[u8], to: &DataType) -> Option<String> {
@@ -188,23 +214,23 @@ struct Fixed<T: ArrowPrimitiveType, F> {
 
 fn fixed<T: ArrowPrimitiveType>(
     data_type: &DataType,
-    decode: impl Fn(&[u8]) -> Option<T::Native> + 'static,
+    decode: impl Fn(&Cell<'_>) -> Option<T::Native> + 'static,
     explain: Explain,
 ) -> Box<dyn Values> {
     Box::new(Fixed::<T, _> { values: Vec::new(), data_type: data_type.clone(), decode, explain })
 }
 
-impl<T: ArrowPrimitiveType, F: Fn(&[u8]) -> Option<T::Native>> Values for Fixed<T, F> {
-    fn append(&mut self, block: &mut Block, gaps: &mut Gaps) -> Option<()> {
+impl<T: ArrowPrimitiveType, F: Fn(&Cell<'_>) -> Option<T::Native>> Values for Fixed<T, F> {
+    fn append(&mut self, block: &mut Block<'_>, gaps: &mut Gaps) -> Option<()> {
         let first = self.values.len();
         self.values.resize(first + block.rows(), T::Native::default());
         let slots = &mut self.values[first..];
-        block.next_column(|row, bytes| {
-            match bytes.and_then(&self.decode) {
+        block.next_column(|row, cell| {
+            match cell.as_ref().and_then(&self.decode) {
                 Some(value) => slots[row] = value,
                 None => {
                     gaps.nulls.push(first + row);
-                    if let Some(bytes) = bytes {
+                    if let Some(bytes) = cell.map(|cell| cell.bytes()) {
                         gaps.rejected.push((first + row, (self.explain)(bytes, &self.data_type)?));
                     }
                 }
@@ -226,10 +252,10 @@ impl<T: ArrowPrimitiveType, F: Fn(&[u8]) -> Option<T::Native>> Values for Fixed<
 struct Booleans(Vec<bool>);
 
 impl Values for Booleans {
-    fn append(&mut self, block: &mut Block, gaps: &mut Gaps) -> Option<()> {
-        block.next_column(|_, bytes| {
-            gaps.nulls.extend(bytes.is_none().then_some(self.0.len()));
-            let [byte] = bytes.unwrap_or(&[0]) else { return None };
+    fn append(&mut self, block: &mut Block<'_>, gaps: &mut Gaps) -> Option<()> {
+        block.next_column(|_, cell| {
+            gaps.nulls.extend(cell.is_none().then_some(self.0.len()));
+            let [byte] = cell.map_or(&[0][..], |cell| cell.bytes()) else { return None };
             self.0.push(*byte != 0);
             Some(())
         })
@@ -244,28 +270,34 @@ impl Values for Booleans {
     }
 }
 
-struct Varying<F> {
+/// Text or bytes, which are kept as they come.
+struct Varying {
     offsets: Vec<i32>,
     bytes: Vec<u8>,
     is_text: bool,
-    decode: F,
 }
 
-fn varying(
-    is_text: bool,
-    decode: impl Fn(&[u8], &mut Vec<u8>) -> Option<()> + 'static,
-) -> Box<dyn Values> {
-    Box::new(Varying { offsets: vec![0], bytes: Vec::new(), is_text, decode })
+/// A copy of fixed size, cut back afterwards, is much cheaper than one of the right size.
+#[inline(always)]
+fn push(out: &mut Vec<u8>, cell: &Cell<'_>) {
+    match cell.buffer[cell.span.start..].first_chunk::<48>() {
+        Some(chunk) if cell.span.len() <= chunk.len() => {
+            let end = out.len() + cell.span.len();
+            out.extend_from_slice(chunk);
+            out.truncate(end);
+        }
+        _ => out.extend_from_slice(cell.bytes()),
+    }
 }
 
-impl<F: Fn(&[u8], &mut Vec<u8>) -> Option<()>> Values for Varying<F> {
-    fn append(&mut self, block: &mut Block, gaps: &mut Gaps) -> Option<()> {
+impl Values for Varying {
+    fn append(&mut self, block: &mut Block<'_>, gaps: &mut Gaps) -> Option<()> {
         let first = self.offsets.len() - 1;
         self.offsets.resize(first + 1 + block.rows(), 0);
         let ends = &mut self.offsets[first + 1..];
-        block.next_column(|row, bytes| {
-            match bytes {
-                Some(bytes) => (self.decode)(bytes, &mut self.bytes)?,
+        block.next_column(|row, cell| {
+            match cell {
+                Some(cell) => push(&mut self.bytes, &cell),
                 None => gaps.nulls.push(first + row),
             }
             ends[row] = self.bytes.len().try_into().ok()?;
@@ -298,7 +330,7 @@ fn renew<T>(values: &mut Vec<T>) -> Vec<T> {
 #[cfg(test)]
 mod tests {
     use arrow::array::{Array, AsArray};
-    use datax_arrow_engine::{Tag, WALL_CLOCK};
+    use datax_arrow_engine::WALL_CLOCK;
 
     use super::*;
 
@@ -307,11 +339,11 @@ mod tests {
     fn sample() -> (SchemaRef, Vec<u8>) {
         let field = |data_type| Field::new("c", data_type, true);
         let columns: [(Field, Option<&[u8]>); 7] = [
-            (field(DataType::Int32), Some(b"\0\0\0\x07")),
+            (field(DataType::Int32), Some(b"-7")),
             (field(DataType::Boolean), None),
             (field(DataType::Utf8), Some("字".as_bytes())),
-            (field(DataType::Decimal64(5, 2)), Some(ONE_AND_A_HALF)),
-            (Tag::Decimal.mark(field(DataType::Utf8)), Some(ONE_AND_A_HALF)),
+            (field(DataType::Decimal64(5, 2)), Some(b"1.50")),
+            (field(DataType::Decimal128(20, 2)), Some(ONE_AND_A_HALF)),
             (field(DataType::Date32), Some(b"\x7f\xff\xff\xff")),
             (field(WALL_CLOCK), Some(&[0; 8])),
         ];
@@ -324,15 +356,14 @@ mod tests {
     }
 
     fn decode(schema: &SchemaRef, rows: &[&[u8]]) -> Option<(RecordBatch, Vec<Rejection>)> {
-        let values =
-            |field: &FieldRef| values_for(field.data_type(), Tag::of(field).is_some(), false);
+        let values = |field: &FieldRef| values_for(field.data_type(), false);
         let mut decoder = Decoder::with_values(schema, schema.fields().iter().map(values));
-        let mut block = Block::default();
-        for row in rows {
-            block.start_row();
-            block.extend(row);
-        }
-        decoder.append(&mut block)?;
+        let mut end = 0;
+        let span = |row: &&[u8]| {
+            end += row.len();
+            end - row.len()..end
+        };
+        decoder.append(&rows.concat(), &mut rows.iter().map(span).collect::<Vec<_>>())?;
         decoder.finish().ok()
     }
 
@@ -341,7 +372,7 @@ mod tests {
         let (schema, row) = sample();
         let (records, rejections) = decode(&schema, &[&row, &row]).unwrap();
         assert_eq!(records.column(3).as_primitive::<Decimal64Type>().values(), &[150, 150]);
-        assert_eq!(records.column(4).as_string::<i32>().value(1), "1.50");
+        assert_eq!(records.column(4).as_primitive::<Decimal128Type>().values(), &[150, 150]);
         assert_eq!(records.column(5).null_count(), 2);
         let places: Vec<_> = rejections.iter().map(|each| (each.row, each.column)).collect();
         assert_eq!(places, [(0, Some(5)), (1, Some(5))]);

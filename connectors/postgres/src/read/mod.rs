@@ -1,20 +1,18 @@
-//! Streams a query's rows, in their binary form, into the decoder.
+//! Streams a query's rows into the decoder.
 
 mod block;
 mod decode;
 mod types;
 
-use std::future::poll_fn;
-use std::pin::pin;
-use std::task::Poll;
-
 use datax_arrow_engine::{BATCH_BYTES, Error};
 use datax_arrow_sql::connection::{Scan, Sink, SourceColumn};
-use tokio_postgres::{Column, Statement};
 
-pub(crate) use self::block::Block;
-use self::decode::Decoder;
-use super::failure::{Failure, Reply};
+use self::block::BLOCK_BYTES;
+use self::decode::{Decoder, format_for};
+use super::client::{Client, Event};
+use super::failure::Reply;
+use super::protocol::garbled;
+use super::types::Column;
 use super::wire::Wire;
 
 pub(super) fn describe(
@@ -22,13 +20,13 @@ pub(super) fn describe(
     query: &str,
     compatible_only: bool,
 ) -> Reply<Vec<SourceColumn>> {
-    let statement = wire.prepare(query)?;
+    let columns = wire.describe(query)?;
     // Privileges are checked only once there is a plan.
-    if !compatible_only && !statement.columns().is_empty() {
+    if !compatible_only && !columns.is_empty() {
         wire.query(&format!("EXPLAIN {query}"))?;
     }
-    let dimensions = array_dimensions(wire, statement.columns())?;
-    let columns = statement.columns().iter().zip(dimensions);
+    let dimensions = array_dimensions(wire, &columns)?;
+    let columns = columns.iter().zip(dimensions);
     Ok(columns.map(|(column, dimensions)| types::source_column(column, dimensions)).collect())
 }
 
@@ -39,7 +37,7 @@ fn array_dimensions(wire: &Wire, columns: &[Column]) -> Reply<Vec<usize>> {
     if columns.iter().all(|column| types::array_items(column).is_none()) {
         return Ok(vec![0; columns.len()]);
     }
-    let ask = |column: &Column| match column.table_oid().zip(column.column_id()) {
+    let ask = |column: &Column| match column.origin {
         Some((table, number)) if types::array_items(column).is_some() => format!(
             "(SELECT attndims FROM pg_attribute WHERE attrelid = {table} AND attnum = {number})"
         ),
@@ -54,44 +52,60 @@ fn array_dimensions(wire: &Wire, columns: &[Column]) -> Reply<Vec<usize>> {
 }
 
 pub(super) fn scan(wire: &Wire, scan: &Scan<'_>, sink: &mut Sink<'_>) -> Reply<()> {
-    let mut statement = wire.prepare(scan.query)?;
-    let decoder = Decoder::new(statement.columns(), scan)?;
-    let query = types::decodable(scan.query, statement.columns(), scan.schema.fields());
+    let (mut columns, fields) = (wire.describe(scan.query)?, scan.schema.fields());
+    let decoder = Decoder::new(&columns, scan)?;
+    let query = types::decodable(scan.query, &columns, fields);
     if query != scan.query {
-        statement = wire.prepare(&query)?;
+        columns = wire.describe(&query)?;
     }
-    wire.valve.flow().block = Some(Block::default());
-    let outcome = pump(wire, &statement, decoder, sink);
-    let mut flow = wire.valve.flow();
-    (flow.block, flow.is_paused) = (None, false);
-    outcome
+    let formats: Vec<_> = fields.iter().map(|field| format_for(field.data_type())).collect();
+    let mut exchange = wire.select(&query, &formats)?;
+    let client = &mut exchange.client;
+    match check_columns(client, &columns).and_then(|()| stream(client, decoder, sink)) {
+        Ok(()) => exchange.finish(),
+        Err(failure) => Err(exchange.give_up(failure)),
+    }
 }
 
-fn pump(wire: &Wire, query: &Statement, mut decoder: Decoder, sink: &mut Sink<'_>) -> Reply<()> {
-    let mut running = pin!(wire.client.execute(query, &[]));
-    loop {
-        // It waits for a full block, or for the end.
-        let is_last = wire.wait(poll_fn(|cx| {
-            if let Poll::Ready(outcome) = running.as_mut().poll(cx) {
-                return Poll::Ready(outcome.map(|_| true));
+/// The query is parsed anew to run it, and a table may have been altered in between.
+fn check_columns(client: &mut Client, expected: &[Column]) -> Reply<()> {
+    let Event::Columns(columns) = client.next_event()? else {
+        return Err(columns_changed().into());
+    };
+    let now = columns.iter().map(|column| (&column.name, column.type_oid, column.modifier));
+    let then = expected.iter().map(|column| (&column.name, column.sql_type.oid(), column.modifier));
+    if now.eq(then) { Ok(()) } else { Err(columns_changed().into()) }
+}
+
+fn stream(client: &mut Client, mut decoder: Decoder, sink: &mut Sink<'_>) -> Reply<()> {
+    let (mut rows, mut is_last) = (Vec::new(), false);
+    while !is_last {
+        client.socket.discard_taken();
+        rows.clear();
+        let mut bytes = 0;
+        while !is_last && bytes < BLOCK_BYTES {
+            match client.next_event()? {
+                Event::Row(row) => {
+                    bytes += row.len();
+                    rows.push(row);
+                }
+                Event::End => is_last = true,
+                _ => return Err(garbled().into()),
             }
-            let mut flow = wire.valve.flow();
-            if std::mem::take(&mut flow.has_moved) {
-                wire.hear();
-            }
-            if std::mem::take(&mut flow.is_paused) { Poll::Ready(Ok(false)) } else { Poll::Pending }
-        }))?;
-        if wire.valve.flow().block.as_mut().and_then(|block| decoder.append(block)).is_none() {
+        }
+        if decoder.append(client.socket.kept(), &mut rows).is_none() {
             return Err(Error::new("the server sent a row that cannot be decoded").into());
         }
         if is_last || decoder.bytes() >= BATCH_BYTES {
             let (records, rejections) = decoder.finish()?;
             if records.num_rows() > 0 {
-                sink(records, rejections).map_err(Failure::Other)?;
+                sink(records, rejections)?;
             }
         }
-        if is_last {
-            return Ok(());
-        }
     }
+    Ok(())
+}
+
+fn columns_changed() -> Error {
+    Error::new("its columns changed while the job ran").help("run the job again")
 }

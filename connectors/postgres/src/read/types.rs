@@ -1,19 +1,19 @@
 //! The Arrow type of each PostgreSQL type. The server describes a domain as its base type.
 
+use crate::types::Column;
 use arrow::datatypes::{DataType, Field, Fields};
 use datax_arrow_engine::{Logical, Tag, Want, decimal_type};
 use datax_arrow_sql::connection::SourceColumn;
-use tokio_postgres::Column;
-use tokio_postgres::types::{Kind, Type};
+use postgres_types::{Kind, Type};
 
 use crate::types::arrow_type;
 
-/// The type of a column whose binary form we decode.
+/// The type of a column that is not simply left as the server prints it.
 fn decoded_type(column: &Column) -> Option<DataType> {
-    match *column.type_() {
-        Type::NUMERIC => declared_decimal(column.type_modifier()).or(Some(DataType::Utf8)),
+    match column.sql_type {
+        Type::NUMERIC => declared_decimal(column.modifier).or(Some(DataType::Utf8)),
         Type::JSON => Some(DataType::Utf8),
-        _ => arrow_type(column.type_()),
+        _ => arrow_type(&column.sql_type),
     }
 }
 
@@ -34,7 +34,7 @@ fn with_logical_type(field: Field, sql_type: &Type) -> Field {
 
 /// The type of the items, if `column` holds arrays that are printed with braces and commas.
 pub(super) fn array_items(column: &Column) -> Option<&Type> {
-    match (column.type_(), column.type_().kind()) {
+    match (&column.sql_type, column.sql_type.kind()) {
         (&Type::INT2_VECTOR | &Type::OID_VECTOR | &Type::BOX_ARRAY, _) => None,
         // PostGIS puts colons between them.
         (_, Kind::Array(items)) if !matches!(items.name(), "geometry" | "geography") => Some(items),
@@ -44,7 +44,7 @@ pub(super) fn array_items(column: &Column) -> Option<&Type> {
 
 fn list_type(column: &Column, items: &Type, dimensions: usize) -> DataType {
     let data_type = match *items {
-        Type::NUMERIC => declared_decimal(column.type_modifier()),
+        Type::NUMERIC => declared_decimal(column.modifier),
         // Spark and Hive have no time of day.
         Type::TIME => None,
         _ => arrow_type(items),
@@ -60,12 +60,12 @@ fn list_type(column: &Column, items: &Type, dimensions: usize) -> DataType {
 
 /// `dimensions` are those that the table declares for an array.
 pub(super) fn source_column(column: &Column, dimensions: usize) -> SourceColumn {
-    let sql_type = column.type_();
+    let sql_type = &column.sql_type;
     let data_type = match *sql_type {
         Type::OID => DataType::Int64,
         _ => decoded_type(column).unwrap_or(DataType::Utf8),
     };
-    let field = Field::new(column.name(), data_type, true);
+    let field = Field::new(&column.name, data_type, true);
     let field = match array_items(column) {
         Some(items) => Logical::Array.mark_folded(field, list_type(column, items, dimensions)),
         None => with_logical_type(field, sql_type),
@@ -123,17 +123,12 @@ fn deliver_geometry(field: &Field, want: &Want) -> Field {
 
 /// If `column` holds geometry, the expression for the WKB of a value with this `name`.
 fn wkb_of(column: &Column, name: &str) -> Option<String> {
-    match column.type_().name() {
+    match column.sql_type.name() {
         "point" => Some(format!("decode('0000000001', 'hex') || point_send({name})")),
         // PostGIS prints it in hexadecimal.
         "geometry" | "geography" => Some(format!("decode(nullif(concat({name}), ''), 'hex')")),
         _ => None,
     }
-}
-
-/// Whether the column arrives in the binary form of `numeric`.
-pub(super) fn is_numeric(column: &Column) -> bool {
-    matches!(*column.type_(), Type::NUMERIC | Type::MONEY)
 }
 
 fn number_text(field: &Field, tag: Tag) -> Field {
@@ -144,20 +139,12 @@ fn number_text(field: &Field, tag: Tag) -> Field {
 pub(super) fn decodable(query: &str, columns: &[Column], fields: &Fields) -> String {
     let names: Vec<String> = (0..columns.len()).map(|index| format!("c{index}")).collect();
     let expression = |(index, name): (usize, &String)| {
-        let (column, as_text) = (&columns[index], format!("{name}::text"));
-        match *column.type_() {
-            Type::FLOAT4 | Type::FLOAT8 if Tag::of(&fields[index]).is_some() => as_text,
-            _ if decoded_type(column).is_some() => name.clone(),
-            _ if *fields[index].data_type() == DataType::Binary => {
-                wkb_of(column, name).unwrap_or(as_text)
-            }
-            Type::OID => format!("{name}::int8"),
+        let (column, is_bytes) = (&columns[index], *fields[index].data_type() == DataType::Binary);
+        match column.sql_type {
+            // Its own text depends on the server's locale.
             Type::MONEY => format!("{name}::numeric"),
-            Type::UUID | Type::JSONB | Type::INTERVAL | Type::UNKNOWN => as_text,
-            _ if matches!(column.type_().kind(), Kind::Array(_) | Kind::Range(_)) => as_text,
-            // A cast may differ from the output, as that of `inet` does, and `IS NULL` holds for a
-            // row of nulls.
-            _ => format!("CASE WHEN {name} IS DISTINCT FROM NULL THEN concat({name}) END"),
+            _ if is_bytes => wkb_of(column, name).unwrap_or_else(|| name.clone()),
+            _ => name.clone(),
         }
     };
     let expressions: Vec<String> = names.iter().enumerate().map(expression).collect();

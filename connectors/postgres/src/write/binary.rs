@@ -7,8 +7,9 @@ use std::io::Write;
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::buffer::NullBuffer;
 use arrow::datatypes::*;
+use datax_arrow_engine::convert::plain_number;
 use datax_arrow_sql::connection::{Accepts, Refusal};
-use tokio_postgres::types::Type;
+use postgres_types::Type;
 
 use super::shape::Column;
 use crate::{EPOCH_DAYS, EPOCH_MICROS, numeric};
@@ -20,6 +21,7 @@ const JSONB_VERSION: u8 = 1;
 pub(super) struct Encoder {
     spelt: Vec<Spelt>,
     cursors: Vec<usize>,
+    bytes: Vec<u8>,
 }
 
 /// The values of a column whose binary form varies in length and differs from Arrow's.
@@ -30,11 +32,7 @@ struct Spelt {
 }
 
 impl Encoder {
-    pub fn encode(
-        &mut self,
-        records: &RecordBatch,
-        columns: &[Column],
-    ) -> Result<Vec<u8>, Refusal> {
+    pub fn encode(&mut self, records: &RecordBatch, columns: &[Column]) -> Result<&[u8], Refusal> {
         self.spelt.resize_with(columns.len(), Spelt::default);
         let mut varying = Vec::with_capacity(columns.len());
         for (index, (array, spelt)) in records.columns().iter().zip(&mut self.spelt).enumerate() {
@@ -57,14 +55,15 @@ impl Encoder {
                 None => add(sizes, array.nulls(), |_| width),
             }
         }
-        let mut bytes = vec![0; sizes.iter().sum()];
+        let bytes = &mut self.bytes;
+        bytes.resize(sizes.iter().sum(), 0);
         let mut start = 0;
         for size in sizes.iter_mut() {
             bytes[start..][..count.len()].copy_from_slice(&count);
             (*size, start) = (start + count.len(), start + *size);
         }
 
-        let mut rows = Rows { bytes: &mut bytes, cursors: sizes };
+        let mut rows = Rows { bytes, cursors: sizes };
         for (array, varying) in records.columns().iter().zip(varying) {
             match varying {
                 Some((offsets, values)) => {
@@ -75,7 +74,7 @@ impl Encoder {
                 None => rows.put_fixed(array),
             }
         }
-        Ok(bytes)
+        Ok(&self.bytes)
     }
 }
 
@@ -136,7 +135,15 @@ impl Spelt {
             DataType::Decimal256(_, scale) => self.decimals::<Decimal256Type>(array, scale),
             _ => {
                 let texts = array.as_string_opt::<i32>()?;
-                self.fill(array, |row, out| numeric::push_text(out, texts.value(row).as_bytes()))
+                let (bytes, offsets) = (texts.value_data(), texts.value_offsets());
+                self.fill(array, |row, out| {
+                    let span = offsets[row] as usize..offsets[row + 1] as usize;
+                    let Some((value, places)) = plain_number(bytes, span.clone()) else {
+                        return numeric::push_text(out, &bytes[span]);
+                    };
+                    numeric::push_scaled(out, value, places);
+                    Some(())
+                })
             }
         }
     }

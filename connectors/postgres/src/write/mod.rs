@@ -7,14 +7,10 @@ mod statements;
 mod text;
 mod types;
 
-use std::pin::pin;
-
 use arrow::array::{AsArray, RecordBatch};
 use arrow::compute::{cast, max};
 use arrow::datatypes::{DataType, Int64Type};
-use bytes::Bytes;
 use datax_arrow_engine::{Error, Result};
-use futures_util::SinkExt;
 
 use self::shape::{Column, Shape};
 pub(super) use self::statements::advance_sequence;
@@ -102,27 +98,26 @@ impl<'a> Table<'a> {
     fn copy(&self, rows: &mut Rows<'_>) -> Reply<Option<Refusal>> {
         let is_binary = self.columns.iter().all(Column::has_binary_form);
         let sql = self.insert.copy(self.route == Route::Staged, is_binary);
-        let mut sink = pin!(self.wire.wait(self.wire.client.copy_in::<_, Bytes>(&sql))?);
-        let mut send = |bytes: Bytes| self.wire.wait(sink.send(bytes));
-        let mut encoder = binary::Encoder::default();
+        let (mut copy, mut encoder) = (self.wire.copy_in(&sql)?, binary::Encoder::default());
         if is_binary {
-            send(COPY_HEADER.into())?;
+            copy.send(COPY_HEADER)?;
         }
         for records in rows {
             for chunk in chunks(&records?) {
-                send(match is_binary {
-                    true => match encoder.encode(&chunk, &self.columns) {
-                        Ok(bytes) => bytes.into(),
-                        Err(refusal) => return Ok(Some(refusal)),
-                    },
-                    false => text::copy_rows(&chunk)?.into(),
-                })?;
+                if !is_binary {
+                    copy.send(text::copy_rows(&chunk)?.as_ref())?;
+                    continue;
+                }
+                match encoder.encode(&chunk, &self.columns) {
+                    Ok(bytes) => copy.send(bytes)?,
+                    Err(refusal) => return copy.abort().map(|()| Some(refusal)),
+                }
             }
         }
         if is_binary {
-            send(COPY_TRAILER.into())?;
+            copy.send(COPY_TRAILER)?;
         }
-        self.wire.wait(sink.finish())?;
+        copy.finish()?;
         if self.route == Route::Staged {
             self.wire.execute(&self.insert.select(STAGE))?;
         }

@@ -9,7 +9,7 @@ use arrow::datatypes::{DataType, Decimal128Type, Field};
 use datax_arrow_engine::convert::{Conventions, TextRenderer};
 use datax_arrow_engine::{Rejection, Result};
 use datax_arrow_sql::connection::Screen;
-use tokio_postgres::types::Type;
+use postgres_types::Type;
 
 use super::shape::Column;
 use super::text::{build, is_list, texts};

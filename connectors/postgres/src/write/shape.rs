@@ -2,12 +2,12 @@
 
 use datax_arrow_engine::{Error, Result, Timing};
 use datax_arrow_sql::connection::no_such_column;
-use futures_util::future::join3;
-use tokio_postgres::types::Type;
+use postgres_types::Type;
 
 use crate::failure::{Failure, Reply};
 use crate::literal;
-use crate::wire::{Wire, arrays, text_rows};
+use crate::protocol::garbled;
+use crate::wire::{Request, Wire, arrays};
 
 #[derive(Clone)]
 pub(super) struct Column {
@@ -48,19 +48,15 @@ impl Shape {
         let (select, keys) = (format!("SELECT * FROM {table}"), keys_query(table, wire.version));
         let details = (!compatible_only).then(|| details_query(table, wire.version));
         let _timing = Timing::of(format_args!("describe {table}"));
-        let ask_details = async {
-            match &details {
-                Some(sql) => wire.client.simple_query(sql).await,
-                None => Ok(Vec::new()),
-            }
-        };
-        let all = join3(wire.client.prepare(&select), wire.client.simple_query(&keys), ask_details);
-        let (statement, keys, details) = wire.wait(async { Ok(all.await) })?;
-        let statement = statement?;
-        let columns = statement.columns().iter().map(|column| Column {
-            name: column.name().to_owned(),
-            sql_type: column.type_().clone(),
-            modifier: column.type_modifier(),
+        let mut requests = vec![Request::Describe(&select), Request::Query(&keys)];
+        requests.extend(details.as_deref().map(Request::Query));
+        let mut answers = wire.ask_all(&requests)?.into_iter();
+        let mut next_answer = || answers.next().ok_or_else(garbled)?;
+        let columns = wire.types.resolve(wire, next_answer()?.columns)?;
+        let columns = columns.into_iter().map(|column| Column {
+            name: column.name,
+            sql_type: column.sql_type,
+            modifier: column.modifier,
             declaration: String::new(),
             is_generated: false,
             takes_wkb: false,
@@ -78,13 +74,13 @@ impl Shape {
             may_stage: false,
             is_read_only: false,
         };
-        match keys.map_err(Failure::from) {
+        match next_answer() {
             // Such a server may have no catalogue. The job can then name the key.
             Err(Failure::Server(_)) if compatible_only => shape.has_unique_index = true,
-            keys => shape.set_keys(&arrays(text_rows(&keys?))),
+            keys => shape.set_keys(&arrays(keys?.rows)),
         }
         if !compatible_only {
-            shape.set_details(arrays(text_rows(&details?)))?;
+            shape.set_details(arrays(next_answer()?.rows))?;
             shape.read_currency(wire)?;
         }
         Ok(shape)

@@ -1,7 +1,7 @@
 //! What a column of each PostgreSQL type takes.
 
 use datax_arrow_sql::connection::{Accepts, Form, Keeps, Narrowing, TargetColumn};
-use tokio_postgres::types::{Kind, Type};
+use postgres_types::{Kind, Type};
 
 use super::shape::Column;
 use crate::types::arrow_type;

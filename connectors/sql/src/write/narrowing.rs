@@ -56,6 +56,10 @@ pub(super) fn reject_changed(
                 })
             });
         }
+        // Nearly always the text has no more digits than the column, which needs no parsing.
+        (Narrowing::Places(most @ 0..), Utf8) if have_places(array.as_string(), *most as usize) => {
+        }
+        (Narrowing::Length(_) | Narrowing::Trimmed, Utf8) if !any_is_padded(array.as_string()) => {}
         (Narrowing::Elements(element), Utf8) => {
             reject_changed_elements(array.as_string(), element, conventions, column, rejections)?;
         }
@@ -69,6 +73,23 @@ pub(super) fn reject_changed(
         }
     }
     Ok(())
+}
+
+/// Whether each of the numbers is plain, with at most so many digits after its point.
+fn have_places(numbers: &StringArray, places: usize) -> bool {
+    numbers.iter().flatten().all(|text| {
+        let digits = text.bytes().rev().take_while(u8::is_ascii_digit).count();
+        match text.as_bytes()[..text.len() - digits] {
+            [.., b'.'] => digits <= places,
+            [] | [b'-'] => true,
+            _ => false,
+        }
+    })
+}
+
+fn any_is_padded(texts: &StringArray) -> bool {
+    let bytes = texts.value_data();
+    texts.value_offsets()[1..].iter().any(|end| bytes[..*end as usize].last() == Some(&b' '))
 }
 
 fn reject_times(
