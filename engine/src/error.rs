@@ -33,6 +33,7 @@ struct Details {
     key: Option<String>,
     /// Set once the message names its plugin, or where it is about the whole job and needs no place.
     attributed: bool,
+    is_busy: bool,
 }
 
 impl Error {
@@ -46,6 +47,18 @@ impl Error {
         Self::of_kind(ErrorKind::Transient, cause.to_string())
     }
 
+    /// A transient error that the server itself has sent, which shows that its address is right.
+    #[doc(hidden)]
+    pub fn busy(cause: impl fmt::Display) -> Self {
+        let mut error = Self::transient(cause);
+        error.0.is_busy = true;
+        error
+    }
+
+    pub(crate) fn is_busy(&self) -> bool {
+        self.0.is_busy
+    }
+
     /// An error that the task will not meet if it runs alone.
     pub fn conflict(cause: impl fmt::Display) -> Self {
         Self::of_kind(ErrorKind::Conflict, cause.to_string())
@@ -56,7 +69,14 @@ impl Error {
     }
 
     fn of_kind(kind: ErrorKind, message: String) -> Self {
-        Self(Box::new(Details { kind, message, help: None, key: None, attributed: false }))
+        Self(Box::new(Details {
+            kind,
+            message,
+            help: None,
+            key: None,
+            attributed: false,
+            is_busy: false,
+        }))
     }
 
     /// Says where it happened, or during what: `place: cause`.

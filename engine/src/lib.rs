@@ -23,6 +23,7 @@ pub mod json_path;
 mod local_files;
 mod lock_file;
 mod logical;
+mod outage;
 mod packed;
 mod panics;
 mod permissions;
@@ -47,6 +48,8 @@ pub use journal::{JournalStore, Journaling};
 pub use local_files::{LocalFiles, resolve as resolve_path};
 pub use lock_file::LockFile;
 pub use logical::Logical;
+#[doc(hidden)]
+pub use outage::{Availability, OutageRetry};
 pub use packed::Packed;
 pub use panics::{is_panic_expected, unless_it_panics};
 pub use permissions::copy_permissions;

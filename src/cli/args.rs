@@ -2,6 +2,7 @@
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::builder::FalseyValueParser;
 use clap::{Args, Parser, Subcommand, ValueEnum};
@@ -402,6 +403,10 @@ pub struct TaskArgs {
     /// The memory for all channels, such as 2GiB [default: 60 % of the machine's]
     #[arg(long, value_name = "SIZE")]
     memory: Option<ByteSize>,
+
+    /// For how long to wait for a server that restarts, fails over or throttles [default: 180]
+    #[arg(long, value_name = "SECONDS", env = "DATAX_ARROW_OUTAGE_TIMEOUT")]
+    outage_timeout: Option<u32>,
 }
 
 impl TaskArgs {
@@ -412,6 +417,7 @@ impl TaskArgs {
             self.rejects.as_ref().map(|path| std::path::absolute(path).unwrap_or(path.clone()));
         (options.channels, options.max_rate, options.memory) =
             (self.channels, self.max_rate, self.memory);
+        options.outage_timeout = self.outage_timeout.map(|it| Duration::from_secs(it.into()));
         options
     }
 }

@@ -1,6 +1,7 @@
 //! PostgreSQL as a source and a target, on a real server, with `psql` as the independent reader.
 
 mod connecting;
+mod pooler;
 mod splitting;
 mod types;
 mod writing;

@@ -2,6 +2,7 @@
 
 mod gateway;
 mod hdfs;
+mod outages;
 mod requests;
 mod s3;
 mod security;
@@ -11,7 +12,7 @@ use serde_json::{Value, json};
 
 use crate::support::{Job, Sandbox, Store, plugin};
 
-fn csv(path: &str) -> Value {
+pub fn csv(path: &str) -> Value {
     let column = json!([
         {"index": 0, "name": "id", "type": "long"},
         {"index": 1, "name": "note", "type": "string"},
@@ -21,7 +22,7 @@ fn csv(path: &str) -> Value {
 }
 
 /// Saves rows that do not compress, of about 40 bytes each, and gives them as `rows_of` would.
-fn save_noise(sandbox: &Sandbox, name: &str, rows: usize) -> Vec<String> {
+pub fn save_noise(sandbox: &Sandbox, name: &str, rows: usize) -> Vec<String> {
     let mut random = fastrand::Rng::with_seed(rows as u64);
     let mut lines: Vec<_> =
         (0..rows).map(|id| format!("{id}|{:x}|k{}", random.u128(..), id % 2)).collect();
@@ -30,7 +31,7 @@ fn save_noise(sandbox: &Sandbox, name: &str, rows: usize) -> Vec<String> {
     lines
 }
 
-fn every_format_replaces_its_partitions_only_on_success(store: &Store) {
+pub fn every_format_replaces_its_partitions_only_on_success(store: &Store) {
     let sandbox = Sandbox::new();
     sandbox.write("old.csv", "1,old,a/b\n2,old,..\n3,old,5%\n");
     sandbox.write("new.csv", "4,杭州,a/b\n5,new,09:30\n");
@@ -56,7 +57,7 @@ fn every_format_replaces_its_partitions_only_on_success(store: &Store) {
     }
 }
 
-fn large_files_are_cut_and_come_back_whole(store: &Store) {
+pub fn large_files_are_cut_and_come_back_whole(store: &Store) {
     let sandbox = Sandbox::new();
     let rows = save_noise(&sandbox, "in.csv", 1_000_000);
     for format in ["parquet", "orc"] {

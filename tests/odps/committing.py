@@ -18,6 +18,14 @@ class Committing(Case):
     def rows(self) -> list[int]:
         return ids(self.target.rows[""])
 
+    def test_statements_name_the_schema_where_there_are_schemas(self) -> None:
+        for name, has_schemas in (("plain", True), ("sales.orders", False)):
+            with self.subTest(name):
+                self.service.has_schemas = has_schemas
+                table = self.table(name, levels={"pt": "string"})
+                self.copy(self.from_parquet({"id": [7]}), self.writer(name, partition="pt=1"))
+                self.assertEqual(ids(table.rows["pt=1"]), [7])
+
     def plan(self) -> None:
         self.table("source").fill(id=[0, 1, 2, 3])
         self.environment["KEY"], key = ACCESS_KEY, "${env:KEY}"

@@ -25,6 +25,14 @@ class Mistakes(Case):
         self.assertEqual(download.headers["authorization-sts-token"], "t0ken")
         self.assertIn("`splitmode` is unknown", output)
 
+    def test_a_zone_for_dates_is_refused(self) -> None:
+        self.table("t", ("day", "date", pa.date32()))
+        source = self.from_parquet({"day": ["2031-01-02"]})
+        for key, value in {"calendarTimeZone": "GMT+8", "useDateWithCalendar": False}.items():
+            with self.subTest(key):
+                self.assertIn(key, self.copy(self.reader("t", **{key: value}), PRINT, status=1))
+                self.assertIn(key, self.copy(source, self.writer("t", **{key: value}), status=1))
+
     def test_a_missing_package_is_named(self) -> None:
         (self.folder / "odps.py").write_text("raise ImportError(\"No module named 'odps'\")")
         self.environment["PYTHONPATH"] = str(self.folder)

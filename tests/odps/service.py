@@ -14,10 +14,12 @@ import pyarrow as pa
 from . import wire
 
 PROJECT = "shop"
+SCHEMA_SYNTAX = "odps.namespace.schema"
 PAGE = 2
 FIELD_BYTES = 1000
 STATEMENT = re.compile(
-    rf"(ALTER|TRUNCATE) TABLE {PROJECT}\.`(\w+)`(?: ADD IF NOT EXISTS)?(?: PARTITION \((.*)\))?;"
+    rf"(ALTER|TRUNCATE) TABLE {PROJECT}\.(?:(\w+)\.)?`(\w+)`"
+    r"(?: ADD IF NOT EXISTS)?(?: PARTITION \((.*)\))?;"
 )
 
 # A name, MaxCompute's type, and the Arrow type that the tunnel has for it.
@@ -91,6 +93,7 @@ class Service:
         self.tables: dict[str, Table] = {}
         self.sessions: dict[str, Session] = {}
         self.statements: list[str] = []
+        self.has_schemas = False
 
     @staticmethod
     def route(request: Request) -> str:
@@ -116,7 +119,7 @@ class Service:
         raise NotImplementedError(f"{request.method} {request.path} {request.query}")
 
     def tenant(self, request: Request) -> Response:
-        return _json({"Tenant": {"Parameters": {}}})
+        return _json({"Tenant": {"Parameters": {SCHEMA_SYNTAX: str(self.has_schemas).lower()}}})
 
     def find_tunnel(self, request: Request) -> Response:
         return Response(self.address.encode())
@@ -143,7 +146,11 @@ class Service:
         statement = ElementTree.fromstring(request.body).findtext(".//Query", "")
         self.statements.append(statement)
         if known := STATEMENT.fullmatch(statement):
-            verb, name, values = known.groups("")
+            verb, schema, name, values = known.groups("")
+            # With schemas, a name of two parts starts with one, and not with a project.
+            if bool(schema) != (self.has_schemas or SCHEMA_SYNTAX.encode() in request.body):
+                raise Refusal(400, "InvalidParameter", f"Table not found: {statement}")
+            name = _in_schema(schema, name)
             partition = ",".join(map("=".join, re.findall(r"`(\w+)`='([^']*)'", values)))
             if verb == "TRUNCATE" or partition not in self.tables[name].rows:
                 self.tables[name].fill(partition)
@@ -195,7 +202,7 @@ class Service:
         return self._state(self._key(request))
 
     def _table(self, request: Request) -> Table:
-        name = request.path.rpartition("/")[2]
+        name = _in_schema(request.query.get("curr_schema", ""), request.path.rpartition("/")[2])
         if name not in self.tables:
             raise Refusal(404, "NoSuchObject", f"Table not found: {name}")
         return self.tables[name]
@@ -230,6 +237,10 @@ class Service:
             "UploadedBlockList": [{"BlockID": number} for number in session.blocks],
         }
         return _json(state)
+
+
+def _in_schema(schema: str, name: str) -> str:
+    return name if schema in ("", "default") else f"{schema}.{name}"
 
 
 def _json(value: Any) -> Response:

@@ -16,17 +16,21 @@ from .install import NotBrought, Unavailable
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 CARGO_TEST = ("cargo", "test", "--workspace", "--no-fail-fast")
+# The module whose tests need servers that take too long for CI, and the markers of those.
+SLOW = "slow::"
+SLOW_MARKERS = [f"needs_{it}" for it in ("azurite", "group", "hadoop", "kdc", "seekdb", "standby")]
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="tests/run",
-        usage="%(prog)s [--test NAME] [FILTER...]",
+        usage="%(prog)s [--test NAME] [--slow] [FILTER...]",
         description=__doc__,
         epilog="Filters, and options such as --nocapture, go to the test binaries.",
         allow_abbrev=False,
     )
     parser.add_argument("--test", metavar="NAME", help="build and run only this test binary")
+    parser.add_argument("--slow", action="store_true", help="run the slow tests, and no others")
     return parser
 
 
@@ -48,17 +52,26 @@ def _building(command: Sequence[str]) -> Iterator[Callable[[], list[str]]]:
             cargo.terminate()
 
 
-def _run(binary: str, filters: Sequence[str]) -> int:
+def _is_slow(fixture: tuple[str, fixtures.Provide]) -> bool:
+    return fixture[0] in SLOW_MARKERS
+
+
+def _run(binary: str, filters: Sequence[str], is_slow: bool) -> int:
+    is_whole = not binary and not filters and not is_slow
+    if is_slow:
+        binary, filters = "integration", [SLOW + word for word in filters or [""]]
+    else:
+        filters = [*filters, "--skip", SLOW]
     targets = ["--test", binary] if binary else ["--tests"]
     cargo_test = [*CARGO_TEST, *(["--all-features"] if odbc.can_link() else [])]
     command = [*cargo_test, *targets, "--", "--include-ignored", *filters]
-    is_whole = not binary and not filters
     environment = dict(os.environ)
     missing: dict[str, Unavailable] = {}
     with _building(command) as names, ExitStack() as provided:
-        for marker, provide in fixtures.by_marker().items():
+        for marker, provide in sorted(fixtures.by_marker().items(), key=_is_slow):
             # All tests need all fixtures, which can then be installed during the build.
-            if not is_whole and not any(marker in name for name in names()):
+            is_sure = is_whole and marker not in SLOW_MARKERS
+            if not is_sure and not any(marker in name for name in names()):
                 continue
             try:
                 environment |= provided.enter_context(provide())
@@ -73,6 +86,7 @@ def _run(binary: str, filters: Sequence[str]) -> int:
     # Apart from the rest, because --include-ignored would compile `ignore` examples.
     if is_whole:
         failed |= subprocess.call([*cargo_test, "--doc"]) != 0
+        print("tests/run: the slow tests were left out; `--slow` runs them", file=sys.stderr)
 
     for marker, why in missing.items():
         needy = [name for name in names() if marker in name]
@@ -93,7 +107,7 @@ def main() -> int:
     # Unwind on SIGTERM too, so that fixtures stop what they started.
     signal.signal(signal.SIGTERM, lambda number, _frame: sys.exit(128 + number))
     try:
-        return _run(options.test or "", [word for word in filters if word != "--"])
+        return _run(options.test or "", [word for word in filters if word != "--"], options.slow)
     except subprocess.CalledProcessError as error:
         return error.returncode
     except OSError as error:

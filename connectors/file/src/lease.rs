@@ -6,9 +6,9 @@
 
 use std::collections::BTreeSet;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use datax_arrow_engine::{Error, ErrorKind, JobContext, Result};
 use datax_arrow_store::{Address, Entry, join};
@@ -19,7 +19,11 @@ const MAX_MISSED_HEARTBEATS: u32 = 5;
 const ENDING: &str = ".lease";
 
 pub(crate) struct Lease {
+    folder: Address,
+    owner: String,
     loss: Arc<OnceLock<Error>>,
+    /// When the last heartbeat began that worked.
+    renewed: Arc<Mutex<Instant>>,
     /// Dropping the sender ends the thread.
     heartbeat: Option<(Sender<()>, JoinHandle<()>)>,
 }
@@ -28,8 +32,7 @@ impl Lease {
     /// `None` if another process has the folder.
     pub fn take(folder: &Address, job: &JobContext) -> Result<Option<Self>> {
         let owner = uuid::Uuid::new_v4().simple().to_string();
-        let lease =
-            Self::start(Heartbeat { folder: folder.clone(), owner: owner.clone(), beats: 0 })?;
+        let lease = Self::start(folder, &owner, job)?;
         let others = || -> Result<BTreeSet<String>> {
             let files = folder.store.list(&[&folder.path])?.into_iter();
             let is_foreign =
@@ -53,25 +56,43 @@ impl Lease {
         Ok(Some(lease))
     }
 
-    fn start(mut heartbeat: Heartbeat) -> Result<Self> {
-        heartbeat.folder.store.put(&heartbeat.file(0).path, b"\n")?;
-        let (loss, (sender, end)) = (Arc::new(OnceLock::new()), mpsc::channel());
-        let lost = loss.clone();
+    fn start(folder: &Address, owner: &str, job: &JobContext) -> Result<Self> {
+        // A heartbeat that outlasted an outage would bring back a lease that another has taken.
+        let prompt = folder.for_job(&job.uncancellable().without_outage_timeout());
+        let mut heartbeat = Heartbeat { folder: prompt, owner: owner.to_owned(), beats: 0 };
+        folder.store.put(&heartbeat.file(0).path, b"\n")?;
+        let (loss, renewed) = (Arc::new(OnceLock::new()), Arc::new(Mutex::new(Instant::now())));
+        let (lost, last_beat, (sender, end)) = (loss.clone(), renewed.clone(), mpsc::channel());
         let beat = move || {
             while end.recv_timeout(HEARTBEAT_INTERVAL) == Err(RecvTimeoutError::Timeout) {
+                let start = Instant::now();
                 match heartbeat.beat() {
+                    Ok(()) => *last_beat.lock().unwrap_or_else(PoisonError::into_inner) = start,
                     Err(error) if error.kind() == ErrorKind::Fatal => return drop(lost.set(error)),
-                    _ => {}
+                    Err(_) => {}
                 }
             }
         };
-        let thread = thread::Builder::new().name("lease".into()).spawn(beat)?;
-        Ok(Self { loss, heartbeat: Some((sender, thread)) })
+        let heartbeat = Some((sender, thread::Builder::new().name("lease".into()).spawn(beat)?));
+        Ok(Self { folder: folder.clone(), owner: owner.to_owned(), loss, renewed, heartbeat })
     }
 
+    /// Fails if another process has taken over. After missed heartbeats, it asks the store.
     pub fn check(&self) -> Result<()> {
-        self.loss.get().cloned().map_or(Ok(()), Err)
+        self.loss.get().cloned().map_or(Ok(()), Err)?;
+        let renewed = *self.renewed.lock().unwrap_or_else(PoisonError::into_inner);
+        if renewed.elapsed() < HEARTBEAT_INTERVAL * (MAX_MISSED_HEARTBEATS - 1) {
+            return Ok(());
+        }
+        let files = self.folder.store.list(&[&self.folder.path])?;
+        let is_held = files.iter().any(|file| file.name().starts_with(&self.owner));
+        if is_held { Ok(()) } else { Err(taken_over()) }
     }
+}
+
+fn taken_over() -> Error {
+    Error::new("another run of this job has taken this one for dead, and goes on in its place")
+        .help("leave the job to that run")
 }
 
 impl Drop for Lease {
@@ -97,10 +118,7 @@ impl Heartbeat {
     fn beat(&mut self) -> Result<()> {
         let (store, old) = (&self.folder.store, self.file(self.beats));
         if store.stat(&old.path)?.is_none() {
-            return Err(Error::new(
-                "another run of this job has taken this one for dead, and goes on in its place",
-            )
-            .help("leave the job to that run"));
+            return Err(taken_over());
         }
         store.put(&self.file(self.beats + 1).path, b"\n")?;
         self.beats += 1;

@@ -82,6 +82,7 @@ pub(super) struct ShownColumn {
     /// Whether a new row must have a value for it.
     pub is_required: bool,
     pub is_auto_increment: bool,
+    pub is_nullable: bool,
     pub sql_type: String,
 }
 
@@ -102,6 +103,7 @@ pub(super) fn columns(session: &mut Session, table: &str) -> Result<Vec<ShownCol
             column: TableColumn { name, is_hidden: has(&["INVISIBLE"]), is_generated },
             is_required: !has_default && listing.get(row, "Null") == Some("NO"),
             is_auto_increment,
+            is_nullable: listing.get(row, "Null") != Some("NO"),
             sql_type: listing.get(row, "Type").unwrap_or_default().to_owned(),
         });
     }

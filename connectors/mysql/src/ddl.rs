@@ -1,7 +1,7 @@
 //! The statements that make and fill tables in MySQL and MariaDB.
 
 use arrow::datatypes::DataType;
-use datax_arrow_engine::{Result, Table, Tag};
+use datax_arrow_engine::{ByteSize, Error, ErrorKind, Result, Table, Tag};
 use datax_arrow_sql::connection::Connection;
 use datax_arrow_sql::schema::table_text::Backslash;
 use datax_arrow_sql::schema::translate::Kind;
@@ -11,7 +11,9 @@ use datax_arrow_sql::schema::{
 };
 
 use super::definition::MySqlCatalog;
+use super::error::GROUP_LIMIT_REMEDY;
 use super::objects;
+use super::session::{GROUP_LIMIT, literal};
 
 const QUOTE: char = '`';
 const NAME_CHARACTERS: usize = 64;
@@ -237,6 +239,33 @@ impl Ddl for MySqlDdl {
             .chain(drops)
             .chain(optional)
             .collect()
+    }
+
+    /// The server checks the privilege when it prepares the statement.
+    fn check_creatable(&self, connection: &mut dyn Connection, table: &Table) -> Result<()> {
+        let create = literal(&format!("CREATE TABLE {} (id int PRIMARY KEY)", name(table)));
+        connection.execute(&format!(
+            "SET @datax_arrow = {create}; PREPARE datax_arrow FROM @datax_arrow"
+        ))?;
+        connection.execute("DEALLOCATE PREPARE datax_arrow")
+    }
+
+    /// A replication group would refuse the commit, after all rows have been loaded.
+    fn check_replaceable(&self, connection: &mut dyn Connection, table: &Table) -> Result<()> {
+        let limit = match rows(connection, GROUP_LIMIT) {
+            Err(error) if error.kind() == ErrorKind::Fatal => None,
+            found => found?.pop().and_then(|[bytes]| bytes.parse().ok()),
+        };
+        let Some(limit @ 1..) = limit else { return Ok(()) };
+        match connection.inspect(&name(table))?.bytes {
+            Some(bytes) if bytes > limit => Err(Error::new(format!(
+                "it has {}, and its replication group takes no transaction above {}",
+                ByteSize(bytes),
+                ByteSize(limit)
+            ))
+            .help(GROUP_LIMIT_REMEDY)),
+            _ => Ok(()),
+        }
     }
 
     fn raise_counter(

@@ -13,8 +13,7 @@ use arrow::array::{
 use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::compute::cast;
 use arrow::datatypes::*;
-use chrono::{Datelike, NaiveDate};
-use datax_arrow_engine::convert::{Cells, Conventions, TextParser, TextRenderer};
+use datax_arrow_engine::convert::{Cells, Conventions, TextParser, TextRenderer, days_from_date};
 use datax_arrow_engine::{DeclaredType, Rejection, Result, Want};
 use datax_arrow_sql::geometry;
 
@@ -208,9 +207,13 @@ impl Values<'_> {
             }
             (_, Some(parser), _) => parser.parse(&found, index, rejections)?,
             (Kind::Bits(_), ..) => bits(&each(&found, index, rejections, big_endian), kind)?,
-            (Kind::Date, ..) => Arc::new(each::<Date32Type>(&found, index, rejections, |value| {
-                Ok(moment(value)?.map(|(days, _)| days))
-            })),
+            (Kind::Date, ..) => Arc::new(each::<Date32Type>(
+                &found,
+                index,
+                rejections,
+                #[inline(always)]
+                |value| Ok(moment(value)?.map(|(days, _)| days)),
+            )),
             (Kind::DateTime | Kind::Timestamp, ..) => {
                 Arc::new(each::<TimestampMicrosecondType>(&found, index, rejections, |value| {
                     Ok(moment(value)?.map(|(days, micros)| i64::from(days) * DAY + micros))
@@ -319,15 +322,20 @@ fn each<T: ArrowPrimitiveType>(
     read: impl Fn(&[u8]) -> Read<T::Native>,
 ) -> PrimitiveArray<T> {
     let mut values = vec![T::Native::default(); found.len()];
-    let is_valid = BooleanBuffer::collect_bool(found.len(), |row| {
-        match found.get(row).map_or(Ok(None), &read) {
-            Ok(value) => value.map(|value| values[row] = value).is_some(),
-            Err(reason) => {
-                rejections.push(Rejection { row, column: Some(column), reason });
-                false
+    let is_valid = BooleanBuffer::collect_bool(
+        found.len(),
+        #[inline(always)]
+        |row| {
+            let Some(value) = found.get(row) else { return false };
+            match read(value) {
+                Ok(value) => value.map(|value| values[row] = value).is_some(),
+                Err(reason) => {
+                    rejections.push(Rejection { row, column: Some(column), reason });
+                    false
+                }
             }
-        }
-    });
+        },
+    );
     let nulls = Some(NullBuffer::new(is_valid)).filter(|nulls| nulls.null_count() > 0);
     PrimitiveArray::new(values.into(), nulls)
 }
@@ -348,11 +356,10 @@ fn bits(numbers: &UInt64Array, kind: &Kind) -> Result<ArrayRef> {
 /// The days since 1970 and the microseconds since midnight. The zero date is null.
 #[inline(always)]
 fn moment(value: &[u8]) -> Read<(i32, i64)> {
-    const EPOCH: i32 = 719_163;
     let Some((&[low, high, month, day], time)) = value.split_first_chunk() else { return Ok(None) };
     let year = u16::from_le_bytes([low, high]);
-    match (NaiveDate::from_ymd_opt(year.into(), month.into(), day.into()), micros(time)) {
-        (Some(date), micros) => Ok(Some((date.num_days_from_ce() - EPOCH, micros))),
+    match (days_from_date(year.into(), month.into(), day.into()), micros(time)) {
+        (Some(days), micros) => Ok(Some((days as i32, micros))),
         (None, 0) if (year, month, day) == (0, 0, 0) => Ok(None),
         (None, _) => Err(no_date(year, month, day)),
     }

@@ -5,10 +5,16 @@ use datax_arrow_engine::Error;
 pub(super) const DUPLICATE_NAME: u16 = 1060;
 pub(super) const DUPLICATE_KEY: [u16; 3] = [1022, 1062, 1586];
 pub(super) const TABLE_DENIED: u16 = 1142;
+pub(super) const COLUMN_DENIED: u16 = 1143;
 pub(super) const NO_DEFAULT: u16 = 1364;
+pub(super) const REFUSED_BY_GROUP: u16 = 3098;
 /// Also what servers and proxies without prepared statements, or with too many, answer.
 pub(super) const CANNOT_PREPARE: [u16; 4] = [1047, 1235, 1295, 1461];
 pub(super) const CANNOT_LOAD_DATA: [u16; 7] = [1045, 1047, 1148, 1227, 1235, 3948, 4166];
+
+const GROUP_KEY_REMEDY: &str = "give the table a primary key, and the engine InnoDB; for a new table, name the key with `--key`";
+pub(super) const GROUP_LIMIT_REMEDY: &str = "raise `group_replication_transaction_size_limit`; or \
+    in place of an overwrite, empty the table with `TRUNCATE` in a `preSql`, and append";
 
 /// An error or a warning of the server's. The connection can still be used.
 #[derive(Clone, Debug)]
@@ -48,13 +54,14 @@ impl From<ServerError> for Error {
     fn from(ServerError { code, state, message }: ServerError) -> Self {
         let cause = format!("{message} (error {code})");
         let remedy = match code {
-            1205 | 1213 | 3058 => return Self::conflict(cause),
+            // The last is a conflict with another member of a replication group.
+            1205 | 1213 | 3058 | 3101 => return Self::conflict(cause),
             1040 | 1203 | 1226 => {
-                return Self::transient(cause).help("lower `speed.channel`, or raise the limit");
+                return Self::busy(cause).help("lower `speed.channel`, or raise the limit");
             }
             1153 => "raise the server's `max_allowed_packet`",
             // Shutdown, a killed or idle session, and a cluster's node that is not ready.
-            1047 | 1053 | 1927 | 4031 => return Self::transient(cause),
+            1047 | 1053 | 1927 | 4031 => return Self::busy(cause),
             _ if state.starts_with("08") => return Self::transient(cause),
             1045 | 1698 => "check `username` and `password`",
             1049 | 1046 => "check the database's name in the URL",
@@ -62,6 +69,8 @@ impl From<ServerError> for Error {
             1054 | 1146 => "check its name in the job",
             1064 => "names are passed on as written: put a reserved word between backticks",
             1290 | 1792 | 1836 => "write to the primary server",
+            REFUSED_BY_GROUP => GROUP_KEY_REMEDY,
+            3100 | 3231 => GROUP_LIMIT_REMEDY,
             3159 => "allow TLS in the URL",
             1969 | 3024 => "raise the server's timeout, or leave `keepServerTimeouts` out",
             NO_DEFAULT => "add it to `column`, give it a default, or set `sql_mode` in `session`",

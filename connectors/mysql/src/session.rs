@@ -29,6 +29,10 @@ const SHOW_CATALOGUE_AS_IT_IS: [&str; 2] = [
     "SET @datax_arrow = 0 /*!80003 , information_schema_stats_expiry = 0 */",
 ];
 
+/// It fails, or gives no row, on a server that is in no replication group.
+pub(super) const GROUP_LIMIT: &str = "SELECT @@group_replication_transaction_size_limit AS n \
+    FROM DUAL WHERE @@group_replication_group_name <> ''";
+
 /// Three days, for Doris and StarRocks, and for OceanBase.
 const LIFT_OTHER_TIMEOUTS: [&str; 2] = [
     "SET query_timeout = 259200",
@@ -46,6 +50,8 @@ pub(super) struct Session {
     pub is_in_snapshot: bool,
     /// Whether a statement of the job's may have changed the character set.
     pub may_have_other_names: bool,
+    /// False where the server is known to have no Group Replication.
+    may_be_in_group: bool,
 }
 
 /// The session's zone, held at the offset that it has now.
@@ -70,6 +76,7 @@ impl Session {
             pinned: None,
             is_in_snapshot: false,
             may_have_other_names: false,
+            may_be_in_group: !settings.options.compatible_only,
         };
         session.set_up()?;
         if let Some(zone) = &settings.zone {
@@ -113,6 +120,17 @@ impl Session {
         let mut values = listing.rows.iter().flatten().flatten();
         self.client.is_oceanbase = values.any(|version| version.contains("OceanBase"));
         Ok(true)
+    }
+
+    /// The most bytes of a transaction, or 0 for no limit, if the server has Group Replication.
+    pub fn group_transaction_limit(&mut self) -> Result<Option<usize>> {
+        if !self.may_be_in_group {
+            return Ok(None);
+        }
+        let listing = self.client.try_list(GROUP_LIMIT)?.unwrap_or_default();
+        let limit = listing.get(0, "n").and_then(|bytes| bytes.parse().ok());
+        self.may_be_in_group = limit.is_some();
+        Ok(limit)
     }
 
     /// Runs a statement that we can do without.

@@ -1,27 +1,24 @@
 //! A table that is being written: its columns, its transactions, and the state of the session.
 
+mod columns;
 mod send;
 mod upsert;
 
 use datax_arrow_engine::{Error, Result};
 use datax_arrow_sql::connection::{
     Atomicity, Form, Refusal, Rows, Screen, Step, Target, TargetColumn, TargetSpec, TextRows,
-    no_such_column,
 };
 use datax_arrow_sql::schema::quoted;
 use datax_arrow_sql::upsert::rejecting_null_keys;
 use datax_arrow_sql::write_mode::WriteMode;
-use mysql_common::packets::Column;
 use send::Format;
 use upsert::{Described, Upsert};
 
-use super::catalog::{self, ShownColumn};
+use super::catalog::{self};
 use super::encode::Quoting;
-use super::error::{CANNOT_PREPARE, garbled};
+use super::error::{CANNOT_PREPARE, REFUSED_BY_GROUP, garbled};
 use super::screen::{Slot, screen};
 use super::session::{Session, literal};
-
-const UNKNOWN_COLUMN: u16 = 1054;
 
 pub(super) struct Table<'a> {
     session: &'a mut Session,
@@ -46,6 +43,8 @@ struct Limits {
     listed_warnings: usize,
     quoting: Quoting,
     is_strict: bool,
+    /// Set on a member of a replication group.
+    transaction_bytes: Option<usize>,
 }
 
 impl<'a> Table<'a> {
@@ -53,7 +52,7 @@ impl<'a> Table<'a> {
         let is_native = !session.options.compatible_only;
         session.restore_names()?;
         let shown = catalog::columns(session, spec.table)?;
-        let columns = resolve(session, spec, &shown)?;
+        let columns = columns::resolve(session, spec, &shown)?;
         let names: Vec<String> = columns.iter().map(|column| column.name_str().into()).collect();
         let slots: Vec<Slot> = columns
             .iter()
@@ -117,6 +116,9 @@ impl<'a> Table<'a> {
         if is_native {
             table.check_privileges()?;
         }
+        if table.limits.transaction_bytes.is_some() {
+            table.check_group_takes_it()?;
+        }
         Ok(table)
     }
 
@@ -128,6 +130,18 @@ impl<'a> Table<'a> {
             Err(server_error) if !CANNOT_PREPARE.contains(&server_error.code) => {
                 Err(server_error.into())
             }
+            _ => Ok(()),
+        }
+    }
+
+    /// A replication group refuses a table without a key even when no row is written.
+    fn check_group_takes_it(&mut self) -> Result<()> {
+        let (names, nulls) =
+            (self.quoted_names().join(", "), vec!["NULL"; self.columns.len()].join(", "));
+        let sql =
+            format!("INSERT INTO {} ({names}) SELECT {nulls} FROM DUAL WHERE FALSE", self.name);
+        match self.session.client.try_run(sql.as_bytes())? {
+            Err(server_error) if server_error.code == REFUSED_BY_GROUP => Err(server_error.into()),
             _ => Ok(()),
         }
     }
@@ -148,45 +162,6 @@ impl<'a> Table<'a> {
         let all = [&names[..], &self.upsert.borrowed].concat();
         (format!("{verb} INTO {} ({})", self.name, all.join(", ")), self.upsert.tail(&names))
     }
-}
-
-/// The server resolves the names, so they may be quoted or not, and in any letter case.
-fn resolve(
-    session: &mut Session,
-    spec: &TargetSpec<'_>,
-    shown: &[ShownColumn],
-) -> Result<Vec<Column>> {
-    let mut describe = |list: &str| {
-        let listing =
-            session.client.try_list(&format!("SELECT {list} FROM {} LIMIT 0", spec.table));
-        listing.map(|listing| listing.map(|listing| listing.columns))
-    };
-    let mut columns =
-        match describe(&spec.columns.map_or("*".to_owned(), |names| names.join(", ")))? {
-            Err(server_error) if server_error.code == UNKNOWN_COLUMN => {
-                let all: Vec<String> =
-                    describe("*")??.iter().map(|column| column.name_str().into()).collect();
-                let is_named = |name: &&String| {
-                    server_error.message.contains(&format!("'{}'", name.trim().trim_matches('`')))
-                };
-                return Err(match spec.columns.unwrap_or_default().iter().find(is_named) {
-                    Some(name) => no_such_column(spec.table, name, all.iter().map(String::as_str)),
-                    None => server_error.into(),
-                });
-            }
-            columns => columns?,
-        };
-    let is_generated = |column: &Column| {
-        shown.iter().any(|it| {
-            it.column.is_generated && it.column.name.eq_ignore_ascii_case(&column.name_str())
-        })
-    };
-    if let Some(column) = spec.columns.and(columns.iter().find(|column| is_generated(column))) {
-        let cause = format!("the column {} is generated, and cannot be written", column.name_str());
-        return Err(Error::new(cause).help("leave it out of `column` on both sides"));
-    }
-    columns.retain(|column| !is_generated(column));
-    Ok(columns)
 }
 
 impl Limits {
@@ -223,6 +198,7 @@ impl Limits {
                 backslash_escapes: !modes.contains(&"NO_BACKSLASH_ESCAPES"),
                 raw_bytes: !session.options.compatible_only,
             },
+            transaction_bytes: session.group_transaction_limit()?,
             is_strict: modes.iter().any(|mode| mode.starts_with("STRICT")),
         })
     }
@@ -239,6 +215,10 @@ impl Target for Table<'_> {
 
     fn has_key(&self) -> bool {
         self.has_key
+    }
+
+    fn transaction_limit(&self) -> Option<usize> {
+        self.limits.transaction_bytes.filter(|bytes| *bytes > 0)
     }
 
     fn insert_from(&self, table: &str) -> Option<String> {

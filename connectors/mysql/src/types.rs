@@ -7,7 +7,7 @@ use datax_arrow_sql::connection::SourceColumn;
 use mysql_common::constants::{ColumnFlags, ColumnType};
 use mysql_common::packets::Column;
 
-const BINARY_CHARSET: u16 = 63;
+pub(super) const BINARY_CHARSET: u16 = 63;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Kind {

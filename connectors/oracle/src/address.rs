@@ -4,11 +4,11 @@
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use datax_arrow_engine::{Error, JobContext, Result, Secret, Table};
+use datax_arrow_engine::{Error, JobContext, Result, Secret, Table, unless_it_panics};
 use datax_arrow_sql::connection::{Connection, Server};
 use datax_arrow_sql::schema::quoted;
 use datax_arrow_sql::url::{Host, Url, without};
-use oracledb::Config;
+use oracledb::{AUTH_MODE_DEFAULT, AUTH_MODE_SYSDBA, AUTH_MODE_SYSOPER, Config};
 use regex::{Captures, Regex};
 
 use super::failure::failed;
@@ -17,6 +17,9 @@ use super::session::Session;
 
 /// The property that holds what the driver is given.
 const CONNECT_STRING: &str = "connect string";
+
+/// The options that a `jdbc:` URL may have after a `?`.
+const OPTIONS: [&str; 4] = ["TNS_ADMIN", "wallet_location", "wallet_password", "internal_logon"];
 
 static WITH_SID: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"^(?://)?(\[[0-9A-Fa-f:]+\]|[\w.-]+):([0-9]+):([\w$#.]+)$")
@@ -44,6 +47,15 @@ pub(super) fn parse(text: &str) -> Result<Url> {
     };
     let mut url = Url { scheme: "oracle".to_owned(), ..Url::default() };
     let (login, place) = rest.rsplit_once('@').ok_or_else(malformed)?;
+    let (place, options) = place.split_once('?').unwrap_or((place, ""));
+    for option in options.split('&').filter(|option| !option.is_empty()) {
+        let (name, value) = option.split_once('=').unwrap_or((option, ""));
+        if !OPTIONS.iter().any(|known| known.eq_ignore_ascii_case(name)) {
+            return Err(Error::new(format!("the option `{name}` in the URL would not be applied"))
+                .help("remove it, or write the address as a `(DESCRIPTION=...)`"));
+        }
+        url.set(name, value.trim_matches('"').to_owned());
+    }
     if let Some((user, password)) = login.split_once('/') {
         url.user = Some(user.to_owned());
         url.password = Some(Secret::new(password.trim_matches('"')));
@@ -62,9 +74,6 @@ pub(super) fn parse(text: &str) -> Result<Url> {
                 false => url.database = value.to_owned(),
             }
         }
-    } else if place.contains('?') {
-        return Err(Error::new("the options after `?` in the URL would not be applied")
-            .help("remove them, or write the address as a `(DESCRIPTION=...)`"));
     } else {
         let found = WITH_SERVICE.captures(&place).ok_or_else(malformed)?;
         url.hosts.push(Host::parse(&found["hosts"])?);
@@ -108,6 +117,11 @@ pub(super) struct Service {
     connect_string: String,
     user: String,
     password: Secret,
+    auth_mode: u8,
+    /// The folders of `tnsnames.ora`, and of `ewallet.pem`.
+    admin_folder: Option<String>,
+    wallet: Option<String>,
+    wallet_password: Secret,
     /// As SQL, in place of the user's own.
     schema: Option<String>,
 }
@@ -120,19 +134,50 @@ impl Service {
                 Err(Error::new("`currentSchema` in the URL is not a name").help("name one schema"))
             }
         };
+        let user = url.user.as_deref().unwrap_or_default().trim();
+        let (user, role) = match user.split_whitespace().collect::<Vec<_>>()[..] {
+            [user, word, role] if word.eq_ignore_ascii_case("as") => (user, Some(role)),
+            _ => (user, url.property("internal_logon")),
+        };
+        let auth_mode = match role.map(str::to_ascii_lowercase).as_deref() {
+            None => AUTH_MODE_DEFAULT,
+            Some("sysdba") => AUTH_MODE_SYSDBA,
+            Some("sysoper") => AUTH_MODE_SYSOPER,
+            Some(other) => {
+                return Err(Error::new(format!("a login as `{other}` is not supported"))
+                    .help("log in as an ordinary user, or as `sysdba` or `sysoper`"));
+            }
+        };
+        let admin_folder = url.property("TNS_ADMIN").map(str::to_owned);
+        let has_wallet =
+            |folder: &String| std::path::Path::new(folder).join("ewallet.pem").exists();
+        let wallet = url.property("wallet_location").map(str::to_owned);
         Ok(Self {
+            auth_mode,
+            wallet: wallet.or_else(|| admin_folder.clone().filter(has_wallet)),
+            wallet_password: Secret::new(url.property("wallet_password").unwrap_or_default()),
+            admin_folder,
             schema: url.property("currentSchema").map(schema).transpose()?,
             connect_string: url.property(CONNECT_STRING).unwrap_or_default().to_owned(),
-            user: url.user.clone().unwrap_or_default(),
+            user: user.to_owned(),
             password: url.password.clone().unwrap_or_default(),
         })
     }
 
     /// An alias is looked up in `$TNS_ADMIN/tnsnames.ora`.
     fn config(&self) -> Result<Config> {
-        let config = Config::default()
+        let mut config = Config::default()
+            .set_auth_mode(self.auth_mode)
             .set_credentials(&self.user, self.password.expose())
             .set_transport_connect_timeout(Some(Duration::from_secs(10)));
+        if let Some(folder) = &self.admin_folder {
+            config = config.set_config_dir(folder);
+        }
+        if let Some(folder) = &self.wallet {
+            config = config
+                .set_wallet_location(folder)
+                .set_wallet_password(self.wallet_password.expose());
+        }
         config.set_connect_string(&self.connect_string).map_err(failed)
     }
 }
@@ -140,7 +185,16 @@ impl Service {
 impl Server for Service {
     fn connect(&self, job: &JobContext) -> Result<Box<dyn Connection>> {
         datax_arrow_http::choose_cryptography();
-        let connection = oracledb::connect(self.config()?).map_err(failed)?;
+        if self.user.is_empty() {
+            return Err(Error::new("the login has no user")
+                .help("set `username`; a login by the system or from a wallet needs ODBC"));
+        }
+        let config = self.config()?;
+        let connection = unless_it_panics(|| oracledb::connect(config)).ok_or_else(|| {
+            Error::new("the server asks for native network encryption or an old kind of password")
+                .help("connect by TLS with `tcps://`, give the user a 12C password, or use ODBC")
+        })?;
+        let connection = connection.map_err(failed)?;
         let mut session = Session::new(connection, job);
         if let Some(schema) = &self.schema {
             session.execute(&format!("ALTER SESSION SET CURRENT_SCHEMA = {schema}"))?;
@@ -196,6 +250,37 @@ mod tests {
             (Some("scott"), "ti@ger")
         );
         assert!(parse("jdbc:oracle:thin:@[HOST_NAME]:PORT:[DATABASE_NAME]").is_err());
+    }
+
+    #[test]
+    fn a_role_and_a_wallet_reach_the_driver() {
+        let url =
+            parse("jdbc:oracle:thin:sys AS SYSDBA/pw@tcps://db/shop?wallet_location=/w").unwrap();
+        let config = Service::new(&url).unwrap().config().unwrap();
+        assert_eq!((config.user(), config.auth_mode()), (Some("sys"), AUTH_MODE_SYSDBA));
+        assert_eq!(config.wallet_location(), Some("/w"));
+    }
+
+    /// The listener accepts the connection, with the flag that says that encryption is required.
+    #[test]
+    fn a_login_that_the_driver_lacks_is_an_error_and_no_panic() {
+        use std::io::{Read, Write};
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let place = format!("{}/shop", listener.local_addr().unwrap());
+        std::thread::spawn(move || {
+            let (mut stream, _) = listener.accept().unwrap();
+            assert!(stream.read(&mut [0; 2000]).unwrap() > 0);
+            let mut accept = [0; 64];
+            (accept[1], accept[4], accept[8], accept[9], accept[22]) = (64, 2, 1, 0x3E, 0x10);
+            stream.write_all(&accept).unwrap();
+            let _ = stream.read_to_end(&mut Vec::new());
+        });
+        let failure = |login: &str| {
+            let url = parse(&format!("jdbc:oracle:thin:{login}@{place}")).unwrap();
+            Service::new(&url).unwrap().connect(&JobContext::default()).err().unwrap().message()
+        };
+        assert_eq!(failure(""), "the login has no user");
+        assert!(failure("scott/tiger").contains("native network encryption"));
     }
 
     #[test]

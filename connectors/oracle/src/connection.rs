@@ -93,7 +93,11 @@ impl Connection for Session {
         let (kinds, mut scratch) =
             (columns.iter().map(Kind::of).collect::<Vec<_>>(), String::new());
         let mut gatherer = Gatherer::new(scan.schema, sink, &self.job)?.expecting(&types)?;
-        for row in self.prepare(scan.query, rows_at_once(&columns))?.query(&[]).map_err(failed)? {
+        let version = self.connection.version().map_err(failed)?.0;
+        let widths = columns.iter().map(width);
+        for row in
+            self.prepare(scan.query, rows_at_once(widths, version))?.query(&[]).map_err(failed)?
+        {
             let row = row.map_err(failed)?;
             for (index, kind) in kinds.iter().enumerate() {
                 gatherer.push(index, kind.cell(&row, index, &mut scratch).map_err(failed)?)?;
@@ -205,14 +209,28 @@ fn lacks_semicolon(block: &str) -> bool {
         && datax_arrow_sql::url::without(block.trim_start(), "call").is_none()
 }
 
-/// A few batches' worth. A large object counts as 64 KiB.
-fn rows_at_once(columns: &[Metadata]) -> u32 {
-    let width = |column: &Metadata| match Kind::of(column) {
-        Kind::Bytes if column.db_type() != oracledb::DB_TYPE_RAW => 64 << 10,
-        Kind::Text { is_long: true, .. } => 64 << 10,
-        _ => 64 + column.max_size() as usize,
+/// The most bytes of a value, or `None` for a large object.
+fn width(column: &Metadata) -> Option<usize> {
+    match Kind::of(column) {
+        Kind::Bytes if column.db_type() != oracledb::DB_TYPE_RAW => None,
+        Kind::Text { is_long: true, .. } => None,
+        _ => Some(column.max_size() as usize),
+    }
+}
+
+/// A few batches' worth, in which a large object counts as 64 KiB.
+///
+/// A server before 23 does not mark the end of its reply, so the driver parses all of that anew after
+/// each packet. There a reply is kept to about 64 KiB, for text of a usual length.
+fn rows_at_once(widths: impl Iterator<Item = Option<usize>>, version: usize) -> u32 {
+    let is_old = version < 23;
+    let bytes = |width: Option<usize>| match width {
+        None => 64 << 10,
+        Some(most) if is_old => 8 + most.min(100),
+        Some(most) => 64 + most,
     };
-    (8 * BATCH_BYTES / columns.iter().map(width).sum::<usize>().max(1)).clamp(1, 10_000) as u32
+    let reply_bytes = if is_old { 64 << 10 } else { 8 * BATCH_BYTES };
+    (reply_bytes / widths.map(bytes).sum::<usize>().max(1)).clamp(1, 10_000) as u32
 }
 
 fn text_of(cell: Cell<'_>, kind: Kind) -> Option<String> {
@@ -246,6 +264,13 @@ mod tests {
             text_of(Cell::Nanos(0), Kind::Instant(6)).unwrap(),
             "1970-01-01 00:00:00 +00:00"
         );
+    }
+
+    #[test]
+    fn a_server_before_23_is_asked_for_few_rows_at_once() {
+        let rows = |version| rows_at_once([Some(22), Some(4000)].into_iter(), version);
+        assert_eq!([rows(19), rows(23)], [474, 2021]);
+        assert_eq!(rows_at_once([None, None].into_iter(), 19), 1);
     }
 
     #[test]

@@ -48,13 +48,8 @@ impl Session {
         let Some(column) = columns.iter().find(is_national) else { return Ok(()) };
         let sql =
             "SELECT value FROM nls_database_parameters WHERE parameter = 'NLS_NCHAR_CHARACTERSET'";
-        let character_set = rows::<1>(self, sql)?.concat().concat();
-        if character_set == "AL16UTF16" {
-            return Ok(());
-        }
-        Err(Error::new(format!("the driver cannot read national text in {character_set}"))
-            .at(column.name())
-            .help("read the column through `TO_CHAR` or `TO_CLOB`, or use ODBC"))
+        check_national_set(&rows::<1>(self, sql)?.concat().concat())
+            .map_err(|error| error.at(column.name()))
     }
 
     /// The rows of a catalogue `view` for `table`. None for a synonym, a link or a subquery.
@@ -114,6 +109,14 @@ impl Drop for Session {
     }
 }
 
+fn check_national_set(name: &str) -> Result<()> {
+    if name == "AL16UTF16" {
+        return Ok(());
+    }
+    Err(Error::new(format!("the driver cannot read national text in {name}"))
+        .help("read the column through `TO_CHAR` or `TO_CLOB`, or use ODBC"))
+}
+
 /// The condition on `owner` and `table_name`.
 fn naming(table: &str) -> Option<String> {
     Some(catalog::naming("owner", "table_name", &parse_name(table)?))
@@ -122,6 +125,14 @@ fn naming(table: &str) -> Option<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn national_text_is_read_only_in_utf16() {
+        assert_eq!(
+            ["AL16UTF16", "UTF8"].map(|name| check_national_set(name).is_ok()),
+            [true, false]
+        );
+    }
 
     #[test]
     fn names_are_folded_unless_they_are_quoted() {

@@ -1,8 +1,11 @@
 //! Writes a table through one statement, to which whole arrays are bound.
 
+use std::fmt::Write;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, StringArray};
+use arrow::array::{
+    Array, ArrayRef, AsArray, BooleanArray, RecordBatch, StringArray, StringBuilder,
+};
 use arrow::compute::{cast, nullif};
 use arrow::datatypes::{
     DataType, DurationMicrosecondType, Float32Type, Float64Type, TimestampMicrosecondType,
@@ -76,12 +79,13 @@ impl<'a> Table<'a> {
             choose_key(&named, &session.unique_keys(spec.table)?, &names)
         })?;
         let kinds: Vec<Kind> = described.iter().map(Kind::of).collect();
-        let (sql, bound) = statement(spec.table, &row, &kinds);
         let encoding =
             "SELECT value FROM nls_database_parameters WHERE parameter = 'NLS_CHARACTERSET'";
+        let charset = charset(&rows::<1>(session, encoding)?.concat().concat());
+        let (sql, bound) = statement(spec.table, &row, &kinds, charset);
         Ok(Self {
             statement: session.prepare(&sql, 1)?,
-            charset: charset(&rows::<1>(session, encoding)?.concat().concat()),
+            charset,
             has_key: !row.keys.is_empty() || !session.primary_key(spec.table)?.is_empty(),
             columns: described
                 .iter()
@@ -97,8 +101,12 @@ impl<'a> Table<'a> {
     }
 
     fn send(&mut self, records: &RecordBatch) -> Result<Option<Refusal>> {
-        let columns =
-            records.columns().iter().zip(&self.kinds).map(|(array, kind)| values(array, *kind));
+        let escape = |(array, kind): (&ArrayRef, &Kind)| match self.charset {
+            Some(charset) if is_escaped(*kind) => Arc::new(escaped(array.as_string(), charset)),
+            _ => array.clone(),
+        };
+        let arrays: Vec<ArrayRef> = records.columns().iter().zip(&self.kinds).map(escape).collect();
+        let columns = arrays.iter().zip(&self.kinds).map(|(array, kind)| values(array, *kind));
         let columns = columns.collect::<Result<Vec<_>>>()?;
         let cells =
             (0..records.num_rows()).flat_map(|row| self.bound.iter().map(move |at| (*at, row)));
@@ -159,22 +167,30 @@ impl Target for Table<'_> {
 }
 
 /// The SQL, and the column of each placeholder in it. Each use of a value is bound by itself.
-fn statement(table: &str, row: &RowStatement, kinds: &[Kind]) -> (String, Vec<usize>) {
+fn statement(
+    table: &str,
+    row: &RowStatement,
+    kinds: &[Kind],
+    charset: Option<Charset>,
+) -> (String, Vec<usize>) {
     let mut bound = Vec::new();
     let value = |at: usize, purpose| {
         bound.push(at);
-        let place = bound.len();
+        let place = match charset {
+            Some(_) if is_escaped(kinds[at]) => format!("UNISTR(:{})", bound.len()),
+            _ => format!(":{}", bound.len()),
+        };
         match (kinds[at], purpose) {
-            (Kind::Instant(_) | Kind::LocalInstant(_), _) => format!("FROM_TZ(:{place}, '+00:00')"),
+            (Kind::Instant(_) | Kind::LocalInstant(_), _) => format!("FROM_TZ({place}, '+00:00')"),
             // Against any other type, the padding would count or the index be passed over.
             (Kind::Padded { is_national: false }, Use::Compared) => {
-                format!("CAST(:{place} AS CHAR(2000 BYTE))")
+                format!("CAST({place} AS CHAR(2000 BYTE))")
             }
             (Kind::Padded { is_national: true }, Use::Compared) => {
-                format!("CAST(:{place} AS NCHAR(1000))")
+                format!("CAST({place} AS NCHAR(1000))")
             }
-            (Kind::Date, Use::Compared) => format!("CAST(:{place} AS DATE)"),
-            _ => format!(":{place}"),
+            (Kind::Date, Use::Compared) => format!("CAST({place} AS DATE)"),
+            _ => place,
         }
     };
     let sql = match row.keys.is_empty() {
@@ -184,6 +200,36 @@ fn statement(table: &str, row: &RowStatement, kinds: &[Kind]) -> (String, Vec<us
         false => row.merge(&format!("{table} t"), "dual", value),
     };
     (sql, bound)
+}
+
+/// The driver binds all text in the database's encoding. Where that is not Unicode, national text
+/// goes through `UNISTR`, which takes no large object.
+fn is_escaped(kind: Kind) -> bool {
+    matches!(
+        kind,
+        Kind::Padded { is_national: true } | Kind::Text { is_national: true, is_long: false }
+    )
+}
+
+/// With backslashes, and the characters that `charset` lacks, as `UNISTR` takes them.
+fn escaped(texts: &StringArray, charset: Charset) -> StringArray {
+    let (mut escaped, mut scratch) = (StringBuilder::new(), Vec::new());
+    for text in texts {
+        for character in text.unwrap_or_default().chars() {
+            let is_known = character.is_ascii()
+                || encoded_length(character.encode_utf8(&mut [0; 4]), charset, &mut scratch)
+                    .is_ok();
+            if is_known && character != '\\' {
+                let _ = escaped.write_char(character);
+                continue;
+            }
+            for unit in character.encode_utf16(&mut [0; 2]) {
+                let _ = write!(escaped, "\\{unit:04X}");
+            }
+        }
+        escaped.append_option(text.map(|_| ""));
+    }
+    escaped.finish()
 }
 
 fn target_column(column: &Metadata, kind: Kind) -> TargetColumn {
@@ -261,9 +307,8 @@ fn screened(
             &BooleanArray::from_unary(array.as_binary::<i32>(), <[u8]>::is_empty),
         )?),
         Kind::Padded { .. } | Kind::Text { .. } => {
-            // The driver binds all text in the database's encoding, that for an NCHAR too.
             let (texts, mut scratch) = (array.as_string::<i32>(), Vec::new());
-            if let Some(charset) = charset.filter(|_| !texts.is_ascii()) {
+            if let Some(charset) = charset.filter(|_| !is_escaped(kind) && !texts.is_ascii()) {
                 reject_each(texts, at, rejections, |text| {
                     encoded_length(text, charset, &mut scratch).err()
                 });
@@ -352,7 +397,7 @@ mod tests {
                 .unwrap();
         let sql = "MERGE INTO x t USING dual ON (t.K = CAST(:1 AS DATE)) WHEN MATCHED THEN UPDATE SET t.AT = FROM_TZ(:2, '+00:00') \
                    WHEN NOT MATCHED THEN INSERT (K, AT) VALUES (:3, FROM_TZ(:4, '+00:00'))";
-        assert_eq!(statement("x", &row, &kinds), (sql.to_owned(), vec![0, 1, 0, 1]));
+        assert_eq!(statement("x", &row, &kinds, None), (sql.to_owned(), vec![0, 1, 0, 1]));
     }
 
     #[test]
@@ -373,6 +418,21 @@ mod tests {
         assert_eq!(rejected(texts(&["1e3", "NaN"]), Kind::Number(None), "AL32UTF8"), (vec![1], 0));
         let times = TimestampMicrosecondArray::from(vec![0, FOUR_DIGIT_YEARS.end - 1]);
         assert_eq!(rejected(Arc::new(times), Kind::Timestamp(3), "AL32UTF8"), (vec![1], 0));
+    }
+
+    #[test]
+    fn national_text_passes_a_database_that_lacks_its_characters() {
+        let (kind, gbk) = (Kind::Text { is_national: true, is_long: false }, charset("ZHS16GBK"));
+        let row =
+            RowStatement::new(vec!["N".into()], &WriteMode::Insert, |_| Ok(Vec::new())).unwrap();
+        assert_eq!(statement("x", &row, &[kind], gbk).0, "INSERT INTO x (N) VALUES (UNISTR(:1))");
+        let (texts, mut rejections) = (StringArray::from(vec![Some(r"中\😀"), None]), Vec::new());
+        screened(&(Arc::new(texts.clone()) as ArrayRef), kind, gbk, 0, &mut rejections).unwrap();
+        assert!(rejections.is_empty());
+        assert_eq!(
+            escaped(&texts, gbk.unwrap()),
+            StringArray::from(vec![Some(r"中\005C\D83D\DE00"), None])
+        );
     }
 
     #[test]

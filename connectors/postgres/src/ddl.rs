@@ -1,5 +1,6 @@
 //! The statements that make and fill tables in PostgreSQL.
 
+use super::privileges;
 use arrow::datatypes::DataType;
 use datax_arrow_engine::{Error, Result, Table, Tag};
 use datax_arrow_sql::connection::Connection;
@@ -286,6 +287,14 @@ CREATE TRIGGER on_update BEFORE UPDATE ON {own} FOR EACH ROW EXECUTE FUNCTION {f
                 .help("log in as the owner, or upsert")),
             None => Ok(()),
         }
+    }
+
+    fn check_deletable(&self, connection: &mut dyn Connection, rows: &str) -> Result<()> {
+        privileges::check_deletable(connection, rows)
+    }
+
+    fn check_creatable(&self, connection: &mut dyn Connection, table: &Table) -> Result<()> {
+        privileges::check_creatable(connection, table)
     }
 
     /// Foreign keys are checked at the end of a statement, so rows that refer to each other go in

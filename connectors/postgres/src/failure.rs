@@ -5,6 +5,9 @@ use datax_arrow_sql::connection::{ROW_SECURITY_REMEDY, Refusal, TargetColumn};
 
 use super::protocol::Body;
 
+pub(super) const STANDBY_REMEDY: &str =
+    "turn on `hot_standby_feedback` on the standby, or read the primary";
+
 /// How PgBouncer, which has one code for all, words the faults that pass.
 const POOLER_IS_BUSY: [&str; 10] = [
     "no more connections allowed",
@@ -133,8 +136,9 @@ impl From<Failure> for Error {
         let (code, cause) = (answer.code.as_str(), cause(&answer));
         let error = match code {
             "40001" | "40P01" | "55P03" => Self::conflict(cause),
-            "53300" | "57P01" | "57P02" | "57P03" => Self::transient(cause),
-            "08P01" if !answer.is_of_busy_pooler() => Self::new(cause),
+            "53300" | "57P01" | "57P02" | "57P03" => Self::busy(cause),
+            "08P01" if answer.is_of_busy_pooler() => Self::busy(cause),
+            "08P01" => Self::new(cause),
             _ if code.starts_with("08") => Self::transient(cause),
             _ => Self::new(cause),
         };
@@ -173,8 +177,10 @@ fn remedy(answer: &ServerError) -> Option<&'static str> {
         "57014" | "25P03" | "25P04" | "57P05" => {
             "if a timeout ended it, remove `keepServerTimeouts` or raise the timeout"
         }
-        "40001" if answer.message.contains("recovery") => {
-            "turn on `hot_standby_feedback` on the standby, or read the primary"
+        "40001" | "40P01" | "57P04" if answer.message.contains("recovery") => STANDBY_REMEDY,
+        "0A000" if answer.message.contains("unlogged") => {
+            "a standby has no rows of an unlogged table: leave it out with `--exclude` (in a job, \
+             `excludeTables`), or read the primary"
         }
         _ => return None,
     })

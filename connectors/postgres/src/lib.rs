@@ -11,6 +11,7 @@ mod libpq;
 mod login;
 mod numeric;
 mod objects;
+mod privileges;
 mod protocol;
 mod read;
 mod sequences;

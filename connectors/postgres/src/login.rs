@@ -120,7 +120,7 @@ impl Endpoint {
             b'N' => Err(Error::new("the server does not support TLS, which the URL requires")
                 .help("turn it on there, or write `sslmode=prefer`"))?,
             // Its text is not shown, since nothing proves yet who has sent it.
-            reply::ERROR => Err(Error::transient("the server cannot start a session now"))?,
+            reply::ERROR => Err(Error::busy("the server cannot start a session now"))?,
             _ => Err(garbled())?,
         }
         Ok(socket)

@@ -108,6 +108,32 @@ pub(super) fn push_scaled(out: &mut Vec<u8>, value: i64, places: u8) {
     out.truncate(end);
 }
 
+/// What a value of so many `places` is multiplied by to fill its last digit.
+fn padding(places: u8) -> u64 {
+    [1, 1000, 100, 10][usize::from(places % 4)]
+}
+
+/// How many digits it takes for values up to `magnitude`, in units of the last of `places`.
+pub(super) fn digits_for(magnitude: u64, places: u8) -> usize {
+    magnitude.saturating_mul(padding(places)).max(1).ilog(BASE.into()) as usize + 1
+}
+
+/// As [`push_scaled`], with as many digits as fill `BYTES`, which [`digits_for`] has to allow.
+#[inline(always)]
+pub(super) fn padded<const BYTES: usize>(value: i64, places: u8) -> [u8; BYTES] {
+    let mut bytes = [0; BYTES];
+    let (header, digits) = bytes.as_chunks_mut().0.split_at_mut(4);
+    let (count, sign) = (digits.len() as u16, if value < 0 { NEGATIVE } else { POSITIVE });
+    let weight = (count - 1).wrapping_sub(places.div_ceil(4).into());
+    header.copy_from_slice(&[count, weight, sign, places.into()].map(u16::to_be_bytes));
+    let mut rest = value.unsigned_abs() * padding(places);
+    for digit in digits.iter_mut().rev() {
+        *digit = ((rest % u64::from(BASE)) as u16).to_be_bytes();
+        rest /= u64::from(BASE);
+    }
+    bytes
+}
+
 /// Appends a number such as `-1.50`, `1e3` or `NaN`. `None` if no `numeric` can hold it.
 pub(super) fn push_text(out: &mut Vec<u8>, text: &[u8]) -> Option<()> {
     let (sign, text) = match text.trim_ascii() {
@@ -211,6 +237,9 @@ mod tests {
             assert_eq!(numeric.scaled::<Decimal128Type>(38, scale), narrow, "{text}");
             if let Some(small) = narrow.and_then(|value| i64::try_from(value).ok()) {
                 let mut bytes = Vec::new();
+                if digits_for(small.unsigned_abs(), scale as u8) <= 3 {
+                    assert_eq!(shown(&padded::<14>(small, scale as u8)), (value, scale as u8));
+                }
                 push_scaled(&mut bytes, small, scale as u8);
                 assert_eq!(shown(&bytes), (value, scale as u8));
             }

@@ -6,7 +6,7 @@ use datax_arrow_sql::connection::{
     TableFacts, Target, TargetSpec,
 };
 
-use super::failure::Failure;
+use super::failure::STANDBY_REMEDY;
 use super::wire::Wire;
 use super::{catalog, literal, read, settings, write};
 
@@ -138,8 +138,18 @@ impl Connection for Session {
     fn share_snapshot(&mut self, _: &[&str]) -> Result<String> {
         self.wire.defer("BEGIN ISOLATION LEVEL READ COMMITTED");
         self.pinned.iter().for_each(|sql| self.wire.defer(sql));
-        let token = self.wire.rows("SELECT pg_export_snapshot()")?.pop();
-        token.map(|[token]| token).ok_or_else(|| Error::new("the server exported no snapshot"))
+        let sql = "SELECT pg_export_snapshot(), pg_is_in_recovery()
+            AND current_setting('hot_standby_feedback') = 'off'
+            AND current_setting('max_standby_streaming_delay') <> '-1'";
+        let row = self.wire.rows(sql)?.pop();
+        let [token, may_be_ended] =
+            row.ok_or_else(|| Error::new("the server exported no snapshot"))?;
+        if may_be_ended == "t" {
+            self.wire.job().warn(format!(
+                "the standby fails a read that holds up its recovery for too long: {STANDBY_REMEDY}"
+            ));
+        }
+        Ok(token)
     }
 
     fn join_snapshot(&mut self, token: &str) -> Result<()> {
@@ -150,12 +160,19 @@ impl Connection for Session {
              WHERE current_setting('lock_timeout') = '0'",
             literal(token)
         );
-        self.wire.execute(&sql).map_err(|failure| match failure {
-            Failure::Other(error) => error,
-            refused => Error::from(refused).at("the job's snapshot is gone").help(
-                "run the job again; behind a pooler or a load balancer, set `consistentSnapshot` to false",
-            ),
-        })
+        let refusal = match self.wire.execute(&sql) {
+            Err(failure) if failure.is_about_the_statement() => Error::from(failure),
+            outcome => return Ok(outcome?),
+        };
+        if self.wire.rows("ROLLBACK; SELECT pg_is_in_recovery()")? == [["t"]] {
+            return Err(Error::new(
+                "the standby has ended the job's snapshot, as it does in a conflict with recovery",
+            )
+            .help(STANDBY_REMEDY));
+        }
+        Err(refusal
+            .at("the job's snapshot is gone")
+            .help("run the job again; behind a load balancer, set `consistentSnapshot` to false"))
     }
 
     fn target(&mut self, spec: &TargetSpec<'_>) -> Result<Box<dyn Target + '_>> {

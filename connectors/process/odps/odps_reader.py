@@ -27,6 +27,7 @@ class Source:
             else:
                 column = self.table.column(name)
                 check_supported(column)
+                self.table.check_calendar(parameters, [column])
                 fields.append((column.name, arrow_type(column.type)))
         self.fields = pa.schema(fields)
         self.schema = self.fields.append(pa.field("_dirty", pa.string()))
@@ -94,7 +95,8 @@ def _constant(text: str, field: Any) -> Any:
 
 
 def schema(request: Json, parameters: Parameters) -> None:
-    parameters.warn_of_others("packageAuthorizedProject splitMode successOnNoPartition")
+    own_keys = "packageAuthorizedProject splitMode successOnNoPartition"
+    parameters.warn_of_others(f"{own_keys} useDateWithCalendar calendarTimeZone")
     pa.ipc.new_stream(sys.stdout.buffer, Source(parameters).schema).close()
 
 

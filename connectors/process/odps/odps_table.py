@@ -5,12 +5,17 @@ from typing import Any
 
 from odps_sdk import odps
 from odps_step import SERVICE_ERRORS, Failure, Parameters, describe
+from odps_types import kind, leaves
 
 
 class Table:
     def __init__(self, parameters: Parameters, own_project: str = "") -> None:
         """`own_project` is where the account works, if that is not the table's project."""
-        project, name = _name(parameters, "project"), _name(parameters, "table")
+        project = _name("project", parameters.needed("project"))
+        *schemas, name = (_name("table", it) for it in parameters.needed("table").split(".", 1))
+        schema = schemas[0] if schemas else None
+        # With it, each statement says that its names have schemas, whatever the tenant's setting.
+        odps.options.enable_schema = schema is not None
         server = _url("odpsServer", parameters.needed("odpsServer"))
         tunnel = parameters.text("tunnelServer")
         self.is_compressed = parameters.flag("isCompress")
@@ -25,11 +30,11 @@ class Table:
         self.tunnel = odps.tunnel.TableTunnel(
             self.client, project=project, endpoint=_url("tunnelServer", tunnel) if tunnel else None
         )
-        self.model = self.client.get_table(name, project=project)
+        self.model = self.client.get_table(name, project=project, schema=schema)
         self.model.reload()
         if self.model.is_virtual_view:
             raise Failure("this is a view, which the tunnel does not serve; name a table")
-        self.sql_name = f"{project}.`{name}`"
+        self.sql_name = self.model.full_table_name
         self.columns: list[Any] = self.model.table_schema.simple_columns
         self.partition_columns: list[Any] = self.model.table_schema.partitions or []
 
@@ -47,6 +52,13 @@ class Table:
         if not names:
             raise Failure('`column` is empty; list the columns, or write ["*"]')
         return [column.name for column in self.columns] if names == ["*"] else names
+
+    def check_calendar(self, parameters: Parameters, columns: list[Any]) -> None:
+        """With these keys, DataX takes a DATE for an instant in another zone than the job's."""
+        if any(kind(leaf) == "date" for column in columns for leaf in leaves(column.type)):
+            parameters.choice("useDateWithCalendar", "true")
+            remedy = "remove it: a DATE is a calendar date here, and is never shifted"
+            parameters.refuse("calendarTimeZone", remedy)
 
     def check_columns(self, session: Any) -> None:
         """The tunnel's batches carry no schema, so other columns would be taken for these."""
@@ -75,8 +87,7 @@ def _account(parameters: Parameters) -> Any:
     return odps.accounts.StsAccount(*keys, token) if token else odps.accounts.CloudAccount(*keys)
 
 
-def _name(parameters: Parameters, key: str) -> str:
-    name = parameters.needed(key)
+def _name(key: str, name: str) -> str:
     if not re.fullmatch(r"\w+", name):
         raise Failure(f"`{key}` is no plain name; write only letters, digits and `_`")
     return name

@@ -17,7 +17,8 @@ DYNAMIC_KEYS = "partitionColumnMapping partitionFormatType customPartitionColumn
 # The last six tune what is not done here, or is always done.
 OWN_KEYS = (
     f"truncate emptyAsNull blockSizeInMB overLengthRule supportDynamicPartition {DYNAMIC_KEYS} "
-    "useDateWithCalendar maxOdpsFieldLength consistencyCommit maxFieldLength checkWithGetSize "
+    "useDateWithCalendar calendarTimeZone maxOdpsFieldLength "
+    "consistencyCommit maxFieldLength checkWithGetSize "
     "enableOverLengthOutput maxOverLengthOutputCount dynamicPartitionMemUsageFlushIntervalInMinute"
 )
 
@@ -31,7 +32,6 @@ class Target:
         parameters.refuse("writeTimeoutInMs", "remove it, and set `pluginTimeout` in seconds")
         # The other choices change values.
         parameters.choice("overLengthRule", "keepOn")
-        parameters.choice("useDateWithCalendar", "true")
         parameters.needed("truncate")
         self.truncates = parameters.flag("truncate")
         self.empty_as_null = parameters.flag("emptyAsNull")
@@ -40,6 +40,7 @@ class Target:
         self.table = Table(parameters)
         self.columns = [self.table.column(name) for name in self.table.listed(parameters)]
         self._check_columns()
+        self.table.check_calendar(parameters, self.columns)
         self.partition = named(self.table, parameters.text("partition"))
 
     def _check_columns(self) -> None:

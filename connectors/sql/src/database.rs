@@ -3,7 +3,7 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use datax_arrow_engine::{Error, ErrorKind, JobContext, Result, Secret, Timing};
+use datax_arrow_engine::{Availability, Error, ErrorKind, JobContext, Result, Secret, Timing};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -42,6 +42,7 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(3600);
 pub struct Database {
     pub url: Url,
     server: Box<dyn Server>,
+    availability: Availability,
     session: Vec<String>,
     /// If the job sets one. Zero is no limit.
     timeout: Option<Duration>,
@@ -89,7 +90,8 @@ impl Database {
             })?;
         let asked = login.timeout.map(|seconds| Duration::from_secs(seconds.into()));
         let timeout = asked.or(in_url.map(|units| dialect.timeout_unit * units));
-        Ok(Self { url, server, session: login.session.clone(), timeout })
+        let availability = Availability::new(url.name());
+        Ok(Self { url, server, availability, session: login.session.clone(), timeout })
     }
 
     /// What a bare table name is looked up in.
@@ -143,7 +145,7 @@ impl Database {
 
     fn open(&self, timeout: Option<Duration>, job: &JobContext) -> Result<Box<dyn Connection>> {
         let _timing = Timing::of(format_args!("connect to {}", self.url.name()));
-        let connection = self.server.connect(job);
+        let connection = self.availability.retry(job).run_blocking(|| self.server.connect(job));
         let mut connection = connection
             .map_err(|error| error.at(format!("cannot connect to {}", self.url.name())))?;
         connection.set_timeout(timeout.filter(|timeout| !timeout.is_zero()));
@@ -181,23 +183,33 @@ pub fn statement_text(sql: &str) -> Option<&str> {
 pub(crate) struct Pool(Mutex<Vec<(usize, Box<dyn Connection>)>>);
 
 impl Pool {
+    /// While `database` lets nobody in, a connection that another task gives back does as well.
     pub fn take(
         &self,
-        database: usize,
-        open: impl FnOnce() -> Result<Box<dyn Connection>>,
+        number: usize,
+        database: &Database,
+        job: &JobContext,
+        set_up: impl Fn(&mut dyn Connection) -> Result<()>,
     ) -> Result<Box<dyn Connection>> {
-        let idle = {
-            let mut idle = lock(&self.0);
-            let found = idle.iter().position(|(owner, _)| *owner == database);
-            found.map(|index| idle.swap_remove(index)).or_else(|| idle.pop())
+        let idle_or_new = || match self.take_idle(number) {
+            Some(idle) => Ok((idle, false)),
+            None => Ok((database.connect(&job.without_outage_timeout())?, true)),
         };
-        match idle {
-            Some((owner, connection)) if owner == database => Ok(connection),
-            other => {
-                drop(other);
-                open()
-            }
+        let (mut connection, is_new) =
+            database.availability.retry(job).run_blocking(idle_or_new)?;
+        if is_new {
+            set_up(connection.as_mut())?;
         }
+        Ok(connection)
+    }
+
+    /// Closes one to another database, if there is none to this one.
+    fn take_idle(&self, number: usize) -> Option<Box<dyn Connection>> {
+        let mut idle = lock(&self.0);
+        let found = idle.iter().position(|(owner, _)| *owner == number);
+        let taken = found.map(|index| idle.swap_remove(index)).or_else(|| idle.pop());
+        drop(idle);
+        taken.filter(|(owner, _)| *owner == number).map(|(_, connection)| connection)
     }
 
     /// Only for a connection whose last use went well.

@@ -12,7 +12,7 @@ use datax_arrow_sql::schema::{quoted, rows};
 use futures_util::TryStreamExt;
 use tiberius::Row;
 
-use super::failure::failed;
+use super::failure::{failed, failed_on};
 use super::literal;
 use super::session::Session;
 use super::target::Table;
@@ -80,11 +80,22 @@ impl Connection for Session {
         // Large values come one row at a time.
         let at_once =
             if columns.iter().all(|column| column.length.is_some()) { ROWS_AT_ONCE } else { 1 };
+        let recoded = in_unicode(scan.query, &columns);
+        if let Some(query) = &recoded {
+            self.columns_of(query).map_err(|error| {
+                error.at("text in code page 437 or 850 is read through a subquery").help(
+                    "in the query, cast those columns to `nvarchar`, or leave out `ORDER BY` and `WITH`",
+                )
+            })?;
+        }
+        let query = recoded.as_deref().unwrap_or(scan.query);
         let (Self { client, waiter }, mut scratch) = (self, String::new());
         let mut gatherer = Gatherer::new(scan.schema, sink, &waiter.job)?.expecting(&types)?;
-        let stream = waiter.wait(client.simple_query(scan.query))?.map_err(failed)?;
+        let stream = waiter.wait(client.simple_query(query))?.map_err(failed)?;
         let mut chunks = stream.into_row_stream().try_ready_chunks(at_once);
-        while let Some(rows) = waiter.wait(chunks.try_next())?.map_err(|error| failed(error.1))? {
+        while let Some(rows) =
+            waiter.wait(chunks.try_next())?.map_err(|error| failed_on(error.1, &columns))?
+        {
             for row in rows {
                 if row.result_index() > 0 {
                     return Err(Error::new("it gives more than one result")
@@ -179,5 +190,53 @@ impl Connection for Session {
 
     fn target(&mut self, spec: &TargetSpec<'_>) -> Result<Box<dyn Target + '_>> {
         Ok(Box::new(Table::open(self, spec)?))
+    }
+}
+
+/// `query` with the text that the driver cannot decode cast to Unicode, if there is any.
+fn in_unicode(query: &str, columns: &[Column]) -> Option<String> {
+    columns.iter().find(|column| column.has_dos_code_page())?;
+    let names: Vec<String> = (0..columns.len()).map(|index| format!("c{index}")).collect();
+    let value = |(name, column): (&String, &Column)| match column.length {
+        _ if !column.has_dos_code_page() => name.clone(),
+        Some(length @ ..=4000) => format!("CAST({name} AS nvarchar({length}))"),
+        _ => format!("CAST({name} AS nvarchar(max))"),
+    };
+    let values: Vec<String> = names.iter().zip(columns).map(value).collect();
+    Some(format!("SELECT {} FROM ({query}\n) AS q ({})", values.join(", "), names.join(", ")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn columns() -> [Column; 4] {
+        [
+            ["n", "int", "4", ""],
+            ["a", "varchar(9)", "9", "850"],
+            ["b", "text", "16", "437"],
+            ["c", "nvarchar(4)", "8", "850"],
+        ]
+        .map(|[name, declaration, length, page]| {
+            Column::new(
+                0,
+                [name, declaration, "0", "0", length, "1", "0", "1", page, "0"].map(String::from),
+            )
+        })
+    }
+
+    #[test]
+    fn text_in_a_dos_code_page_is_cast_to_unicode() {
+        assert_eq!(
+            in_unicode("SELECT * FROM t", &columns()).unwrap(),
+            "SELECT c0, CAST(c1 AS nvarchar(9)), CAST(c2 AS nvarchar(max)), c3 FROM (SELECT * FROM t\n) AS q (c0, c1, c2, c3)"
+        );
+        assert_eq!(in_unicode("SELECT n FROM t", &columns()[..1]), None);
+    }
+
+    #[test]
+    fn a_lone_surrogate_is_blamed_on_the_columns_of_unicode() {
+        let error = tiberius::error::Error::Protocol("nvarchar: invalid UTF-16 sequence".into());
+        assert_eq!(failed_on(error, &columns()).message(), "a value of [c] is not valid text");
     }
 }

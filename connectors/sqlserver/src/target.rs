@@ -1,6 +1,6 @@
 //! Writes a table: by bulk insert where the driver can, and else by statements with parameters.
 
-use arrow::array::RecordBatch;
+use arrow::array::{ArrayRef, AsArray, RecordBatch};
 use arrow::datatypes::DataType;
 use datax_arrow_engine::Result;
 use datax_arrow_sql::connection::{
@@ -88,7 +88,7 @@ impl<'a> Table<'a> {
         let columns: Vec<Values<'_>> =
             columns.map(|(array, column)| values(array, column)).collect();
         let count = records.num_rows();
-        let taken = match self.is_bulk {
+        let taken = match self.is_bulk && !records.columns().iter().any(has_large_value) {
             true => waiter.wait(statements.load(client, &columns, count))?,
             false => waiter.wait(statements.execute(client, &columns, count))?,
         };
@@ -199,6 +199,7 @@ impl Statements {
 /// some scales, and counts Unicode in bytes.
 fn is_declared_rightly(column: &Column) -> bool {
     column.is_writable
+        && !column.has_dos_code_page()
         && match column.kind() {
             "time" | "datetimeoffset" => column.scale == 7,
             "nvarchar" => column.length.is_none_or(|bytes| bytes <= 4000),
@@ -206,6 +207,17 @@ fn is_declared_rightly(column: &Column) -> bool {
             "nchar" | "smalldatetime" | "text" | "ntext" | "image" | "xml" => false,
             _ => column.data_type().is_some(),
         }
+}
+
+/// In a bulk insert, the driver takes the marker of a `(max)` column for a limit of 65,535 bytes. No
+/// encoding makes more than two of those out of one byte of UTF-8.
+fn has_large_value(array: &ArrayRef) -> bool {
+    let (offsets, most) = match array.data_type() {
+        DataType::Utf8 => (array.as_string::<i32>().offsets(), 0x7FFF),
+        DataType::Binary => (array.as_binary::<i32>().offsets(), 0xFFFF),
+        _ => return false,
+    };
+    offsets.lengths().any(|length| length > most)
 }
 
 fn target_column(column: &Column) -> TargetColumn {
@@ -289,6 +301,22 @@ mod tests {
         let names = columns.iter().map(|column| identifier(&column.name)).collect();
         let row = RowStatement::new(names, mode, |_| Ok(vec!["[k]]]".to_owned()])).unwrap();
         Statements { table: "x".to_owned(), row, columns }.sql(2)
+    }
+
+    #[test]
+    fn a_value_above_the_drivers_limit_does_not_go_by_bulk_insert() {
+        let is_large = |length: usize| {
+            let texts: ArrayRef =
+                std::sync::Arc::new(arrow::array::StringArray::from(vec!["a".repeat(length)]));
+            [
+                has_large_value(&texts),
+                has_large_value(&arrow::compute::cast(&texts, &DataType::Binary).unwrap()),
+            ]
+        };
+        assert_eq!(
+            [32_767, 32_768, 65_536].map(is_large),
+            [[false, false], [true, false], [true, true]]
+        );
     }
 
     #[test]

@@ -94,6 +94,11 @@ impl Column {
         name.parse().or_else(|_| "US-ASCII".parse()).ok()
     }
 
+    /// Whether it is text in one of the two code pages that the driver cannot decode.
+    pub fn has_dos_code_page(&self) -> bool {
+        self.charset().is_some() && ["437", "850"].contains(&self.code_page.as_str())
+    }
+
     pub fn data_type(&self) -> Option<DataType> {
         Some(match self.kind() {
             "bit" => DataType::Boolean,

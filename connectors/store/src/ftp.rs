@@ -179,7 +179,7 @@ impl Download for Ftp {
         &self,
         Entry { path, .. }: &Entry,
         range: Range<u64>,
-        to: Delivery,
+        to: &Delivery,
     ) -> Result<()> {
         let mut connection = self.connection().await?;
         if range.start > 0 {
@@ -323,5 +323,20 @@ mod tests {
             None
         );
         assert!(human_line("ORDERS.CSV;1  12/16").is_err());
+    }
+
+    #[test]
+    fn a_local_error_of_the_server_may_pass_and_a_refusal_does_not() {
+        let kind = |code: u32| {
+            explain(FtpError::UnexpectedResponse(suppaftp::types::Response::new(
+                code.into(),
+                Vec::new(),
+            )))
+            .kind()
+        };
+        assert_eq!(
+            [451, 550].map(kind),
+            [datax_arrow_engine::ErrorKind::Transient, datax_arrow_engine::ErrorKind::Fatal]
+        );
     }
 }

@@ -74,6 +74,11 @@ pub trait Store: Send + Sync {
     /// What is at `path`, if anything.
     fn stat(&self, path: &str) -> Result<Option<Entry>>;
 
+    /// The same, but what the login may not see counts as absent.
+    fn stat_permitted(&self, path: &str) -> Result<Option<Entry>> {
+        self.stat(path)
+    }
+
     /// What is directly in `folders`, which need not exist.
     fn list(&self, folders: &[&str]) -> Result<Vec<Entry>>;
 
@@ -90,6 +95,12 @@ pub trait Store: Send + Sync {
 
     /// Fails if it can tell that files cannot be made in `folder`. Changes nothing.
     fn check_writable(&self, folder: &str) -> Result<()>;
+
+    /// Fails if it can tell that the login may not make files in `folder`, or not delete any though
+    /// the job `deletes`. It may try that out, and leaves nothing behind.
+    fn check_rights(&self, _folder: &str, _deletes: bool) -> Result<()> {
+        Ok(())
+    }
 
     /// Starts a file that will be published as `path`. Until then only `root`, a folder above it,
     /// is made.

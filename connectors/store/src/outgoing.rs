@@ -34,7 +34,7 @@ impl<C: Upload> Outgoing<C> {
         let RemoteStore { shared, job } = store;
         job.check_cancelled()?;
         let _timing = shared.timing("create", path);
-        let mut begin = pin!(shared.client.begin(root, path));
+        let mut begin = pin!(store.retry().run(|| shared.client.begin(root, path)));
         // Were this simply broken off, the server might keep an upload whose id nobody knows.
         let handle = job.block_on(&mut begin).or_else(|stopped| {
             job.uncancellable().block_on(with_timeout(CLEANUP_TIMEOUT / 2, begin))?.or(Err(stopped))
@@ -46,10 +46,10 @@ impl<C: Upload> Outgoing<C> {
     fn start(&self) -> Result<Running> {
         let (sender, chunks) = mpsc::channel(QUEUED_UPLOAD_CHUNKS);
         let (shared, file) = (self.store.shared.clone(), self.staged.clone());
-        let memory = self.store.job.memory_per_channel() / 2;
+        let (memory, retry) = (self.store.job.memory_per_channel() / 2, self.store.retry());
         let work = async move {
             let _timing = shared.timing("write", &file.path);
-            let upload = shared.client.upload(&file, chunks, memory);
+            let upload = shared.client.upload(&file, chunks, memory, retry);
             upload.await.map_err(shared.failed("write", &file.path))
         };
         Ok((sender, self.store.spawn(work)?))

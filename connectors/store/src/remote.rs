@@ -1,23 +1,26 @@
 //! Makes a [`Store`] of an asynchronous client.
 //!
 //! Transfers run on the I/O threads, behind short queues, so that they overlap with decoding and
-//! encoding in bounded memory.
+//! encoding in bounded memory. Every request here bears repeating, and is repeated through an outage.
 
 use std::io::{self, Read};
 use std::ops::Range;
 use std::pin::Pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use bytes::{Buf, Bytes};
-use datax_arrow_engine::{Error, ErrorKind, JobContext, Result, Timing, fail_point};
+use datax_arrow_engine::{
+    Availability, Error, ErrorKind, JobContext, OutageRetry, Result, Timing, fail_point,
+};
 use futures_util::{StreamExt, stream};
 use tokio::sync::{Semaphore, mpsc};
 use tokio::task::JoinHandle;
 
 use super::outgoing::Outgoing;
 use super::striped::Striped;
-use super::{Entry, Fetch, Staged, Staging, Store};
+use super::{Entry, Fetch, Staged, Staging, Store, hidden_path};
 
 const QUEUED_DOWNLOAD_CHUNKS: usize = 16;
 
@@ -32,14 +35,19 @@ pub(super) trait Download: Send + Sync + 'static {
     /// How many requests of one plugin the server is asked to work on at once.
     const REQUESTS: usize;
 
-    /// Whether any range of a file costs one request, whose reply names the file's version.
-    const IS_OBJECT_STORE: bool = false;
+    /// Whether any range of a file costs one request.
+    const HAS_CHEAP_RANGES: bool = false;
 
     fn stat(&self, path: &str) -> impl Reply<Option<Entry>>;
 
+    /// As [`Store::stat_permitted`].
+    fn stat_permitted(&self, path: &str) -> impl Reply<Option<Entry>> {
+        self.stat(path)
+    }
+
     /// As [`Store::was_unchanged`].
     fn was_unchanged(&self, file: &Entry) -> impl Reply<bool> {
-        async { Ok(Self::IS_OBJECT_STORE || self.stat(&file.path).await?.as_ref() == Some(file)) }
+        async { Ok(self.stat(&file.path).await?.as_ref() == Some(file)) }
     }
 
     /// What is directly in `folder`, which need not exist.
@@ -56,7 +64,7 @@ pub(super) trait Download: Send + Sync + 'static {
     }
 
     /// Sends the bytes of `range`, which is not empty, as far as the file has them.
-    fn download(&self, file: &Entry, range: Range<u64>, to: Delivery) -> impl Reply<()>;
+    fn download(&self, file: &Entry, range: Range<u64>, to: &Delivery) -> impl Reply<()>;
 }
 
 /// The writing half. Its methods are those of [`Store`], for one file each.
@@ -69,7 +77,19 @@ pub(super) trait Upload: Download {
     fn begin(&self, root: &str, path: &str) -> impl Reply<String>;
 
     /// Stores the chunks, holding about `memory` bytes of them, and gives the [`Staged::parts`].
-    fn upload(&self, file: &Staged, chunks: Chunks, memory: usize) -> impl Reply<Vec<String>>;
+    /// Only it can tell what of that bears repeating.
+    fn upload(
+        &self,
+        file: &Staged,
+        chunks: Chunks,
+        memory: usize,
+        retry: OutageRetry,
+    ) -> impl Reply<Vec<String>>;
+
+    /// As [`Store::check_rights`], for a `path` that is not there.
+    fn check_rights(&self, _path: &str, _deletes: bool) -> impl Reply<()> {
+        async { Ok(()) }
+    }
 
     fn put(&self, path: &str, bytes: Bytes) -> impl Reply<()>;
 
@@ -93,11 +113,15 @@ pub(super) trait Upload: Download {
 }
 
 /// Takes the bytes of a download.
-pub(super) struct Delivery(mpsc::Sender<Bytes>);
+pub(super) struct Delivery {
+    chunks: mpsc::Sender<Bytes>,
+    delivered: AtomicU64,
+}
 
 impl Delivery {
     pub async fn send(&self, bytes: Bytes) -> Result<()> {
-        self.0.send(bytes).await.map_err(|_| Error::new("the bytes are no longer wanted"))
+        self.delivered.fetch_add(bytes.len() as u64, Ordering::Relaxed);
+        self.chunks.send(bytes).await.map_err(|_| Error::new("the bytes are no longer wanted"))
     }
 }
 
@@ -125,6 +149,7 @@ pub(super) struct Shared<C> {
     /// Without a path.
     url: String,
     fetches: Semaphore,
+    availability: Availability,
 }
 
 impl<C> Shared<C> {
@@ -140,8 +165,24 @@ impl<C> Shared<C> {
 
 impl<C: Upload> RemoteStore<C> {
     pub fn shared(client: C, url: &str, job: &JobContext) -> Arc<dyn Store> {
-        let shared = Shared { client, url: url.to_owned(), fetches: Semaphore::new(C::REQUESTS) };
+        let (fetches, availability) = (Semaphore::new(C::REQUESTS), Availability::new(url));
+        let shared = Shared { client, url: url.to_owned(), fetches, availability };
         Arc::new(Self { shared: Arc::new(shared), job: job.clone() })
+    }
+
+    pub fn retry(&self) -> OutageRetry {
+        self.shared.availability.retry(&self.job)
+    }
+
+    fn one<'a, T, F: Future<Output = Result<T>>>(
+        &'a self,
+        action: &str,
+        path: &str,
+        work: impl Fn(&'a C) -> F,
+    ) -> Result<T> {
+        let _timing = self.shared.timing(action, path);
+        let outcome = self.job.block_on(self.retry().run(|| work(&self.shared.client)))?;
+        outcome.map_err(self.shared.failed(action, path))
     }
 
     /// Does `work` for several items at once. After a failure no more are started, but those under
@@ -156,7 +197,7 @@ impl<C: Upload> RemoteStore<C> {
         let failure = std::sync::OnceLock::new();
         let one = async |item| {
             let _timing = self.shared.timing(action, path(item));
-            let outcome = work(&self.shared.client, item).await;
+            let outcome = self.retry().run(|| work(&self.shared.client, item)).await;
             outcome.map_err(self.shared.failed(action, path(item))).map_err(|e| failure.set(e)).ok()
         };
         let started = items.iter().take_while(|_| failure.get().is_none()).map(one);
@@ -172,15 +213,22 @@ impl<C: Upload> RemoteStore<C> {
 
     /// The work of a download, and where its bytes arrive.
     fn download(&self, file: &Entry, range: Range<u64>) -> (impl Reply<()> + use<C>, Chunks) {
-        let (sender, receiver) = mpsc::channel(QUEUED_DOWNLOAD_CHUNKS);
-        let (shared, file) = (self.shared.clone(), file.clone());
+        let (chunks, receiver) = mpsc::channel(QUEUED_DOWNLOAD_CHUNKS);
+        let (shared, file, mut retry) = (self.shared.clone(), file.clone(), self.retry());
         let work = async move {
-            if range.is_empty() {
-                return Ok(());
-            }
             let _timing = shared.timing("read", &file.path);
-            let download = shared.client.download(&file, range, Delivery(sender));
-            download.await.map_err(shared.failed("read", &file.path))
+            let (to, mut rest) = (Delivery { chunks, delivered: AtomicU64::new(0) }, range);
+            while !rest.is_empty() {
+                let outcome = shared.client.download(&file, rest.clone(), &to).await;
+                let delivered = to.delivered.swap(0, Ordering::Relaxed);
+                if delivered > 0 {
+                    retry.note_progress();
+                }
+                rest.start += delivered;
+                let Err(error) = outcome else { break };
+                retry.pause_after(error).await.map_err(shared.failed("read", &file.path))?;
+            }
+            Ok(())
         };
         (work, receiver)
     }
@@ -204,8 +252,7 @@ impl<C: Upload> Store for RemoteStore<C> {
     }
 
     fn was_unchanged(&self, file: &Entry) -> Result<bool> {
-        let answer = self.job.block_on(self.shared.client.was_unchanged(file))?;
-        answer.map_err(self.shared.failed("read", &file.path))
+        self.one("read", &file.path, |client| client.was_unchanged(file))
     }
 
     fn largest_file(&self) -> u64 {
@@ -213,8 +260,11 @@ impl<C: Upload> Store for RemoteStore<C> {
     }
 
     fn stat(&self, path: &str) -> Result<Option<Entry>> {
-        let _timing = self.shared.timing("stat", path);
-        self.job.block_on(self.shared.client.stat(path))?.map_err(self.shared.failed("read", path))
+        self.one("look at", path, |client| client.stat(path))
+    }
+
+    fn stat_permitted(&self, path: &str) -> Result<Option<Entry>> {
+        self.one("look at", path, |client| client.stat_permitted(path))
     }
 
     fn list(&self, folders: &[&str]) -> Result<Vec<Entry>> {
@@ -228,7 +278,7 @@ impl<C: Upload> Store for RemoteStore<C> {
     }
 
     fn read(&self, file: &Entry, range: Range<u64>) -> Result<Box<dyn Read + Send>> {
-        if C::IS_OBJECT_STORE {
+        if C::HAS_CHEAP_RANGES {
             let (store, file, room) = (self.clone(), file.clone(), self.job.memory_for_requests());
             return Ok(Box::new(Striped::new(range, room, move |it| store.fetch(&file, it))));
         }
@@ -259,8 +309,7 @@ impl<C: Upload> Store for RemoteStore<C> {
     }
 
     fn check_writable(&self, folder: &str) -> Result<()> {
-        let found = self.job.block_on(self.shared.client.stat(folder))?;
-        match found.map_err(self.shared.failed("write to", folder))? {
+        match self.one("write to", folder, |client| client.stat_permitted(folder))? {
             // An empty object is how some tools mark a folder.
             Some(entry) if !entry.is_folder && entry.size > 0 => {
                 Err(Error::new(format!("{} is a file, not a folder", self.display(folder)))
@@ -270,14 +319,17 @@ impl<C: Upload> Store for RemoteStore<C> {
         }
     }
 
+    fn check_rights(&self, folder: &str, deletes: bool) -> Result<()> {
+        let probe = hidden_path(folder, "check");
+        self.one("write to", folder, |client| client.check_rights(&probe, deletes))
+    }
+
     fn stage(&self, root: &str, path: &str) -> Result<Box<dyn Staging>> {
         Ok(Box::new(Outgoing::begin(self, root, path)?))
     }
 
     fn put(&self, path: &str, bytes: &[u8]) -> Result<()> {
-        let _timing = self.shared.timing("write", path);
-        let put = self.shared.client.put(path, Bytes::copy_from_slice(bytes));
-        self.job.block_on(put)?.map_err(self.shared.failed("write", path))
+        self.one("write", path, |client| client.put(path, Bytes::copy_from_slice(bytes)))
     }
 
     fn keep_permissions(&self, old: &[Entry], new: &[Staged]) -> Result<()> {

@@ -1,7 +1,7 @@
 //! Staging on a remote file system: under a hidden name, which a rename then replaces.
 
 use bytes::Bytes;
-use datax_arrow_engine::{Error, ErrorKind, Result};
+use datax_arrow_engine::{Error, ErrorKind, OutageRetry, Result};
 
 use super::remote::{Chunks, Download, Reply, Upload};
 use super::{Entry, Staged, hidden_path, split_path};
@@ -10,6 +10,18 @@ use super::{Entry, Staged, hidden_path, split_path};
 pub(super) trait FileSystem: Download {
     /// If there is a file at `replaced`, the new one gets its permissions before it gets any data.
     fn create(&self, path: &str, replaced: &str, chunks: Chunks) -> impl Reply<()>;
+
+    /// The same for a file that may be large. Where that cannot go on after a fault, its task runs
+    /// again.
+    fn create_resumably(
+        &self,
+        file: &Staged,
+        chunks: Chunks,
+        _memory: usize,
+        _retry: OutageRetry,
+    ) -> impl Reply<()> {
+        self.create(&file.handle, &file.path, chunks)
+    }
 
     /// As [`Upload::mode`].
     fn mode(&self, _path: &str) -> impl Reply<Option<u32>> {
@@ -40,8 +52,14 @@ impl<F: FileSystem> Upload for F {
         Ok(hidden_path(root, path))
     }
 
-    async fn upload(&self, file: &Staged, chunks: Chunks, _: usize) -> Result<Vec<String>> {
-        self.create(&file.handle, &file.path, chunks).await?;
+    async fn upload(
+        &self,
+        file: &Staged,
+        chunks: Chunks,
+        memory: usize,
+        retry: OutageRetry,
+    ) -> Result<Vec<String>> {
+        self.create_resumably(file, chunks, memory, retry).await?;
         Ok(Vec::new())
     }
 
@@ -50,7 +68,12 @@ impl<F: FileSystem> Upload for F {
         sender.send(bytes).await.map_err(Error::new)?;
         drop(sender);
         make_folders(self, split_path(path).0).await?;
-        self.create(path, path, chunks).await
+        let created = self.create(path, path, chunks).await;
+        if created.as_ref().is_err_and(|error| error.kind() == ErrorKind::Transient) {
+            // The start of it would be in the way of the next attempt.
+            let _ = self.remove_file(path).await;
+        }
+        created
     }
 
     async fn mode(&self, path: &str) -> Result<Option<u32>> {

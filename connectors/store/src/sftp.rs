@@ -7,9 +7,10 @@ use std::sync::Arc;
 
 use bytes::BytesMut;
 use datax_arrow_engine::{Error, ErrorKind, Result};
-use russh::client::{Config, Handle, Handler};
+use russh::client::{Config, Handle, Handler, KeyboardInteractiveAuthResponse as Dialogue};
 use russh::keys::known_hosts::known_host_keys_path;
 use russh::keys::{HashAlg, PrivateKeyWithHashAlg, PublicKey, PublicKeyOrCertificate};
+use russh::{Preferred, cipher, kex, mac};
 use russh_sftp::client::SftpSession;
 use russh_sftp::client::error::Error as SftpError;
 use russh_sftp::client::fs::Metadata;
@@ -24,6 +25,8 @@ use super::storage::{given, given_secret};
 use super::{Entry, Storage, join};
 
 const READ_BYTES: usize = 256 << 10;
+/// A server may show messages before and after it asks for the password.
+const MOST_PROMPTS: usize = 8;
 
 pub(super) struct Sftp {
     host: String,
@@ -52,7 +55,9 @@ struct SshFailure(Error);
 impl From<russh::Error> for SshFailure {
     fn from(error: russh::Error) -> Self {
         Self(match error {
-            russh::Error::NoCommonAlgo { .. } | russh::Error::Keys(_) => Error::new(error),
+            russh::Error::NoCommonAlgo { .. } => Error::new(error)
+                .help("for an old server, set `weakAlgorithms` to true in `storage`"),
+            russh::Error::Keys(_) => Error::new(error),
             _ => Error::transient(error).help("check the host, and that SSH listens on the port"),
         })
     }
@@ -123,7 +128,8 @@ impl Sftp {
             }
         }
         if let Some(password) = given_secret(&self.storage.password)
-            && ssh.authenticate_password(&self.user, password).await?.success()
+            && (ssh.authenticate_password(&self.user, password).await?.success()
+                || self.answer_prompt(ssh, password).await?)
         {
             return Ok(());
         }
@@ -131,10 +137,31 @@ impl Sftp {
         Err(SshFailure(error.help("check `username`, and `password` or `keyFile`")))
     }
 
+    /// Gives the password to a server that asks for it, and for nothing else, as one hidden answer.
+    async fn answer_prompt(
+        &self,
+        ssh: &mut Handle<Trust>,
+        password: &str,
+    ) -> Result<bool, SshFailure> {
+        let mut step = ssh.authenticate_keyboard_interactive_start(&self.user, None).await?;
+        let mut unused = Some(password.to_owned());
+        for _ in 0..MOST_PROMPTS {
+            let Dialogue::InfoRequest { prompts, .. } = &step else { break };
+            let answers = match &prompts[..] {
+                [] => Vec::new(),
+                [prompt] if !prompt.echo && unused.is_some() => Vec::from_iter(unused.take()),
+                _ => return Ok(false),
+            };
+            step = ssh.authenticate_keyboard_interactive_respond(answers).await?;
+        }
+        Ok(matches!(step, Dialogue::Success))
+    }
+
     async fn connect(&self) -> Result<Session, SshFailure> {
         let trust = self.trust().map_err(SshFailure)?;
         let mut config = Config::default();
         config.nodelay = true;
+        config.preferred = algorithms(self.storage.weak_algorithms);
         if let Trust::Known(keys) = &trust {
             // A server has keys of several kinds, and should show the one that we know.
             config.preferred.key.to_mut().sort_by_key(|kind| {
@@ -223,7 +250,7 @@ impl Download for Sftp {
         &self,
         Entry { path, .. }: &Entry,
         range: Range<u64>,
-        to: Delivery,
+        to: &Delivery,
     ) -> Result<()> {
         let session = self.session().await?;
         let mut file = self.call(session.files.open(path)).await?;
@@ -294,6 +321,21 @@ impl FileSystem for Sftp {
     async fn remove_empty_folder(&self, path: &str) -> Result<()> {
         self.call(self.session().await?.files.remove_dir(path)).await
     }
+}
+
+/// The client's own choice, and after it what only older or certified servers need.
+fn algorithms(with_weak: bool) -> Preferred {
+    let mut all = Preferred::default();
+    let (exchanges, ciphers) = (all.kex.to_mut(), all.cipher.to_mut());
+    exchanges.extend([kex::ECDH_SHA2_NISTP256, kex::ECDH_SHA2_NISTP384, kex::ECDH_SHA2_NISTP521]);
+    exchanges.push(kex::DH_G16_SHA512);
+    ciphers.push(cipher::AES_128_GCM);
+    if with_weak {
+        exchanges.extend([kex::DH_GEX_SHA1, kex::DH_G14_SHA1, kex::DH_G1_SHA1]);
+        ciphers.extend([cipher::AES_256_CBC, cipher::AES_192_CBC, cipher::AES_128_CBC]);
+        all.mac.to_mut().extend([mac::HMAC_SHA1_ETM, mac::HMAC_SHA1]);
+    }
+    all
 }
 
 fn from_home(path: &str) -> PathBuf {

@@ -41,9 +41,11 @@ pub struct Storage {
     pub host_key: Option<String>,
     /// SFTP: where the server's key is looked up without `hostKey`: `~/.ssh/known_hosts`.
     pub known_hosts: Option<String>,
+    /// SFTP: whether to accept SHA-1 and CBC from a server that has nothing better.
+    pub weak_algorithms: bool,
     /// FTP: whether the server opens the data connections.
     pub active: bool,
-    /// HDFS and `s3a://`: Hadoop's properties.
+    /// HDFS, `s3a://` and `oss://`: Hadoop's properties.
     pub hadoop_config: BTreeMap<String, String>,
     /// HDFS: the Kerberos principal. Without one, the ticket cache is used.
     pub kerberos_principal: Option<String>,

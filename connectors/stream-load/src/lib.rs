@@ -160,6 +160,12 @@ impl Writer for StreamLoad {
             .key("column")
             .help("check the table's name, and list the same columns on both sides"));
         }
+        if self.server.may_refuse_new_keys() {
+            job.warn(
+                "with `partial_columns`, Doris before 3.1 takes `strict_mode` to mean that a row \
+                 with a new key is dirty; to load those, set it to false in `loadProps`",
+            );
+        }
         Ok(Wants::all(offered, Want::Text))
     }
 

@@ -32,6 +32,18 @@ pub(super) struct Server {
 }
 
 impl Server {
+    /// Whether strict mode meets a partial update of Doris, in a job that says nothing of new keys.
+    pub fn may_refuse_new_keys(&self) -> bool {
+        let is = |name: &str, value: &str| {
+            self.headers
+                .get(name)
+                .is_some_and(|it| it.as_bytes().eq_ignore_ascii_case(value.as_bytes()))
+        };
+        is("strict_mode", "true")
+            && is("partial_columns", "true")
+            && !self.headers.contains_key("partial_update_new_key_behavior")
+    }
+
     /// Its hosts, the database and the table.
     pub fn identity(&self) -> String {
         let mut hosts: Vec<String> = self.hosts.iter().map(http::server_of).collect();

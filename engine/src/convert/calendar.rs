@@ -42,7 +42,7 @@ const DAYS_IN_400_YEARS: i64 = 146_097;
 
 /// The days since 1970-01-01, if there is such a date.
 #[inline(always)]
-pub(super) fn days_from_date(year: u32, month: u32, day: u32) -> Option<i64> {
+pub fn days_from_date(year: u32, month: u32, day: u32) -> Option<i64> {
     /// For each month, its usual length and the days since 1 March.
     const MONTHS: [(u32, u32); 12] = [
         (31, 306),

@@ -26,6 +26,8 @@ mod unfold;
 mod zone;
 
 pub use bytes::ByteEncoding;
+#[doc(hidden)]
+pub use calendar::days_from_date;
 pub use cells::{Cells, copy_cells};
 pub use charset::Charset;
 pub(crate) use conventions::DeclaredFormats;

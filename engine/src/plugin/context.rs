@@ -26,6 +26,9 @@ pub struct JobContext {
     /// The tasks that this one shares that with, itself included.
     pub(crate) tasks_at_once: usize,
     pub(crate) cancel: CancellationToken,
+    /// What `cancel` was, before it was made deaf.
+    pub(crate) overheard: Option<CancellationToken>,
+    pub(crate) outage_timeout: Duration,
     pub(crate) warnings: Arc<Warnings>,
     pub(crate) run_key: Arc<str>,
     pub(crate) is_marking: bool,
@@ -251,7 +254,24 @@ impl JobContext {
     /// The same context, deaf to cancellation: for steps that must not be left half done.
     #[must_use]
     pub fn uncancellable(&self) -> Self {
-        Self { cancel: CancellationToken::new(), ..self.clone() }
+        let overheard = self.overheard.clone().or_else(|| Some(self.cancel.clone()));
+        Self { cancel: CancellationToken::new(), overheard, ..self.clone() }
+    }
+
+    /// For how long a server that has answered before is waited for. A stopped job waits for none.
+    #[doc(hidden)]
+    pub fn outage_timeout(&self) -> Duration {
+        match self.overheard.as_ref().unwrap_or(&self.cancel).is_cancelled() {
+            true => Duration::ZERO,
+            false => self.outage_timeout,
+        }
+    }
+
+    /// The same context for requests that must not take effect late.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn without_outage_timeout(&self) -> Self {
+        Self { outage_timeout: Duration::ZERO, ..self.clone() }
     }
 }
 
@@ -265,6 +285,8 @@ impl Default for JobContext {
             memory_limit: u64::MAX,
             tasks_at_once: 1,
             cancel: CancellationToken::new(),
+            overheard: None,
+            outage_timeout: crate::outage::DEFAULT_TIMEOUT,
             warnings: Arc::default(),
             run_key: format!("{}.0", uuid::Uuid::nil().simple()).into(),
             is_marking: false,

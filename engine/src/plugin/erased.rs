@@ -272,6 +272,7 @@ pub(crate) trait AnyWriter: Send + Sync {
     fn stored(&self, key: &PositionKey, job: &JobContext) -> Result<Option<Stored>>;
     fn holds_rows(&self, job: &JobContext) -> Result<Option<bool>>;
     fn check_free(&self, job: &JobContext) -> Result<()>;
+    fn check_rights(&self, job: &JobContext) -> Result<()>;
     fn check_readable(&self, job: &JobContext) -> Result<()>;
     fn check_alone(&self, job: &JobContext) -> Result<()>;
     fn is_empty(&self, job: &JobContext) -> Result<bool>;
@@ -397,6 +398,10 @@ impl<W: Writer> AnyWriter for Placed<W> {
 
     fn check_free(&self, job: &JobContext) -> Result<()> {
         self.site.call(|| self.plugin.check_free(job))
+    }
+
+    fn check_rights(&self, job: &JobContext) -> Result<()> {
+        self.site.call(|| self.plugin.check_rights(job))
     }
 
     fn check_readable(&self, job: &JobContext) -> Result<()> {

@@ -39,6 +39,13 @@ pub trait Writer: Send + Sync + 'static {
         Ok(())
     }
 
+    /// Fails if the login lacks a right that a later step will need. Only `check` and `plan` ask,
+    /// so it may cost requests.
+    #[doc(hidden)]
+    fn check_rights(&self, _job: &JobContext) -> Result<()> {
+        Ok(())
+    }
+
     /// What holds for the target when a task fails. The engine repeats only what is safe.
     fn guarantee(&self) -> Guarantee;
 

@@ -21,6 +21,8 @@ pub struct Options {
     pub max_rate: Option<ByteSize>,
     /// The memory for all channels together. By default, 60 % of the machine's or the container's.
     pub memory: Option<ByteSize>,
+    /// For how long a server that has answered before is waited for. By default, three minutes.
+    pub outage_timeout: Option<Duration>,
     /// A file that gets every dirty row, as JSON Lines.
     pub rejects: Option<PathBuf>,
     /// Without one, a run that is killed cannot be resumed, and leaves what it has staged.

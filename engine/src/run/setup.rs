@@ -2,6 +2,7 @@
 
 use std::num::NonZeroU64;
 use std::sync::Arc;
+use std::time::Duration;
 use std::time::{Instant, SystemTime};
 
 use super::budget::{self, Budget};
@@ -35,7 +36,11 @@ impl Setup {
         let settings = Settings::read(&file)?;
         let conventions = Conventions::new(&settings.columns)
             .map_err(|error| file.place("common.column").blame(error))?;
+        // A job that allows no second attempt wants to fail at once.
+        let retries = settings.fail_over.take(1).count() > 0;
+        let by_default = if retries { crate::outage::DEFAULT_TIMEOUT } else { Duration::ZERO };
         let mut context = JobContext {
+            outage_timeout: options.outage_timeout.unwrap_or(by_default),
             conventions: Arc::new(conventions.with_declared(settings.declared_formats)),
             cancel: options.stop.cancel.child_token(),
             warnings: file.warnings().clone(),

@@ -69,6 +69,16 @@ mod needs_opensearch {
 
     #[test]
     #[ignore = "needs OpenSearch; run tests/run"]
+    fn an_index_is_verified() {
+        let index = Index(fresh_name());
+        crate::contract::is_verified_until_it_changes(&index, || {
+            let path = format!("{}/_doc/{}?refresh=true", index.0, index.find("id:3")[0].0);
+            index.ask("PUT", &path, r#"{"id":3,"note":"other"}"#);
+        });
+    }
+
+    #[test]
+    #[ignore = "needs OpenSearch; run tests/run"]
     fn columns_make_the_mapping_and_the_documents() {
         let (sandbox, index) = (Sandbox::allowing_dirty_rows(), Index(fresh_name()));
         let column = json!([
@@ -88,7 +98,12 @@ mod needs_opensearch {
         };
         let source = text_source(&sandbox, &(0..7).map(spoilt).collect::<String>());
         sandbox
-            .run_job(&Job::new(source, index.writing(json!({"column": column, "splitter": ","}))))
+            .job_command(&Job::new(
+                source,
+                index.writing(json!({"column": column, "splitter": ","})),
+            ))
+            .args(["--verify"])
+            .run()
             .success()
             .says("far");
         assert_eq!(dirty_columns(&sandbox), ["pk", "price", "", "at", "list", "doc"]);

@@ -140,6 +140,20 @@ fn writes_each_value_exactly(subject: &impl Subject) {
     assert_eq!(sandbox.report()["records"]["committed"], many_rows().len());
 }
 
+/// `tamper` changes the note of the row whose id is 3.
+fn is_verified_until_it_changes(subject: &impl Subject, tamper: impl Fn()) {
+    let sandbox = Sandbox::new();
+    let load = || {
+        sandbox.job_command(&loading(subject, subject.port(), &sandbox)).args(["--verify"]).run()
+    };
+    load().success();
+    assert_eq!(sandbox.report()["verification"][0]["targetRows"], many_rows().len());
+    load().failure().says("holds other documents");
+    sandbox.run(["verify", "job.json"]).success();
+    tamper();
+    sandbox.run(["verify", "job.json"]).failure().says("these columns differ: `note`");
+}
+
 fn a_bad_row_costs_only_itself(subject: &impl Subject) {
     let sandbox = Sandbox::allowing_dirty_rows();
     let lines = ["1", "two", "3", "4"].map(|id| json!({"id": id, "note": "n"}));

@@ -54,6 +54,14 @@ mod needs_mongodb {
 
     #[test]
     #[ignore = "needs MongoDB; run tests/run"]
+    fn a_collection_is_verified() {
+        let mongo = Mongo(fresh_name());
+        let tamper = || drop(mongo.run("db.t.update_one({'id': 3}, {'$set': {'note': 'other'}})"));
+        crate::contract::is_verified_until_it_changes(&mongo, tamper);
+    }
+
+    #[test]
+    #[ignore = "needs MongoDB; run tests/run"]
     fn declared_types_are_stored_as_those_and_read_back() {
         let (sandbox, mongo) = (Sandbox::allowing_dirty_rows(), Mongo(fresh_name()));
         let kinds = [
@@ -85,7 +93,9 @@ mod needs_mongodb {
         };
         let source = text_source(&sandbox, &(0..9).map(spoilt).collect::<String>());
         sandbox
-            .run_job(&Job::new(source, mongo.plugin("writer", mongo.port(), column.clone())))
+            .job_command(&Job::new(source, mongo.plugin("writer", mongo.port(), column.clone())))
+            .args(["--verify"])
+            .run()
             .success()
             .says("duplicate key");
         assert_eq!(dirty_columns(&sandbox), ["_id", "c1", "money", "c3", "c4", "doc", "list", ""]);

@@ -270,3 +270,15 @@ fn statements_and_the_list_of_columns_go_by_the_query_port_needs_mariadb() {
         (vec![(7, None)], vec!["pre".into(), "post".into()])
     );
 }
+
+#[test]
+fn check_says_what_strict_mode_does_to_a_partial_update() {
+    let (sandbox, cluster) = (Sandbox::new(), Cluster::new("doriswriter"));
+    let check = |properties: Value| {
+        let writer = cluster.with(json!({"loadProps": properties}));
+        sandbox.write_job(&Job::new(text_source(&sandbox, "1|a\n"), writer));
+        sandbox.run(["check", "job.json"]).success()
+    };
+    check(json!({"partial_columns": true})).says("a row with a new key is dirty");
+    check(json!({"partial_columns": true, "strict_mode": false})).never_says("new key");
+}

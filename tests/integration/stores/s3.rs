@@ -257,3 +257,32 @@ fn a_listing_that_is_cut_short_without_a_token_fails_the_job() {
     let job = Job::new(plugin("txtfilereader", reader), plugin("streamwriter", json!({})));
     Sandbox::new().run_job(&job).failure().says("a part of the keys").says("ListObjectsV2");
 }
+
+#[test]
+fn a_key_that_is_no_path_fails_only_the_job_that_wants_it() {
+    let bucket = HttpServer::start(|request, _| {
+        let object = "<Key>in/a.csv</Key><Size>4</Size><ETag>1</ETag><LastModified>2031-01-02T00:00:00Z</LastModified>";
+        let bad = object.replace("a.csv", "b&#xA;.log");
+        match request.path.contains("list-type") {
+            true => Response::new(
+                200,
+                format!(
+                    "<ListBucketResult><Contents>{object}</Contents><Contents>{bad}</Contents>\
+                 <CommonPrefixes><Prefix>in//</Prefix></CommonPrefixes></ListBucketResult>"
+                ),
+            ),
+            false if request.path.ends_with("a.csv") => Response::new(206, "1,a\n")
+                .header("ETag", "1")
+                .header("Last-Modified", "Thu, 02 Jan 2031 00:00:00 GMT")
+                .header("Content-Range", "bytes 0-3/4"),
+            false => Response::new(404, ""),
+        }
+    });
+    let storage = json!({"endpoint": bucket.url, "accessId": "id", "accessKey": "secret"});
+    let reader = |path: &str| {
+        plugin("txtfilereader", json!({"path": path, "storage": storage, "column": ["*"]}))
+    };
+    assert_eq!(Sandbox::new().rows_of(reader("s3://lake/in/*.csv")), ["1|a"]);
+    let all = Job::new(reader("s3://lake/in"), plugin("streamwriter", json!({})));
+    Sandbox::new().run_job(&all).failure().says("cannot be reached");
+}

@@ -162,3 +162,42 @@ fn a_replaced_file_keeps_its_mode_needs_sshd() {
     let modes = files.map(|file| file.unwrap().metadata().unwrap().permissions().mode() & 0o777);
     assert_eq!(modes.collect::<Vec<_>>(), [0o640]);
 }
+
+#[test]
+#[ignore = "needs MinIO; run tests/run"]
+fn the_site_files_lead_to_hadoops_stores_and_lend_a_job_no_part_of_their_key_needs_minio() {
+    let (sandbox, store) = (Sandbox::new(), Store::minio());
+    for (scheme, [endpoint, id, secret, token]) in [
+        (
+            "s3a",
+            ["fs.s3a.endpoint", "fs.s3a.access.key", "fs.s3a.secret.key", "fs.s3a.session.token"],
+        ),
+        (
+            "oss",
+            [
+                "fs.oss.endpoint",
+                "fs.oss.accessKeyId",
+                "fs.oss.accessKeySecret",
+                "fs.oss.securityToken",
+            ],
+        ),
+    ] {
+        let path = format!("{}/{scheme}", store.url.replace("s3:", &format!("{scheme}:")));
+        let writer = |storage| {
+            plugin(
+                "parquetwriter",
+                json!({"path": path, "writeMode": "append", "storage": storage}),
+            )
+        };
+        let mut site = vec![("address", store.setting("endpoint")), (endpoint, "${address}")];
+        site.extend([(id, store.setting("accessId")), (secret, store.setting("accessKey"))]);
+        write(&sandbox, writer(json!({})), &site).success();
+
+        site.push((token, "of-another-key"));
+        let own = json!({"hadoopConfig": {id: store.setting("accessId"), secret: store.setting("accessKey")}});
+        write(&sandbox, writer(own), &site).success();
+        let stored =
+            store.plugin("parquetreader", json!({"path": format!("{}/{scheme}", store.url)}));
+        assert_eq!(sandbox.rows_of(stored).len(), 2);
+    }
+}

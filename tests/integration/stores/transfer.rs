@@ -90,3 +90,18 @@ fn sftp_takes_a_password_in_the_job_or_the_url_needs_rclone() {
     let rows = sandbox.rows_of(plugin("txtfilereader", reader));
     assert!(matches!(&rows[..], [only] if only.starts_with(&store.url)), "{rows:?}");
 }
+
+#[test]
+#[ignore = "needs AsyncSSH; run tests/run"]
+fn an_old_server_gets_weak_algorithms_on_request_and_the_password_at_its_prompt_needs_asyncssh() {
+    let (sandbox, store) = (Sandbox::new(), Store::on("asyncssh"));
+    let rows = super::save_noise(&sandbox, "in.csv", 1000);
+    let load = |store: &Store| {
+        sandbox.run_job(&Job::new(super::csv("in.csv"), store.plugin("parquetwriter", json!({}))))
+    };
+    load(&store).failure().says("weakAlgorithms");
+    let weak = store.with(json!({"weakAlgorithms": true}));
+    load(&weak.with(json!({"password": "wrong"}))).failure().says("refuses the login");
+    load(&weak).success();
+    assert_eq!(sandbox.rows_of(weak.plugin("parquetreader", json!({}))), rows);
+}

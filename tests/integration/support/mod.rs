@@ -21,6 +21,7 @@ mod process;
 mod python;
 mod sandbox;
 mod store;
+mod unsteady_link;
 
 pub use faulty_link::{Fault, faulty_link};
 pub use http::{HttpServer, Request, Response, request};
@@ -28,7 +29,8 @@ pub use job::{Job, merged, plugin};
 pub use mysql::MySql;
 pub(crate) use mysql::on_both_servers;
 pub use postgres::Postgres;
-pub use process::{Program, Run, Running, STATE, free_port};
+pub use process::{Program, Run, Running, STATE, free_port, wait_until};
 pub use python::provided;
 pub use sandbox::{BINARY, REPOSITORY, Sandbox};
 pub use store::Store;
+pub use unsteady_link::{link_with_outage, slow_link};

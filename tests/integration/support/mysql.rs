@@ -32,6 +32,11 @@ impl MySql {
         Self::create("TEST_MYSQL")
     }
 
+    /// For tests marked `needs_group`.
+    pub fn in_group() -> Self {
+        Self::create("TEST_GROUP")
+    }
+
     fn create(variable: &'static str) -> Self {
         static CREATED: AtomicUsize = AtomicUsize::new(0);
         let server = provided(variable);

@@ -41,6 +41,22 @@ impl Postgres {
         Self { name: self.name.clone(), port: self.port.clone(), user, password: password.into() }
     }
 
+    /// The same database and user, on another `port`.
+    pub fn at(&self, port: impl ToString) -> Self {
+        let Self { name, user, password, .. } = self;
+        Self {
+            name: name.clone(),
+            port: port.to_string(),
+            user: user.clone(),
+            password: password.clone(),
+        }
+    }
+
+    /// The database with the login, as `copy` takes it.
+    pub fn copy_url(&self) -> String {
+        format!("{}/{}", self.server_url(), self.name)
+    }
+
     /// The JDBC URL, without the login.
     pub fn url(&self) -> String {
         format!("jdbc:postgresql://{HOST}:{}/{}", self.port, self.name)

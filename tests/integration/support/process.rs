@@ -20,7 +20,7 @@ pub const STATE: &str = ".state";
 
 /// Polls until `condition` holds, and fails the test if it never does.
 #[track_caller]
-fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
+pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
     let start = Instant::now();
     while !condition() {
         assert!(start.elapsed() < PATIENCE, "gave up waiting until {what}");
@@ -57,6 +57,8 @@ impl Program {
             }
         }
         command.env("AWS_EC2_METADATA_DISABLED", "true").env("XDG_STATE_HOME", folder.join(STATE));
+        // Most tests take a server away for good.
+        command.env("DATAX_ARROW_OUTAGE_TIMEOUT", "1");
         // The keys of whoever runs the tests must not be found.
         command.env("AWS_CONFIG_FILE", "/dev/null").env("AWS_SHARED_CREDENTIALS_FILE", "/dev/null");
         Self(command)

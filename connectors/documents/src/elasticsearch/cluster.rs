@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value as Json;
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Place {
     /// Such as `http://host:9200`. Several, with commas between them, are tried in turn.
@@ -47,7 +47,7 @@ pub(super) struct Cluster {
     nodes: Vec<Url>,
     /// Moves on when a node fails.
     turn: AtomicUsize,
-    place: Place,
+    pub place: Place,
     /// After [`Self::greet`], the type if the server has those.
     pub document_type: Option<String>,
 }

@@ -148,6 +148,15 @@ impl Blueprint {
         !self.id.columns.is_empty()
     }
 
+    pub fn deletes(&self) -> bool {
+        self.action == Action::Delete || !self.deletions.is_empty()
+    }
+
+    /// The id of a row that [`Self::push`] has taken.
+    pub fn id(&self, texts: &[StringArray], row: usize, out: &mut String) -> Result<(), Fault> {
+        self.id.join(texts, row, out)
+    }
+
     /// Whether the server would answer a row that it has taken before with a conflict.
     pub fn can_conflict(&self) -> bool {
         self.has_ids() && (self.action == Action::Create || !self.others[2].1.columns.is_empty())
@@ -216,7 +225,7 @@ impl Blueprint {
         Ok(id)
     }
 
-    fn push_document(
+    pub fn push_document(
         &self,
         texts: &[StringArray],
         row: usize,

@@ -6,6 +6,7 @@ mod column;
 mod document;
 mod params;
 mod reader;
+mod verify;
 mod writer;
 
 use datax_arrow_engine::Registry;

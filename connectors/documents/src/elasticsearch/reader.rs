@@ -74,10 +74,10 @@ struct Hits<'a> {
     hits: Vec<Members<'a>>,
 }
 
-type Members<'a> = HashMap<Key<'a>, &'a RawValue>;
+pub(super) type Members<'a> = HashMap<Key<'a>, &'a RawValue>;
 
 #[derive(Deserialize, Eq, Hash, PartialEq)]
-struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
+pub(super) struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
 
 impl std::borrow::Borrow<str> for Key<'_> {
     fn borrow(&self) -> &str {
@@ -119,6 +119,12 @@ impl SearchReader {
             scroll: params.scroll.filter(|time| !time.trim().is_empty()),
             layout: Layout::new(Vec::new()),
         })
+    }
+
+    /// Gives the columns `_id` and `_source` of all documents.
+    pub fn of_whole_documents(cluster: Cluster) -> Self {
+        let (columns, searches) = (["_id", "_source"].map(String::from).into(), vec![json!({})]);
+        Self { cluster, columns, searches, scroll: None, layout: Layout::new(Vec::new()) }
     }
 
     fn is_one_page(&self, search: &Json) -> bool {

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use arrow::array::RecordBatch;
+use arrow::array::{RecordBatch, StringArray};
 use arrow::datatypes::SchemaRef;
 use datax_arrow_engine::{
     Batch, Error, Guarantee, Identified, Identity, Input, JobContext, LoadPlan, PlannedLoad,
-    Published, Rejection, Result, TaskLayout, Wants, Writer, WriterAbilities,
+    Published, ReadBack, Rejection, Result, TaskLayout, Verifier, Wants, Writer, WriterAbilities,
 };
 use datax_arrow_http::Method;
 use serde_json::{Map, Value as Json, json};
@@ -14,7 +14,9 @@ use serde_json::{Map, Value as Json, json};
 use super::bulk::{Bulk, Item};
 use super::cluster::{Cluster, Place, unquoted};
 use super::document::Blueprint;
-use super::params::{AliasMode, Params};
+use super::params::{Action, AliasMode, Params};
+use super::reader::SearchReader;
+use super::verify::Comparison;
 
 /// Well below the 100 MB that a server takes.
 const REQUEST_BYTES: usize = 8 << 20;
@@ -27,8 +29,7 @@ pub(super) struct IndexWriter {
 
 impl IndexWriter {
     pub fn new((place, mut params): (Place, Params), _: &JobContext) -> Result<Self> {
-        let cluster =
-            Cluster::new(place, Duration::from_millis(params.timeout.unwrap_or(600_000).max(1)))?;
+        let cluster = Cluster::new(place, timeout(&params))?;
         // As a pattern, it would have `truncate` drop other indexes.
         if cluster.index().contains(['*', ',']) || cluster.index().starts_with('_') {
             return Err(Error::new("it is not the name of one index")
@@ -75,8 +76,55 @@ impl IndexWriter {
         })
     }
 
+    fn comparison(&self) -> Comparison {
+        let Blueprint { stored, names, .. } = &self.blueprint;
+        Comparison {
+            fields: stored.iter().map(|at| names[*at].clone()).collect(),
+            has_ids: self.blueprint.has_ids(),
+            is_respelt: self.params.action_type == Action::Update,
+        }
+    }
+
+    /// Takes all batches, and writes them unless it `is_rehearsal`.
+    fn load(&self, input: &mut Input<'_>, is_rehearsal: bool) -> Result<()> {
+        let (task, mut number) = (uuid::Uuid::new_v4().as_u128() as u64, 0_u32);
+        while let Some(mut batch) = input.next_batch()? {
+            batch.records = RecordBatch::try_from_iter(
+                self.blueprint.names.iter().zip(batch.records.columns().to_vec()),
+            )?;
+            self.write_batch(&batch, &format!("{task:016x}{number:08x}"), input, is_rehearsal)?;
+            number += 1;
+        }
+        Ok(())
+    }
+
+    /// Shows `input` the documents of the rows that were taken.
+    fn expect(&self, texts: &[StringArray], is_taken: &[bool], input: &Input<'_>) -> Result<()> {
+        let (comparison, mut id, mut source) = (self.comparison(), String::new(), Vec::new());
+        let mut documents = comparison.documents();
+        for row in (0..is_taken.len()).filter(|row| is_taken[*row]) {
+            source.clear();
+            (self.blueprint.id(texts, row, &mut id))
+                .and_then(|()| self.blueprint.push_document(texts, row, &mut source))
+                .map_err(|(_, reason)| Error::new(reason))?;
+            documents.add(&id, &source)?;
+        }
+        input.expect(&documents.finish())
+    }
+
+    /// Lets searches see all that has been written.
+    fn refresh(&self, job: &JobContext) -> Result<()> {
+        self.cluster.json(Method::POST, &[self.cluster.index(), "_refresh"], None, job).map(drop)
+    }
+
     /// Rows that have no id get one that starts with `prefix`, so that a request can be sent twice.
-    fn write_batch(&self, batch: &Batch, prefix: &str, input: &Input<'_>) -> Result<()> {
+    fn write_batch(
+        &self,
+        batch: &Batch,
+        prefix: &str,
+        input: &Input<'_>,
+        is_rehearsal: bool,
+    ) -> Result<()> {
         let (Self { cluster, params, blueprint }, job, mut unfit) = (self, input.job(), Vec::new());
         let texts = blueprint.encoders.iter().zip(batch.records.columns()).enumerate();
         let texts = texts
@@ -85,6 +133,7 @@ impl IndexWriter {
         let mut is_fit = vec![true; batch.num_rows()];
         unfit.iter().for_each(|rejection| is_fit[rejection.row] = false);
         input.reject(batch, unfit)?;
+        let mut is_taken = is_fit.clone();
 
         let bulk = Bulk {
             cluster,
@@ -116,15 +165,20 @@ impl IndexWriter {
                     Err((column, reason)) => rejections.push(Rejection { row, column, reason }),
                 }
             }
-            if let count @ 1.. = items.len() {
+            if !is_rehearsal && let count @ 1.. = items.len() {
                 let refused = bulk.send(&body, items).map_err(|error| error.at(cluster.index()))?;
                 input.mark_committed((count - refused.len()) as u64);
                 rejections.extend(refused);
             }
+            rejections.iter().for_each(|rejection| is_taken[rejection.row] = false);
             input.reject(batch, rejections)?;
         }
-        Ok(())
+        if input.is_verified() { self.expect(&texts, &is_taken, input) } else { Ok(()) }
     }
+}
+
+fn timeout(params: &Params) -> Duration {
+    Duration::from_millis(params.timeout.unwrap_or(600_000).max(1))
 }
 
 impl Writer for IndexWriter {
@@ -136,7 +190,7 @@ impl Writer for IndexWriter {
     }
 
     fn abilities() -> WriterAbilities<Self> {
-        WriterAbilities::none().with_identity().with_load_plan()
+        WriterAbilities::none().with_identity().with_load_plan().with_verification()
     }
 
     fn init(&mut self, offered: &SchemaRef, job: &JobContext) -> Result<Wants> {
@@ -178,15 +232,7 @@ impl Writer for IndexWriter {
     }
 
     fn write(&self, input: &mut Input<'_>) -> Result<()> {
-        let (task, mut number) = (uuid::Uuid::new_v4().as_u128() as u64, 0_u32);
-        while let Some(mut batch) = input.next_batch()? {
-            batch.records = RecordBatch::try_from_iter(
-                self.blueprint.names.iter().zip(batch.records.columns().to_vec()),
-            )?;
-            self.write_batch(&batch, &format!("{task:016x}{number:08x}"), input)?;
-            number += 1;
-        }
-        Ok(())
+        self.load(input, false)
     }
 
     fn seal(&self, _: Vec<()>, _: &JobContext) -> Result<()> {
@@ -195,9 +241,7 @@ impl Writer for IndexWriter {
 
     /// Lets searches see the rows now. They would a little later anyway.
     fn commit(&self, (): (), job: &JobContext) -> Result<Published> {
-        if let Err(error) =
-            self.cluster.json(Method::POST, &[self.cluster.index(), "_refresh"], None, job)
-        {
+        if let Err(error) = self.refresh(job) {
             job.warn(format!("{} was not refreshed: {}", self.cluster.index(), error.message()));
         }
         Ok(Published::default())
@@ -226,6 +270,35 @@ impl Writer for IndexWriter {
             .json(Method::POST, &["_aliases"], Some(&json!({"actions": actions})), job)
             .map(drop)
             .map_err(|error| error.key("alias"))
+    }
+}
+
+impl Verifier for IndexWriter {
+    fn check_readable(&self, _: &JobContext) -> Result<()> {
+        if self.blueprint.deletes() {
+            return Err(Error::new("cannot verify a job that deletes documents")
+                .help("run it without verifying"));
+        }
+        Ok(())
+    }
+
+    fn check_alone(&self, job: &JobContext) -> Result<()> {
+        self.refresh(job)?;
+        let index = self.cluster.index();
+        if self.cluster.json(Method::GET, &[index, "_count"], None, job)?["count"] != 0 {
+            return Err(Error::new(format!("cannot verify: {index} holds other documents too"))
+                .help("set `truncate`, or run the job without verifying"));
+        }
+        Ok(())
+    }
+
+    fn rehearse(&self, input: &mut Input<'_>) -> Result<Vec<String>> {
+        self.load(input, true).map(|()| Vec::new())
+    }
+
+    fn read_back(&self, _: &[String], _: &JobContext) -> Result<ReadBack> {
+        let cluster = Cluster::new(self.cluster.place.clone(), timeout(&self.params))?;
+        Ok(ReadBack::new(SearchReader::of_whole_documents(cluster)).through(self.comparison()))
     }
 }
 

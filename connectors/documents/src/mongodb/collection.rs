@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use bson::{Bson, Document};
-use datax_arrow_engine::{Error, JobContext, Result, Secret, TextOr};
+use datax_arrow_engine::{Availability, Error, JobContext, Result, Secret, TextOr};
 use mongodb::error::ErrorKind;
 use mongodb::options::{ClientOptions, ConnectionString, HostInfo};
 use mongodb::{Client, Database};
@@ -73,11 +73,13 @@ impl Column {
     }
 }
 
+#[derive(Clone)]
 pub(super) struct Collection {
     pub name: String,
     database: String,
     servers: ConnectionString,
     client: OnceLock<Client>,
+    availability: Availability,
 }
 
 impl Collection {
@@ -120,7 +122,8 @@ impl Collection {
         servers.server_selection_timeout.get_or_insert(Duration::from_secs(10));
         let name = given(top.collection_name, inner.collection_name)
             .ok_or_else(|| missing("collectionName"))?;
-        Ok(Self { name, database, servers, client: OnceLock::new() })
+        let availability = Availability::new(format!("{database}.{name}"));
+        Ok(Self { name, database, servers, client: OnceLock::new(), availability })
     }
 
     /// Its servers, its database and its name.
@@ -153,13 +156,32 @@ impl Collection {
     pub fn handle(&self, job: &JobContext) -> Result<mongodb::Collection<Document>> {
         Ok(self.database(job)?.collection(&self.name))
     }
+
+    /// As [`wait`], through an election or a restart. Nothing is sent while no server is found.
+    pub fn when_reachable<T, F: IntoFuture<Output = mongodb::error::Result<T>>>(
+        &self,
+        job: &JobContext,
+        request: impl Fn() -> F,
+    ) -> Result<T> {
+        let send = || match job.block_on(async { request().await })? {
+            Err(error) if matches!(*error.kind, ErrorKind::ServerSelection { .. }) => {
+                Err(explain(error))
+            }
+            outcome => Ok(outcome.map_err(explain)),
+        };
+        self.availability.retry(job).run_blocking(send)?
+    }
 }
 
 pub(super) fn wait<T>(
     job: &JobContext,
     work: impl IntoFuture<Output = mongodb::error::Result<T>>,
 ) -> Result<T> {
-    job.block_on(async { work.await })?.map_err(|error| match &*error.kind {
+    job.block_on(async { work.await })?.map_err(explain)
+}
+
+fn explain(error: mongodb::error::Error) -> Error {
+    match &*error.kind {
         ErrorKind::Authentication { .. } => {
             Error::new(&error.kind).help("check `userName`, `userPassword` and `authDb`")
         }
@@ -171,7 +193,7 @@ pub(super) fn wait<T>(
                 .help("check `address`, and that the server runs")
         }
         other => Error::new(other),
-    })
+    }
 }
 
 pub(super) fn of_code(code: i32, message: &str) -> Error {

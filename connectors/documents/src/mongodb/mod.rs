@@ -4,6 +4,7 @@ mod collection;
 mod decode;
 mod encode;
 mod reader;
+mod verify;
 mod writer;
 
 use datax_arrow_engine::Registry;

@@ -53,8 +53,13 @@ impl MongoReader {
         })
     }
 
+    pub fn of_whole_documents(collection: Collection) -> Self {
+        let decoder = Decoder::new(vec![Column { name: "*".to_owned(), ..Column::default() }]);
+        Self { collection, query: Document::new(), decoder, layout: Layout::new(Vec::new()) }
+    }
+
     /// Shows `visit` each document that the `filter` selects, up to the `limit` if that is not 0.
-    fn find(
+    pub fn find(
         &self,
         filter: Document,
         limit: i64,
@@ -65,7 +70,9 @@ impl MongoReader {
             (self.collection.handle(job)?, mongodb::options::FindOptions::default());
         (options.projection, options.limit) =
             (self.decoder.projection(), Some(limit).filter(|limit| *limit > 0));
-        let mut cursor = wait(job, handle.find(filter).with_options(options).batch())?;
+        let mut cursor = self.collection.when_reachable(job, || {
+            handle.find(filter.clone()).with_options(options.clone()).batch()
+        })?;
         let damaged =
             |error: &dyn std::fmt::Display| Error::new(error).at("the server's reply is damaged");
         while let Some(batch) = wait(job, cursor.try_next())? {

@@ -5,10 +5,11 @@ use std::io::Write;
 use arrow::array::{Array, ArrayRef};
 use arrow::datatypes::SchemaRef;
 use bson::spec::ElementType;
-use bson::{Document, RawDocumentBuf, doc};
+use bson::{Document, RawDocument, RawDocumentBuf, doc};
 use datax_arrow_engine::{
     Batch, Error, Guarantee, Identified, Identity, Input, JobContext, LoadPlan, PlannedLoad,
-    Published, Rejection, Rerun, Result, TaskLayout, TextOr, Wants, Writer, WriterAbilities,
+    Published, ReadBack, Rejection, Rerun, Result, TaskLayout, TextOr, Verifier, Wants, Writer,
+    WriterAbilities,
 };
 use futures_util::TryStreamExt;
 use mongodb::IndexModel;
@@ -18,6 +19,7 @@ use serde_json::{Value as Json, json};
 
 use super::collection::{Collection, Column, Login, Place, document_of, of_code, wait};
 use super::encode::{Form, framed, start, within};
+use super::verify::{Fields, StoredFields};
 
 const LARGEST_DOCUMENT: usize = 16 << 20;
 /// The server takes 100,000, but its reply names each row that it refuses.
@@ -181,10 +183,9 @@ impl MongoWriter {
             out.extend_from_slice(&head.as_bytes()[4..head.as_bytes().len() - 1]);
             within(ElementType::Array, noun, out, |out| out.write_all(list))
         })?;
-        let reply = wait(
-            job,
-            database.run_raw_command(RawDocumentBuf::from_bytes(command).map_err(Error::new)?),
-        )?;
+        let command = RawDocumentBuf::from_bytes(command).map_err(Error::new)?;
+        let reply =
+            self.collection.when_reachable(job, || database.run_raw_command(command.clone()))?;
         let Reply { write_errors, write_concern_error } =
             bson::deserialize_from_document(reply).map_err(Error::new)?;
         input.mark_committed(rows.len().saturating_sub(write_errors.len()) as u64);
@@ -213,7 +214,50 @@ impl MongoWriter {
         write_concern_error.map_or(Ok(()), |failure| Err(of_code(failure.code, &failure.errmsg)))
     }
 
-    fn write_batch(&self, batch: &Batch, input: &Input<'_>) -> Result<Vec<Rejection>> {
+    fn names(&self) -> Vec<String> {
+        self.fields.iter().map(|(name, _)| name.clone()).collect()
+    }
+
+    /// Takes all batches, and writes them unless it `is_rehearsal`.
+    fn load(&self, input: &mut Input<'_>, is_rehearsal: bool) -> Result<()> {
+        while let Some(mut batch) = input.next_batch()? {
+            let rejections = self
+                .write_batch(&batch, input, is_rehearsal)
+                .map_err(|error| error.at(self.collection.label()))?;
+            let columns = self.names().into_iter().zip(batch.records.columns().to_vec());
+            batch.records = arrow::array::RecordBatch::try_from_iter(columns)?;
+            input.reject(&batch, rejections)?;
+        }
+        Ok(())
+    }
+
+    /// Shows `input` the documents of the rows that were not rejected.
+    fn expect(
+        &self,
+        columns: &[ArrayRef],
+        rejections: &[Rejection],
+        input: &Input<'_>,
+    ) -> Result<()> {
+        let mut is_taken = vec![true; columns.first().map_or(0, |column| column.len())];
+        rejections.iter().for_each(|rejection| is_taken[rejection.row] = false);
+        let (names, mut element) = (self.names(), Vec::new());
+        let mut fields = Fields::new(&names);
+        for row in (0..is_taken.len()).filter(|row| is_taken[*row]) {
+            element.clear();
+            self.push("", columns, row, None, &mut element)
+                .map_err(|(_, reason)| Error::new(reason))?;
+            // It follows its type and its empty name.
+            fields.add(RawDocument::from_bytes(&element[2..]).map_err(Error::new)?)?;
+        }
+        input.expect(&fields.take())
+    }
+
+    fn write_batch(
+        &self,
+        batch: &Batch,
+        input: &Input<'_>,
+        is_rehearsal: bool,
+    ) -> Result<Vec<Rejection>> {
         let (mut rejections, fields) = (Vec::new(), batch.records.schema_ref().fields());
         let columns = self.fields.iter().zip(batch.records.columns()).enumerate();
         let columns = columns.map(|(at, ((_, form), array))| {
@@ -223,13 +267,16 @@ impl MongoWriter {
         let mut is_fit = vec![true; batch.num_rows()];
         rejections.iter().for_each(|rejection| is_fit[rejection.row] = false);
 
+        let send = |list: &[u8], rows: &[usize], rejections: &mut Vec<Rejection>| {
+            if is_rehearsal { Ok(()) } else { self.send(list, rows, rejections, input) }
+        };
         let (mut list, mut rows, mut number, key) =
             (Vec::new(), Vec::new(), itoa::Buffer::new(), self.key_index());
         for row in (0..batch.num_rows()).filter(|row| is_fit[*row]) {
             let mut begin = list.len();
             let mut pushed = self.push(number.format(rows.len()), &columns, row, key, &mut list);
             if !rows.is_empty() && (rows.len() == MOST_ROWS || list.len() > COMMAND_BYTES) {
-                self.send(&list[..begin], &std::mem::take(&mut rows), &mut rejections, input)?;
+                send(&list[..begin], &std::mem::take(&mut rows), &mut rejections)?;
                 list.clear();
                 (begin, pushed) = (0, self.push("0", &columns, row, key, &mut list));
             }
@@ -245,7 +292,10 @@ impl MongoWriter {
             rejections.push(Rejection { row, column, reason });
         }
         if !rows.is_empty() {
-            self.send(&list, &rows, &mut rejections, input)?;
+            send(&list, &rows, &mut rejections)?;
+        }
+        if input.is_verified() {
+            self.expect(&columns, &rejections, input)?;
         }
         Ok(rejections)
     }
@@ -321,7 +371,7 @@ impl Writer for MongoWriter {
     }
 
     fn abilities() -> WriterAbilities<Self> {
-        WriterAbilities::none().with_identity().with_load_plan()
+        WriterAbilities::none().with_identity().with_load_plan().with_verification()
     }
 
     fn init(&mut self, offered: &SchemaRef, job: &JobContext) -> Result<Wants> {
@@ -366,7 +416,8 @@ impl Writer for MongoWriter {
             .iter_mut()
             .zip(offered.fields())
             .for_each(|((_, form), field)| *form = form.settled(field));
-        wait(job, self.collection.database(job)?.run_command(doc! {"ping": 1}))?;
+        let database = self.collection.database(job)?;
+        self.collection.when_reachable(job, || database.run_command(doc! {"ping": 1}))?;
         if let Some(key) = self.key_to_index()
             && !self.is_new(job)?
         {
@@ -399,17 +450,7 @@ impl Writer for MongoWriter {
     }
 
     fn write(&self, input: &mut Input<'_>) -> Result<()> {
-        while let Some(mut batch) = input.next_batch()? {
-            let rejections = self
-                .write_batch(&batch, input)
-                .map_err(|error| error.at(self.collection.label()))?;
-            let names = self.fields.iter().map(|(name, _)| name);
-            batch.records = arrow::array::RecordBatch::try_from_iter(
-                names.zip(batch.records.columns().to_vec()),
-            )?;
-            input.reject(&batch, rejections)?;
-        }
-        Ok(())
+        self.load(input, false)
     }
 
     fn seal(&self, _: Vec<()>, _: &JobContext) -> Result<()> {
@@ -418,6 +459,27 @@ impl Writer for MongoWriter {
 
     fn commit(&self, (): (), _: &JobContext) -> Result<Published> {
         Ok(Published::default())
+    }
+}
+
+impl Verifier for MongoWriter {
+    fn check_alone(&self, job: &JobContext) -> Result<()> {
+        match wait(job, self.collection.handle(job)?.find_one(doc! {}))? {
+            None => Ok(()),
+            Some(_) => Err(Error::new(format!(
+                "cannot verify: {} holds other documents too",
+                self.collection.label()
+            ))
+            .help("drop it in `preSql`, or run the job without verifying")),
+        }
+    }
+
+    fn rehearse(&self, input: &mut Input<'_>) -> Result<Vec<String>> {
+        self.load(input, true).map(|()| Vec::new())
+    }
+
+    fn read_back(&self, _: &[String], _: &JobContext) -> Result<ReadBack> {
+        Ok(ReadBack::new(StoredFields::new(self.collection.clone(), self.names())))
     }
 }
 

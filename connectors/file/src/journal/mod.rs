@@ -81,7 +81,8 @@ impl JournalStore for RemoteJournal {
         // A part that stays is the last file, and is dropped when the journal is read.
         written.inspect_err(|_| drop(self.delete(self.length)))?;
         self.length += 1;
-        Ok(())
+        // The line may have waited out an outage.
+        self.check_lease()
     }
 
     fn clear(&mut self) -> Result<()> {

@@ -14,7 +14,6 @@ const VAGUE_ENDINGS: [&str; 8] = ["snappy", "gz", "gzip", "zst", "zstd", "lz4", 
 const MAGIC: &[u8] = b"PAR1";
 /// Links can make a folder its own descendant.
 const MAX_DEPTH: usize = 32;
-const REQUESTS_AT_ONCE: usize = 64;
 
 /// The columns and values that name a partition. Tools differ in how they spell those as folders.
 type Partition = Vec<(String, Option<String>)>;
@@ -83,7 +82,7 @@ pub(super) fn find(
 pub(super) fn find_one(folder: &Address, target: &Target) -> Result<Option<Entry>> {
     let (prefix, mut path) = (&target.names.old_start, folder.path.clone());
     for _ in 0..=MAX_DEPTH {
-        let mut entries = folder.store.list(&[&path])?;
+        let mut entries = folder.store.list_permitted(&[&path])?;
         entries.retain(|entry| !entry.is_hidden() && !entry.is_stream);
         entries.sort_by(|a, b| b.path.cmp(&a.path));
         let (folders, mut files): (Vec<_>, Vec<_>) =
@@ -105,7 +104,7 @@ pub(super) fn has_any(folder: &Address) -> Result<bool> {
     let mut folders = vec![folder.path.clone()];
     for _ in 0..=MAX_DEPTH {
         let mut below = Vec::new();
-        for some in folders.chunks(REQUESTS_AT_ONCE) {
+        for some in folders.chunks(folder.store.requests()) {
             let entries = folder.store.list(&Vec::from_iter(some.iter().map(String::as_str)))?;
             for entry in entries.into_iter().filter(|entry| !entry.is_hidden()) {
                 if !entry.is_folder {
@@ -213,7 +212,7 @@ fn keep_parquet(Address { store, .. }: &Address, files: Vec<Entry>) -> Result<Ve
             _ => vague.push(file),
         }
     }
-    for some in vague.chunks(REQUESTS_AT_ONCE) {
+    for some in vague.chunks(store.requests()) {
         let starts = some.iter().map(|file| store.fetch(file, 0..MAGIC.len() as u64));
         for (start, file) in starts.collect::<Vec<_>>().into_iter().zip(some) {
             if start()? == MAGIC {

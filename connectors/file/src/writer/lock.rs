@@ -32,6 +32,14 @@ impl FolderLock {
             .help("run this one again when that has ended"))
     }
 
+    /// Fails if the lock has been lost, as it can be while a store is out of reach.
+    pub fn check(&self) -> Result<()> {
+        match self {
+            Self::Leased { lease: Some(lease), .. } => lease.check(),
+            _ => Ok(()),
+        }
+    }
+
     fn try_take(Address { store, path }: &Address, job: &JobContext) -> Result<Option<Self>> {
         if store.is_local() {
             let folder = fs::create_dir_all(path).and_then(|()| File::open(path));

@@ -133,6 +133,11 @@ impl Writer for FileWriter {
         self.target.replaced_files(&self.folder, &BTreeSet::new(), job).map(drop)
     }
 
+    fn check_rights(&self, job: &JobContext) -> Result<()> {
+        let deletes = self.needs_lock() || job.is_incremental();
+        self.folder.store.check_rights(&self.folder.path, deletes)
+    }
+
     fn guarantee(&self) -> Guarantee {
         Guarantee::Staged
     }
@@ -200,7 +205,7 @@ impl Writer for FileWriter {
         let folder = self.folder.for_job(job);
         let Address { store, path: root } = &folder;
         let position = job.advance().map(|it| (PositionFile::new(&folder, &it.key), it));
-        let _lock = match &position {
+        let lock = match &position {
             Some((file, _)) => Some(FolderLock::take(&file.folder, job)?),
             None if self.needs_lock() => Some(FolderLock::take(&folder, job)?),
             None => None,
@@ -210,18 +215,20 @@ impl Writer for FileWriter {
         }
         let Commit { publish, discard, delete, deleted, .. } = commit;
         store.discard(&staged(&discard))?;
-        let marker =
-            self.target.layout.success_file.then(|| Entry::file(join(root, SUCCESS_FILE), 0, ""));
-        store.delete(marker.as_slice())?;
+        let marker = self.target.layout.success_file.then(|| join(root, SUCCESS_FILE));
+        if let Some(marker) = &marker {
+            store.delete(store.stat_permitted(marker)?.as_slice())?;
+        }
         match &position {
             Some((file, advance)) => file.commit(advance, &staged(&publish))?,
             None => store.publish(&staged(&publish))?,
         }
         fail_point("published");
+        lock.as_ref().map_or(Ok(()), FolderLock::check)?;
         remove(&folder, &delete)
             .map_err(|error| error.at("the new files are in place beside old ones"))?;
         if let Some(marker) = marker {
-            store.put(&marker.path, b"")?;
+            store.put(&marker, b"")?;
         }
 
         let mut published = Published::default();

@@ -34,9 +34,9 @@ struct Spelt {
 impl Encoder {
     pub fn encode(&mut self, records: &RecordBatch, columns: &[Column]) -> Result<&[u8], Refusal> {
         self.spelt.resize_with(columns.len(), Spelt::default);
-        let mut varying = Vec::with_capacity(columns.len());
+        let mut layouts = Vec::with_capacity(columns.len());
         for (index, (array, spelt)) in records.columns().iter().zip(&mut self.spelt).enumerate() {
-            varying.push(varying_values(array, &columns[index], spelt).ok_or_else(|| Refusal {
+            layouts.push(layout(array, &columns[index], spelt).ok_or_else(|| Refusal {
                 reason: "the number is out of the range of numeric".to_owned(),
                 column: Some(index),
             })?);
@@ -46,13 +46,16 @@ impl Encoder {
         let sizes = &mut self.cursors;
         sizes.clear();
         sizes.resize(records.num_rows(), count.len() + 4 * columns.len());
-        for (array, varying) in records.columns().iter().zip(&varying) {
-            let width = array.data_type().primitive_width().unwrap_or(1);
-            match varying {
-                Some((offsets, _)) => {
+        for (array, layout) in records.columns().iter().zip(&layouts) {
+            match *layout {
+                Layout::Varying(offsets, _) => {
                     add(sizes, array.nulls(), |row| (offsets[row + 1] - offsets[row]) as usize)
                 }
-                None => add(sizes, array.nulls(), |_| width),
+                Layout::Numeric { digits, .. } => add(sizes, array.nulls(), |_| 8 + 2 * digits),
+                Layout::Fixed => {
+                    let width = array.data_type().primitive_width().unwrap_or(1);
+                    add(sizes, array.nulls(), |_| width)
+                }
             }
         }
         let bytes = &mut self.bytes;
@@ -64,28 +67,47 @@ impl Encoder {
         }
 
         let mut rows = Rows { bytes, cursors: sizes };
-        for (array, varying) in records.columns().iter().zip(varying) {
-            match varying {
-                Some((offsets, values)) => {
-                    rows.put(array.nulls(), |row| {
-                        &values[offsets[row] as usize..offsets[row + 1] as usize]
-                    });
+        for (index, (array, layout)) in records.columns().iter().zip(layouts).enumerate() {
+            match layout {
+                Layout::Varying(offsets, values) => {
+                    // Each later column has four bytes at least, and overwrites what lies there.
+                    let slack = 4 * (columns.len() - index - 1);
+                    rows.put_varying(array.nulls(), offsets, values, slack);
                 }
-                None => rows.put_fixed(array),
+                Layout::Numeric { values, places, digits } => match digits {
+                    1 => rows.put_numerics::<10>(array.nulls(), values, places),
+                    2 => rows.put_numerics::<12>(array.nulls(), values, places),
+                    _ => rows.put_numerics::<14>(array.nulls(), values, places),
+                },
+                Layout::Fixed => rows.put_fixed(array),
             }
         }
         Ok(&self.bytes)
     }
 }
 
-type Varying<'a> = (&'a [i32], &'a [u8]);
+/// How the values of a column are written.
+enum Layout<'a> {
+    Fixed,
+    /// Offsets, and the bytes that they point into.
+    Varying(&'a [i32], &'a [u8]),
+    /// Small decimals, which all get so many digits. The server drops the zeros in front.
+    Numeric {
+        values: &'a [i64],
+        places: u8,
+        digits: usize,
+    },
+}
 
-/// The offsets and bytes of a column that has no fixed width. `None` if a number is out of range.
-fn varying_values<'a>(
-    array: &'a ArrayRef,
-    column: &Column,
-    spelt: &'a mut Spelt,
-) -> Option<Option<Varying<'a>>> {
+/// `None` if a number is out of range.
+fn layout<'a>(array: &'a ArrayRef, column: &Column, spelt: &'a mut Spelt) -> Option<Layout<'a>> {
+    if let DataType::Decimal64(_, places @ 0..) = *array.data_type() {
+        let (values, places) = (array.as_primitive::<Decimal64Type>().values(), places as u8);
+        let all_bits = values.iter().fold(0, |bits, value| bits | value.unsigned_abs());
+        if let digits @ ..=3 = numeric::digits_for(all_bits, places) {
+            return Some(Layout::Numeric { values, places, digits });
+        }
+    }
     match array.data_type() {
         _ if column.accepts() == Accepts::Number => spelt.numbers(array)?,
         DataType::Utf8 if column.sql_type == Type::JSONB => {
@@ -97,15 +119,15 @@ fn varying_values<'a>(
         }
         DataType::Utf8 => {
             let texts = array.as_string::<i32>();
-            return Some(Some((texts.value_offsets(), texts.value_data())));
+            return Some(Layout::Varying(texts.value_offsets(), texts.value_data()));
         }
         DataType::Binary => {
             let values = array.as_binary::<i32>();
-            return Some(Some((values.value_offsets(), values.value_data())));
+            return Some(Layout::Varying(values.value_offsets(), values.value_data()));
         }
-        _ => return Some(None),
+        _ => return Some(Layout::Fixed),
     }
-    Some(Some((&spelt.offsets, &spelt.bytes)))
+    Some(Layout::Varying(&spelt.offsets, &spelt.bytes))
 }
 
 impl Spelt {
@@ -197,6 +219,45 @@ impl Rows<'_> {
                 rest.copy_from_slice(value);
             }
         }
+    }
+
+    /// A copy of fixed size is much cheaper than one of the right size, and may run over by `slack`.
+    fn put_varying(
+        &mut self,
+        nulls: Option<&NullBuffer>,
+        offsets: &[i32],
+        values: &[u8],
+        slack: usize,
+    ) {
+        const WINDOW: usize = 16;
+        let span = |row: usize| offsets[row] as usize..offsets[row + 1] as usize;
+        if nulls.is_some() {
+            return self.put(nulls, |row| &values[span(row)]);
+        }
+        for (row, cursor) in self.cursors.iter_mut().enumerate() {
+            let (span, room) = (span(row), &mut self.bytes[*cursor..]);
+            room[..4].copy_from_slice(&(span.len() as u32).to_be_bytes());
+            match values[span.start..].first_chunk::<WINDOW>() {
+                Some(window) if span.len() <= WINDOW && WINDOW <= span.len() + slack => {
+                    room[4..4 + WINDOW].copy_from_slice(window);
+                }
+                _ => room[4..4 + span.len()].copy_from_slice(&values[span.clone()]),
+            }
+            *cursor += 4 + span.len();
+        }
+    }
+
+    fn put_numerics<const BYTES: usize>(
+        &mut self,
+        nulls: Option<&NullBuffer>,
+        values: &[i64],
+        places: u8,
+    ) {
+        self.put(
+            nulls,
+            #[inline(always)]
+            |row| numeric::padded::<BYTES>(values[row], places),
+        );
     }
 
     fn put_each<T: ArrowPrimitiveType, const N: usize>(

@@ -18,7 +18,7 @@ use self::statements::{Insert, STAGE};
 use super::failure::{Failure, Reply};
 use super::session::can_wait;
 use super::wire::Wire;
-use super::{COPY_HEADER, COPY_TRAILER};
+use super::{COPY_HEADER, COPY_TRAILER, privileges};
 use datax_arrow_sql::connection::{
     Atomicity, Form, Refusal, Rows, Screen, ServerOptions, Step, Target, TargetColumn, TargetSpec,
     TextRows,
@@ -79,7 +79,19 @@ impl<'a> Table<'a> {
             if shape.is_read_only {
                 return Err(Error::new("the server is read-only").help("write to the primary"));
             }
-            wire.execute(&insert.rehearsal())?;
+            match wire.execute(&insert.rehearsal()) {
+                Err(failure) if failure.code() == Some("42501") => {
+                    let changes = !insert.key_positions.is_empty();
+                    let needed: &[&str] =
+                        if changes { &["SELECT", "INSERT", "UPDATE"] } else { &["INSERT"] };
+                    let found = wire
+                        .rows(&privileges::missing(spec.table, needed))
+                        .unwrap_or_default()
+                        .pop();
+                    return Err(privileges::explained(failure.into(), spec.table, found));
+                }
+                outcome => outcome?,
+            }
         }
         Ok(Self {
             wire,

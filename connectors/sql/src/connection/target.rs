@@ -52,6 +52,11 @@ pub trait Target {
     /// Whether it has a primary or unique key.
     fn has_key(&self) -> bool;
 
+    /// The most bytes that the server lets one transaction change.
+    fn transaction_limit(&self) -> Option<usize> {
+        None
+    }
+
     /// The statement that writes the rows of `table`, which has its columns, in the same mode.
     /// Only a dialect that can create tables is asked.
     fn insert_from(&self, _table: &str) -> Option<String> {

@@ -178,7 +178,11 @@ impl SqlReader {
         // A connection that has not joined the snapshot must not serve a task that reads it.
         let kind =
             if matches!(view, View::Own) { number } else { number + self.session.databases.len() };
-        let mut connection = self.session.pool.take(kind, || source.connect(view, job))?;
+        let join = |connection: &mut dyn Connection| match view {
+            View::Exported(token) => connection.join_snapshot(token),
+            _ => Ok(()),
+        };
+        let mut connection = self.session.pool.take(kind, source.database(), job, join)?;
         let outcome =
             work(connection.as_mut()).inspect_err(|error| self.session.pool.close_after(error))?;
         self.session.pool.give_back(kind, connection);
@@ -206,7 +210,7 @@ impl SqlReader {
     fn resolve(&mut self, number: usize, job: &JobContext) -> Result<()> {
         let source = &self.session.databases[number];
         let mut connection = match self.session.group.get() {
-            Some(_) => self.session.pool.take(number, || source.database().connect(job))?,
+            Some(_) => self.session.pool.take(number, source.database(), job, |_| Ok(()))?,
             None => source.choose(&self.session.params, job)?,
         };
         let Session { params, dialect, group, .. } = &*self.session;

@@ -48,7 +48,7 @@ impl SqlReader {
         job: &JobContext,
     ) -> Result<View> {
         let source = &self.session.databases[number];
-        let mut connection = self.session.pool.take(number, || source.database().connect(job))?;
+        let mut connection = self.session.pool.take(number, source.database(), job, |_| Ok(()))?;
         let selections = || self.selections.iter().filter(|each| each.database == number);
         let tables: Vec<&str> = selections().filter_map(|each| each.table.as_deref()).collect();
         selections().for_each(|each| connection.pin(&each.select));

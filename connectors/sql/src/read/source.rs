@@ -59,8 +59,10 @@ impl SourceDatabase {
     /// Settles on the first URL that answers and passes the job's health checks.
     pub fn choose(&self, params: &Params, job: &JobContext) -> Result<Box<dyn Connection>> {
         loop {
+            let has_next = self.chosen.load(Ordering::Relaxed) + 1 < self.candidates.len();
+            let job = &if has_next { job.without_outage_timeout() } else { job.clone() };
             match connect_if_healthy(self.database(), params, job) {
-                Err(error) if self.chosen.load(Ordering::Relaxed) + 1 < self.candidates.len() => {
+                Err(error) if has_next => {
                     job.check_cancelled()?;
                     job.warn(format!("trying the next URL: {}", error.message()));
                     self.chosen.fetch_add(1, Ordering::Relaxed);
@@ -109,14 +111,6 @@ impl SourceDatabase {
         joiners.iter_mut().try_for_each(|connection| connection.join_snapshot(&token))?;
         *self.held() = joiners;
         Ok(View::Frozen)
-    }
-
-    pub fn connect(&self, view: &View, job: &JobContext) -> Result<Box<dyn Connection>> {
-        let mut connection = self.database().connect(job)?;
-        if let View::Exported(token) = view {
-            connection.join_snapshot(token)?;
-        }
-        Ok(connection)
     }
 
     /// Takes a connection that has joined the frozen snapshot, and waits if tasks have them all.

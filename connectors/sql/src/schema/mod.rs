@@ -345,6 +345,11 @@ pub trait Ddl: Sync {
         connection.execute(&format!("EXPLAIN DELETE FROM {rows}"))
     }
 
+    /// Fails if the user may not create `table`. Changes nothing.
+    fn check_creatable(&self, _connection: &mut dyn Connection, _table: &Table) -> Result<()> {
+        Ok(())
+    }
+
     /// Fails if not all rows of `table` could be replaced in one transaction.
     fn check_replaceable(&self, _connection: &mut dyn Connection, _table: &Table) -> Result<()> {
         Ok(())

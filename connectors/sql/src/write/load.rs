@@ -19,6 +19,13 @@ use crate::connection::{Atomicity, Refusal, Step, Target};
 /// it commits in chunks.
 const LARGEST_TRANSACTION: usize = 2 << 30;
 
+/// A server's log has more for each row than its values, and for an update has those twice.
+const LOGGED_BYTES_PER_ROW: usize = 64;
+const LOGGED_COPIES: usize = 2;
+
+/// The outcome of a marked task that has had to commit before its end.
+const PARTLY: &str = "partly";
+
 /// Rows as the source gave them, for the reject file, and as the server takes them.
 struct Piece {
     source: Batch,
@@ -56,6 +63,12 @@ impl Backlog<'_, '_> {
             self.pieces.extend((source.num_rows() > 0).then_some(Piece { source, sendable }));
         }
         Ok(true)
+    }
+
+    /// How many rows like the next ones would take so many `bytes` of a server's log.
+    fn rows_in(&self, bytes: usize) -> usize {
+        let Some(Piece { source, .. }) = self.pieces.front() else { return 1 };
+        (bytes / logged_bytes(1, source.num_bytes() / source.num_rows())).max(1)
     }
 
     fn take(&mut self, most_rows: usize) -> Result<Option<Piece>> {
@@ -101,10 +114,14 @@ impl Load<'_> {
         // A marked task looks for its commit marker even if the source has no rows for it any more.
         let is_whole = self.markers.is_some() || self.position.is_some();
         let mut must_commit = is_whole;
+        // Half of it leaves room for rows that are larger than they looked.
+        let room =
+            self.target.transaction_limit().filter(|_| self.position.is_none()).map(|it| it / 2);
+        let mut is_first = true;
         while std::mem::take(&mut must_commit) || backlog.has_rows()? {
             let (mut rows, mut bytes) = (0, 0);
             self.target.transact(Step::Begin)?;
-            if let Some(counts) = self.claim(backlog.input)? {
+            if is_first && let Some(counts) = self.claim(backlog.input)? {
                 self.target.transact(Step::Rollback)?;
                 return backlog.input.adopt(&counts);
             }
@@ -112,7 +129,8 @@ impl Load<'_> {
                 position.run(|sql| self.target.query(sql))?;
             }
             while backlog.has_rows()? {
-                match self.send_unit(&mut backlog, length)? {
+                let most_rows = room.map_or(length, |room| length.min(backlog.rows_in(room / 2)));
+                match self.send_unit(&mut backlog, most_rows)? {
                     (unit, None) => {
                         for piece in unit.pieces.iter().filter(|_| backlog.input.is_verified()) {
                             backlog.input.expect(&kept(
@@ -141,12 +159,17 @@ impl Load<'_> {
                             .for_each(|piece| backlog.pieces.push_front(piece));
                     }
                 }
-                if atomicity != Atomicity::Savepoints || (bytes >= LARGEST_TRANSACTION && !is_whole)
-                {
+                let is_full = match room {
+                    Some(room) => logged_bytes(rows, bytes) >= room / 2,
+                    None => bytes >= LARGEST_TRANSACTION && !is_whole,
+                };
+                if atomicity != Atomicity::Savepoints || is_full {
                     break;
                 }
             }
-            self.commit(backlog.input, rows)?;
+            let is_partial = self.markers.is_some() && backlog.has_rows()?;
+            self.commit(backlog.input, rows, is_partial)?;
+            is_first = false;
         }
         Ok(())
     }
@@ -188,18 +211,29 @@ impl Load<'_> {
 
     fn claim(&mut self, input: &Input<'_>) -> Result<Option<String>> {
         let Self { markers, target, .. } = self;
-        markers.as_ref().map_or(Ok(None), |markers| markers.claim_in(&step_of(input), *target))
+        let Some(markers) = markers else { return Ok(None) };
+        let outcome = markers.claim_in(&step_of(input), *target)?;
+        if outcome.as_deref() == Some(PARTLY) {
+            return Err(Error::new(format!(
+                "task {} has committed a part of its rows, since the server limits transactions",
+                input.task().id()
+            ))
+            .help("run the job again without `--resume`"));
+        }
+        Ok(outcome)
     }
 
     /// If the reply is lost, the rows may be there or not. Only an upsert, or a task that will look
     /// for its commit marker, can then be repeated.
-    fn commit(&mut self, input: &Input<'_>, rows: usize) -> Result<()> {
+    fn commit(&mut self, input: &Input<'_>, rows: usize, is_partial: bool) -> Result<()> {
         if let Some(markers) = &self.markers {
-            self.target.defer(&markers.settle(&step_of(input), &input.counts()?))?;
+            let outcome = if is_partial { PARTLY.to_owned() } else { input.counts()? };
+            self.target.defer(&markers.settle(&step_of(input), &outcome))?;
         }
-        if self.markers.is_some() { input.will_commit_marked() } else { input.will_commit() }?;
+        let is_marked = self.markers.is_some() && !is_partial;
+        if is_marked { input.will_commit_marked() } else { input.will_commit() }?;
         self.target.transact(Step::Commit).map_err(|error| match error.kind() {
-            ErrorKind::Transient if !self.is_idempotent && self.markers.is_none() => {
+            ErrorKind::Transient if !self.is_idempotent && !is_marked => {
                 let task = input.task().id();
                 Error::new(format!(
                     "it is not known whether task {task} has committed: {}",
@@ -213,6 +247,10 @@ impl Load<'_> {
         input.mark_committed(rows as u64);
         Ok(())
     }
+}
+
+fn logged_bytes(rows: usize, bytes: usize) -> usize {
+    LOGGED_COPIES * bytes + LOGGED_BYTES_PER_ROW * rows
 }
 
 fn step_of(input: &Input<'_>) -> String {

@@ -127,7 +127,7 @@ impl SqlWriter {
     }
 
     fn connection(&self, database: usize, job: &JobContext) -> Result<Box<dyn Connection>> {
-        self.session.pool.take(database, || self.session.databases[database].connect(job))
+        self.session.pool.take(database, &self.session.databases[database], job, |_| Ok(()))
     }
 
     /// The connection is given back unless `work` fails.
@@ -337,6 +337,17 @@ impl Writer for SqlWriter {
     /// A `preSql` may yet empty the table.
     fn check_free(&self, job: &JobContext) -> Result<()> {
         if self.has_pre_sql() { Ok(()) } else { self.check_empty(job) }
+    }
+
+    fn check_rights(&self, job: &JobContext) -> Result<()> {
+        // Many tables of one schema would all give the same answer.
+        if matches!(self.route, Route::Direct) || !self.is_first() {
+            return Ok(());
+        }
+        let (ddl, stage) = (self.product.dialect.ddl()?, self.stage_name(job)?);
+        self.with_connection(&self.tables[0], job, |it| ddl.check_creatable(it, &stage)).map_err(
+            |error| error.at(format!("cannot make a table to load {} into", self.tables[0].name)),
+        )
     }
 
     fn guarantee(&self) -> Guarantee {

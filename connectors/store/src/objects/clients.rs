@@ -10,6 +10,7 @@ use datax_arrow_engine::{Error, Result, Secret};
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as S3Key, AwsCredential};
 use object_store::azure::{AzureConfigKey as AzureKey, MicrosoftAzureBuilder};
 use object_store::gcp::{GoogleCloudStorageBuilder, GoogleConfigKey as GoogleKey};
+use object_store::list::PaginatedListStore;
 use object_store::multipart::MultipartStore;
 use object_store::{
     BackoffConfig, ClientOptions, ObjectStore, RetryConfig, StaticCredentialProvider,
@@ -17,8 +18,8 @@ use object_store::{
 use url::{Host, Url};
 
 use super::aws_profile::Profile;
-use super::listing::WholeListings;
 use super::security::Settings;
+use super::transport::Transport;
 use crate::storage::{Credentials, Storage, given, given_secret};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -31,9 +32,9 @@ pub(crate) enum Cloud {
     Azure,
 }
 
-pub(super) trait Bucket: ObjectStore + MultipartStore {}
+pub(super) trait Bucket: ObjectStore + MultipartStore + PaginatedListStore {}
 
-impl<T: ObjectStore + MultipartStore> Bucket for T {}
+impl<T: ObjectStore + MultipartStore + PaginatedListStore> Bucket for T {}
 
 pub(super) type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
 
@@ -180,8 +181,8 @@ fn s3(
         // Not every compatible store takes the checksum that a bulk delete carries.
         .with_config(S3Key::DisableBulkDelete, "true")
         .with_client_options(options)
-        .with_http_connector(WholeListings)
-        .with_retry(retry(storage)))
+        .with_http_connector(Transport { timeout: storage.timeout() })
+        .with_retry(retry()))
 }
 
 /// The region that a cloud's own endpoint names.
@@ -230,8 +231,8 @@ fn google(
     Ok(builder
         .with_bucket_name(bucket)
         .with_client_options(options)
-        .with_http_connector(WholeListings)
-        .with_retry(retry(storage)))
+        .with_http_connector(Transport { timeout: storage.timeout() })
+        .with_retry(retry()))
 }
 
 /// `name` is `container`, or `container@account.dfs.core.windows.net` as Hadoop writes it.
@@ -281,7 +282,8 @@ fn azure(
     Ok(builder
         .with_container_name(container)
         .with_client_options(options)
-        .with_retry(retry(storage)))
+        .with_http_connector(Transport { timeout: storage.timeout() })
+        .with_retry(retry()))
 }
 
 fn no_keys(variables: &str) -> Error {
@@ -305,17 +307,13 @@ fn client_options(storage: &Storage, endpoint: Option<&Url>) -> ClientOptions {
     ClientOptions::new()
         .with_allow_http(is_plain)
         .with_no_system_certificates(is_plain && storage.credentials != Credentials::Instance)
-        // A download lasts as long as its reader needs. Only silence is limited.
-        .with_timeout_disabled()
-        .with_read_timeout(storage.timeout())
-        .with_connect_timeout(storage.timeout().min(Duration::from_secs(10)))
 }
 
-/// Enough for a hiccup. For a longer fault, the whole task is retried.
-fn retry(storage: &Storage) -> RetryConfig {
+/// Enough for a hiccup, which is then not logged. A longer fault is an outage of the store.
+fn retry() -> RetryConfig {
     let (init_backoff, max_backoff) = (Duration::from_millis(100), Duration::from_secs(2));
     let backoff = BackoffConfig { init_backoff, max_backoff, base: 3.0 };
-    RetryConfig { backoff, max_retries: 5, retry_timeout: storage.timeout() }
+    RetryConfig { backoff, max_retries: 5, retry_timeout: Duration::from_secs(5) }
 }
 
 #[cfg(test)]

@@ -9,12 +9,36 @@ use regex::Regex;
 
 use super::listing::CutShort;
 
+/// The codes of S3 and of Azure.
+const DENIED: [&str; 2] = ["AccessDenied", "AuthorizationPermissionMismatch"];
+
 /// The crate keeps the status and the body of a reply only in the text of its error.
 static STATUS: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"status code: ((\d{3})[^:]*)").expect("the pattern is valid"));
 static BODY: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?s)<Code>(.*?)</Code>(?:\s*<Message>([^<\n]*))?").expect("the pattern is valid")
 });
+
+static REQUEST: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"Error performing (\w+) (\S*)").expect("the pattern is valid"));
+
+/// Whether the store knows the login, and its policy does not allow the request. The answer to a
+/// `HEAD` has no body that would tell.
+pub(super) fn is_denied(error: &Error) -> bool {
+    DENIED.iter().any(|code| error.message().starts_with(code))
+}
+
+/// The action that a policy has to allow for the request that `text` is about.
+fn action(text: &str) -> Option<&'static str> {
+    let request = REQUEST.captures(text)?;
+    Some(match &request[1] {
+        "GET" if request[2].contains("list") && request[2].contains('?') => "ListBucket",
+        "GET" | "HEAD" => "GetObject",
+        "DELETE" if request[2].contains("uploadId") => "AbortMultipartUpload",
+        "DELETE" => "DeleteObject",
+        _ => "PutObject",
+    })
+}
 
 /// `None` for an object or an upload that is not there. A bucket that is not there is an error.
 pub(super) fn existing<T>(result: object_store::Result<T>) -> Result<Option<T>> {
@@ -67,8 +91,11 @@ fn explain_reply(text: &str) -> Error {
         ("XMinioStorageFull" | "QuotaExceeded", _) | (_, "507") => {
             Error::new(cause).help("make room; the old files are untouched")
         }
-        ("InternalError" | "SlowDown" | "RequestTimeout", _)
-        | (_, "408" | "429" | "500" | "502" | "503" | "504") => Error::transient(cause),
+        ("InternalError" | "SlowDown" | "RequestTimeout" | "XMinioServerNotInitialized", _)
+        | (_, "408" | "429" | "500" | "502" | "503" | "504") => Error::busy(cause),
+        _ if let Some(action) = action(text).filter(|_| DENIED.contains(&code)) => {
+            Error::new(cause).help(format!("allow this key the action `{action}` for this path"))
+        }
         (_, "401" | "403") => Error::new(cause)
             .help("check `accessId` and `accessKey`, what they may do, and `pathStyle`"),
         _ if code == "AuthorizationHeaderMalformed" || text.contains("redirect") => {

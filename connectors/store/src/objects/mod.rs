@@ -8,13 +8,15 @@ mod clients;
 mod failure;
 mod listing;
 mod security;
+mod transport;
 
 use std::ops::Range;
 use std::time::Duration;
 
 use bytes::Bytes;
-use datax_arrow_engine::{Error, ErrorKind, Result};
+use datax_arrow_engine::{Error, ErrorKind, OutageRetry, Result};
 use futures_util::{StreamExt, TryStreamExt, stream};
+use object_store::list::PaginatedListOptions;
 use object_store::multipart::PartId;
 use object_store::path::Path;
 use object_store::{GetOptions, ObjectMeta, ObjectStoreExt, PutPayload};
@@ -22,7 +24,7 @@ use tokio::sync::OnceCell;
 
 use self::clients::Bucket;
 pub(super) use self::clients::Cloud;
-use self::failure::{existing, explain};
+use self::failure::{existing, explain, is_denied};
 use super::outgoing::CHUNK_BYTES;
 use super::remote::{Chunks, Delivery, Download, Upload};
 use super::{Entry, Staged, Storage, hadoop, has_changed};
@@ -52,7 +54,9 @@ impl Objects {
                 "write it as `s3://bucket/folder`; the endpoint and keys go into `storage`",
             ));
         }
-        security::add_protection(hadoop::site_properties()?, &mut storage.hadoop_config);
+        let mut site = hadoop::site_properties()?;
+        security::keep_applicable(&mut site, cloud, &storage);
+        storage.hadoop_config = hadoop::merged(site, &storage.hadoop_config);
         let part = storage.part_size.map_or(PART_BYTES, |size| size.0);
         let part = part.clamp(SMALLEST_PART, LARGEST_PART) as usize;
         Ok(Self {
@@ -72,11 +76,22 @@ impl Objects {
     async fn head(&self, path: &str) -> Result<Option<Entry>> {
         Ok(existing(self.bucket().await?.head(&key(path)?).await)?.map(entry))
     }
+
+    /// Whether a listing shows an object at `path`. One that the login may not ask for shows none.
+    async fn is_listed(&self, path: &str) -> Result<bool> {
+        let (key, options) =
+            (key(path)?, PaginatedListOptions { max_keys: Some(1), ..Default::default() });
+        let page = self.bucket().await?.list_paginated(Some(key.as_ref()), options).await;
+        match page.map_err(explain) {
+            Err(error) if is_denied(&error) => Ok(false),
+            page => Ok(page?.result.objects.iter().any(|object| object.location == key)),
+        }
+    }
 }
 
 impl Download for Objects {
     const REQUESTS: usize = 64;
-    const IS_OBJECT_STORE: bool = true;
+    const HAS_CHEAP_RANGES: bool = true;
 
     async fn stat(&self, path: &str) -> Result<Option<Entry>> {
         let object = if path == "/" { Ok(None) } else { self.head(path).await };
@@ -89,8 +104,22 @@ impl Download for Objects {
         let below = self.bucket().await?.list(Some(&key(path)?)).try_next().await;
         match below.map_err(explain)? {
             Some(_) => Ok(Some(Entry::folder(path))),
+            // A login that is limited to `path/*` may not ask for `path` itself.
+            None if object.is_err() && !self.is_listed(path).await? => Ok(None),
             None => Ok(object?.or_else(|| (path == "/").then(|| Entry::folder(path)))),
         }
+    }
+
+    async fn stat_permitted(&self, path: &str) -> Result<Option<Entry>> {
+        match self.stat(path).await {
+            Err(error) if is_denied(&error) => Ok(None),
+            found => found,
+        }
+    }
+
+    /// Each reply has named the object's version.
+    async fn was_unchanged(&self, _: &Entry) -> Result<bool> {
+        Ok(true)
     }
 
     async fn list(&self, folder: &str) -> Result<Vec<Entry>> {
@@ -102,7 +131,7 @@ impl Download for Objects {
         Ok(folders.chain(objects.map(entry)).collect())
     }
 
-    async fn download(&self, file: &Entry, range: Range<u64>, to: Delivery) -> Result<()> {
+    async fn download(&self, file: &Entry, range: Range<u64>, to: &Delivery) -> Result<()> {
         let options = GetOptions::new().with_range(Some(range));
         let object = self.bucket().await?.get_opts(&key(&file.path)?, options).await;
         let object = object.map_err(explain)?;
@@ -131,20 +160,29 @@ impl Upload for Objects {
         file: &Staged,
         mut chunks: Chunks,
         memory: usize,
+        retry: OutageRetry,
     ) -> Result<Vec<String>> {
-        let (bucket, key) = (self.bucket().await?, &key(&file.path)?);
+        let (bucket, key, retry) = (self.bucket().await?, &key(&file.path)?, &retry);
         let put = |(index, part): (usize, Vec<Bytes>)| async move {
             if index == MAX_PARTS {
                 return Err(Error::new(format!("the file needs more than {MAX_PARTS} parts"))
                     .help("raise `partSize`, or write several files"));
             }
-            let stored = bucket.put_part(key, &file.handle, index, PutPayload::from_iter(part));
-            Ok(stored.await.map_err(explain)?.content_id)
+            let part = PutPayload::from_iter(part);
+            let store = || async {
+                bucket.put_part(key, &file.handle, index, part.clone()).await.map_err(explain)
+            };
+            Ok(retry.another().run(store).await?.content_id)
         };
         let parts =
             stream::poll_fn(|context| chunks.poll_recv(context)).chunks(self.chunks_per_part);
         let at_once = (memory / (self.chunks_per_part * CHUNK_BYTES)).clamp(1, PARTS_AT_ONCE);
         parts.enumerate().map(put).buffered(at_once).try_collect().await
+    }
+
+    async fn check_rights(&self, path: &str, deletes: bool) -> Result<()> {
+        self.discard(&Staged::new(path, self.begin("", path).await?)).await?;
+        if deletes { self.delete(&Entry::file(path, 0, "")).await } else { Ok(()) }
     }
 
     async fn put(&self, path: &str, bytes: Bytes) -> Result<()> {
@@ -191,8 +229,9 @@ impl Upload for Objects {
 }
 
 fn key(path: &str) -> Result<Path> {
-    Path::parse(path).map_err(|error| {
-        Error::new(error).help("a key can hold neither `.` and `..` nor control characters")
+    Path::parse(path).ok().filter(|_| !path.contains(listing::MARK)).ok_or_else(|| {
+        Error::new("a key with `//`, `/./`, `/../` or a control character cannot be reached")
+            .help("rename that object, or give a `path` that does not include it")
     })
 }
 

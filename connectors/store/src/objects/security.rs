@@ -6,7 +6,9 @@
 use datax_arrow_engine::{Error, Result, Secret};
 use object_store::aws::AmazonS3Builder;
 
+use super::Cloud;
 use crate::hadoop::Properties;
+use crate::storage::{Storage, given};
 
 /// The words that mark a setting about how objects are protected, or about who writes them.
 const PROTECTION: [&str; 6] =
@@ -33,13 +35,36 @@ const PLAIN_PROVIDERS: [&str; 12] = [
     "AliyunCredentialsProvider",
 ];
 
-/// Adds what the machine's site files say about protection to the job's own properties.
-pub(super) fn add_protection(site: Properties, job: &mut Properties) {
-    for (key, value) in site {
-        if PROTECTION.iter().any(|word| key.contains(word)) {
-            job.entry(key).or_insert(value);
-        }
-    }
+/// The id, the secret and the token of a key, for S3A and for OSS.
+const KEY_PARTS: [&str; 6] = [
+    ".access.key",
+    ".secret.key",
+    ".session.token",
+    ".accessKeyId",
+    ".accessKeySecret",
+    ".securityToken",
+];
+
+/// Drops what of the machine's `site` files is not meant for this store.
+///
+/// They describe the store that Hadoop's own URLs lead to. For another, only what protects objects
+/// holds. And a job that has a key of its own takes no part of the machine's login.
+pub(super) fn keep_applicable(site: &mut Properties, cloud: Cloud, job: &Storage) {
+    let is_of_key = |name: &str| KEY_PARTS.iter().any(|part| name.ends_with(part));
+    let has_any = |name: &str, words: &[&str]| words.iter().any(|word| name.contains(word));
+    let is_hadoops = matches!(cloud, Cloud::S3a | Cloud::Oss) && given(&job.endpoint).is_none();
+    let has_key = given(&job.access_id).is_some()
+        || job
+            .hadoop_config
+            .keys()
+            .any(|name| name.ends_with(KEY_PARTS[0]) || name.ends_with(KEY_PARTS[3]));
+    site.retain(|name, _| {
+        let is_login = is_of_key(name) || has_any(name, &LOGIN);
+        // Others may be named by a `${...}`.
+        has_any(name, &PROTECTION)
+            || !name.starts_with("fs.")
+            || (is_hadoops && !(has_key && is_login))
+    });
 }
 
 /// The properties of one file system, as they hold for one bucket or account.

@@ -1,21 +1,28 @@
 //! HDFS, spoken natively.
 
+mod failure;
+mod name_nodes;
+mod read;
+mod settings;
+mod write;
+
 use std::ops::Range;
-use std::pin::pin;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
-use datax_arrow_engine::{ByteSize, Error, ErrorKind, Result};
-use futures_util::StreamExt;
+use datax_arrow_engine::{ByteSize, Error, ErrorKind, OutageRetry, Result};
 use hdfs_native::client::FileStatus;
-use hdfs_native::{Client, ClientBuilder, HdfsError, WriteOptions};
-use tokio::sync::OnceCell;
+use hdfs_native::{Client, HdfsError, WriteOptions};
+use tokio::sync::Mutex;
 
+use self::failure::{existing, explain};
+use self::settings::{check_protection, merged};
+use self::write::Writing;
 use super::hadoop::{self, Properties};
 use super::remote::{Chunks, Delivery, Download, with_timeout};
 use super::renaming::FileSystem;
 use super::storage::given;
-use super::{Entry, Storage, join, split_path};
-
-const NAME_NODE_PORT: u16 = 8020;
+use super::{Entry, Staged, Storage, join, split_path};
 
 pub(super) struct Hdfs {
     url: String,
@@ -23,7 +30,9 @@ pub(super) struct Hdfs {
     properties: Properties,
     new_files: WriteOptions,
     umask: u32,
-    client: OnceCell<Client>,
+    client: Mutex<Option<Client>>,
+    /// Whether the next request looks for the active NameNode anew.
+    is_lost: AtomicBool,
 }
 
 impl Hdfs {
@@ -52,32 +61,32 @@ impl Hdfs {
             properties,
             new_files,
             umask,
-            client: OnceCell::new(),
+            client: Mutex::default(),
+            is_lost: AtomicBool::new(false),
         })
     }
 
-    fn build(&self, url: &str) -> Result<Client, HdfsError> {
-        let mut builder = ClientBuilder::new().with_url(url).with_config(self.properties.clone());
-        if let Some(user) = given(&self.storage.username) {
-            builder = builder.with_user(user);
+    async fn client(&self) -> Result<Client> {
+        let mut current = self.client.lock().await;
+        if self.is_lost.swap(false, Ordering::Relaxed) {
+            *current = None;
         }
-        if let Some(principal) = given(&self.storage.kerberos_principal) {
-            builder = builder.with_kerberos_principal(principal);
+        if let Some(client) = &*current {
+            return Ok(client.clone());
         }
-        if let Some(keytab) = given(&self.storage.kerberos_keytab_file_path) {
-            builder = builder.with_kerberos_keytab(keytab);
-        }
-        builder.build()
+        let client = name_nodes::connect(&self.url, &self.storage, &self.properties).await?;
+        Ok(current.insert(client).clone())
     }
 
-    async fn client(&self) -> Result<&Client> {
-        let connect = async || {
-            // A name without a port is a name service or, if none is so called, a host.
-            let as_host =
-                |error| self.build(&format!("{}:{NAME_NODE_PORT}", self.url)).or(Err(error));
-            self.build(&self.url).or_else(as_host).map_err(explain)
-        };
-        self.client.get_or_try_init(connect).await
+    fn disconnect(&self) {
+        self.is_lost.store(true, Ordering::Relaxed);
+    }
+
+    /// Outlasts the client's own waits for each DataNode of a block.
+    fn transfer_timeout(&self) -> Duration {
+        let millis =
+            self.properties.get("dfs.client.socket-timeout").and_then(|it| it.parse().ok());
+        4 * Duration::from_millis(millis.unwrap_or(0)).max(self.storage.timeout())
     }
 
     async fn status(&self, path: &str) -> Result<Option<FileStatus>> {
@@ -86,7 +95,8 @@ impl Hdfs {
     }
 
     async fn call<T>(&self, request: impl Future<Output = Result<T, HdfsError>>) -> Result<T> {
-        with_timeout(self.storage.timeout(), request).await?.map_err(explain)
+        let outcome = with_timeout(self.storage.timeout(), request).await;
+        outcome.inspect_err(|_| self.disconnect())?.map_err(explain)
     }
 }
 
@@ -99,7 +109,8 @@ impl Download for Hdfs {
 
     /// The NameNode does not know how much a writer has flushed to the last block of an open file.
     async fn was_unchanged(&self, file: &Entry) -> Result<bool> {
-        let usage = self.call(self.client().await?.get_content_summary(&file.path));
+        let client = self.client().await?;
+        let usage = self.call(client.get_content_summary(&file.path));
         let (usage, status) = tokio::join!(usage, self.status(&file.path));
         let Some(status) = status?.filter(|now| entry(file.path.clone(), now) == *file) else {
             return Ok(false);
@@ -119,33 +130,24 @@ impl Download for Hdfs {
         Ok(children.map(|child| entry(join(folder, split_path(&child.path).1), child)).collect())
     }
 
-    async fn download(
-        &self,
-        Entry { path, .. }: &Entry,
-        range: Range<u64>,
-        to: Delivery,
-    ) -> Result<()> {
-        let file = self.call(self.client().await?.read(path)).await?;
-        let [start, end] = [range.start, range.end].map(|at| file.file_length().min(at as usize));
-        let mut chunks = pin!(file.read_range_stream(start, end - start));
-        while let Some(chunk) = self.call(async { chunks.next().await.transpose() }).await? {
-            to.send(chunk).await?;
-        }
-        Ok(())
+    async fn download(&self, file: &Entry, range: Range<u64>, to: &Delivery) -> Result<()> {
+        self.read(&file.path, range, to).await
     }
 }
 
 impl FileSystem for Hdfs {
-    async fn create(&self, path: &str, replaced: &str, mut chunks: Chunks) -> Result<()> {
-        let mut file = self.call(self.client().await?.create(path, &self.new_files)).await?;
-        if replaced != path {
-            let kept = self.copy_permissions(replaced, path).await;
-            kept.map_err(|error| error.at("cannot keep the old file's permissions"))?;
-        }
-        while let Some(chunk) = chunks.recv().await {
-            self.call(file.write_bytes(chunk)).await?;
-        }
-        self.call(file.close()).await
+    async fn create(&self, path: &str, replaced: &str, chunks: Chunks) -> Result<()> {
+        Writing::new(self, path, replaced, chunks, 0).run_once().await
+    }
+
+    async fn create_resumably(
+        &self,
+        file: &Staged,
+        chunks: Chunks,
+        memory: usize,
+        retry: OutageRetry,
+    ) -> Result<()> {
+        Writing::new(self, &file.handle, &file.path, chunks, memory).run(retry).await
     }
 
     async fn mode(&self, path: &str) -> Result<Option<u32>> {
@@ -195,26 +197,6 @@ impl FileSystem for Hdfs {
     }
 }
 
-/// Our defaults, then the `site` files, then the job.
-fn merged(site: Properties, storage: &Storage) -> Properties {
-    let timeout = storage.timeout().as_millis().to_string();
-    // Hadoop's 15 attempts would hide a wrong address for minutes, and tasks are retried anyway.
-    let mut properties = Properties::from([
-        ("dfs.client.failover.max.attempts".to_owned(), "4".to_owned()),
-        ("dfs.client.socket-timeout".to_owned(), timeout),
-    ]);
-    properties.extend(site);
-    if given(&storage.kerberos_principal).is_some() {
-        properties.insert("hadoop.security.authentication".into(), "kerberos".into());
-    }
-    properties.extend(storage.hadoop_config.clone());
-    // Hadoop trims the items of a list, and the client would pass over one with a space.
-    for value in properties.values_mut() {
-        *value = value.split(',').map(str::trim).collect::<Vec<_>>().join(",");
-    }
-    properties
-}
-
 /// The space that a file is charged while it has an unfinished block, which counts as a full one.
 /// The client tells in no other way that a file is open.
 fn space_while_open(status: &FileStatus) -> Option<u64> {
@@ -223,66 +205,10 @@ fn space_while_open(status: &FileStatus) -> Option<u64> {
     blocks.checked_mul(block)?.checked_mul(status.replication?.into()).filter(|space| *space > 0)
 }
 
-/// Traffic is signed or encrypted only after a Kerberos login, and then as strongly as the cluster
-/// offers. Fails if `properties` ask for that without one.
-fn check_protection(properties: &Properties, has_principal: bool) -> Result<()> {
-    let value = |key: &str| properties.get(key).map(|value| value.trim().to_ascii_lowercase());
-    if has_principal || value("hadoop.security.authentication").is_some_and(|way| way == "kerberos")
-    {
-        return Ok(());
-    }
-    for key in
-        ["hadoop.rpc.protection", "dfs.data.transfer.protection", "dfs.encrypt.data.transfer"]
-    {
-        let Some(wanted) = value(key) else { continue };
-        if !wanted.split(',').any(|level| ["", "authentication", "false"].contains(&level.trim())) {
-            return Err(Error::new(format!("`{key}` is `{wanted}`, which needs Kerberos"))
-                .help("log in with Kerberos, or set it to \"\" in `hadoopConfig`"));
-        }
-    }
-    Ok(())
-}
-
 fn entry(path: String, status: &FileStatus) -> Entry {
     match status.isdir {
         true => Entry::folder(path),
         false => Entry::file(path, status.length as u64, status.modification_time.to_string()),
-    }
-}
-
-fn existing<T>(result: Result<T, HdfsError>) -> Result<Option<T>, HdfsError> {
-    match result {
-        Err(HdfsError::FileNotFound(_)) => Ok(None),
-        other => other.map(Some),
-    }
-}
-
-fn explain(error: HdfsError) -> Error {
-    match &error {
-        HdfsError::IOError(cause) => Error::transient(cause).help(
-            "check the NameNode's address and RPC port, or the name service in `hadoopConfig`, \
-             and that this machine reaches the DataNodes",
-        ),
-        HdfsError::DataTransferError(_) | HdfsError::BlocksNotFound(_) => Error::transient(error),
-        HdfsError::RPCError(class, trace) | HdfsError::FatalRPCError(class, trace) => {
-            let class = class.rsplit('.').next().unwrap_or_default();
-            let cause = format!("{class}: {}", trace.lines().next().unwrap_or_default());
-            match class {
-                "StandbyException" | "RetriableException" | "SafeModeException" => {
-                    Error::transient(cause).help("wait for the NameNode, or name the active one")
-                }
-                "AccessControlException" => Error::new(cause)
-                    .help("set HADOOP_USER_NAME to a user who may, or log in with Kerberos"),
-                _ if class.ends_with("QuotaExceededException") => {
-                    Error::new(cause).help("make room; the old files are untouched")
-                }
-                _ => Error::new(cause),
-            }
-        }
-        HdfsError::SASLError(_) | HdfsError::GSSAPIError(..) | HdfsError::NoSASLMechanism => {
-            Error::new(error).help("run `kinit`, or check the principal and the keytab")
-        }
-        _ => Error::new(error),
     }
 }
 
@@ -307,14 +233,5 @@ mod tests {
         let keytab = Some("hive.keytab".into());
         let alone = Storage { kerberos_keytab_file_path: keytab, ..Storage::default() };
         assert!(Hdfs::new("hdfs://warehouse", alone).is_err());
-    }
-
-    #[test]
-    fn site_files_overrule_our_defaults_and_their_lists_are_trimmed() {
-        let site = [("dfs.client.socket-timeout", "7"), ("dfs.ha.namenodes.w", "nn1,\n  nn2")];
-        let site = site.map(|(key, value)| (key.to_owned(), value.to_owned()));
-        let properties = merged(site.into(), &Storage::default());
-        assert_eq!(properties["dfs.client.socket-timeout"], "7");
-        assert_eq!(properties["dfs.ha.namenodes.w"], "nn1,nn2");
     }
 }

@@ -1,0 +1,8 @@
+//! Servers that take too long to start for CI. `tests/run --slow` runs these.
+
+mod azure;
+mod group_replication;
+mod hadoop;
+mod hdfs;
+mod oceanbase;
+mod standby;
