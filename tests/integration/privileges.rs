@@ -24,7 +24,7 @@ fn copy(sandbox: &Sandbox, store: &Store, more: &str) -> crate::support::Run {
 fn a_key_for_one_prefix_does_every_mode_needs_minio() {
     let (sandbox, store) = (Sandbox::new(), limited(&Store::minio(), "PREFIX"));
     for mode in ["", "--mode append", "--mode overwrite --verify", "--mode overwrite-partitions"] {
-        copy(&sandbox, &store, &format!("--partition-by k --write successFile=true {mode}"))
+        copy(&sandbox, &store, &format!("--write partitionBy=k --write successFile=true {mode}"))
             .success();
     }
     assert_eq!(sandbox.rows_of(store.plugin("parquetreader", json!({}))), ["1|a", "2|b"]);

@@ -113,7 +113,8 @@ class Service:
             ("POST", "/projects/P/tables/N", "uploadid", "commit"),
         ]
         for method, path, key, name in routes:
-            is_there = re.fullmatch(path.replace("P", PROJECT).replace("N", r"\w+"), request.path)
+            pattern = path.replace("P", PROJECT + "(/schemas/N)?").replace("N", r"\w+")
+            is_there = re.fullmatch(pattern, request.path)
             if method == request.method and is_there and key in ("", *request.query):
                 return name
         raise NotImplementedError(f"{request.method} {request.path} {request.query}")
@@ -202,7 +203,8 @@ class Service:
         return self._state(self._key(request))
 
     def _table(self, request: Request) -> Table:
-        name = _in_schema(request.query.get("curr_schema", ""), request.path.rpartition("/")[2])
+        schema = request.path.partition("/schemas/")[2].partition("/")[0]
+        name = _in_schema(request.query.get("curr_schema", schema), request.path.split("/")[-1])
         if name not in self.tables:
             raise Refusal(404, "NoSuchObject", f"Table not found: {name}")
         return self.tables[name]

@@ -12,7 +12,8 @@ pub(super) const REFUSED_BY_GROUP: u16 = 3098;
 pub(super) const CANNOT_PREPARE: [u16; 4] = [1047, 1235, 1295, 1461];
 pub(super) const CANNOT_LOAD_DATA: [u16; 7] = [1045, 1047, 1148, 1227, 1235, 3948, 4166];
 
-const GROUP_KEY_REMEDY: &str = "give the table a primary key, and the engine InnoDB; for a new table, name the key with `--key`";
+const GROUP_KEY_REMEDY: &str = "give the table a primary key, and the engine InnoDB; for a new table, name the key \
+    in `writeMode`, as in `update (id)`";
 pub(super) const GROUP_LIMIT_REMEDY: &str = "raise `group_replication_transaction_size_limit`; or \
     in place of an overwrite, empty the table with `TRUNCATE` in a `preSql`, and append";
 

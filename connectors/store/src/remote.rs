@@ -260,11 +260,11 @@ impl<C: Upload> Store for RemoteStore<C> {
     }
 
     fn stat(&self, path: &str) -> Result<Option<Entry>> {
-        self.one("look at", path, |client| client.stat(path))
+        self.one("read", path, |client| client.stat(path))
     }
 
     fn stat_permitted(&self, path: &str) -> Result<Option<Entry>> {
-        self.one("look at", path, |client| client.stat_permitted(path))
+        self.one("read", path, |client| client.stat_permitted(path))
     }
 
     fn list(&self, folders: &[&str]) -> Result<Vec<Entry>> {

@@ -39,8 +39,8 @@ pub trait Writer: Send + Sync + 'static {
         Ok(())
     }
 
-    /// Fails if the login lacks a right that a later step will need. Only `check` and `plan` ask,
-    /// so it may cost requests.
+    /// Fails if the login lacks a right that a later step will need. Only a dry run asks, so it
+    /// may cost requests.
     #[doc(hidden)]
     fn check_rights(&self, _job: &JobContext) -> Result<()> {
         Ok(())

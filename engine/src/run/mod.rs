@@ -133,6 +133,9 @@ fn dry_run(setup: &Setup, pipelines: Vec<Pipeline>) -> Result<()> {
     setup.warn_of_few_channels();
     let mut epoch = Epoch::new(setup, pipelines)?;
     init::for_loading(&mut epoch)?;
+    for (entry, pipeline) in epoch.pipelines.iter().enumerate() {
+        pipeline.writer.check_rights(&epoch.context_of(entry))?;
+    }
     if setup.options.verify {
         verify::check_verifiable(&epoch)?;
     }

@@ -75,9 +75,7 @@ impl<'a> Checked<'a> {
     /// What the writers would create, and what they would delete, as a plan without tasks.
     pub fn changes(&self) -> Result<Plan> {
         let mut changes = Plan::default();
-        for (entry, Flow { load, .. }) in self.flows.iter().enumerate() {
-            let pipeline = &self.epoch.pipelines[entry];
-            pipeline.writer.check_rights(&self.epoch.context_of(entry))?;
+        for (pipeline, Flow { load, .. }) in self.epoch.pipelines.iter().zip(&self.flows) {
             changes.statements.extend_from_slice(&load.statements);
             changes.removals.extend(pipeline.writer.removals(&self.epoch.setup.context)?);
             changes.removals.extend_from_slice(&load.removed_before);

@@ -27,13 +27,13 @@ fn a_load_of_many_times_the_limit_lands_once_needs_group() {
     let target = format!("{}/{}?table=fresh", database.server_url(), database.name);
     let copy =
         |more: &str| sandbox.command(["copy", "named.csv", &target]).args(more.split_whitespace());
-    copy("").run().failure().says("--key");
+    copy("").run().failure().says("name the key");
     let killed = |more| {
         copy(more).env("DATAX_ARROW_FAIL_AT", "after-sql-commit:2").run().exits(Run::AT_FAIL_POINT)
     };
-    killed("--key id --resume");
-    copy("--key id --resume").run().failure().says("a part of its rows");
-    copy("--key id --verify").run().success();
+    killed("--write writeMode=update(id) --resume");
+    copy("--write writeMode=update(id) --resume").run().failure().says("a part of its rows");
+    copy("--write writeMode=update(id) --verify").run().success();
     assert!(holds_rows("fresh"));
 
     database.sql("TRUNCATE fresh");

@@ -34,6 +34,7 @@ impl Cluster {
             ("dfs.blocksize", "1048576".to_owned()),
             ("dfs.permissions.enabled", "false".to_owned()),
             ("dfs.webhdfs.enabled", "false".to_owned()),
+            ("ipc.client.connect.max.retries", "0".to_owned()),
             ("dfs.heartbeat.interval", "1".to_owned()),
             ("dfs.namenode.safemode.extension", "0".to_owned()),
             ("dfs.datanode.hostname", HOST.to_owned()),

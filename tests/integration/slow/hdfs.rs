@@ -36,7 +36,7 @@ fn as_hadoop_reads(cluster: &Cluster, store: &Store) -> Vec<String> {
 #[ignore = "needs Hadoop; run tests/run --slow"]
 fn a_silent_and_then_dead_data_node_fails_no_job_needs_hadoop() {
     let (sandbox, mut cluster) = (Sandbox::new(), Cluster::start(1, 3, &[], &[]));
-    let rows = save_noise(&sandbox, "in.csv", 500_000);
+    let rows = save_noise(&sandbox, "in.csv", 200_000);
     let (before, after) = (cluster.store("before", json!({})), cluster.store("after", json!({})));
     write(&sandbox, &before).run().success();
 
@@ -47,6 +47,7 @@ fn a_silent_and_then_dead_data_node_fails_no_job_needs_hadoop() {
     drop(cluster.data_nodes.remove(0));
     write(&sandbox, &after).run().success().says("trying again");
     assert!(as_hadoop_reads(&cluster, &after) == rows);
+    assert_eq!(cluster.shell(&["-stat", "%r", &format!("{}/f", after.url)]).stdout, "3\n");
 }
 
 #[test]

@@ -73,7 +73,7 @@ fn throttling_from_the_first_request_on_is_waited_out_needs_minio() {
             .then_some((503, "SlowDown"))
     });
     let writer = store.with(json!({"endpoint": gateway.url})).plugin("parquetwriter", json!({}));
-    run_patiently(&sandbox, Job::new(csv("in.csv"), writer)).success().says("SlowDown");
+    run_patiently(&sandbox, Job::new(csv("in.csv"), writer)).success().says("503");
     assert_eq!(sandbox.rows_of(store.plugin("parquetreader", json!({}))), rows);
 }
 

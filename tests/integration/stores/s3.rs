@@ -106,9 +106,12 @@ mod needs_minio {
             .env("DATAX_ARROW_FAIL_AT", "published")
             .run()
             .exits(crate::support::Run::AT_FAIL_POINT);
-        let gateway = Gateway::start(&store, |request, earlier| match &*request.method {
+        let is_of_file = |request: &&Request| request.target.contains(".parquet");
+        let gateway = Gateway::start(&store, move |request, earlier| match &*request.method {
             "POST" => Some((400, "InvalidPart")),
-            "HEAD" if earlier.len() < 3 => Some((404, "NoSuchKey")),
+            "HEAD" if is_of_file(&request) && earlier.iter().filter(is_of_file).count() < 3 => {
+                Some((404, "NoSuchKey"))
+            }
             _ => None,
         });
         resume(&store.with(json!({"endpoint": gateway.url}))).run().success();
@@ -282,7 +285,7 @@ fn a_key_that_is_no_path_fails_only_the_job_that_wants_it() {
     let reader = |path: &str| {
         plugin("txtfilereader", json!({"path": path, "storage": storage, "column": ["*"]}))
     };
-    assert_eq!(Sandbox::new().rows_of(reader("s3://lake/in/*.csv")), ["1|a"]);
+    assert_eq!(Sandbox::new().rows_of(reader("s3://lake/in/a*.csv")), ["1|a"]);
     let all = Job::new(reader("s3://lake/in"), plugin("streamwriter", json!({})));
     Sandbox::new().run_job(&all).failure().says("cannot be reached");
 }

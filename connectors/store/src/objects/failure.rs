@@ -7,7 +7,7 @@ use datax_arrow_engine::{Error, Result};
 use object_store::client::{HttpError, HttpErrorKind};
 use regex::Regex;
 
-use super::listing::CutShort;
+use super::listing::{CutShort, is_listing};
 
 /// The codes of S3 and of Azure.
 const DENIED: [&str; 2] = ["AccessDenied", "AuthorizationPermissionMismatch"];
@@ -19,8 +19,9 @@ static BODY: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?s)<Code>(.*?)</Code>(?:\s*<Message>([^<\n]*))?").expect("the pattern is valid")
 });
 
-static REQUEST: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"Error performing (\w+) (\S*)").expect("the pattern is valid"));
+static REQUEST: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"Error performing (GET|HEAD|PUT|POST|DELETE) (\S*)").expect("the pattern is valid")
+});
 
 /// Whether the store knows the login, and its policy does not allow the request. The answer to a
 /// `HEAD` has no body that would tell.
@@ -32,7 +33,9 @@ pub(super) fn is_denied(error: &Error) -> bool {
 fn action(text: &str) -> Option<&'static str> {
     let request = REQUEST.captures(text)?;
     Some(match &request[1] {
-        "GET" if request[2].contains("list") && request[2].contains('?') => "ListBucket",
+        "GET" if request[2].split_once('?').is_some_and(|(_, query)| is_listing(query)) => {
+            "ListBucket"
+        }
         "GET" | "HEAD" => "GetObject",
         "DELETE" if request[2].contains("uploadId") => "AbortMultipartUpload",
         "DELETE" => "DeleteObject",
