@@ -119,6 +119,8 @@ impl Session {
         let Ok(listing) = self.client.try_list(sql)? else { return Ok(false) };
         let mut values = listing.rows.iter().flatten().flatten();
         self.client.is_oceanbase = values.any(|version| version.contains("OceanBase"));
+        // There, `LOAD DATA` commits the transaction that it is a part of.
+        self.may_load_data &= !self.client.is_oceanbase;
         Ok(true)
     }
 
