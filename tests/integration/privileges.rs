@@ -47,6 +47,7 @@ fn a_key_that_may_only_put_appends_needs_minio() {
 
     let elsewhere = Store { url: format!("{}/other", store.url), ..putting };
     let writer = elsewhere.plugin("parquetwriter", json!({"writeMode": "append"}));
+    sandbox.write("in.csv", "1,a,b\n");
     sandbox.write_job(&Job::new(crate::stores::csv("in.csv"), writer));
     sandbox.run(["check", "job.json"]).failure().says("`PutObject`");
 }

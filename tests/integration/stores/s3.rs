@@ -267,6 +267,7 @@ fn a_key_that_is_no_path_fails_only_the_job_that_wants_it() {
         let object = "<Key>in/a.csv</Key><Size>4</Size><ETag>1</ETag><LastModified>2031-01-02T00:00:00Z</LastModified>";
         let bad = object.replace("a.csv", "b&#xA;.log");
         match request.path.contains("list-type") {
+            true if request.path.contains(".csv") => Response::new(200, "<ListBucketResult/>"),
             true => Response::new(
                 200,
                 format!(
