@@ -282,7 +282,9 @@ fn a_key_that_is_no_path_fails_only_the_job_that_wants_it() {
             false => Response::new(404, ""),
         }
     });
-    let storage = json!({"endpoint": bucket.url, "accessId": "id", "accessKey": "secret"});
+    // The mock can leave one of many new connections unanswered.
+    let storage =
+        json!({"endpoint": bucket.url, "accessId": "id", "accessKey": "secret", "timeout": 2000});
     let reader = |path: &str| {
         plugin("txtfilereader", json!({"path": path, "storage": storage, "column": ["*"]}))
     };
