@@ -124,13 +124,13 @@ impl Client {
             Ok(error) => error,
             Err(garbled) => return garbled.into(),
         };
-        while !error.ends_session {
-            match keep_next(&mut self.socket) {
-                Ok((reply::READY, body)) => drop(self.rare_event(reply::READY, body)),
-                Ok(_) => continue,
-                Err(_) => {}
+        while !error.ends_session
+            && let Ok((kind, body)) = keep_next(&mut self.socket)
+        {
+            if kind == reply::READY {
+                let _ = self.rare_event(kind, body);
+                break;
             }
-            break;
         }
         Failure::Server(error)
     }
