@@ -77,7 +77,9 @@ fn one_user_only_selects_and_one_only_inserts_needs_postgres() {
     }
     let check = |table, more| check(&sandbox, &reader, writing.writer(table, more)).failure();
     check("dst", json!({"writeMode": "update"})).says("lacks SELECT and UPDATE on dst");
-    check("dst", json!({"writeMode": "overwrite"})).says("lacks DELETE on dst");
+    check("dst", json!({"writeMode": "overwrite"})).says("lacks SELECT and DELETE on dst");
+    sandbox.write_job(&Job::new(reader.clone(), writing.writer("dst", json!({}))));
+    sandbox.run(["check", "job.json", "--verify"]).failure().says("cannot verify without SELECT");
     check("src", json!({})).says("lacks INSERT on src");
     check("fresh", json!({"createTable": true})).says("CREATE");
 }
@@ -111,6 +113,13 @@ on_both_servers! {
         check("dst", json!({"writeMode": "update"})).says("UPDATE");
         check("dst", json!({"writeMode": "overwrite"})).says("DELETE");
         check("src", json!({})).says("INSERT");
-        check("fresh", json!({"createTable": true})).says("CREATE");
+        for privilege in ["CREATE", "INSERT", "UPDATE", "DELETE", "DROP"] {
+            check("fresh", json!({"createTable": true})).says(privilege);
+            database.sql(&format!("GRANT SELECT, ALTER, {privilege} ON {name}.* TO {name}"));
+        }
+        for _ in 0..2 {
+            let overwriting = json!({"createTable": true, "writeMode": "overwrite"});
+            sandbox.run_job(&Job::new(reader.clone(), writer("fresh", overwriting))).success();
+        }
     }
 }

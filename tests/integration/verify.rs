@@ -112,7 +112,7 @@ fn one_changed_missing_or_doubled_row_in_a_million_shows() {
         database.execute_batch(change).unwrap();
         sandbox.run(["verify", "job.json"]).failure().says(verdict);
     }
-    sandbox.job_command(&job).args(["--verify"]).run().failure().says("t holds other rows too");
+    sandbox.job_command(&job).args(["--verify"]).run().failure().says("t has rows already");
     assert_eq!(sandbox.report()["records"]["read"], 0);
 }
 

@@ -241,13 +241,28 @@ impl Ddl for MySqlDdl {
             .collect()
     }
 
-    /// The server checks the privilege when it prepares the statement.
+    /// The server checks the privileges when it prepares a statement, before it looks for the table.
     fn check_creatable(&self, connection: &mut dyn Connection, table: &Table) -> Result<()> {
-        let create = literal(&format!("CREATE TABLE {} (id int PRIMARY KEY)", name(table)));
-        connection.execute(&format!(
-            "SET @datax_arrow = {create}; PREPARE datax_arrow FROM @datax_arrow"
-        ))?;
-        connection.execute("DEALLOCATE PREPARE datax_arrow")
+        let table = name(table);
+        for statement in [
+            format!("CREATE TABLE {table} (id int PRIMARY KEY)"),
+            format!("SELECT 1 FROM {table}"),
+            format!("INSERT INTO {table} VALUES (1)"),
+            format!("UPDATE {table} SET id = 1"),
+            format!("DELETE FROM {table}"),
+            format!("DROP TABLE {table}"),
+        ] {
+            let sql = format!(
+                "SET @datax_arrow = {}; PREPARE datax_arrow FROM @datax_arrow; \
+                 DEALLOCATE PREPARE datax_arrow",
+                literal(&statement)
+            );
+            match connection.execute(&sql) {
+                Err(error) if error.message().contains("(error 1146)") => {}
+                outcome => outcome?,
+            }
+        }
+        Ok(())
     }
 
     /// A replication group would refuse the commit, after all rows have been loaded.

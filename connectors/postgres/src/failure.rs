@@ -173,6 +173,9 @@ fn remedy(answer: &ServerError) -> Option<&'static str> {
         "08P01" if answer.is_of_busy_pooler() => {
             "lower `speed.channel`, or give the pooler more connections to the server"
         }
+        "08P01" if answer.message.contains("unsupported startup parameter") => {
+            "a pooler takes no `options` in the URL: write each as a `SET` in `session`"
+        }
         "53300" => "lower `speed.channel`, or raise the connection limit",
         "57014" | "25P03" | "25P04" | "57P05" => {
             "if a timeout ended it, remove `keepServerTimeouts` or raise the timeout"

@@ -27,11 +27,11 @@ pub(super) fn explained(refusal: Error, table: &str, row: Option<[String; 2]>) -
 }
 
 pub(super) fn check_deletable(connection: &mut dyn Connection, old_rows: &str) -> Result<()> {
-    let Err(refusal) = connection.execute(&format!("EXPLAIN DELETE FROM {old_rows}")) else {
-        return Ok(());
-    };
+    // The staging table is made like it, which takes `SELECT`.
+    let sql = format!("EXPLAIN DELETE FROM {old_rows}; EXPLAIN SELECT * FROM {old_rows}");
+    let Err(refusal) = connection.execute(&sql) else { return Ok(()) };
     let table = old_rows.strip_prefix("ONLY ").unwrap_or(old_rows);
-    let found = rows(connection, &missing(table, &["DELETE"])).unwrap_or_default().pop();
+    let found = rows(connection, &missing(table, &["SELECT", "DELETE"])).unwrap_or_default().pop();
     Err(explained(refusal, table, found))
 }
 

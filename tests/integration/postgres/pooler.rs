@@ -75,6 +75,10 @@ fn settings_hold_for_the_job_and_reach_no_other_client_needs_postgres_needs_pgbo
 
     let copy = |table: &str| format!("{}?table={table}", pooled.copy_url());
     sandbox.run(["copy", &copy("shop.orders"), &copy("fresh"), "--verify"]).success();
+    let (whole, other) = (pooled.copy_url(), Postgres::new());
+    sandbox.run(["copy", &whole, &other.copy_url(), "--verify"]).success();
+    other.sql("CREATE TABLE back AS SELECT 1 AS id");
+    sandbox.run(["copy", &other.copy_url(), &whole, "--tables", "back"]).success();
     let tidy = json!({"preSql": ["SET lock_timeout = 5"], "postSql": ["VACUUM copied"]});
     sandbox.run_job(&Job::new(reader.clone(), pooled.writer("copied", tidy))).success();
     assert_eq!(pooler.leftovers(), [""; 0]);

@@ -40,8 +40,9 @@ pub(super) fn read(
     connection: &mut dyn Connection,
     choice: &Choice<'_>,
 ) -> Result<Vec<SchemaObject>> {
-    let sql = "SELECT set_config('search_path', coalesce(quote_ident(current_schema()), ''), false), set_config('jit', 'off', false)";
-    let home = rows::<1>(connection, sql)?.concat().concat();
+    let sql = "SELECT current_schema(), quote_ident(current_schema())";
+    let [schema, home] = rows(connection, sql)?.pop().unwrap_or_default();
+    connection.execute(&format!("SET search_path = {}; SET jit = off", crate::literal(&schema)))?;
     let mut listing = Listing {
         home: Regex::new(&format!(r"(^|[\s(,]){}\.", regex::escape(&home))).map_err(Error::new)?,
         relations: relations(connection)?,

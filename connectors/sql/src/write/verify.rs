@@ -20,12 +20,21 @@ use crate::schema::quoted;
 use crate::write_mode::OldRows;
 
 impl Verifier for SqlWriter {
+    fn check_readable(&self, job: &JobContext) -> Result<()> {
+        if matches!(self.route, Route::Create(_)) {
+            return Ok(());
+        }
+        self.first_with_rows(job)
+            .map(drop)
+            .map_err(|error| error.at("cannot verify without SELECT"))
+    }
+
     fn check_alone(&self, job: &JobContext) -> Result<()> {
         if self.old_rows == OldRows::Replaced || matches!(self.route, Route::Create(_)) {
             return Ok(());
         }
         self.first_with_rows(job)?.map_or(Ok(()), |table| {
-            Err(Error::new(format!("cannot verify: {table} holds other rows too"))
+            Err(Error::new(format!("cannot verify: {table} has rows already"))
                 .help("overwrite it, or run the job without verifying"))
         })
     }
