@@ -18,7 +18,7 @@ const FEATURES: [(&str, &[&str]); 8] = [
 const BY_ODBC: [&str; 8] =
     ["access", "db2", "gaussdb", "hana", "hive", "oscar", "sybase", "tdengine"];
 
-const OTHERS: [&str; 31] = [
+const OTHERS: [&str; 30] = [
     "ads",
     "cassandra",
     "databend",
@@ -31,7 +31,6 @@ const OTHERS: [&str; 31] = [
     "hbase20x",
     "hbase20xsql",
     "http",
-    "iceberg",
     "influxdb",
     "influxdb2",
     "kafka",

@@ -45,6 +45,7 @@ pub fn registry_with_functions(functions: Vec<datafusion_expr::ScalarUDF>) -> Re
     let mut registry = Registry::default();
     datax_arrow_documents::register(&mut registry);
     datax_arrow_file::register(&mut registry);
+    datax_arrow_lake::register(&mut registry);
     datax_arrow_process::register(&mut registry);
     register_sql(&mut registry);
     datax_arrow_stream::register(&mut registry);

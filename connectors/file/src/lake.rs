@@ -63,14 +63,14 @@ impl LakeTable {
 
     pub fn unreadable(&self, store: &dyn Store) -> Error {
         self.refusal(store, "as plain files it would give old and deleted rows").help(
-            "have an engine that knows the format export the table, and read the export; or narrow \
-             the path to leave the table out",
+            "read an Iceberg table with `icebergreader` or an `iceberg+file://` URL, and export any \
+             other; or narrow the path to leave the table out",
         )
     }
 
     fn unwritable(&self, store: &dyn Store) -> Error {
         self.refusal(store, "writing plain files there would damage it or stay unseen")
-            .help("write to another folder, and load that with an engine that knows the format")
+            .help("write an Iceberg table with `icebergwriter` or an `iceberg+file://` URL, and else another folder")
     }
 
     fn refusal(&self, store: &dyn Store, why: &str) -> Error {

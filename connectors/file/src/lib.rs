@@ -17,4 +17,8 @@ mod stored_file;
 mod tables;
 mod writer;
 
-pub use plugins::register;
+pub use listing::files_of_table;
+pub use partition::{DEFAULT_PARTITION, Spill, escape, parse_folder};
+pub use plugins::{FileType, HdfsWriterParams, HiveFormat, hdfs_writer, register};
+pub use stored_file::StoredFile;
+pub use writer::{Commit, FileWriter, StagedFile, WriteMode};

@@ -47,28 +47,14 @@ pub(crate) fn find(
         (None, None) => return Ok(None),
     };
     walk.folders(folder.as_slice(), 0)?;
-    let Walk { pattern, found: mut files, hidden: mut doubtful, empty, tables, .. } = walk;
-    // HDFS lists a file as empty while its writer fills the first block.
-    in_parallel(&empty, store.requests(), |file| store.was_unchanged(file))?;
+    walk.finish(folder, address).map(Some)
+}
 
-    let is_read =
-        |table: &&LakeTable| pattern.is_none() || files.iter().any(|file| table.holds(&file.path));
-    if let Some(table) = tables.iter().find(is_read) {
-        return Err(table.unreadable(store.as_ref()));
-    }
-    if let Some(other) = files.iter().find(|entry| entry.is_stream) {
-        let name = store.display(&other.path);
-        return Err(Error::new(format!("{name} is a pipe, a device or a broken link, not a file"))
-            .help("save its data to a file first, or remove it"));
-    }
-    let endings: HashSet<&str> = files.iter().filter_map(ending).collect();
-    doubtful.retain(|file| {
-        ending(file).is_some_and(|own| endings.contains(own) || DATA_ENDINGS.contains(&own))
-    });
-    fill_in_versions(store.as_ref(), &mut files)?;
-    files.sort_by(|a, b| a.path.cmp(&b.path));
-    let folder = folder.map(|path| Address { store: store.clone(), path: path.to_owned() });
-    Ok(Some(Found { files, doubtful, folder }))
+/// The files that Hive reads in `folder`, which need not exist.
+pub fn files_of_table(folder: &Address, job: &JobContext) -> Result<Vec<Entry>> {
+    let mut walk = Walk::new(folder.store.as_ref(), Skip::AsHive, job);
+    walk.folders(&[&folder.path], 0)?;
+    Ok(walk.finish(None, folder)?.files)
 }
 
 fn ending(file: &Entry) -> Option<&str> {
@@ -265,6 +251,34 @@ impl<'a> Walk<'a> {
         }
         let below: Vec<&str> = below.iter().map(String::as_str).collect();
         below.chunks(FOLDERS_AT_ONCE).try_for_each(|some| self.folders(some, depth + 1))
+    }
+
+    fn finish(self, folder: Option<&str>, Address { store, .. }: &Address) -> Result<Found> {
+        let Walk { pattern, found: mut files, hidden: mut doubtful, empty, tables, .. } = self;
+        // HDFS lists a file as empty while its writer fills the first block.
+        in_parallel(&empty, store.requests(), |file| store.was_unchanged(file))?;
+
+        let is_read = |table: &&LakeTable| {
+            pattern.is_none() || files.iter().any(|file| table.holds(&file.path))
+        };
+        if let Some(table) = tables.iter().find(is_read) {
+            return Err(table.unreadable(store.as_ref()));
+        }
+        if let Some(other) = files.iter().find(|entry| entry.is_stream) {
+            let name = store.display(&other.path);
+            return Err(Error::new(format!(
+                "{name} is a pipe, a device or a broken link, not a file"
+            ))
+            .help("save its data to a file first, or remove it"));
+        }
+        let endings: HashSet<&str> = files.iter().filter_map(ending).collect();
+        doubtful.retain(|file| {
+            ending(file).is_some_and(|own| endings.contains(own) || DATA_ENDINGS.contains(&own))
+        });
+        fill_in_versions(store.as_ref(), &mut files)?;
+        files.sort_by(|a, b| a.path.cmp(&b.path));
+        let folder = folder.map(|path| Address { store: store.clone(), path: path.to_owned() });
+        Ok(Found { files, doubtful, folder })
     }
 }
 

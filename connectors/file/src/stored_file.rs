@@ -13,7 +13,7 @@ use datax_arrow_store::{Entry, Store};
 
 /// A file as it was listed, and the store that holds it.
 #[derive(Clone)]
-pub(crate) struct StoredFile {
+pub struct StoredFile {
     pub store: Arc<dyn Store>,
     pub entry: Entry,
     /// A local file has none.
@@ -69,7 +69,7 @@ impl StoredFile {
     }
 
     #[must_use]
-    pub fn cached_in(self, cache: &Cache) -> Self {
+    pub(crate) fn cached_in(self, cache: &Cache) -> Self {
         if let Some(mut early) = self.early() {
             early.cache = Some(cache.clone());
         }

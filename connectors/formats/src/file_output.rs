@@ -4,6 +4,8 @@ use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, UInt32Array};
 use arrow::compute::take;
 use datax_arrow_engine::{Batch, DirtyRow, JobContext, Output, Rejection, Result};
 
+use crate::select::conform;
+
 /// Where a column of the output comes from.
 #[derive(Clone, Copy)]
 pub enum Slot {
@@ -13,7 +15,8 @@ pub enum Slot {
     Constant(usize),
 }
 
-/// An [`Output`] that adds columns with one value for the whole file, such as its partition's.
+/// An [`Output`] that adds columns with one value for the whole file, such as its partition's, and
+/// gives each column the output's type.
 pub struct FileOutput<'a, 'task> {
     output: &'a mut Output<'task>,
     order: &'a [Slot],
@@ -40,23 +43,24 @@ impl<'a, 'task> FileOutput<'a, 'task> {
         mut rejections: Vec<Rejection>,
     ) -> Result<()> {
         let (rows, order) = (batch.num_rows(), self.order);
-        let column = |slot: &Slot| match *slot {
-            Slot::File(index) => Ok(batch.records.column(index).clone()),
-            Slot::Constant(index) => {
-                take(&self.constants[index], &UInt32Array::from_value(0, rows), None)
-            }
-        };
-        let options = RecordBatchOptions::new().with_row_count(Some(rows));
-        let records = RecordBatch::try_new_with_options(
-            self.output.schema().clone(),
-            order.iter().map(column).collect::<Result<_, _>>()?,
-            &options,
-        )?;
         for rejection in &mut rejections {
             rejection.column = order.iter().position(
                 |slot| matches!(slot, Slot::File(index) if Some(*index) == rejection.column),
             );
         }
+        let (schema, mut columns) = (self.output.schema(), Vec::new());
+        for (at, (slot, field)) in order.iter().zip(schema.fields()).enumerate() {
+            let array = match *slot {
+                Slot::File(index) => batch.records.column(index).clone(),
+                Slot::Constant(index) => {
+                    take(&self.constants[index], &UInt32Array::from_value(0, rows), None)?
+                }
+            };
+            let conventions = self.job().conventions();
+            columns.push(conform(&array, field.data_type(), conventions, (at, &mut rejections))?);
+        }
+        let options = RecordBatchOptions::new().with_row_count(Some(rows));
+        let records = RecordBatch::try_new_with_options(schema.clone(), columns, &options)?;
         self.output.send_except(Batch { records, origin: batch.origin }, rejections)
     }
 

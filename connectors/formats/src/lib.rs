@@ -28,7 +28,7 @@ pub mod text_reader;
 mod text_rows;
 pub mod text_writer;
 pub mod timestamps;
-mod uuids;
+pub mod uuids;
 
 use std::io::Write;
 use std::ops::Range;

@@ -165,6 +165,11 @@ impl Storing {
     }
 }
 
+/// The type that a column gets where nothing is declared for it.
+pub fn natural_type(field: &Field) -> DataType {
+    Logical::unfolded(field).unwrap_or_else(|| wanted(field, None))
+}
+
 fn wanted(field: &Field, declared: Option<&DeclaredType>) -> DataType {
     match (declared, Tag::of(field)) {
         (Some(DeclaredType::Exact(exact)), _) => exact.clone(),
@@ -185,7 +190,7 @@ pub(super) fn is_spelt_out(data_type: &DataType) -> bool {
     matches!(data_type, Time32(_) | Time64(_) | Duration(_) | Interval(_))
 }
 
-pub(super) fn portable(data_type: &DataType) -> DataType {
+pub fn portable(data_type: &DataType) -> DataType {
     use DataType::*;
     match data_type {
         UInt8 => Int16,

@@ -11,7 +11,7 @@ use uuid::fmt::Hyphenated;
 
 pub(super) const BYTES: i32 = 16;
 
-pub(super) fn to_bytes(texts: &StringArray) -> Result<ArrayRef> {
+pub fn to_bytes(texts: &StringArray) -> Result<ArrayRef> {
     let mut bytes = FixedSizeBinaryBuilder::with_capacity(texts.len(), BYTES);
     for text in texts {
         match text.map(|text| Uuid::try_parse(text).map_err(|_| text)) {
@@ -23,7 +23,7 @@ pub(super) fn to_bytes(texts: &StringArray) -> Result<ArrayRef> {
     Ok(Arc::new(bytes.finish()))
 }
 
-pub(super) fn to_text(bytes: &FixedSizeBinaryArray) -> ArrayRef {
+pub fn to_text(bytes: &FixedSizeBinaryArray) -> ArrayRef {
     let mut texts = StringBuilder::with_capacity(bytes.len(), bytes.len() * Hyphenated::LENGTH);
     let mut buffer = Uuid::encode_buffer();
     for value in bytes {

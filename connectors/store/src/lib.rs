@@ -29,6 +29,7 @@ use datax_arrow_engine::{Error, JobContext, Result};
 use serde::{Deserialize, Serialize};
 
 pub use self::address::{Address, Stores};
+pub use self::objects::AwsSigner;
 pub use self::storage::{Credentials, Storage};
 
 pub const SUCCESS_FILE: &str = "_SUCCESS";
@@ -108,6 +109,10 @@ pub trait Store: Send + Sync {
 
     /// Writes a small file where it belongs. A crash may leave only its start.
     fn put(&self, path: &str, bytes: &[u8]) -> Result<()>;
+
+    /// Writes a small file whole and durably, unless there is one at `path`. Tells whether it has. Of
+    /// several that try at once, one succeeds. After a lost reply, the answer may be no for that one too.
+    fn put_if_absent(&self, path: &str, bytes: &[u8]) -> Result<bool>;
 
     /// Makes staged files no more open than the `old` ones of other names that they replace.
     fn keep_permissions(&self, _old: &[Entry], _new: &[Staged]) -> Result<()> {
@@ -218,6 +223,11 @@ impl Staged {
     pub fn is_published_as(&self, entry: &Entry) -> bool {
         entry.size == self.size && self.replaces.as_ref() != Some(&entry.version)
     }
+}
+
+fn cannot_put_if_absent() -> Error {
+    Error::new("this store cannot create a file only if it is absent")
+        .help("keep the table in a REST catalog or a Hive Metastore")
 }
 
 /// Where a store that publishes by renaming keeps a new file: hidden, in `root`.

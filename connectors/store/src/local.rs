@@ -109,6 +109,20 @@ impl Store for LocalStore {
         written.map_err(failed("write", path))
     }
 
+    fn put_if_absent(&self, path: &str, bytes: &[u8]) -> Result<bool> {
+        let folder = split_path(path).0;
+        let mut file = self.stage(folder, path)?;
+        file.write_all(bytes)?;
+        let handle = file.finish()?.handle;
+        // Unlike a rename, a link replaces nothing.
+        let linked = fs::hard_link(&handle, path);
+        remove(&handle)?;
+        match linked {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),
+            linked => linked.map_err(failed("write", path)).and(sync(folder)).map(|()| true),
+        }
+    }
+
     fn keep_permissions(&self, old: &[Entry], new: &[Staged]) -> Result<()> {
         let openness = |file: &&Entry| {
             fs::metadata(&file.path).map_or(u32::MAX, |file| (file.mode() & 0o077).count_ones())
@@ -141,14 +155,7 @@ impl Store for LocalStore {
             }
             fail_point("published-file");
         }
-        changed.into_iter().filter_map(Path::to_str).try_for_each(|folder| {
-            let synced = File::open(or_here(folder)).and_then(|folder| folder.sync_all());
-            match synced {
-                // Some network file systems cannot sync a folder.
-                Err(error) if error.kind() == ErrorKind::InvalidInput => Ok(()),
-                synced => synced.map_err(failed("sync", folder)),
-            }
-        })
+        changed.into_iter().filter_map(Path::to_str).try_for_each(sync)
     }
 
     fn discard(&self, files: &[Staged]) -> Result<()> {
@@ -162,6 +169,14 @@ impl Store for LocalStore {
     fn prune(&self, folder: &str) {
         // It fails if there is anything in it, and then it is meant to stay.
         let _ = fs::remove_dir(folder);
+    }
+}
+
+fn sync(folder: &str) -> Result<()> {
+    match File::open(or_here(folder)).and_then(|folder| folder.sync_all()) {
+        // Some network file systems cannot sync a folder.
+        Err(error) if error.kind() == ErrorKind::InvalidInput => Ok(()),
+        synced => synced.map_err(failed("sync", folder)),
     }
 }
 

@@ -93,6 +93,8 @@ pub(super) trait Upload: Download {
 
     fn put(&self, path: &str, bytes: Bytes) -> impl Reply<()>;
 
+    fn put_if_absent(&self, path: &str, bytes: Bytes) -> impl Reply<bool>;
+
     /// A file's permission bits, if the store has such.
     fn mode(&self, _path: &str) -> impl Reply<Option<u32>> {
         async { Ok(None) }
@@ -330,6 +332,10 @@ impl<C: Upload> Store for RemoteStore<C> {
 
     fn put(&self, path: &str, bytes: &[u8]) -> Result<()> {
         self.one("write", path, |client| client.put(path, Bytes::copy_from_slice(bytes)))
+    }
+
+    fn put_if_absent(&self, path: &str, bytes: &[u8]) -> Result<bool> {
+        self.one("write", path, |client| client.put_if_absent(path, Bytes::copy_from_slice(bytes)))
     }
 
     fn keep_permissions(&self, old: &[Entry], new: &[Staged]) -> Result<()> {

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use datax_arrow_engine::{Error, ErrorKind, OutageRetry, Result};
 
 use super::remote::{Chunks, Download, Reply, Upload};
-use super::{Entry, Staged, hidden_path, split_path};
+use super::{Entry, Staged, cannot_put_if_absent, hidden_path, split_path};
 
 /// What HDFS, FTP and SFTP have in common.
 pub(super) trait FileSystem: Download {
@@ -40,6 +40,11 @@ pub(super) trait FileSystem: Download {
     /// May refuse to replace a file.
     fn rename(&self, from: &str, to: &str) -> impl Reply<()>;
 
+    /// Renames unless there is a file at `to`, and tells whether it has.
+    fn rename_if_absent(&self, _from: &str, _to: &str) -> impl Reply<bool> {
+        async { Err(cannot_put_if_absent()) }
+    }
+
     /// Also removes a link, but no folder.
     fn remove_file(&self, path: &str) -> impl Reply<()>;
 
@@ -74,6 +79,17 @@ impl<F: FileSystem> Upload for F {
             let _ = self.remove_file(path).await;
         }
         created
+    }
+
+    async fn put_if_absent(&self, path: &str, bytes: Bytes) -> Result<bool> {
+        let hidden = hidden_path(split_path(path).0, path);
+        self.put(&hidden, bytes).await?;
+        let outcome = self.rename_if_absent(&hidden, path).await;
+        if !matches!(outcome, Ok(true)) {
+            // A hidden file that stays does no harm.
+            let _ = self.remove_file(&hidden).await;
+        }
+        outcome
     }
 
     async fn mode(&self, path: &str) -> Result<Option<u32>> {

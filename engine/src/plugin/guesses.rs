@@ -28,6 +28,7 @@ pub struct Guesses(Mutex<State>);
 #[derive(Debug, Default)]
 struct State {
     scan: Scan,
+    has_guessed: bool,
     is_sampled: bool,
     may_lack_names: bool,
     may_start_again: bool,
@@ -44,6 +45,16 @@ impl Guesses {
     /// How much a reader has to look at.
     pub fn scan(&self) -> Scan {
         self.state().scan
+    }
+
+    /// Says that a reader takes its types from the values.
+    pub fn note_guessing(&self) {
+        self.state().has_guessed = true;
+    }
+
+    /// Whether one does.
+    pub fn has_guessed(&self) -> bool {
+        self.state().has_guessed
     }
 
     /// Says that a reader has not looked at all of its input, and whether the rest may have more

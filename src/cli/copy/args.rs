@@ -4,10 +4,10 @@ use clap::{Args, ValueEnum};
 
 #[derive(Args, Default)]
 pub struct CopyArgs {
-    /// A file, folder or pattern, on disk or as s3://BUCKET/PATH; https://HOST/FILE; - for standard input; or postgres://HOST/DB[?table=NAME]
+    /// A file, folder or pattern, on disk or as s3://BUCKET/PATH; https://HOST/FILE; - for standard input; postgres://HOST/DB[?table=NAME]; iceberg+file://FOLDER[?table=NAMESPACE.NAME]; or hive://HOST/DB[?table=NAME]
     pub source: String,
 
-    /// A file, - for standard output, with a closing / a folder of Parquet files, or a database's URL: postgres, mysql, sqlite, oracle, sqlserver or clickhouse
+    /// A file, - for standard output, with a closing / a folder of Parquet files, or the URL of tables: postgres, mysql, sqlite, oracle, sqlserver, clickhouse, iceberg+... or hive
     pub target: String,
 
     #[command(flatten)]
@@ -143,7 +143,7 @@ pub enum Mode {
     Append,
     /// Replace it. Refused if a partition of a folder would lose its rows and get none
     Overwrite,
-    /// Replace the partitions of a folder that get rows, and keep the others
+    /// Replace the partitions that get rows, and keep the others
     OverwritePartitions,
     /// Replace it, and delete the partitions that get no rows
     OverwriteAll,

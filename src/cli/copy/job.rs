@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use super::args::{CopyArgs, Mode, SourceArgs};
 use super::database::Database;
 use super::format::is_folder;
+use super::tables::Tables;
 use super::{StandIns, files, schema, streams};
 
 pub(super) fn job_json(args: &CopyArgs, stand_ins: &StandIns) -> Result<Value> {
@@ -16,19 +17,21 @@ pub(super) fn job_json(args: &CopyArgs, stand_ins: &StandIns) -> Result<Value> {
     if let Some(limit) = args.limit {
         setting["maxRecords"] = limit.into();
     }
-    let (source, target) = (Database::parse(&args.source)?, Database::parse(&args.target)?);
+    let (source, target) = (Tables::parse(&args.source)?, Tables::parse(&args.target)?);
     let has_many = has_many_tables(args, source.as_ref(), target.as_ref())?;
     let ends = Ends { source: source.as_ref(), target: target.as_ref(), stand_ins, has_many };
     let (mut reader, mut writer) = (ends.reader(args)?, ends.writer(args)?);
     schema::apply(
         &args.schema,
-        source.as_ref().map(|_| &mut reader.1),
-        target.as_ref().map(|_| &mut writer.1),
+        ends.source.and_then(Tables::database).map(|_| &mut reader.1),
+        ends.target.and_then(Tables::database).map(|_| &mut writer.1),
     )?;
     let SourceArgs { read, filter, select, query, types, .. } = &args.reading;
     let mut content = json!({"reader": plugin(reader, read)});
     let mut filter = filter.as_deref();
-    if let Some(condition) = filter.take_if(|_| source.is_some() && query.is_none()) {
+    if let Some(condition) =
+        filter.take_if(|it| ends.source.is_some_and(|source| source.takes(it)) && query.is_none())
+    {
         let place = &mut content["reader"]["parameter"]["where"];
         if !place.is_null() {
             return Err(Error::new("both `--where` and `--read where=` choose the rows")
@@ -55,8 +58,8 @@ pub(super) fn job_json(args: &CopyArgs, stand_ins: &StandIns) -> Result<Value> {
 
 /// What the two ends of a command are. One that is no database is files.
 struct Ends<'a> {
-    source: Option<&'a Database>,
-    target: Option<&'a Database>,
+    source: Option<&'a Tables>,
+    target: Option<&'a Tables>,
     stand_ins: &'a StandIns,
     has_many: bool,
 }
@@ -64,6 +67,16 @@ struct Ends<'a> {
 impl Ends<'_> {
     fn path(&self, path: &str) -> Result<String> {
         if self.has_many { files::with_tables(path) } else { Ok(path.to_owned()) }
+    }
+
+    fn databases(&self) -> Option<(&Database, &Database)> {
+        self.source?.database().zip(self.target?.database())
+    }
+
+    /// Whether the source gives rows again once they change, and the target can replace them.
+    fn has_keys(&self) -> bool {
+        let takes_upserts = |target: &Tables| target.writer("t", Some(Mode::Upsert)).is_ok();
+        self.source.and_then(Tables::database).is_some() && self.target.is_some_and(takes_upserts)
     }
 
     fn reader(&self, args: &CopyArgs) -> Result<(&'static str, Value)> {
@@ -74,7 +87,7 @@ impl Ends<'_> {
                 return Err(Error::new("`--from` is for files, and the source is a database")
                     .help("leave it out"));
             }
-            (None, _) if query.is_some() => {
+            (None | Some(Tables::Lake(_)), _) if query.is_some() => {
                 return Err(Error::new("`--query` is for a database, and the source is files")
                     .help("use `--select` and `--where`"));
             }
@@ -106,8 +119,7 @@ impl Ends<'_> {
         let copies_all_rows = [select, filter, &args.incremental].iter().all(|it| it.is_none())
             && args.limit.is_none()
             && types.is_empty();
-        let is_same_family =
-            self.source.zip(self.target).is_some_and(|(from, to)| from.is_like(to));
+        let is_same_family = self.databases().is_some_and(|(from, to)| from.is_like(to));
         if self.has_many && is_same_family && copies_all_rows && !args.schema.schema_only {
             parameter["internalTables"] = true.into();
         }
@@ -115,8 +127,8 @@ impl Ends<'_> {
     }
 
     fn writer(&self, args: &CopyArgs) -> Result<(&'static str, Value)> {
-        let mode = mode(args, self.source.is_some() && self.target.is_some())?;
-        let (name, mut parameter) = match (self.target, self.source.and_then(Database::table)) {
+        let mode = mode(args, self.has_keys(), self.target.is_some())?;
+        let (name, mut parameter) = match (self.target, self.source.and_then(Tables::table)) {
             // A preview has no target.
             (None, _) if args.target.is_empty() => {
                 files::writer(&self.path("preview/")?, None, None)?
@@ -159,12 +171,12 @@ impl Ends<'_> {
 
 fn has_many_tables(
     args: &CopyArgs,
-    source: Option<&Database>,
-    target: Option<&Database>,
+    source: Option<&Tables>,
+    target: Option<&Tables>,
 ) -> Result<bool> {
     let SourceArgs { tables, exclude, query, .. } = &args.reading;
     let has_patterns = !tables.is_empty() || !exclude.is_empty();
-    match source.map(Database::table) {
+    match source.map(Tables::table) {
         Some(Some(_)) if has_patterns => {
             Err(Error::new("`--tables` and `--exclude` choose among all tables")
                 .help("take `?table=` out of the source's URL"))
@@ -182,10 +194,10 @@ fn has_many_tables(
 }
 
 /// An incremental copy expects to find its earlier rows.
-fn mode(args: &CopyArgs, is_between_databases: bool) -> Result<Option<Mode>> {
+fn mode(args: &CopyArgs, has_keys: bool, is_table: bool) -> Result<Option<Mode>> {
     let is_partitioned = args.write.iter().any(|(key, _)| key == "partitionBy");
     match (args.mode, &args.incremental) {
-        (Some(Mode::OverwritePartitions), None) if !is_partitioned => {
+        (Some(Mode::OverwritePartitions), None) if !is_partitioned && !is_table => {
             Err(Error::new("`--mode overwrite-partitions` needs a folder with partitions")
                 .help("name their columns, as in `--write partitionBy=day`"))
         }
@@ -193,7 +205,7 @@ fn mode(args: &CopyArgs, is_between_databases: bool) -> Result<Option<Mode>> {
             Err(Error::new("an incremental copy would overwrite all with what is new")
                 .help("use `--mode upsert` or `--mode append`"))
         }
-        (None, Some(_)) => Ok(Some(if is_between_databases { Mode::Upsert } else { Mode::Append })),
+        (None, Some(_)) => Ok(Some(if has_keys { Mode::Upsert } else { Mode::Append })),
         (mode, _) => Ok(mode),
     }
 }

@@ -5,8 +5,10 @@ mod database;
 mod files;
 mod format;
 mod job;
+mod lake;
 mod schema;
 pub mod streams;
+mod tables;
 
 use std::process::ExitCode;
 
@@ -14,11 +16,11 @@ use super::args::RunArgs;
 use super::home::{self, registry};
 use super::{console, inspect, run};
 pub use args::{CopyArgs, SourceArgs};
-use database::Database;
 use datax_arrow_engine::{Error, Job, Options, Result, Run};
 use job::job_json;
 use serde_json::json;
 use streams::{Outgoing, Received};
+use tables::Tables;
 
 /// A journal is found by its job's text, which for one command must be the same in every release.
 /// So a key that `copy` comes to set by itself is listed here.
@@ -90,7 +92,7 @@ pub fn perform(args: &CopyArgs, run: &mut RunArgs) -> Result<ExitCode> {
 
 /// Whether `text` names data as `copy` takes it, and no job file.
 pub fn is_source(text: &str, reading: &SourceArgs) -> bool {
-    reading.from.is_some() || !matches!(Database::parse(text), Ok(None)) || files::is_data(text)
+    reading.from.is_some() || !matches!(Tables::parse(text), Ok(None)) || files::is_data(text)
 }
 
 /// The columns and the first `rows` of a source.

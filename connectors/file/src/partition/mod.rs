@@ -8,12 +8,13 @@ use percent_encoding::percent_decode_str;
 
 pub(crate) use self::folders::{FolderColumns, file_output};
 pub(crate) use self::router::{Partitioning, Router};
+pub use self::spill::Spill;
 
 /// What stands for null in a folder's name.
-const DEFAULT_PARTITION: &str = "__HIVE_DEFAULT_PARTITION__";
+pub const DEFAULT_PARTITION: &str = "__HIVE_DEFAULT_PARTITION__";
 
 /// Appends a name or a value as Hive spells it, so that it is one path segment whatever it holds.
-pub(crate) fn escape(text: &str, out: &mut String) {
+pub fn escape(text: &str, out: &mut String) {
     for character in text.chars() {
         if character.is_ascii_control() || "\"#%'*/:=?\\{[]^".contains(character) {
             let digit = |half: u32| {
@@ -31,7 +32,7 @@ pub(crate) fn unescape(text: &str) -> String {
 }
 
 /// The column and the value that a folder's name gives, if it is a partition's.
-pub(crate) fn parse_folder(name: &str) -> Option<(String, Option<String>)> {
+pub fn parse_folder(name: &str) -> Option<(String, Option<String>)> {
     let (column, value) = name.split_once('=').filter(|(column, _)| !column.is_empty())?;
     Some((unescape(column), (value != DEFAULT_PARTITION).then(|| unescape(value))))
 }

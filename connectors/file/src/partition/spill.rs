@@ -14,7 +14,7 @@ use datax_arrow_engine::{BATCH_BYTES, Batch, Error, Origin, Result, Source};
 
 const MAX_HELD_BYTES: usize = 32 << 20;
 
-pub(super) struct Spill {
+pub struct Spill {
     /// The rows' columns, and then each row's position in its source.
     schema: SchemaRef,
     limit: usize,

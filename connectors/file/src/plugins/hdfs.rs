@@ -9,7 +9,7 @@ use datax_arrow_formats::text_reader;
 use datax_arrow_formats::text_writer::{OnDelimiter, TextOptions};
 use datax_arrow_store::Storage;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::warehouse::{FileType, ParquetKeys, Table, WIDEST_DECIMAL};
 use crate::listing::{Skip, Wildcards};
@@ -18,16 +18,11 @@ use crate::writer::{FileWriter, Layout, Names, Target};
 
 pub(super) fn register(registry: &mut Registry) {
     registry.reader("hdfsreader", "Reads text, ORC or Parquet from HDFS or `s3a://`", reader);
-    registry.writer(
-        "hdfswriter",
-        "Writes a Hive table's text, ORC or Parquet to HDFS or `s3a://`",
-        writer,
-    );
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-struct Hadoop {
+pub struct Hadoop {
     /// The file system: `hdfs://host:port`, `hdfs://nameservice`, `s3a://bucket` or `file:///`.
     #[serde(rename = "defaultFS")]
     default_fs: String,
@@ -137,7 +132,7 @@ fn reader(
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-struct Files {
+pub struct Files {
     /// The folder that gets the files. It is created if it is missing.
     path: String,
     /// What the names of the files start with.
@@ -169,10 +164,27 @@ struct Files {
     post_shell: Vec<String>,
 }
 
-fn writer(
-    (hadoop, files, mut layout, table): (Hadoop, Files, Layout, Table),
+pub type HdfsWriterParams = (Hadoop, Files, Layout, Table);
+
+/// What a Hive table has to say of its files.
+#[derive(Clone, Deserialize, PartialEq, Serialize)]
+pub struct HiveFormat {
+    pub file_type: FileType,
+    /// These two are for text.
+    pub delimiter: String,
+    pub null: String,
+}
+
+impl HiveFormat {
+    pub fn new(file_type: FileType) -> Self {
+        Self { file_type, delimiter: "\u{1}".to_owned(), null: r"\N".to_owned() }
+    }
+}
+
+pub fn hdfs_writer(
+    (hadoop, files, mut layout, table): HdfsWriterParams,
     job: &JobContext,
-) -> Result<FileWriter> {
+) -> Result<(FileWriter, HiveFormat)> {
     for (key, commands) in [("preShell", &files.pre_shell), ("postShell", &files.post_shell)] {
         if commands.iter().any(|command| !command.trim().is_empty()) {
             let error = Error::new("a writer runs no commands").key(key);
@@ -186,7 +198,8 @@ fn writer(
             .help("name one folder"));
     }
     let compress = files.compress;
-    let (format, ending) = match FileType::parse(Some(&hadoop.file_type), "fileType")? {
+    let mut hive = HiveFormat::new(FileType::parse(Some(&hadoop.file_type), "fileType")?);
+    let (format, ending) = match hive.file_type {
         FileType::Orc => (table.orc(compress, job)?, String::new()),
         FileType::Parquet => {
             let codec = format!(".{compress:?}").to_lowercase();
@@ -196,9 +209,11 @@ fn writer(
         }
         FileType::Text => {
             layout.generate_empty_file.get_or_insert(false);
+            hive.delimiter = files.field_delimiter.unwrap_or(hive.delimiter);
+            hive.null = files.null_format.unwrap_or(hive.null);
             let options = TextOptions {
-                field_delimiter: files.field_delimiter.or(Some("\u{1}".into())),
-                null_format: files.null_format.or(Some(r"\N".into())),
+                field_delimiter: Some(hive.delimiter.clone()),
+                null_format: Some(hive.null.clone()),
                 on_delimiter: files.on_delimiter,
                 compress,
                 ..TextOptions::default()
@@ -210,5 +225,8 @@ fn writer(
     let names = Names::new(&files.file_name, &ending)?;
     let names = Names { old_start: names.start.clone(), ..names };
     let (folder, storage) = (hadoop.url(&files.path)?, hadoop.storage());
-    FileWriter::new(Target { folder, key: "path", storage, names, layout }, format, job)
+    Ok((
+        FileWriter::new(Target { folder, key: "path", storage, names, layout }, format, job)?,
+        hive,
+    ))
 }

@@ -8,7 +8,10 @@ mod warehouse;
 
 use datax_arrow_engine::{Registry, RemoteStores};
 
-/// Adds the file readers and writers, and journals and watermarks on their stores.
+pub use self::hdfs::{HdfsWriterParams, HiveFormat, hdfs_writer};
+pub use self::warehouse::FileType;
+
+/// Adds the file readers and writers but `hdfswriter`, which may know a metastore, and journals and watermarks on their stores.
 pub fn register(registry: &mut Registry) {
     by_format::register(registry);
     hdfs::register(registry);

@@ -13,10 +13,10 @@ use datax_arrow_formats::text_reader::{TextOptions, TextReader};
 use datax_arrow_formats::timestamps::Timestamps;
 use datax_arrow_formats::{ReadFormat, WriteFormat};
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum FileType {
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+pub enum FileType {
     Text,
     Orc,
     Parquet,
@@ -38,7 +38,7 @@ impl FileType {
     }
 
     /// Of `text`, ORC and Parquet take only the columns.
-    pub fn reader(
+    pub(super) fn reader(
         self,
         text: TextOptions,
         parquet: ParquetKeys,
@@ -83,7 +83,7 @@ pub(super) struct ParquetKeys {
 /// The columns of a Hive table.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct Table {
+pub struct Table {
     /// The name and Hive type of each column, by position. Without it, they are the source's.
     #[schemars(extend("x-sample" = [{"name": "id", "type": "bigint"}]))]
     column: Vec<HiveColumn>,

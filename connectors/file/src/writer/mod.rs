@@ -9,6 +9,7 @@ mod lock;
 mod old_files;
 mod old_types;
 mod position;
+mod table;
 mod target;
 mod task;
 mod verify;
@@ -28,12 +29,13 @@ use serde::{Deserialize, Serialize};
 
 use self::lock::FolderLock;
 use self::position::PositionFile;
-pub(crate) use self::target::{Layout, MatchFiles, Names, Target, WriteMode};
+pub use self::target::WriteMode;
+pub(crate) use self::target::{Layout, MatchFiles, Names, Target};
 use crate::lake;
 use crate::partition::Partitioning;
 use crate::tables::fill_in;
 
-pub(crate) struct FileWriter {
+pub struct FileWriter {
     target: Target,
     folder: Address,
     format: Box<dyn WriteFormat>,
@@ -43,7 +45,7 @@ pub(crate) struct FileWriter {
 }
 
 #[derive(Deserialize, Serialize)]
-pub(crate) struct StagedFile {
+pub struct StagedFile {
     staged: Staged,
     /// Its folder below the job's, such as `day=2031-01-02`. Empty without `partitionBy`.
     partition: String,
@@ -51,7 +53,7 @@ pub(crate) struct StagedFile {
 }
 
 #[derive(Deserialize, Serialize)]
-pub(crate) struct Commit {
+pub struct Commit {
     publish: Vec<StagedFile>,
     /// Files without rows that are not wanted after all.
     discard: Vec<StagedFile>,
@@ -67,7 +69,11 @@ pub(crate) struct Commit {
 }
 
 impl FileWriter {
-    pub fn new(target: Target, format: Box<dyn WriteFormat>, job: &JobContext) -> Result<Self> {
+    pub(crate) fn new(
+        target: Target,
+        format: Box<dyn WriteFormat>,
+        job: &JobContext,
+    ) -> Result<Self> {
         target.check()?;
         let folder = Stores::new(&target.storage, job).address(&target.folder);
         let folder = folder.map_err(|error| error.key(target.key))?;

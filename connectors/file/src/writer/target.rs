@@ -18,7 +18,7 @@ pub(crate) struct Target {
 /// How the rows are spread over files, and what becomes of the files that are there.
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Layout {
+pub struct Layout {
     /// What to do about the files of earlier runs.
     #[serde(default)]
     pub write_mode: WriteMode,
@@ -39,7 +39,7 @@ pub(crate) struct Layout {
 
 #[derive(Clone, Copy, Default, Deserialize, JsonSchema, PartialEq)]
 #[serde(rename_all = "camelCase")]
-pub(crate) enum WriteMode {
+pub enum WriteMode {
     /// Fails if there are any.
     #[default]
     NonConflict,

@@ -48,6 +48,7 @@ impl JsonRead {
         let mut places = self.places_of(&sources, files[0], job)?;
         let takes_all = sources.contains(&ColumnSource::All);
         let is_guessed = self.columns.entries.iter().any(|entry| entry.declared.is_none());
+        job.guesses().note_guessing();
         let records = match job.guesses().scan() {
             Scan::Everything if is_guessed => Records::All(files),
             Scan::Names if takes_all => Records::All(files),

@@ -6,8 +6,10 @@ mod write;
 use datax_arrow_engine::Error;
 use parquet::errors::ParquetError;
 
-pub use read::{Calendar, ParquetRead, ParquetReadOptions};
-pub use write::{Codec, Compatibility, ParquetWrite, ParquetWriteOptions, columns_of_schema};
+pub use read::{Calendar, ParquetRead, ParquetReadOptions, TableFile};
+pub use write::{
+    Codec, Compatibility, FileEncoder, ParquetWrite, ParquetWriteOptions, columns_of_schema,
+};
 
 /// In Thrift's compact form, starts a 32-bit field whose number follows that of the last field.
 const THRIFT_NEXT_I32: u8 = 0x15;

@@ -17,6 +17,7 @@ use serde::Deserialize;
 
 use self::columns::{Columns, Content, Layout};
 use self::names::TableNames;
+pub use self::reshape::conform;
 pub(super) use self::rows::RowMaker;
 pub(super) use self::types::{map_leaf_fields, map_leaves, marked};
 use crate::column::{ColumnEntry, ColumnSource};

@@ -1,4 +1,4 @@
-//! Gives the lists, maps and structs of one file the type that holds those of all files.
+//! Gives a column of one file the type that it has in all files, or in its table.
 
 use std::sync::Arc;
 
@@ -6,14 +6,32 @@ use arrow::array::{
     Array, ArrayRef, AsArray, ListArray, MapArray, RecordBatch, StructArray, new_null_array,
 };
 use arrow::datatypes::DataType;
-use datax_arrow_engine::convert::Converter;
-use datax_arrow_engine::{Result, Want};
+use datax_arrow_engine::convert::{Conventions, Converter};
+use datax_arrow_engine::{Rejection, Result, Want};
 
 use super::types::member;
-use crate::leaves::{Faults, map_items};
+use crate::leaves::{self, Faults, map_items};
+
+/// `array`, which is the column at `index`, in the type `to`. A row that would change is rejected.
+pub fn conform(
+    array: &ArrayRef,
+    to: &DataType,
+    conventions: &Arc<Conventions>,
+    (index, rejections): (usize, &mut Vec<Rejection>),
+) -> Result<ArrayRef> {
+    let mut faults = Faults::new();
+    let array = reshape(array, to, conventions, &mut faults)?;
+    rejections.extend(leaves::rejections(&mut faults, index));
+    Ok(array)
+}
 
 /// The members of structs go by their names, and those that `array` lacks are null.
-pub(super) fn reshape(array: &ArrayRef, to: &DataType, faults: &mut Faults) -> Result<ArrayRef> {
+fn reshape(
+    array: &ArrayRef,
+    to: &DataType,
+    conventions: &Arc<Conventions>,
+    faults: &mut Faults,
+) -> Result<ArrayRef> {
     let (mut found, nulls) = (Faults::new(), array.nulls().cloned());
     let reshaped: ArrayRef = match (array.data_type(), to) {
         (own, _) if own == to => array.clone(),
@@ -21,9 +39,12 @@ pub(super) fn reshape(array: &ArrayRef, to: &DataType, faults: &mut Faults) -> R
             let mut parts = Vec::new();
             for field in fields {
                 parts.push(match member(own, field.name(), fields) {
-                    Some(at) => {
-                        reshape(array.as_struct().column(at), field.data_type(), &mut found)?
-                    }
+                    Some(at) => reshape(
+                        array.as_struct().column(at),
+                        field.data_type(),
+                        conventions,
+                        &mut found,
+                    )?,
                     None => new_null_array(field.data_type(), array.len()),
                 });
             }
@@ -33,7 +54,7 @@ pub(super) fn reshape(array: &ArrayRef, to: &DataType, faults: &mut Faults) -> R
             let list = array.as_list::<i32>();
             let (offsets, items) =
                 map_items(list.offsets(), list.values(), &mut found, |items, faults| {
-                    reshape(items, item.data_type(), faults)
+                    reshape(items, item.data_type(), conventions, faults)
                 })?;
             Arc::new(ListArray::try_new(item.clone(), offsets, items, nulls)?)
         }
@@ -42,7 +63,7 @@ pub(super) fn reshape(array: &ArrayRef, to: &DataType, faults: &mut Faults) -> R
             let entries: ArrayRef = Arc::new(map.entries().clone());
             let (offsets, entries) =
                 map_items(map.offsets(), &entries, &mut found, |entries, faults| {
-                    reshape(entries, entry.data_type(), faults)
+                    reshape(entries, entry.data_type(), conventions, faults)
                 })?;
             Arc::new(MapArray::try_new(
                 entry.clone(),
@@ -54,13 +75,10 @@ pub(super) fn reshape(array: &ArrayRef, to: &DataType, faults: &mut Faults) -> R
         }
         _ => {
             let records = RecordBatch::try_from_iter_with_nullable([("", array.clone(), true)])?;
-            let converter = Converter::new(
-                records.schema_ref(),
-                &[Want::Exactly(to.clone())],
-                &Arc::default(),
-            )?;
+            let converter =
+                Converter::new(records.schema_ref(), &[Want::Exactly(to.clone())], conventions)?;
             let (converted, rejections) = converter.convert(&records)?;
-            let reason = "a nested value does not fit the type that it has in other files";
+            let reason = "a value does not fit the type that the table or the other files have";
             found.extend(rejections.iter().map(|rejection| (rejection.row, reason)));
             converted.column(0).clone()
         }

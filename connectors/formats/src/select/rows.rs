@@ -11,9 +11,9 @@ use datax_arrow_engine::convert::{Converter, TextParser};
 use datax_arrow_engine::{Batch, Error, Origin, Rejection, Result, Want};
 
 use super::columns::{Columns, Content, Layout};
-use super::reshape::reshape;
+use super::reshape::conform;
 use super::types::relaxed;
-use crate::{FileOutput, leaves, uuids};
+use crate::{FileOutput, uuids};
 
 enum Values {
     /// The column at this position of the file, and the parser for its text.
@@ -116,11 +116,8 @@ impl RowMaker {
                     }
                 }
                 Values::Reshaped(position, own) => {
-                    let mut faults = Vec::new();
-                    let array =
-                        reshape(&cast(stored(position), own)?, field.data_type(), &mut faults)?;
-                    rejections.extend(leaves::rejections(&mut faults, index));
-                    array
+                    let array = cast(stored(position), own)?;
+                    conform(&array, field.data_type(), &Arc::default(), (index, &mut rejections))?
                 }
                 Values::UuidBytes(position) => uuids::to_bytes(stored(position).as_string())?,
                 Values::Repeated(value) => take(value, &UInt32Array::from_value(0, rows), None)?,

@@ -80,6 +80,7 @@ impl TextReader {
         files: &[&dyn SourceFile],
         job: &JobContext,
     ) -> Result<()> {
+        job.guesses().note_guessing();
         let scan = if self.goes_by_content() { job.guesses().scan() } else { Scan::Sample };
         let mut headers = Vec::new();
         let scanned = if scan > Scan::Sample { files } else { &[] };

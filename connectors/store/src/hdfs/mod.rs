@@ -188,6 +188,13 @@ impl FileSystem for Hdfs {
         self.call(self.client().await?.rename(from, to, true)).await
     }
 
+    async fn rename_if_absent(&self, from: &str, to: &str) -> Result<bool> {
+        match self.call(self.client().await?.rename(from, to, false)).await {
+            Err(_) if self.status(to).await?.is_some() => Ok(false),
+            renamed => renamed.map(|()| true),
+        }
+    }
+
     async fn remove_file(&self, path: &str) -> Result<()> {
         self.call(self.client().await?.delete(path, false)).await.map(drop)
     }

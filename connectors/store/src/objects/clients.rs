@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use datax_arrow_engine::{Error, Result, Secret};
-use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as S3Key, AwsCredential};
+use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as S3Key, AwsCredential};
 use object_store::azure::{AzureConfigKey as AzureKey, MicrosoftAzureBuilder};
 use object_store::gcp::{GoogleCloudStorageBuilder, GoogleConfigKey as GoogleKey};
 use object_store::list::PaginatedListStore;
@@ -40,8 +40,6 @@ pub(super) type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 pub(super) fn build(cloud: Cloud, name: &str, storage: &Storage) -> Result<Box<dyn Bucket>> {
     datax_arrow_http::choose_cryptography();
-    let environment = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
-    let invalid = |error| Error::new(error).help("check `storage`");
     Ok(match cloud {
         Cloud::Google => {
             let builder =
@@ -56,11 +54,20 @@ pub(super) fn build(cloud: Cloud, name: &str, storage: &Storage) -> Result<Box<d
             let builder = s3(AmazonS3Builder::new(), cloud, name, storage, &environment);
             Box::new(builder?.build().map_err(invalid)?)
         }
-        Cloud::S3 | Cloud::S3a => {
-            let builder = s3(AmazonS3Builder::from_env(), cloud, name, storage, &environment);
-            Box::new(builder?.build().map_err(invalid)?)
-        }
+        Cloud::S3 | Cloud::S3a => Box::new(amazon(cloud, name, storage)?),
     })
+}
+
+pub(super) fn amazon(cloud: Cloud, name: &str, storage: &Storage) -> Result<AmazonS3> {
+    s3(AmazonS3Builder::from_env(), cloud, name, storage, &environment)?.build().map_err(invalid)
+}
+
+pub(super) fn environment(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+fn invalid(error: object_store::Error) -> Error {
+    Error::new(error).help("check `storage`")
 }
 
 fn s3(

@@ -8,6 +8,7 @@ mod clients;
 mod failure;
 mod listing;
 mod security;
+mod signer;
 mod transport;
 
 use std::ops::Range;
@@ -19,15 +20,16 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use object_store::list::PaginatedListOptions;
 use object_store::multipart::PartId;
 use object_store::path::Path;
-use object_store::{GetOptions, ObjectMeta, ObjectStoreExt, PutPayload};
+use object_store::{GetOptions, ObjectMeta, ObjectStoreExt, PutMode, PutPayload};
 use tokio::sync::OnceCell;
 
 use self::clients::Bucket;
 pub(super) use self::clients::Cloud;
 use self::failure::{existing, explain, is_denied};
+pub use self::signer::AwsSigner;
 use super::outgoing::CHUNK_BYTES;
 use super::remote::{Chunks, Delivery, Download, Upload};
-use super::{Entry, Staged, Storage, hadoop, has_changed};
+use super::{Entry, Staged, Storage, cannot_put_if_absent, hadoop, has_changed};
 
 const MAX_PARTS: usize = 10_000;
 const PARTS_AT_ONCE: usize = 2;
@@ -135,7 +137,9 @@ impl Download for Objects {
         let options = GetOptions::new().with_range(Some(range));
         let object = self.bucket().await?.get_opts(&key(&file.path)?, options).await;
         let object = object.map_err(explain)?;
-        if entry(object.meta.clone()) != *file {
+        // A file that a table's metadata names has no version, and never changes.
+        let found = entry(object.meta.clone());
+        if found.size != file.size || (found.version != file.version && !file.version.is_empty()) {
             return Err(has_changed());
         }
         let mut chunks = object.into_stream();
@@ -187,6 +191,17 @@ impl Upload for Objects {
 
     async fn put(&self, path: &str, bytes: Bytes) -> Result<()> {
         self.bucket().await?.put(&key(path)?, bytes.into()).await.map(drop).map_err(explain)
+    }
+
+    async fn put_if_absent(&self, path: &str, bytes: Bytes) -> Result<bool> {
+        if self.cloud == Cloud::Oss {
+            return Err(cannot_put_if_absent());
+        }
+        match self.bucket().await?.put_opts(&key(path)?, bytes.into(), PutMode::Create.into()).await
+        {
+            Err(object_store::Error::AlreadyExists { .. }) => Ok(false),
+            outcome => outcome.map(|_| true).map_err(explain),
+        }
     }
 
     async fn publish(&self, file: &Staged) -> Result<()> {

@@ -98,6 +98,10 @@ impl<'a> ParquetFile<'a> {
         &self.types.fields
     }
 
+    pub fn stored_schema(&self) -> &SchemaDescriptor {
+        self.metadata.parquet_schema()
+    }
+
     /// Whether a column is an INT96 or holds one.
     pub fn has_int96(&self, column: usize) -> bool {
         self.types.leaves[column].iter().any(|leaf| matches!(leaf, Leaf::Int96 { .. }))

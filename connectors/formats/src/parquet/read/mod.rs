@@ -5,6 +5,7 @@
 mod file;
 mod pages;
 mod rebase;
+mod table_file;
 mod types;
 mod values;
 mod views;
@@ -20,6 +21,7 @@ use serde::Deserialize;
 
 use self::file::{ParquetFile, Times};
 pub use self::rebase::Calendar;
+pub use self::table_file::TableFile;
 use crate::column::ColumnEntry;
 use crate::select::{Selection, cut_groups};
 use crate::timestamps::{Precision, Sample, Timestamps};

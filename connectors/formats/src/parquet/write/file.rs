@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Fields, Schema};
-use datax_arrow_engine::Result;
+use datax_arrow_engine::{JobContext, Result};
 use parquet::basic::Compression;
-use parquet::file::metadata::KeyValue;
+use parquet::file::metadata::{KeyValue, ParquetMetaData};
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::{SchemaDescriptor, Type};
@@ -30,7 +30,8 @@ const ROW_GROUP_ROWS: usize = 1 << 20;
 /// About what one column chunk adds to the footer.
 const FOOTER_BYTES_PER_CHUNK: usize = 100;
 
-pub(super) struct FileEncoder<'a> {
+/// Writes one Parquet file. Fields keep their ids.
+pub struct FileEncoder<'a> {
     file: SerializedFileWriter<Sink<'a>>,
     columns: Vec<Box<dyn Column>>,
     annotations: Vec<Annotations>,
@@ -41,8 +42,20 @@ pub(super) struct FileEncoder<'a> {
 }
 
 impl<'a> FileEncoder<'a> {
+    /// Starts a file with `fields`, for a table that has chosen their types itself.
+    pub fn standard(
+        fields: &Fields,
+        codec: Codec,
+        sink: &'a mut (dyn Write + Send),
+        job: &JobContext,
+    ) -> Result<Self> {
+        let leaves = Schema::new(fields.clone()).flattened_fields().len();
+        let limits = Limits::new(job.memory_per_channel(), leaves);
+        Self::new(fields, codec, Compatibility::Standard, limits, sink)
+    }
+
     /// Starts a file with `fields`, which have the types that the format asked for.
-    pub fn new(
+    pub(super) fn new(
         fields: &Fields,
         codec: Codec,
         compatibility: Compatibility,
@@ -145,7 +158,7 @@ impl<'a> FileEncoder<'a> {
         (self.file.bytes_written() + open + chunks * FOOTER_BYTES_PER_CHUNK) as u64
     }
 
-    pub fn finish(mut self) -> Result<()> {
+    pub fn finish(mut self) -> Result<ParquetMetaData> {
         self.end_row_group()?;
         footer::finish(self.file)
     }

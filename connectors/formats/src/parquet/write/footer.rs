@@ -8,6 +8,7 @@ use std::io::{self, BufWriter, Write};
 
 use arrow::datatypes::ArrowNativeTypeOp;
 use datax_arrow_engine::{Error, Result};
+use parquet::file::metadata::ParquetMetaData;
 use parquet::file::statistics::{Statistics, ValueStatistics};
 use parquet::file::writer::SerializedFileWriter;
 
@@ -48,7 +49,7 @@ impl Write for Sink<'_> {
 }
 
 /// Ends the file with a footer in which every column has the order of its type.
-pub(super) fn finish(mut file: SerializedFileWriter<Sink<'_>>) -> Result<()> {
+pub(super) fn finish(mut file: SerializedFileWriter<Sink<'_>>) -> Result<ParquetMetaData> {
     file.flush()?;
     file.inner_mut().footer = Some(Vec::new());
     let metadata = file.finish().map_err(from_parquet)?;
@@ -66,7 +67,8 @@ pub(super) fn finish(mut file: SerializedFileWriter<Sink<'_>>) -> Result<()> {
         *order = TYPE_ORDER;
     }
     sink.write_all(&footer)?;
-    Ok(sink.flush()?)
+    sink.flush()?;
+    Ok(metadata)
 }
 
 /// `statistics` with bounds that hold under the order of the column's type.

@@ -71,6 +71,7 @@ fn annotated<'a>(
             let leaf = Type::primitive_type_builder(basic_info.name(), *physical_type)
                 .with_repetition(basic_info.repetition())
                 .with_length(*type_length)
+                .with_id(basic_info.has_id().then(|| basic_info.id()))
                 .with_logical_type(Some(annotation.clone()));
             Ok(Arc::new(leaf.build()?))
         }

@@ -37,7 +37,7 @@ use serde::Deserialize;
 
 pub use self::codec::Codec;
 pub use self::compatibility::Compatibility;
-use self::file::FileEncoder;
+pub use self::file::FileEncoder;
 use self::group::Limits;
 use super::{ParquetRead, ParquetReadOptions, from_parquet};
 use crate::column::ColumnEntry;
@@ -140,7 +140,7 @@ impl Encoder for ParquetEncoder<'_> {
     }
 
     fn finish(self: Box<Self>) -> Result<()> {
-        self.file.finish()
+        self.file.finish().map(drop)
     }
 }
 

@@ -10,7 +10,7 @@ use arrow::datatypes::{
     TimestampMicrosecondType, TimestampNanosecondType,
 };
 use datax_arrow_engine::{Error, Result};
-use parquet::arrow::ArrowSchemaConverter;
+use parquet::arrow::{ArrowSchemaConverter, PARQUET_FIELD_ID_META_KEY};
 use parquet::basic::{LogicalType, Repetition, Type as Physical};
 use parquet::schema::types::{ColumnDescPtr, Type, TypePtr};
 
@@ -26,8 +26,10 @@ use crate::parquet::from_parquet;
 /// The Parquet type of a nullable column.
 pub(super) fn parquet_type(field: &Field, compatibility: Compatibility) -> Result<TypePtr> {
     let is_hive = compatibility == Compatibility::Hive;
+    let id = field.metadata().get(PARQUET_FIELD_ID_META_KEY).and_then(|id| id.parse().ok());
     let primitive = |physical| {
-        Type::primitive_type_builder(field.name(), physical).with_repetition(Repetition::OPTIONAL)
+        let builder = Type::primitive_type_builder(field.name(), physical);
+        builder.with_repetition(Repetition::OPTIONAL).with_id(id)
     };
     let stored = match *field.data_type() {
         DataType::Timestamp(..) if is_hive => primitive(Physical::INT96).build().map(Arc::new),
