@@ -16,6 +16,7 @@ mod home;
 mod inference;
 mod job_files;
 mod json;
+mod lake;
 mod lifecycle;
 mod listing;
 mod manual;

@@ -115,12 +115,31 @@ fn a_resumed_run_goes_on_only_in_a_table_that_has_not_changed(source: &Db) {
             "0",
         ),
     ] {
-        let (sandbox, target) = (Sandbox::new(), Db::sqlite());
-        let flags = "--select id --channels 2 --resume";
-        let command = || copy_command(&sandbox, &source.table("t"), &target.url(), flags);
-        command().env("DATAX_ARROW_FAIL_AT", "after-done").run().exits(Run::AT_FAIL_POINT);
+        let command = |sandbox: &Sandbox, target: &Db| {
+            copy_command(
+                sandbox,
+                &source.table("t"),
+                &target.url(),
+                "--select id --channels 2 --resume",
+            )
+        };
+        // Now and then the second task ends too, in the moment before the process does.
+        let (sandbox, target) = loop {
+            let (sandbox, target) = (Sandbox::new(), Db::sqlite());
+            command(&sandbox, &target)
+                .env("DATAX_ARROW_FAIL_AT", "after-done")
+                .run()
+                .exits(Run::AT_FAIL_POINT);
+            let journal = sandbox
+                .all_files(crate::support::STATE)
+                .into_iter()
+                .map(|it| sandbox.text(format!("{}/{it}", crate::support::STATE)));
+            if journal.collect::<String>().matches(r#""step":"done""#).count() == 1 {
+                break (sandbox, target);
+            }
+        };
         change.map(|sql| source.sql(sql));
-        let run = command().run().success();
+        let run = command(&sandbox, &target).run().success();
         assert_eq!(run.stderr.contains("starts again"), change.is_some(), "{}", run.stderr);
         assert_eq!(target.sql("SELECT COUNT(*), MIN(id) FROM t"), [format!("4096|{first}")]);
     }

@@ -4,5 +4,6 @@ mod azure;
 mod group_replication;
 mod hadoop;
 mod hdfs;
+mod metastore;
 mod oceanbase;
 mod standby;

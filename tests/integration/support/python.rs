@@ -52,6 +52,12 @@ impl Sandbox {
         printed(self.script("TEST_PYTHON", PYTHON_PRELUDE, script))
     }
 
+    /// Runs `prelude` and then `script`, with pyiceberg, and a DuckDB and a chDB that read Iceberg.
+    #[track_caller]
+    pub fn iceberg_python(&self, prelude: &str, script: &str) -> String {
+        printed(self.script("TEST_ICEBERG_PYTHON", prelude, script))
+    }
+
     /// The rows of a DuckDB query as text, such as `1|2.50|NULL`.
     #[track_caller]
     pub fn duckdb(&self, query: &str) -> Vec<String> {
@@ -63,9 +69,23 @@ impl Sandbox {
     /// is slow to start.
     #[track_caller]
     pub fn spark(&self, script: &str) -> String {
-        let program = self.script("TEST_SPARK_PYTHON", SPARK_PRELUDE, script);
+        self.spark_after(SPARK_PRELUDE, script)
+    }
+
+    #[track_caller]
+    fn spark_after(&self, prelude: &str, script: &str) -> String {
+        let program = self.script("TEST_SPARK_PYTHON", prelude, script);
         let program = program.env("PYSPARK_PYTHON", provided("TEST_SPARK_PYTHON"));
         printed(program.env("SPARK_LOCAL_IP", "127.0.0.1").env("SPARK_LOCAL_HOSTNAME", "localhost"))
+    }
+
+    /// The same, with the tables of the metastore at `server`.
+    #[track_caller]
+    pub fn spark_with_metastore(&self, server: &str, script: &str) -> String {
+        let hive = format!(
+            r#".config("spark.hadoop.hive.metastore.uris", "thrift://{server}").enableHiveSupport().getOrCreate"#
+        );
+        self.spark_after(&SPARK_PRELUDE.replace(".getOrCreate", &hive), script)
     }
 
     /// As [`Self::python`], with an old pyarrow and DuckDB. Polars and DataFusion can be imported.

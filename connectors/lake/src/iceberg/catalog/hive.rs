@@ -63,6 +63,7 @@ impl Hive {
         if next.current_schema_id != base.metadata.current_schema_id {
             table.set_columns(&Vec::from_iter(columns));
         }
+        datax_arrow_engine::fail_point("iceberg-locked");
         lock.iter().try_for_each(|lock| lock.check())?;
         self.metastore.alter_table(&table, Some((LOCATION, old)), job)
     }
