@@ -16,7 +16,18 @@ from .venvs import ENGINES, SCANNERS
 PRODUCT, DATAX, FLOOR = "datax-arrow", "datax", "floor"
 # The product on the main job, which shows what a change to that job costs.
 PLAIN = "plain"
-PEERS = ("duckdb", "polars", "pyarrow", "chdb", "connectorx", "adbc", "apitap", "pgloader", DATAX)
+PEERS = (
+    "duckdb",
+    "polars",
+    "pyarrow",
+    "chdb",
+    "connectorx",
+    "adbc",
+    "apitap",
+    "pgloader",
+    "pyiceberg",
+    DATAX,
+)
 
 OUT = WORK / "out"
 
@@ -95,6 +106,10 @@ class Bench:
     def duckdb(self, statements: Sequence[str], *servers: Server) -> Command:
         if not servers:
             return ENGINES.driver("duckdb_sql", statements=statements)
+        return SCANNERS.driver("duckdb_sql", statements=statements, attach=self.logins(*servers))
+
+    def logins(self, *servers: Server) -> dict[str, str]:
+        """For DuckDB's extension of each server."""
         login = f"host={HOST} user={USER} password={PASSWORD}"
         attach = {}
         if POSTGRES in servers:
@@ -102,7 +117,7 @@ class Bench:
         if MARIADB in servers:
             # By default the extension compresses the protocol, which on loopback only costs.
             attach["mysql"] = f"{login} port={MARIADB.port} db={self.data.database} compress=0"
-        return SCANNERS.driver("duckdb_sql", statements=statements, attach=attach)
+        return attach
 
 
 def duckdb_copy(query: str, form: Literal["parquet", "csv"], part: int | None = None) -> str:

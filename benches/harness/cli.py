@@ -13,7 +13,19 @@ from pathlib import Path
 
 from tests.runner.install import Unavailable
 
-from . import build, far, growth, lineitem, memory, migrations, plugins, report, shapes, stores
+from . import (
+    build,
+    far,
+    growth,
+    lakes,
+    lineitem,
+    memory,
+    migrations,
+    plugins,
+    report,
+    shapes,
+    stores,
+)
 from .base import THREADS, WORK, Dataset, HarnessError
 from .bench import FLOOR, PEERS, PLAIN, PRODUCT, Bench
 from .measure import GNU_TIME, Result, measure
@@ -26,6 +38,7 @@ WORKLOADS = {
         *shapes.WORKLOADS,
         *far.WORKLOADS,
         *growth.WORKLOADS,
+        *lakes.WORKLOADS,
         *memory.WORKLOADS,
         *migrations.WORKLOADS,
         *plugins.WORKLOADS,

@@ -6,6 +6,7 @@ Each environment holds only its pins: a stray pandas would slow every start-up.
 import json
 from pathlib import Path
 
+from tests.runner.fixtures.iceberg import READERS
 from tests.runner.install import Venv
 
 DRIVERS = Path(__file__).with_name("drivers.py")
@@ -56,4 +57,6 @@ SCANNERS = Peers(
 
 APITAP = Peers("apitap", {"apitap": "0.63.0"})
 
-VENVS = (ENGINES, CLIENTS, SCANNERS, APITAP)
+ICEBERG = Peers("iceberg-writers", {**READERS.pins, **SCANNERS.pins})
+
+VENVS = (ENGINES, CLIENTS, SCANNERS, APITAP, ICEBERG)

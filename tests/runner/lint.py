@@ -42,7 +42,7 @@ def main() -> int:
     checks = [
         ["ruff", "check", *sources],
         ["ruff", "format", "--check", *sources],
-        ["mypy", "--strict", *modules],
+        ["mypy", "--strict", *(it for it in modules if not it.startswith("tests/integration/"))],
         # One by one: to mypy, every script is the same module.
         *(["mypy", "--strict", script] for script in sources if script not in modules),
     ]

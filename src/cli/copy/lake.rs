@@ -93,6 +93,7 @@ impl Lake {
         parameter["writeMode"] = json!(match mode {
             None => "nonConflict",
             Some(Mode::Append) => "append",
+            Some(Mode::Overwrite) if !self.is_iceberg => "truncate",
             Some(Mode::Overwrite | Mode::OverwriteAll) => "overwrite",
             Some(Mode::OverwritePartitions) => "overwritePartitions",
             Some(Mode::Upsert) if self.is_iceberg => "upsert",

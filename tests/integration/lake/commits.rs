@@ -187,3 +187,17 @@ fn a_plan_is_one_commit() {
     }
     assert_eq!(metadata(&sandbox)["last-sequence-number"], 2);
 }
+
+#[test]
+fn an_upsert_whose_keys_do_not_fit_into_memory_takes_them_in_shares() {
+    let sandbox = Sandbox::new();
+    load(&sandbox, &numbers(0..9), ORDERS, "--write primaryKey=id").success();
+    load(
+        &sandbox,
+        &(numbers(5..300_000) + "7,1\n299999,2\n"),
+        ORDERS,
+        "--mode upsert --memory 32MiB",
+    )
+    .success();
+    assert!(rows(&sandbox, ORDERS, &[]) == sorted(&numbers(0..300_000)));
+}

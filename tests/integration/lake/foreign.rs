@@ -135,3 +135,26 @@ fn each_kind_of_delete_is_applied_as_duckdb_applies_it_needs_iceberg() {
         ["1", "3", "5", "6", "0 of 4"]
     );
 }
+
+#[test]
+#[ignore = "needs readers of Iceberg; run tests/run"]
+fn the_tables_of_duckdb_and_of_chdb_are_read_needs_iceberg() {
+    let sandbox = Sandbox::new();
+    script(
+        &sandbox,
+        r#"
+        os.mkdir("lake")
+        lake = os.path.abspath("lake")
+        duck.execute(f"COPY (SELECT 1 a, '杭' b, 1.5::decimal(9,2) c, DATE '2031-01-02' d, [1, 2] e) TO '{lake}/duck' (FORMAT iceberg)")
+        chdb.query(f"""SET allow_experimental_insert_into_iceberg = 1;
+            CREATE TABLE t (a Int64, b Nullable(String)) ENGINE = IcebergLocal('{lake}/click/') PARTITION BY a;
+            INSERT INTO t VALUES (1, 'x'), (2, NULL), (2, 'y'); ALTER TABLE t DELETE WHERE b = 'y'""")
+        "#,
+    );
+    let [duck, click] = ["duck", "click"].map(|name| format!("iceberg+file://lake?table={name}"));
+    assert_eq!(rows(&sandbox, &duck, &[]), ["1,杭,1.50,2031-01-02,\"[1,2]\""]);
+    assert_eq!(rows(&sandbox, &click, &[]), ["1,x", "2,"]);
+    load(&sandbox, "a\n3\n", &duck, "--mode append").failure().says("can only be read");
+    load(&sandbox, "a,b\n2,z\n", &click, "--mode upsert --write primaryKey=a").success();
+    assert_eq!(script(&sandbox, "agreed('lake/click', 'a, b', 'a = 2')"), ["1|x", "2|z", "1 of 2"]);
+}

@@ -50,9 +50,12 @@ fn spark_reads_by_name_what_each_mode_has_left_needs_metastore_needs_spark() {
         )
         .success();
         write("9,old,gone,,2031-01-01\n", "").failure().says("has rows already");
+        write("9,old,other,,2031-01-01\n", "--mode overwrite")
+            .failure()
+            .says("city=gone would be deleted");
         write(
             "1,杭州,a/b,2031-01-02 03:04:05.678,2031-01-02\n2,x,c,,2031-01-02\n",
-            "--mode overwrite --verify",
+            "--mode overwrite-all --verify",
         )
         .success();
         write("3,,c,,2031-01-02\n", "--mode overwrite-partitions --verify").success();

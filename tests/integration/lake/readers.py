@@ -40,7 +40,7 @@ def texts(rows):
 
 
 def agreed(folder, columns, condition):
-    """Prints all rows, how many fit the condition, and the count. Each reader must give the same."""
+    """Prints all rows, how many fit the condition, and the count. The readers must agree."""
     folder, names = os.path.abspath(folder), columns.split(", ")
 
     def by_pyiceberg(row_filter):

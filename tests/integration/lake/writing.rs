@@ -157,6 +157,9 @@ fn an_upsert_rewrites_only_the_files_that_have_its_keys() {
     load(&sandbox, "id\n1\n", "iceberg+file://lake?table=new", "--mode upsert")
         .failure()
         .says("needs a key");
+    for _ in 0..2 {
+        load(&sandbox, "id,\" a\"\n30,x\n", ORDERS, "--mode append").success();
+    }
     load(&sandbox, "id,note\n1,a\n", ORDERS, "").failure().says("has rows already");
     load(&sandbox, "id\n1\n", "iceberg+file://lake?table=shop.a/b", "")
         .failure()

@@ -19,7 +19,7 @@ use crate::metastore::HiveColumn;
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct TableParams {
-    /// What becomes of the rows that are there. `truncate` is `overwrite`.
+    /// What becomes of the rows that are there. `truncate` is `overwrite`, but refuses to drop a partition.
     pub write_mode: WriteMode,
     /// The format of a new table: `parquet` by default, `orc` or `text`.
     file_type: Option<String>,

@@ -94,6 +94,22 @@ impl Registration {
         Ok((new.into_values().collect(), known))
     }
 
+    /// The names of the partitions that get no files.
+    pub fn others(
+        &self,
+        place: &Place,
+        table: &HiveTable,
+        job: &JobContext,
+    ) -> Result<Vec<String>> {
+        if self.shape.partition_keys.is_empty() {
+            return Ok(Vec::new());
+        }
+        let (mut names, own) =
+            (place.metastore.partition_names(table, job)?, BTreeSet::from_iter(self.names()));
+        names.retain(|name| !own.contains(&self.name(&Self::values(name))));
+        Ok(names)
+    }
+
     pub fn register(&self, place: &Place, job: &JobContext) -> Result<()> {
         let metastore = &place.metastore;
         let mut table = place.load(job)?;
@@ -112,10 +128,8 @@ impl Registration {
         metastore.add_partitions(&table, &Vec::from_iter(new.iter().map(partition)), job)?;
         known.retain_mut(|partition| partition.refresh(&table));
         metastore.alter_partitions(&table, &known, job)?;
-        if self.drops_others && !self.shape.partition_keys.is_empty() {
-            let (mut others, own) =
-                (metastore.partition_names(&table, job)?, BTreeSet::from_iter(self.names()));
-            others.retain(|name| !own.contains(&self.name(&Self::values(name))));
+        if self.drops_others {
+            let others = self.others(place, &table, job)?;
             metastore.drop_partitions(&table, &others, job)?;
         }
         if table.forget_statistics() {

@@ -187,9 +187,19 @@ impl Writer for HiveWriter {
             .iter()
             .map(|it| join(&above, it).trim_end_matches('/').to_owned())
             .collect();
-        let drops_others = matches!(self.mode(), Some(WriteMode::Overwrite | WriteMode::Truncate));
+        let drops_others = self.mode() == Some(WriteMode::Overwrite);
         let registration = Registration { shape, folders, drops_others };
-        let unknown = match place.load(job)? {
+        let table = place.load(job)?;
+        // Hive's own `INSERT OVERWRITE` would keep it, so the job may be a backfill.
+        if let Some(table) = table.as_ref().filter(|_| self.mode() == Some(WriteMode::Truncate))
+            && let Some(other) = registration.others(place, table, job)?.first()
+        {
+            return Err(Error::new(format!("the partition {other} would be deleted, and get no rows")).key("writeMode").help(
+                "`--mode overwrite-partitions` keeps the partitions that get no rows, and `--mode overwrite-all` \
+                 deletes them (`overwritePartitions` and `overwrite` in a job)",
+            ));
+        }
+        let unknown = match table {
             Some(table) => registration.compare(place, &table, job)?.0,
             None => registration.folders.iter().map(String::as_str).collect(),
         };

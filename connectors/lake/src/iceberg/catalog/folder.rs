@@ -76,7 +76,8 @@ impl Folder {
             Some(size) => self.locations.read_sized(&hint, size, job).unwrap_or_default(),
             None => Default::default(),
         };
-        if let Ok(version) = String::from_utf8_lossy(&hinted).trim().parse::<u64>() {
+        let hinted = String::from_utf8_lossy(&hinted).trim().to_owned();
+        if let Ok(version) = hinted.parse::<u64>() {
             let file = |version: u64, ending: &str| format!("{folder}/v{version}{ending}");
             let next = ENDINGS.map(|ending| file(version.saturating_add(1), ending));
             let exists = |file: &String| Ok(self.locations.size(file, job)?.is_some());
@@ -89,6 +90,11 @@ impl Folder {
         let files = self.list(folder, job)?;
         let names = files.iter().map(Entry::name);
         let latest = names.clone().filter_map(|name| Some((version_of(name)?, name))).max();
+        // DuckDB numbers no versions, and puts a name into the hint.
+        let named = names
+            .clone()
+            .find(|name| *name == hinted || name.strip_suffix(ENDINGS[0]) == Some(&hinted));
+        let latest = latest.or(named.map(|name| (0, name)));
         let foreign =
             names.filter(|name| ENDINGS.iter().any(|ending| name.ends_with(ending))).max();
         match (latest, foreign) {
@@ -159,10 +165,18 @@ impl Catalog for Folder {
         };
         let namespaces = match namespace {
             Some(namespace) => vec![namespace.to_vec()],
-            None => folders(self.warehouse.clone())?.into_iter().map(|it| vec![it]).collect(),
+            None => {
+                let below = folders(self.warehouse.clone())?.into_iter().map(|it| vec![it]);
+                below.chain([Vec::new()]).collect()
+            }
         };
         let names = in_parallel(namespaces, 16, |namespace| {
-            let names = folders(format!("{}/{}", self.warehouse, namespace.join("/")))?.into_iter();
+            let names = folders(
+                format!("{}/{}", self.warehouse, namespace.join("/"))
+                    .trim_end_matches('/')
+                    .to_owned(),
+            )?
+            .into_iter();
             Ok(Vec::from_iter(names.map(|name| TableName { namespace: namespace.clone(), name })))
         })?;
         let tables = in_parallel(names.concat(), 16, |name| {
@@ -173,14 +187,18 @@ impl Catalog for Folder {
 
     fn load(&self, name: &TableName, job: &JobContext) -> Result<Option<Table>> {
         if self.only_table().is_some() {
-            return Table::read(&self.warehouse, &self.locations, job).map(Some);
+            return Ok(Some(Table {
+                is_read_only: true,
+                ..Table::read(&self.warehouse, &self.locations, job)?
+            }));
         }
         let root = self.root(name)?;
         let Some((_, file)) = self.latest(&format!("{root}/metadata"), job)? else {
             return Ok(None);
         };
         // The table may have been copied here, and its metadata still have the old folder.
-        Ok(Some(Table { root, ..Table::read(&file, &self.locations, job)? }))
+        let is_read_only = version_of(split_path(&file).1).is_none();
+        Ok(Some(Table { root, is_read_only, ..Table::read(&file, &self.locations, job)? }))
     }
 
     fn draft(&self, name: &TableName, new: &NewTable, _: &JobContext) -> Result<Metadata> {
@@ -194,10 +212,6 @@ impl Catalog for Folder {
         change: &Change,
         job: &JobContext,
     ) -> Result<bool> {
-        if self.only_table().is_some() {
-            return Err(Error::new("a table that is named by its metadata file can only be read")
-                .help("write it through its catalog"));
-        }
         let folder = format!("{}/metadata", self.root(name)?);
         self.check_store(&folder, job)?;
         let old = base.file.as_deref();

@@ -24,7 +24,7 @@ pub(crate) trait Catalog: Send + Sync {
     /// Where the table is, with no secret.
     fn identity(&self, name: &TableName) -> String;
 
-    /// The tables of one namespace, or of all at the top.
+    /// The tables of one namespace, or else those at the top and in each namespace there.
     fn tables(&self, namespace: Option<&[String]>, job: &JobContext) -> Result<Vec<TableName>>;
 
     fn load(&self, name: &TableName, job: &JobContext) -> Result<Option<Table>>;
@@ -56,7 +56,8 @@ pub(crate) struct TableName {
 
 impl fmt::Display for TableName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{}", self.namespace.join("."), self.name)
+        self.namespace.iter().try_for_each(|part| write!(f, "{part}."))?;
+        f.write_str(&self.name)
     }
 }
 
@@ -81,13 +82,15 @@ pub(crate) struct Table {
     pub file: Option<String>,
     /// The folder that new files go below.
     root: String,
+    /// Whether only another catalog can commit to it.
+    pub is_read_only: bool,
     pub locations: Arc<Locations>,
 }
 
 impl Table {
     pub fn new(metadata: Metadata, file: Option<String>, locations: &Arc<Locations>) -> Self {
         let root = metadata.location.trim_end_matches('/').to_owned();
-        Self { metadata, file, root, locations: locations.clone() }
+        Self { metadata, file, root, is_read_only: false, locations: locations.clone() }
     }
 
     fn read(file: &str, locations: &Arc<Locations>, job: &JobContext) -> Result<Self> {

@@ -14,8 +14,6 @@ use super::{Catalog, Table, TableName};
 use crate::locations::{Access, Locations};
 use crate::metastore::{Metastore, MetastoreParams};
 
-const DEFAULT_NAMESPACE: &str = "default";
-
 pub(crate) type CatalogParams = (Keys, RestParams, MetastoreParams, Access);
 
 #[derive(Deserialize, JsonSchema)]
@@ -53,6 +51,8 @@ pub(crate) struct Place {
     pub locations: Arc<Locations>,
     /// The one that the job names, if any.
     pub namespace: Option<Vec<String>>,
+    /// That of a name without one.
+    pub home: Vec<String>,
     name: Option<TableName>,
 }
 
@@ -95,7 +95,10 @@ impl Place {
         };
         let parts = |text: &str| text.split('.').map(str::to_owned).collect::<Vec<_>>();
         let namespace = given(keys.namespace).as_deref().map(parts);
-        let mut place = Self { catalog, locations, namespace, name: None };
+        // As for Iceberg's own library, such a table lies right in the folder.
+        let usual = if matches!(kind, CatalogType::Hadoop) { Vec::new() } else { parts("default") };
+        let home = namespace.clone().unwrap_or(usual);
+        let mut place = Self { catalog, locations, namespace, home, name: None };
         match table_name.as_deref().map(|text| text.rsplit_once('.').unwrap_or(("", text))) {
             None => {}
             Some(("", name)) => place.name = Some(place.in_own_namespace(name)),
@@ -107,9 +110,7 @@ impl Place {
     }
 
     fn in_own_namespace(&self, name: &str) -> TableName {
-        let namespace =
-            self.namespace.clone().unwrap_or_else(|| vec![DEFAULT_NAMESPACE.to_owned()]);
-        TableName { namespace, name: name.to_owned() }
+        TableName { namespace: self.home.clone(), name: name.to_owned() }
     }
 
     pub fn name(&self) -> Result<&TableName> {

@@ -145,7 +145,9 @@ impl IcebergReader {
         let metadata = &table.metadata;
         let mut manifests = table.manifests(snapshot, job)?;
         if let Some(snapshot) = snapshot.filter(|_| is_only_its_own) {
-            manifests.retain(|it| it.snapshot_id == snapshot.snapshot_id && !it.has_deletes);
+            manifests.retain(|it| {
+                it.snapshot_id.is_none_or(|id| id == snapshot.snapshot_id) && !it.has_deletes
+            });
         }
         if let Some(condition) = condition {
             manifests
@@ -179,7 +181,7 @@ impl IcebergReader {
 
 /// The position of the column that a job names.
 pub(crate) fn find_column(columns: &[Column], name: &str) -> Result<usize> {
-    Schema::position(columns, name.trim()).ok_or_else(|| {
+    Schema::position(columns, name).or(Schema::position(columns, name.trim())).ok_or_else(|| {
         let known = columns.iter().map(|column| column.name.as_str());
         Error::new(format!("the table has no column `{name}`")).help(suggest(name, known))
     })
@@ -273,7 +275,7 @@ impl TableSource<Self> for IcebergReader {
         }
         let mut names = self.place.catalog.tables(self.place.namespace.as_deref(), job)?;
         names.sort();
-        let home = self.place.namespace.as_ref().map_or("default".to_owned(), |it| it.join("."));
+        let home = self.place.home.join(".");
         let as_source = |name: &TableName| datax_arrow_engine::Table {
             schema: Some(name.namespace.join(".")).filter(|namespace| *namespace != home),
             name: name.name.clone(),

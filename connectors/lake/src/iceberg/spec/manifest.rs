@@ -77,7 +77,7 @@ pub(crate) struct Manifest {
     pub has_deletes: bool,
     pub sequence: i64,
     pub min_sequence: i64,
-    pub snapshot_id: i64,
+    pub snapshot_id: Option<i64>,
     /// How many files and rows there are of each [`Status`]. Version 1 need not say.
     pub files: [Option<u64>; 3],
     pub rows: [Option<u64>; 3],
@@ -132,7 +132,7 @@ impl Manifest {
             has_deletes: record.take(517).number().unwrap_or(0) != 0,
             sequence: record.take(515).number().unwrap_or(0),
             min_sequence: record.take(516).number().unwrap_or(0),
-            snapshot_id: record.take(503).number().unwrap_or(-1),
+            snapshot_id: record.take(503).number(),
             files: FILE_COUNTS.map(|id| record.take(id).number()),
             rows: ROW_COUNTS.map(|id| record.take(id).number()),
             summaries: record.take(507).items().into_iter().map(summary).collect(),
@@ -166,7 +166,7 @@ impl Manifest {
             (517, Item::of_number(self.has_deletes)),
             (515, Item::of_number(self.sequence)),
             (516, Item::of_number(self.min_sequence)),
-            (503, Item::of_number(self.snapshot_id)),
+            (503, maybe(self.snapshot_id, Item::of_number)),
             (507, Item::List(self.summaries.iter().map(summary).collect())),
             (519, maybe(self.key_metadata.as_ref(), Item::of_bytes)),
         ];
@@ -204,7 +204,7 @@ impl Manifest {
     fn entry(&self, mut record: Item) -> Option<Entry> {
         Some(Entry {
             status: *STATUSES.get(record.take(0).number::<usize>()?)?,
-            snapshot_id: record.take(1).number().unwrap_or(self.snapshot_id),
+            snapshot_id: record.take(1).number().or(self.snapshot_id)?,
             sequence: record.take(3).number().unwrap_or(self.sequence),
             file_sequence: record.take(4).number().unwrap_or(self.sequence),
             spec_id: self.spec_id,
@@ -255,7 +255,7 @@ impl Manifest {
             has_deletes,
             sequence: snapshot.sequence_number,
             min_sequence: oldest.unwrap_or(snapshot.sequence_number),
-            snapshot_id: snapshot.snapshot_id,
+            snapshot_id: Some(snapshot.snapshot_id),
             files: STATUSES.map(|status| Some(with(status).count() as u64)),
             rows: STATUSES.map(|status| Some(with(status).map(|it| it.file.records).sum())),
             summaries: partition.iter().enumerate().map(summary).collect(),

@@ -195,6 +195,13 @@ impl TableCreator for IcebergWriter {
         if table.is_none() && self.params.create_table == Some(false) {
             return Err(self.place.missing(job));
         }
+        if table.as_ref().is_some_and(|table| table.is_read_only) {
+            return Err(Error::new(format!(
+                "{} does not number its versions, and can only be read",
+                self.place.identity()
+            ))
+            .help("write it through its own catalog, or copy it to a new table"));
+        }
         let metadata = table.as_ref().map(|table| &table.metadata);
         let (design, wants) = Design::new(metadata, offered, source, &self.params, job)?;
         (self.design, self.table) = (Some(design), Mutex::new(table));

@@ -44,7 +44,7 @@ pub(super) fn may_overlap(bounds: &[KeyBounds], file: &DataFile) -> bool {
 /// The keys of the new rows.
 #[derive(Default)]
 struct NewKeys {
-    /// The last file and row that has each.
+    /// The last file and row that has each key of this pass.
     places: HashMap<u128, (usize, u64)>,
     /// By file, the rows whose key comes again.
     repeated: HashMap<usize, RoaringTreemap>,
@@ -54,14 +54,17 @@ struct NewKeys {
 }
 
 impl NewKeys {
-    fn add(&mut self, file: usize, batch: &Batch, columns: &[Column], keys: &Keys) -> Result<()> {
-        for (row, key) in keys.of(batch.records.columns(), columns)?.into_iter().enumerate() {
+    fn add(&mut self, file: usize, batch: &Batch, keys: impl Iterator<Item = (usize, u128)>) {
+        for (row, key) in keys {
             if let Some((file, position)) =
                 self.places.insert(key, (file, batch.origin.position(row)))
             {
                 self.repeated.entry(file).or_default().insert(position);
             }
         }
+    }
+
+    fn widen_bounds(&mut self, batch: &Batch, columns: &[Column]) -> Result<()> {
         for (at, column) in columns.iter().enumerate() {
             let values = Values::new(batch.records.column(at), &column.kind)?;
             let values = (0..batch.num_rows()).filter_map(|row| values.get(row));
@@ -100,7 +103,6 @@ pub(super) fn rewrite(
     job: &JobContext,
 ) -> Result<Upsert> {
     let rows: u64 = added.iter().map(|it| it.file.records).sum();
-    job.check_room_for(format_args!("the keys of {rows} new rows"), rows * KEY_BYTES)?;
     // Only then can they be read. They are still no part of the table.
     data_files::publish(&added, &table.locations, job)?;
     let key: Vec<Column> = design.key.iter().map(|at| design.schema.fields[*at].clone()).collect();
@@ -108,23 +110,37 @@ pub(super) fn rewrite(
         Rewriter { table, design, job, files: DataFiles::new(table, design, params, job)? };
     let scans: Vec<FileScan> =
         added.iter().map(|it| FileScan::whole(&it.file, design.spec.spec_id)).collect();
-    let (keys, mut new) = (Keys::default(), NewKeys::default());
-    rewriter.read_each(&scans, &key, |file, batch| new.add(file, &batch, &key, &keys))?;
-
-    let manifests = table.manifests(table.metadata.current().filter(|_| rows > 0), job)?;
-    let candidates = plan(table, &manifests, |entry| new.may_be_in(&entry.file, &key[0]), job)?;
-    let replaced = in_parallel(&candidates, job.channels().max(2), |scan| {
-        let mut positions = RoaringTreemap::new();
-        rewriter.read_each(std::slice::from_ref(scan), &key, |_, batch| {
-            let found = keys.of(batch.records.columns(), &key)?.into_iter().enumerate();
-            let found = found.filter(|(_, key)| new.places.contains_key(key));
-            positions.extend(found.map(|(row, _)| batch.origin.position(row)));
-            Ok(())
+    // Keys that do not fit into memory are taken a share at a time.
+    let room = (job.memory_per_channel() * job.channels() / 2).max(1) as u64;
+    let (passes, keys) = (u128::from((rows * KEY_BYTES).div_ceil(room)), Keys::default());
+    let (mut new, mut candidates) = (NewKeys::default(), Vec::new());
+    for pass in 0..passes {
+        let of_pass = |batch: &Batch| -> Result<_> {
+            let all = keys.of(batch.records.columns(), &key)?.into_iter().enumerate();
+            Ok(all.filter(move |(_, key)| passes == 1 || key % passes == pass))
+        };
+        new.places.clear();
+        rewriter.read_each(&scans, &key, |file, batch| {
+            new.add(file, &batch, of_pass(&batch)?);
+            if pass == 0 { new.widen_bounds(&batch, &key) } else { Ok(()) }
         })?;
-        if positions.is_empty() {
-            return Ok(None);
+        if pass == 0 {
+            let manifests = table.manifests(table.metadata.current(), job)?;
+            let found = plan(table, &manifests, |entry| new.may_be_in(&entry.file, &key[0]), job)?;
+            candidates.extend(found.into_iter().map(|scan| (scan, RoaringTreemap::new())));
         }
-        rewriter.copy_without(scan, &positions).map(|()| Some(scan.path.clone()))
+        in_parallel(&mut candidates, job.channels().max(2), |(scan, positions)| {
+            rewriter.read_each(std::slice::from_ref(scan), &key, |_, batch| {
+                let found = of_pass(&batch)?.filter(|(_, key)| new.places.contains_key(key));
+                positions.extend(found.map(|(row, _)| batch.origin.position(row)));
+                Ok(())
+            })
+        })?;
+    }
+    new.places = HashMap::new();
+    candidates.retain(|(_, positions)| !positions.is_empty());
+    in_parallel(&candidates, job.channels(), |(scan, positions)| {
+        rewriter.copy_without(scan, positions)
     })?;
     in_parallel(&new.repeated, job.channels(), |(file, positions)| {
         rewriter.copy_without(&scans[*file], positions)
@@ -134,7 +150,7 @@ pub(super) fn rewrite(
     for (at, file) in added.into_iter().enumerate() {
         if new.repeated.contains_key(&at) { superseded.push(file) } else { kept.push(file) }
     }
-    let paths = replaced.into_iter().flatten().collect();
+    let paths = candidates.into_iter().map(|(scan, _)| scan.path).collect();
     Ok(Upsert { added: kept, superseded, removal: Removal::Files { paths, keys: new.bounds } })
 }
 
