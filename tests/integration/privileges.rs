@@ -113,9 +113,9 @@ on_both_servers! {
         check("dst", json!({"writeMode": "update"})).says("UPDATE");
         check("dst", json!({"writeMode": "overwrite"})).says("DELETE");
         check("src", json!({})).says("INSERT");
-        for privilege in ["CREATE", "INSERT", "UPDATE", "DELETE", "DROP"] {
+        for privilege in ["CREATE", "INSERT", "UPDATE", "DELETE"] {
             check("fresh", json!({"createTable": true})).says(privilege);
-            database.sql(&format!("GRANT SELECT, ALTER, {privilege} ON {name}.* TO {name}"));
+            database.sql(&format!("GRANT SELECT, ALTER, DROP, {privilege} ON {name}.* TO {name}"));
         }
         for _ in 0..2 {
             let overwriting = json!({"createTable": true, "writeMode": "overwrite"});

@@ -250,7 +250,6 @@ impl Ddl for MySqlDdl {
             format!("INSERT INTO {table} VALUES (1)"),
             format!("UPDATE {table} SET id = 1"),
             format!("DELETE FROM {table}"),
-            format!("DROP TABLE {table}"),
         ] {
             let sql = format!(
                 "SET @datax_arrow = {}; PREPARE datax_arrow FROM @datax_arrow; \
