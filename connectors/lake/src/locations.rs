@@ -80,7 +80,7 @@ impl Locations {
     pub fn read(&self, url: &str, job: &JobContext) -> Result<Bytes> {
         let size = self.size(url, job)?.ok_or_else(|| {
             Error::new(format!("{url} is missing"))
-                .help("if its snapshot has expired meanwhile, run the job again")
+                .help("if the table has been moved, move it back; if its snapshot has just expired, run the job again")
         })?;
         self.read_sized(url, size, job)
     }

@@ -133,6 +133,17 @@ fn spark_reads_by_name_what_each_mode_has_left_needs_metastore_needs_spark() {
 fn sparks_tables_are_read_partition_by_partition_or_refused_by_name_needs_metastore_needs_spark() {
     let (sandbox, database) = (Sandbox::new(), Database::new());
     let elsewhere = sandbox.path("elsewhere").display().to_string();
+    sandbox.write("new.csv", "id,day\n1,a\n");
+    let incrementally = || {
+        copying(
+            &sandbox,
+            "new.csv",
+            &database.url("dropped"),
+            "--incremental --write partitionBy=day",
+        )
+        .run()
+    };
+    incrementally().success();
     database.sql(
         &sandbox,
         &format!(
@@ -143,6 +154,7 @@ fn sparks_tables_are_read_partition_by_partition_or_refused_by_name_needs_metast
              INSERT INTO t PARTITION (n = 2) VALUES (2, NULL, NULL, 1.5)
              CREATE TABLE plain (id int, note string) ROW FORMAT DELIMITED FIELDS TERMINATED BY '\\t'
              INSERT INTO plain VALUES (1, ' \"q\" '), (NULL, NULL)
+             DROP TABLE dropped
              CREATE TABLE acid (id int) STORED AS ORC TBLPROPERTIES ('transactional' = 'true')
              CREATE TABLE buckets (id int) CLUSTERED BY (id) INTO 2 BUCKETS STORED AS ORC"
         )
@@ -159,6 +171,14 @@ fn sparks_tables_are_read_partition_by_partition_or_refused_by_name_needs_metast
     load(&sandbox, "n,price,id\n2,0.25,3\n", &t, "--mode append").success();
     assert_eq!(rows(&sandbox, &t, &flags), ["1,ab,5,,1", "2,,,1.50,2", "3,,,0.25,2"]);
     assert_eq!(rows(&sandbox, &database.url("plain"), &[]), [",", "1,\" \"\"q\"\" \""]);
+    incrementally().failure().says("has files that are no part of");
     copying(&sandbox, &database.url("acid"), "-", "").run().failure().says("a transactional table");
     load(&sandbox, "id\n1\n", &database.url("buckets"), "").failure().says("a bucketed table");
+}
+
+#[test]
+#[ignore = "needs a metastore; run tests/run"]
+fn four_appends_at_once_make_one_table_needs_metastore() {
+    let url = Database::new().url("raced");
+    super::commits::race(&Sandbox::new(), &url, &[], 2);
 }

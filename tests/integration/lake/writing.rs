@@ -161,6 +161,9 @@ fn an_upsert_rewrites_only_the_files_that_have_its_keys() {
         load(&sandbox, "id,\" a\"\n30,x\n", ORDERS, "--mode append").success();
     }
     load(&sandbox, "id,note\n1,a\n", ORDERS, "").failure().says("has rows already");
+    load(&sandbox, "id\n1\n", &format!("{ORDERS}.data"), "")
+        .failure()
+        .says("would lie within the table");
     load(&sandbox, "id\n1\n", "iceberg+file://lake?table=shop.a/b", "")
         .failure()
         .says("cannot be the name of a folder");
@@ -217,7 +220,13 @@ fn a_condition_passes_over_files_and_a_snapshot_shows_the_past() {
         )
         .unwrap();
     }
-    for condition in ["day > '2031-02-01'", "id IN (3, 4)", "NOT (id <= 2) AND day IS NOT NULL"] {
+    for condition in [
+        "day > '2031-02-01'",
+        "id IN (3, 4)",
+        "id > 2.5",
+        "day >= '2031-02-01 10:00:00'",
+        "NOT (id <= 2) AND day IS NOT NULL",
+    ] {
         assert_eq!(
             rows(&sandbox, ORDERS, &["--where", condition, "--read", "column=id"]),
             ["3", "4"],
@@ -247,9 +256,14 @@ fn an_incremental_read_gives_each_new_row_once_or_stops() {
     }
     assert_eq!(rows(&sandbox, copy, &[]), ["1,a", "2,a", "3,a"]);
     load(&sandbox, "id,note\n2,b\n", ORDERS, "--mode upsert").success();
-    follow(copy, "").failure().says("have been changed or deleted");
+    for flags in ["", "--restart"] {
+        follow(copy, flags).failure().says("have been changed or deleted");
+    }
     follow(copy, "--mode upsert").success().says("1 read");
     assert_eq!(rows(&sandbox, copy, &[]), ["1,a", "2,b", "3,a"]);
+    let latest = format!("{FOLDER}/metadata/v4.metadata.json");
+    sandbox.write(&latest, sandbox.text(&latest).replace(r#""note""#, r#""remark""#));
+    follow(copy, "").failure().says("`note` has been renamed to `remark`");
 }
 
 #[test]

@@ -4,12 +4,15 @@ use std::fmt;
 use std::sync::Arc;
 
 use datax_arrow_engine::{Error, JobContext, Result};
+use datax_arrow_file::files_of_table;
 use datax_arrow_store::Storage;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::locations::{Access, Locations};
 use crate::metastore::{HiveTable, Metastore, MetastoreParams};
+
+pub(super) const FOLDERS_AT_ONCE: usize = 32;
 
 pub(super) type PlaceParams = (Keys, MetastoreParams, Access);
 
@@ -74,6 +77,10 @@ impl Place {
 
     pub fn identity(&self) -> String {
         format!("{}/{self}", self.metastore.identity())
+    }
+
+    pub fn holds_files(&self, folder: &str, job: &JobContext) -> Result<bool> {
+        Ok(!files_of_table(&self.locations.address(folder, job)?, job)?.is_empty())
     }
 
     /// Fails for a table whose folders are not just its rows.

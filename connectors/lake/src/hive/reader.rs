@@ -17,11 +17,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::decoding::Decoding;
-use super::place::{Place, PlaceParams};
+use super::place::{FOLDERS_AT_ONCE, Place, PlaceParams};
 use super::types;
 use crate::metastore::{Descriptor, HiveColumn, HiveTable};
-
-const FOLDERS_AT_ONCE: usize = 32;
 
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default)]

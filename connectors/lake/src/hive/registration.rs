@@ -1,16 +1,20 @@
 //! Makes the metastore know the files that a job has published. It can be repeated.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant};
 
-use datax_arrow_engine::{Error, JobContext, Result};
+use datax_arrow_engine::{Error, JobContext, Result, in_parallel};
 use datax_arrow_file::{DEFAULT_PARTITION, escape, parse_folder};
 use datax_arrow_store::{join, split_path};
 use serde::{Deserialize, Serialize};
 
 use super::format::format_of;
-use super::place::Place;
+use super::place::{FOLDERS_AT_ONCE, Place};
 use super::shape::Shape;
 use crate::metastore::{HivePartition, HiveTable};
+
+/// Another job may take so long between publishing its files and registering them.
+const REGISTERING: Duration = Duration::from_secs(5);
 
 #[derive(Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -66,7 +70,7 @@ impl Registration {
             return Err(Error::new(format!("{place} has changed since the job began"))
                 .help("run the job again"));
         }
-        let mut new: std::collections::BTreeMap<Vec<String>, &str> = self
+        let mut new: BTreeMap<Vec<String>, &str> = self
             .folders
             .iter()
             .filter(|it| !it.is_empty())
@@ -92,6 +96,27 @@ impl Registration {
                 .help("drop that partition, and load it anew"));
         }
         Ok((new.into_values().collect(), known))
+    }
+
+    /// Fails if the files of a table or a partition that has been dropped would come back with ours.
+    pub fn check_no_files_return(&self, place: &Place, job: &JobContext) -> Result<()> {
+        let start = Instant::now();
+        loop {
+            let unknown = match place.load(job)? {
+                Some(table) => self.compare(place, &table, job)?.0,
+                None => self.folders.iter().map(String::as_str).collect(),
+            };
+            let unknown = unknown.into_iter().map(|folder| join(&self.shape.location, folder));
+            let filled = in_parallel(unknown, FOLDERS_AT_ONCE, |it| {
+                Ok(place.holds_files(&it, job)?.then_some(it))
+            })?;
+            let Some(folder) = filled.into_iter().flatten().next() else { return Ok(()) };
+            if start.elapsed() > REGISTERING {
+                return Err(Error::new(format!("{folder} has files that are no part of {place}"))
+                    .help("register them if they belong to it, as by `MSCK REPAIR TABLE`, and else move them away"));
+            }
+            job.sleep(REGISTERING / 10)?;
+        }
     }
 
     /// The names of the partitions that get no files.

@@ -9,14 +9,14 @@ use datax_arrow_engine::{
     Verifier, Wants, Writer, WriterAbilities, fail_point, in_parallel,
 };
 use datax_arrow_file::{
-    FileWriter, HdfsWriterParams, HiveFormat, StagedFile, WriteMode, files_of_table, hdfs_writer,
+    FileWriter, HdfsWriterParams, HiveFormat, StagedFile, WriteMode, hdfs_writer,
 };
 use datax_arrow_store::join;
 use serde::{Deserialize, Serialize};
 
 use super::design::TableParams;
 use super::hdfs::{self, TableKey};
-use super::place::{Place, PlaceParams};
+use super::place::{FOLDERS_AT_ONCE, Place, PlaceParams};
 use super::registration::Registration;
 use super::shape::Shape;
 use crate::metastore::{HivePartition, MetastoreParams};
@@ -92,25 +92,28 @@ impl HiveWriter {
 
     /// Whether a table that the metastore has located has rows, or its folder has files.
     fn has_rows(&self, job: &JobContext) -> Result<bool> {
-        if !self.files(job)?.is_empty(job)? {
-            return Ok(true);
-        }
+        Ok(!self.files(job)?.is_empty(job)? || self.has_filled_partition(job)?)
+    }
+
+    fn has_filled_partition(&self, job: &JobContext) -> Result<bool> {
         let Origin::Metastore(place, _) = &self.origin else { return Ok(false) };
         let Some(table) = place.load(job)?.filter(|it| !it.partition_keys().is_empty()) else {
             return Ok(false);
         };
-        let partitions = place.metastore.partitions(
-            &table,
-            &place.metastore.partition_names(&table, job)?,
-            job,
-        )?;
-        let has_files = |it: &HivePartition| holds_files(place, it.descriptor().location(), job);
-        Ok(in_parallel(&partitions, 16, has_files)?.contains(&true))
+        for names in place.metastore.partition_names(&table, job)?.chunks(FOLDERS_AT_ONCE) {
+            let has_files = |it: HivePartition| place.holds_files(it.descriptor().location(), job);
+            if in_parallel(
+                place.metastore.partitions(&table, names, job)?,
+                FOLDERS_AT_ONCE,
+                has_files,
+            )?
+            .contains(&true)
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
-}
-
-fn holds_files(place: &Place, folder: &str, job: &JobContext) -> Result<bool> {
-    Ok(!files_of_table(&place.locations.address(folder, job)?, job)?.is_empty())
 }
 
 impl Writer for HiveWriter {
@@ -199,19 +202,13 @@ impl Writer for HiveWriter {
                  deletes them (`overwritePartitions` and `overwrite` in a job)",
             ));
         }
-        let unknown = match table {
-            Some(table) => registration.compare(place, &table, job)?.0,
-            None => registration.folders.iter().map(String::as_str).collect(),
-        };
-        // The files of a table or a partition that has been dropped would come back.
-        let unknown = unknown.into_iter().filter(|_| self.mode() == Some(WriteMode::Append));
-        in_parallel(unknown.map(|it| join(&registration.shape.location, it)), 16, |folder| {
-            match holds_files(place, &folder, job)? {
-                true => Err(Error::new(format!("{folder} has files that are no part of {place}"))
-                    .help("delete them, or register them first")),
-                false => Ok(()),
+        match table {
+            _ if self.mode() == Some(WriteMode::Append) => {
+                registration.check_no_files_return(place, job)?
             }
-        })?;
+            Some(table) => drop(registration.compare(place, &table, job)?),
+            None => {}
+        }
         Ok(Commit { files, registration: Some(registration) })
     }
 
@@ -220,8 +217,14 @@ impl Writer for HiveWriter {
         Commit { files, registration }: Commit,
         job: &JobContext,
     ) -> Result<Published> {
+        let registration = registration.zip(self.place());
+        // The watermark moves with the files, and no later run would register them.
+        if let Some((registration, place)) = registration.as_ref().filter(|_| job.is_incremental())
+        {
+            registration.register(place, job)?;
+        }
         let published = self.files(job)?.commit(files, job)?;
-        if let Some((registration, place)) = registration.zip(self.place()) {
+        if let Some((registration, place)) = registration {
             fail_point("before-registering");
             registration.register(place, job)?;
         }
@@ -320,7 +323,13 @@ impl PositionStore for HiveWriter {
     }
 
     fn holds_rows(&self, job: &JobContext) -> Result<Option<bool>> {
-        self.files(job)?.holds_rows(job)
+        match (&self.shape, self.mode()) {
+            // The files of a table that has been dropped are still in its folder.
+            (Some((shape, _)), Some(_)) if !shape.partition_keys.is_empty() => {
+                self.has_filled_partition(job).map(Some)
+            }
+            _ => self.files(job)?.holds_rows(job),
+        }
     }
 }
 

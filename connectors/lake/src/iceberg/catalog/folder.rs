@@ -201,7 +201,15 @@ impl Catalog for Folder {
         Ok(Some(Table { root, is_read_only, ..Table::read(&file, &self.locations, job)? }))
     }
 
-    fn draft(&self, name: &TableName, new: &NewTable, _: &JobContext) -> Result<Metadata> {
+    fn draft(&self, name: &TableName, new: &NewTable, job: &JobContext) -> Result<Metadata> {
+        // An engine would take its files for orphans of the other.
+        for depth in 1..=name.namespace.len() {
+            let outer = format!("{}/{}", self.warehouse, name.namespace[..depth].join("/"));
+            if self.locations.size(&format!("{outer}/metadata/{HINT}"), job)?.is_some() {
+                return Err(Error::new(format!("{name} would lie within the table {outer}"))
+                    .help("choose another namespace"));
+            }
+        }
         new.at(&self.root(name)?)
     }
 

@@ -11,7 +11,7 @@ use sqlparser::tokenizer::Token;
 
 use super::find_column;
 use super::projection::parse_constant;
-use crate::iceberg::spec::{Column, Schema, Value, Values};
+use crate::iceberg::spec::{Column, Schema, Type, Value, Values};
 
 /// A chain of `AND`s is as deep as it is long.
 const MOST_JOINS: usize = 500;
@@ -23,7 +23,7 @@ pub(super) enum Condition<C = usize, V = Value<'static>> {
     Any(Vec<Self>),
     IsNull(C, bool),
     /// The column's order to the constant is one of these.
-    Compare(C, &'static [Ordering], V),
+    Compare(C, Vec<Ordering>, V),
 }
 
 /// Whether a reader can take `text` as its `where`.
@@ -101,7 +101,11 @@ fn compare(
         (Operator::GtEq, false) | (Operator::LtEq, true) => [&[Equal, Greater], &[Less]],
         _ => return None,
     };
-    Some(Condition::Compare(name(column)?, orders[usize::from(is_negated)], constant(value)?))
+    Some(Condition::Compare(
+        name(column)?,
+        orders[usize::from(is_negated)].to_vec(),
+        constant(value)?,
+    ))
 }
 
 fn name(expression: &Expr) -> Option<String> {
@@ -119,6 +123,40 @@ fn constant(expression: &Expr) -> Option<String> {
             _ => None,
         },
         _ => None,
+    }
+}
+
+/// The value of `column`'s kind that `text` names, or else the next one below, and whether it is the former.
+fn at_or_below(text: &str, column: &Column, job: &JobContext) -> Result<(Value<'static>, bool)> {
+    let parse = |kind: &Type| -> Result<Value<'static>> {
+        let array = parse_constant(
+            text,
+            &Column::new(column.id, &column.name, kind.clone()),
+            job.conventions(),
+        )?;
+        Values::new(&array, kind)?
+            .get(0)
+            .map(Value::into_owned)
+            .ok_or_else(|| Error::new("it is null"))
+    };
+    let places = text.split_once('.').map_or(0, |(_, fraction)| fraction.len().min(38) as i8);
+    let with_scale =
+        |own: i8| (Type::Decimal(38, own.max(places)), 10i128.pow((places - own).max(0) as u32));
+    // A finer type, and how many of its steps are one of the column's.
+    let (finer, steps) = match column.kind {
+        Type::Int | Type::Long => with_scale(0),
+        Type::Decimal(_, scale) => with_scale(scale),
+        Type::Date => (Type::Timestamp { is_instant: false, has_nanos: false }, 86_400_000_000),
+        _ => (column.kind.clone(), 1),
+    };
+    match parse(&finer) {
+        Ok(Value::Whole(fine)) => Ok((Value::Whole(fine.div_euclid(steps)), fine % steps == 0)),
+        other => other.or_else(|_| parse(&column.kind)).map(|value| (value, true)).map_err(|_| {
+            Error::new(format!(
+                "`{}` is a {}, and cannot be compared with {text:?}",
+                column.name, column.kind
+            ))
+        }),
     }
 }
 
@@ -159,13 +197,12 @@ impl Condition {
             Condition::IsNull(name, is_null) => Self::IsNull(position(&name, columns)?, is_null),
             Condition::Compare(name, orders, text) => {
                 let at = position(&name, columns)?;
-                let array = parse_constant(&text, &columns[at], job.conventions())?;
-                let value = Values::new(&array, &columns[at].kind)?.get(0).map(Value::into_owned);
-                Self::Compare(
-                    at,
-                    orders,
-                    value.ok_or_else(|| Error::new(format!("{text:?} is no value of `{name}`")))?,
-                )
+                let (value, is_exact) = at_or_below(&text, &columns[at], job)?;
+                // What is equal to the value below the constant is less than the constant.
+                let holds = |order: &Ordering| {
+                    orders.contains(if is_exact || *order != Equal { order } else { &Less })
+                };
+                Self::Compare(at, [Less, Equal, Greater].into_iter().filter(holds).collect(), value)
             }
         })
     }

@@ -17,6 +17,8 @@ struct Loaded {
     snapshot_id: i64,
     sequence_number: i64,
     condition: Option<String>,
+    /// The names of the columns, by their ids.
+    columns: Vec<(i32, String)>,
 }
 
 impl IcebergReader {
@@ -49,11 +51,23 @@ impl IcebergReader {
         advice: SplitAdvice,
         job: &JobContext,
     ) -> Result<Vec<FileScan>> {
-        let Opened { table, snapshot, .. } = self.opened()?;
+        let Opened { table, snapshot, columns, .. } = self.opened()?;
         let all = || self.scans(snapshot.as_ref(), false, |_| true, job);
         let Some(loaded) = since.watermark.map(Watermark::parse::<Loaded>).transpose()? else {
             return all();
         };
+        let new_name = |(id, old): &(i32, String)| {
+            Some((old.clone(), &columns.iter().find(|it| it.id == *id && it.name != *old)?.name))
+        };
+        if let Some((old, new)) =
+            loaded.columns.iter().find_map(new_name).filter(|_| !since.may_start_again)
+            && loaded.table_uuid == table.metadata.table_uuid
+        {
+            return Err(Error::new(format!(
+                "the column `{old}` has been renamed to `{new}` since the last run"
+            ))
+            .help("rename it in the target too, and go on with `--restart`"));
+        }
         // A rewrite of files changes no row.
         let only_adds = |it: &&Snapshot| ["append", "replace"].contains(&it.operation());
         let obstacle = match self.snapshots_since(&loaded)? {
@@ -79,14 +93,14 @@ impl IcebergReader {
             Ok(_) => "rows of the table have been changed or deleted",
             Err(obstacle) => obstacle,
         };
-        if advice.may_repeat_rows || since.may_start_again {
+        if advice.may_repeat_rows {
             return all();
         }
         Err(Error::new(format!(
             "{obstacle} since the last run, so its new rows cannot be told from the old ones"
         ))
         .key("incremental")
-        .help("upsert into the target; or run with `--restart`, which reads every row again"))
+        .help("upsert into the target; or empty it, and run `datax-arrow state reset`"))
     }
 }
 
@@ -101,14 +115,15 @@ impl IncrementalSource<Part> for IcebergReader {
         advice: SplitAdvice,
         job: &JobContext,
     ) -> Result<Increment<Part>> {
-        let Opened { table, snapshot, .. } = self.opened()?;
+        let Opened { table, snapshot, columns, .. } = self.opened()?;
+        let columns = columns.iter().map(|column| (column.id, column.name.clone())).collect();
         let watermark =
             snapshot.as_ref().map(|&Snapshot { snapshot_id, sequence_number, .. }| {
                 let (table_uuid, condition) =
                     (table.metadata.table_uuid.clone(), self.params.condition.clone());
                 Watermark::new(
                     format!("snapshot {snapshot_id}"),
-                    Loaded { table_uuid, snapshot_id, sequence_number, condition },
+                    Loaded { table_uuid, snapshot_id, sequence_number, condition, columns },
                 )
             });
         let splits = self.cut(self.scans_since(since, advice, job)?, advice)?;

@@ -153,7 +153,9 @@ mod tests {
     ) -> (String, Option<bool>) {
         let (a, b) = (random.i32(-9..9), random.i32(-9..9));
         match random.u8(..if depth == 0 { 6 } else { 9 }) {
-            0 => (format!("n = {a}"), value.map(|n| n == a)),
+            0 if b < 0 => (format!("n = {a}"), value.map(|n| n == a)),
+            0 if b < 5 => (format!("n >= {}", f64::from(a) + 0.5), value.map(|n| n > a)),
+            0 => ("n <> 99999999999.5".to_owned(), value.map(|_| true)),
             1 => (format!("n < {a}"), value.map(|n| n < a)),
             2 => (format!("{a} <= n"), value.map(|n| a <= n)),
             3 => (format!("n NOT IN ({a}, {b})"), value.map(|n| n != a && n != b)),

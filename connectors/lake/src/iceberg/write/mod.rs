@@ -130,6 +130,14 @@ impl Writer for IcebergWriter {
         })
     }
 
+    fn prepare(&self, _: &JobContext) -> Result<()> {
+        let statements = self.design()?.statements(self.place.name()?);
+        for change in statements.iter().filter(|statement| statement.starts_with("ALTER")) {
+            tracing::info!("the commit will {change}");
+        }
+        Ok(())
+    }
+
     fn write(&self, input: &mut Input<'_>) -> Result<Receipt> {
         let (design, table) = (self.design()?, self.table(input.job())?);
         let receipt = |files| Receipt {
