@@ -153,3 +153,26 @@ fn copy_selects_and_filters() {
         .success();
     assert_eq!(sandbox.text("one.csv"), "order_id\n100001\n");
 }
+
+#[test]
+fn a_double_that_meets_a_decimal_is_not_rounded() {
+    for (value, expression, expected) in [
+        ("1e-20", "x > 0.0, x BETWEEN -1.0 AND 0.0, x IN (0.0, 1.5)", "true|false|false"),
+        ("1e300", "x > 0.5, least(x, 0.5)", "true|0.5"),
+        ("-0.0", "x = 0.0, x < 0.0", "true|false"),
+        ("0.30000000000000004", "x = 0.3, x = 0.30000000000000004", "false|true"),
+        (
+            "0.30000000000000004",
+            "coalesce(x, 0.5), ifnull(x, 0.5), nullif(x, 0.3), CASE WHEN x > 0 THEN x ELSE 0.5 END",
+            &["0.30000000000000004"; 4].join("|"),
+        ),
+        ("0.3", "CASE x WHEN 0.3 THEN 2.50 END, CAST(x AS REAL) = 0.3", "2.50|true"),
+    ] {
+        let query = sql(&format!("SELECT {expression} FROM input"));
+        assert_eq!(
+            transformed("x double", &format!("{value}\n"), query),
+            (vec![expected.to_owned()], vec![]),
+            "{expression}"
+        );
+    }
+}

@@ -1,6 +1,7 @@
 //! The `sql` transformer: one `SELECT` on `input`.
 
 mod catalog;
+mod floats;
 mod syntax;
 
 use std::collections::HashSet;
@@ -13,6 +14,7 @@ use datafusion_common::{DFSchemaRef, DataFusionError};
 use datafusion_expr::{Cast, Expr, ExprSchemable, LogicalPlan, ScalarUDF, TryCast, cast};
 use datafusion_sql::planner::{ParserOptions, SqlToRel};
 use datax_arrow_engine::{JobContext, Result, Tag, Transform, Transformer, positional_name};
+use floats::keep_floats;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -53,6 +55,7 @@ impl Sql {
             select_and_where(plan.map_err(|error| explain(&error))?)?;
 
         if let Some(condition) = condition {
+            let condition = keep_floats(condition, &typed).map_err(|error| explain(&error))?;
             let condition = bind(condition, &table, &|_| false, &mut program)?;
             program.drop_if(condition.is_not_true())?;
         }
@@ -71,6 +74,7 @@ impl Sql {
                     (input.field(index).clone().with_name(name), Outcome::Input(index))
                 }
                 expr => {
+                    let expr = keep_floats(expr, &typed).map_err(|error| explain(&error))?;
                     // A float must not silently stand in for a number that is exact.
                     let is_float = expr.get_type(&typed).is_ok_and(|it| it.is_floating());
                     let is_exact =
