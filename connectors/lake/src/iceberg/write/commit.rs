@@ -15,7 +15,7 @@ use serde_json::Value as Json;
 
 use super::data_files::{self, NewFile};
 use super::design::{self, Design};
-use super::upsert::KeyBounds;
+use super::removal::Removal;
 use super::{positions, snapshot};
 use crate::iceberg::catalog::{Place, Table, TableName};
 use crate::iceberg::read::label;
@@ -24,22 +24,6 @@ use crate::locations::without_file_scheme;
 
 /// For so long, other commits may keep coming first.
 const LONGEST_RACE: Duration = Duration::from_secs(600);
-
-/// Which of the table's rows go.
-#[derive(Deserialize, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) enum Removal {
-    Nothing,
-    MustBeEmpty,
-    All,
-    /// Those in the partitions of the new files.
-    Partitions,
-    /// The files that an upsert has written anew.
-    Files {
-        paths: Vec<String>,
-        keys: Vec<KeyBounds>,
-    },
-}
 
 pub(super) struct Sealed<'a> {
     pub table: &'a Table,

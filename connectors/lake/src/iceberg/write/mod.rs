@@ -7,6 +7,7 @@ mod metrics;
 mod params;
 mod partitioning;
 mod positions;
+mod removal;
 mod snapshot;
 mod task;
 mod upsert;
@@ -23,10 +24,11 @@ use datax_arrow_engine::{
 };
 use serde::{Deserialize, Serialize};
 
-use self::commit::{Commit, Removal};
+use self::commit::Commit;
 use self::data_files::NewFile;
 use self::design::Design;
 use self::params::{WriteMode, WriteParams};
+use self::removal::Removal;
 use super::catalog::{CatalogParams, NewTable, Place, Table};
 
 /// Without these, a table that is loaded every hour would keep a copy of its history for each hour.

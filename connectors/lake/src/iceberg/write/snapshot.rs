@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, HashSet};
 
 use datax_arrow_engine::{Deleted, Error, JobContext, Result, in_parallel};
 
-use super::commit::{self, Commit, Outcome, Removal};
-use super::upsert::may_overlap;
+use super::commit::{self, Commit, Outcome};
+use super::removal::{Removal, may_overlap};
 use crate::iceberg::catalog::{Table, TableName};
 use crate::iceberg::spec::{
     Content, DataFile, Entry, Manifest, Metadata, Partition, Snapshot, Status,

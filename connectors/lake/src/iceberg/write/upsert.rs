@@ -7,12 +7,11 @@ use arrow::array::{BooleanArray, RecordBatch};
 use datax_arrow_engine::{Batch, JobContext, Result, in_parallel};
 use datax_arrow_formats::select::conform;
 use roaring::RoaringTreemap;
-use serde::{Deserialize, Serialize};
 
-use super::commit::Removal;
 use super::data_files::{self, DataFiles, NewFile};
 use super::design::Design;
 use super::params::WriteParams;
+use super::removal::{KeyBounds, Removal, may_overlap};
 use crate::iceberg::catalog::Table;
 use crate::iceberg::read::{FileScan, Keys, Range, Scanner, plan};
 use crate::iceberg::spec::{Column, DataFile, Value, Values};
@@ -27,18 +26,6 @@ pub(super) struct Upsert {
     /// New files that had a key twice, and have been written anew too.
     pub superseded: Vec<NewFile>,
     pub removal: Removal,
-}
-
-/// The least and the greatest value that the new keys have in one column.
-#[derive(Deserialize, Serialize)]
-pub(super) struct KeyBounds(Column, Value<'static>, Value<'static>);
-
-/// Whether `file` may have a key within `bounds`.
-pub(super) fn may_overlap(bounds: &[KeyBounds], file: &DataFile) -> bool {
-    bounds.iter().all(|KeyBounds(column, least, most)| {
-        let Range { lower, upper, .. } = Range::of_column(file, column);
-        lower.is_none_or(|lower| lower <= *most) && upper.is_none_or(|upper| *least <= upper)
-    })
 }
 
 /// The keys of the new rows.
