@@ -101,10 +101,28 @@ impl Drop for LocalJournal {
             // An empty journal that stays says nothing.
             let _ = fs::remove_file(&self.path);
         }
+        // Closing is not enough: a program that another thread is starting shares the lock.
+        let _ = self.file.unlock();
     }
 }
 
 fn failed(path: &Path, error: &io::Error) -> Error {
     Error::new(format!("cannot keep the journal {}: {error}", path.display()))
         .help("make room there, or give `--state-dir` a folder that this user may write to")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_closed_journal_is_free_although_a_child_process_shares_its_descriptor() {
+        let folder = tempfile::tempdir().unwrap();
+        let open = || LocalJournal::open(folder.path().to_str().unwrap(), "job").unwrap();
+        let journal = open().unwrap();
+        let _inherited = journal.file.try_clone().unwrap();
+        assert!(open().is_none());
+        drop(journal);
+        assert!(open().is_some());
+    }
 }

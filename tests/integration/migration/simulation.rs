@@ -229,7 +229,11 @@ impl Target for InMemory {
         let mut options = Options::default();
         options.journal = Some(Journaling::new(self.sandbox.path(state).to_str().unwrap()));
         let run = Run::new(Job::from_json(&job).unwrap(), &registry, options).unwrap();
-        run.execute(&()).status == Status::Succeeded
+        let report = run.execute(&());
+        if let (None, Some(error)) = (crash, &report.error) {
+            eprintln!("a run has failed: {error}");
+        }
+        report.status == Status::Succeeded
     }
 
     fn rows(&self) -> Vec<Version> {
