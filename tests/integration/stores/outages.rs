@@ -31,12 +31,13 @@ fn outlasts_an_outage(store: &Store) {
     let rows = save_noise(&sandbox, "in.csv", 200_000);
     let writer =
         behind(store, link_with_outage).plugin("txtfilewriter", json!({"fieldDelimiter": "|"}));
-    run_patiently(&sandbox, Job::new(csv("in.csv"), writer)).success().says("trying again");
+    // Either the request is tried again or, if it is never answered, its task runs again.
+    run_patiently(&sandbox, Job::new(csv("in.csv"), writer)).success().says(" again");
 
     let options = json!({"column": ["*"], "fieldDelimiter": "|"});
     let reader = behind(store, link_with_outage).plugin("txtfilereader", options);
     let writer = plugin("txtfilewriter", json!({"path": "out", "fieldDelimiter": "|"}));
-    run_patiently(&sandbox, Job::new(reader, writer)).success().says("trying again");
+    run_patiently(&sandbox, Job::new(reader, writer)).success().says(" again");
     assert!(sandbox.lines("out") == rows);
 }
 
