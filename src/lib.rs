@@ -27,11 +27,11 @@ mod http_handler;
 pub use arrow;
 #[doc(inline)]
 pub use datax_arrow_engine::{
-    BATCH_BYTES, Batch, Bottleneck, ByteSize, Deleted, DirtyRow, Error, ErrorKind, Guarantee,
-    Handler, Input, Job, JobContext, Journaling, Location, Make, Observer, Options, Origin, Output,
-    Params, Published, PublishedFile, Reader, Records, Registry, Rejection, Report, Result, Run,
-    Secret, Source, Split, SplitAdvice, Stage, Status, Stop, TableReport, Task, Tasks, Transform,
-    Transformed, Transformer, Variables, Verification, Want, Wants, Warning, Writer,
+    BATCH_BYTES, Batch, Bottleneck, ByteSize, ChangeReport, Deleted, DirtyRow, Error, ErrorKind,
+    Guarantee, Handler, Input, Job, JobContext, Journaling, Location, Make, Observer, Options,
+    Origin, Output, Params, Published, PublishedFile, Reader, Records, Registry, Rejection, Report,
+    Result, Run, Secret, Source, Split, SplitAdvice, Stage, Status, Stop, TableReport, Task, Tasks,
+    Transform, Transformed, Transformer, Variables, Verification, Want, Wants, Warning, Writer,
 };
 pub use datax_arrow_transformers::datafusion_expr;
 

@@ -11,6 +11,7 @@
 #![warn(missing_docs)]
 
 mod batch;
+pub mod changes;
 mod checksum;
 pub mod convert;
 pub mod definition;
@@ -54,16 +55,18 @@ pub use packed::Packed;
 pub use panics::{is_panic_expected, unless_it_panics};
 pub use permissions::copy_permissions;
 pub use plugin::{
-    Comparison, DefinedSource, FileSource, Guarantee, Guesses, Handler, Identified, Identity,
-    Increment, IncrementalSource, JobContext, LoadPlan, Locking, Make, MakeAnother, Outputs,
-    OwnOutput, Params, Placement, PlannedLoad, PluginInfo, PositionStore, Published, PublishedFile,
-    ReadBack, Reader, ReaderAbilities, Registry, RenewableSource, Rerun, Role, RunRecords, Scan,
-    Since, Split, SplitAdvice, Stage, Table, TableCreator, TablePatterns, TableSource, TableTarget,
-    TargetLock, TaskLayout, Transform, Transformed, Transformer, Undefined, Verifier, Writer,
-    WriterAbilities,
+    Applied, Capture, ChangeLog, ChangeSource, ChangeTarget, ChunkLimit, Comparison, DefinedSource,
+    FileSource, Guarantee, Guesses, Handler, Identified, Identity, Increment, IncrementalSource,
+    Interruption, JobContext, LoadPlan, Locking, LogStart, LoggedColumns, Make, MakeAnother,
+    Mirror, Outputs, OwnOutput, Params, Placement, PlannedLoad, PluginInfo, PositionStore,
+    Published, PublishedFile, ReadBack, Reader, ReaderAbilities, Registry, RenewableSource, Rerun,
+    Role, RunRecords, Scan, Since, Split, SplitAdvice, Stage, Table, TableCreator, TablePatterns,
+    TableSource, TableTarget, TargetLock, TaskLayout, Transform, Transformed, Transformer,
+    Undefined, Verdict, Verifier, Writer, WriterAbilities,
 };
 pub use report::{
-    Bottleneck, Deleted, Records, Report, Status, TableReport, Tasks, Verification, Warning,
+    Bottleneck, ChangeReport, Deleted, Records, Report, Status, TableReport, Tasks, Verification,
+    Warning,
 };
 pub use retry::Backoff;
 pub use run::{

@@ -56,6 +56,9 @@ pub struct Report {
     /// The old data that the commit has deleted or replaced.
     #[serde(default)]
     pub deleted: Deleted,
+    /// How far a job with `changes` has come in its source's log.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub changes: Option<ChangeReport>,
     /// What verifying found, for each entry of `job.content` or each of its tables.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub verification: Vec<Verification>,
@@ -88,6 +91,7 @@ impl Report {
             files: Vec::new(),
             partitions: Vec::new(),
             deleted: Deleted::default(),
+            changes: None,
             verification: Vec::new(),
             warnings: Vec::new(),
             messages: BTreeMap::new(),
@@ -138,6 +142,35 @@ impl Report {
         for (name, count) in earlier.counters {
             *self.counters.entry(name).or_default() += count;
         }
+    }
+
+    /// Adds a load of some tables to the report of a job with `changes`.
+    pub(crate) fn add_load(&mut self, mut load: Self) {
+        for table in std::mem::take(&mut load.tables) {
+            let own = self.table(&table.name);
+            own.records += table.records;
+            own.bytes += table.bytes;
+            own.tasks += table.tasks;
+        }
+        (self.task_groups, self.channels, self.progress) =
+            (load.task_groups, load.channels, load.progress);
+        self.include(load);
+    }
+
+    /// The entry of the table with this `name`, which is added if it is missing.
+    pub(crate) fn table(&mut self, name: &str) -> &mut TableReport {
+        let at = self.tables.iter().position(|table| table.name == name).unwrap_or_else(|| {
+            let (records, tasks) = Default::default();
+            self.tables.push(TableReport {
+                name: name.to_owned(),
+                records,
+                bytes: 0,
+                tasks,
+                progress: 1.0,
+            });
+            self.tables.len() - 1
+        });
+        &mut self.tables[at]
     }
 
     pub(crate) fn ended(self, outcome: Result<(), Error>) -> Self {
@@ -249,6 +282,35 @@ pub struct TableReport {
     pub tasks: Tasks,
     /// The share of it that has been read, from 0 to 1.
     pub progress: f64,
+}
+
+/// The changes that a run has applied and committed.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct ChangeReport {
+    /// As the source has logged them. Several to one row are written as one.
+    pub inserts: u64,
+    /// The same.
+    pub updates: u64,
+    /// The same.
+    pub deletes: u64,
+    /// The same.
+    pub truncates: u64,
+    /// The position in the log, as the source's own tools show it.
+    pub position: String,
+    /// How long ago the source has committed the last change that the target has got. It is 0 if
+    /// nothing is waiting.
+    pub lag_seconds: f64,
+    /// The size of the log that the source keeps only for this job, if it keeps any.
+    pub retained_bytes: Option<u64>,
+}
+
+impl ChangeReport {
+    /// The number of changes of all kinds.
+    pub fn count(&self) -> u64 {
+        self.inserts + self.updates + self.deletes + self.truncates
+    }
 }
 
 /// How a target compares with its source.

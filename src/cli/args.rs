@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use clap::builder::FalseyValueParser;
 use clap::{Args, Parser, Subcommand, ValueEnum};
+use datax_arrow_engine::changes::CaptureMode;
 use datax_arrow_engine::{ByteSize, Job, Journaling, Options, Result, Variables};
 
 use super::copy::{CopyArgs, SourceArgs};
@@ -313,7 +314,7 @@ pub struct RunArgs {
     /// Go on from an earlier run that did not end. Without one, just start
     #[arg(long, env = "DATAX_ARROW_RESUME", value_parser = FalseyValueParser::new())]
     resume: bool,
-    /// Start afresh, even if an earlier run that failed has left rows in the target
+    /// Start afresh, even if an earlier run that failed has left rows in the target. With changes, load again what cannot go on
     #[arg(long)]
     restart: bool,
 
@@ -323,6 +324,18 @@ pub struct RunArgs {
     /// After the commit, read the target back and compare it with what was loaded
     #[arg(long)]
     verify: bool,
+
+    /// With changes: go on applying them until the job is stopped, and show the lag
+    #[arg(long, group = "capture")]
+    follow: bool,
+
+    /// With changes: catch up, verify, set counters, add foreign keys and triggers, and release the source
+    #[arg(long, group = "capture")]
+    cutover: bool,
+
+    /// With changes: only remove the job's slot, publication and positions
+    #[arg(long, group = "capture")]
+    release: bool,
 }
 
 impl RunArgs {
@@ -334,6 +347,13 @@ impl RunArgs {
         (options.journal, options.verify) =
             (Some(journal).filter(|_| !self.has_no_journal), self.verify);
         options.restart = self.restart;
+        let modes = [
+            (self.follow, CaptureMode::Follow),
+            (self.cutover, CaptureMode::Cutover),
+            (self.release, CaptureMode::Release),
+        ];
+        options.capture_mode =
+            modes.into_iter().find_map(|(is_given, mode)| is_given.then_some(mode));
         options
     }
 }

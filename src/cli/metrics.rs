@@ -144,6 +144,28 @@ impl Metrics {
         for (side, counter) in [("reader", "waitReaderTime"), ("writer", "waitWriterTime")] {
             waits.with_label_values(&[side]).set(report.counter(counter) as f64 / 1e9);
         }
+        if let Some(changes) = &report.changes {
+            let applied =
+                gauge("changes", "Changes of the source's log that are committed.", &["kind"])?;
+            for (kind, count) in [
+                ("insert", changes.inserts),
+                ("update", changes.updates),
+                ("delete", changes.deletes),
+                ("truncate", changes.truncates),
+            ] {
+                applied.with_label_values(&[kind]).set(count as f64);
+            }
+            let lag = gauge("lag_seconds", "How far the target is behind the source.", &[])?;
+            lag.with_label_values::<&str>(&[]).set(changes.lag_seconds);
+            if let Some(bytes) = changes.retained_bytes {
+                let kept = gauge(
+                    "retained_log_bytes",
+                    "The log that the source keeps for this job.",
+                    &[],
+                )?;
+                kept.with_label_values::<&str>(&[]).set(bytes as f64);
+            }
+        }
         let started_at = report.started_at.duration_since(UNIX_EPOCH).unwrap_or_default();
         for (name, help, value) in [
             (

@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal};
 use std::time::Duration;
 
-use datax_arrow_engine::{Observer, Plan, Report};
+use datax_arrow_engine::{ByteSize, Observer, Plan, Report};
 use indicatif::{HumanCount, HumanDuration, ProgressDrawTarget, ProgressStyle};
 
 use super::console::{self, BAR};
@@ -50,10 +50,9 @@ impl Observer for Progress<'_> {
 
     fn progress(&self, report: &Report) {
         if !self.has_bar {
-            console::log_report(
-                &format!("{:.0}% {}", report.progress * 100.0, status(report)),
-                report,
-            );
+            let share =
+                report.changes.is_none().then(|| format!("{:.0}% ", report.progress * 100.0));
+            console::log_report(&(share.unwrap_or_default() + &status(report)), report);
             datax_summary::print_progress(report);
         }
     }
@@ -83,6 +82,15 @@ fn draw(report: &Report) {
 }
 
 fn status(report: &Report) -> String {
+    if let Some(changes) = &report.changes {
+        let kept = changes.retained_bytes.map(|bytes| format!(", {} of log kept", ByteSize(bytes)));
+        let (applied, lag) = (count(changes.count(), "change"), changes.lag_seconds);
+        return format!(
+            "lag {lag:.1} s, {applied} up to {}{}",
+            changes.position,
+            kept.unwrap_or_default()
+        );
+    }
     let mut parts = vec![count(report.records.written, "row"), rate(report)];
     let left = report.elapsed_seconds * (1.0 - report.progress) / report.progress;
     if let Ok(left) = Duration::try_from_secs_f64(left) {

@@ -2,12 +2,12 @@
 
 use std::cmp::Reverse;
 
-use datax_arrow_engine::{Bottleneck, ByteSize, Deleted, Report, TableReport};
+use datax_arrow_engine::{Bottleneck, ByteSize, ChangeReport, Deleted, Report, TableReport};
 use indicatif::HumanCount;
 
 pub fn log(report: &Report) {
     let records = report.records;
-    if report.tasks.total > 0 {
+    if report.tasks.total > 0 || report.changes.is_some() {
         let outcome = if report.error.is_none() { "done" } else { "stopped" };
         tracing::info!("{outcome} after {:.2} s, at {}", report.elapsed_seconds, rate(report));
         tracing::info!(
@@ -23,6 +23,7 @@ pub fn log(report: &Report) {
                 count(report.tasks.reused as u64, "task")
             );
         }
+        report.changes.iter().for_each(log_changes);
         log_tables(report);
         log_target(report);
         log_verification(report);
@@ -46,6 +47,17 @@ pub fn log(report: &Report) {
             count(records.dirty, "row").to_uppercase(),
         ),
         None => {}
+    }
+}
+
+fn log_changes(changes: &ChangeReport) {
+    let ChangeReport { inserts, updates, deletes, truncates, position, .. } = changes;
+    let mut kinds =
+        vec![count(*inserts, "insert"), count(*updates, "update"), count(*deletes, "delete")];
+    kinds.extend((*truncates > 0).then(|| count(*truncates, "truncate")));
+    tracing::info!("  changes: {}, up to {position}", kinds.join(", "));
+    if let Some(bytes) = changes.retained_bytes {
+        tracing::info!("  the source keeps {} of its log for this job", ByteSize(bytes));
     }
 }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use arrow::array::{BooleanArray, RecordBatch};
 use arrow::compute::filter_record_batch;
 use arrow::datatypes::{DataType, SchemaRef};
+use datax_arrow_engine::changes::Lineage;
 use datax_arrow_engine::convert::{Conventions, Converter};
 use datax_arrow_engine::{
     DeclaredType, Error, JobContext, Result, Transform, Transformed, Transformer, WALL_CLOCK, Want,
@@ -87,6 +88,16 @@ impl Transform for Retyping {
     fn receive(&mut self, delivered: &SchemaRef) -> Result<()> {
         self.converter = Converter::new(delivered, &self.wants, &self.conventions)?;
         Ok(())
+    }
+
+    fn lineage(&self) -> Option<Lineage> {
+        let columns = || 0..self.wants.len();
+        let is_untouched = |at: &usize| self.wants[*at] == Want::Any;
+        Some(Lineage {
+            sources: columns().map(|at| Some(at).filter(is_untouched)).collect(),
+            reads: columns().filter(|at| !is_untouched(at)).collect(),
+            drops_rows: false,
+        })
     }
 
     fn apply(&self, records: &RecordBatch) -> Result<Transformed> {

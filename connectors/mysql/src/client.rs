@@ -68,7 +68,7 @@ impl Client {
         Self { wire, batch: None, is_oceanbase: false, is_idle: true }
     }
 
-    fn command(&mut self, command: Command, argument: &[u8]) -> Result<()> {
+    pub fn command(&mut self, command: Command, argument: &[u8]) -> Result<()> {
         if !std::mem::take(&mut self.is_idle) {
             return Err(Error::transient("the connection was left in the middle of a reply"));
         }

@@ -2,6 +2,7 @@
 
 use chrono::Utc;
 use datax_arrow_engine::{Error, ErrorKind, JobContext, Result};
+use datax_arrow_sql::changes::{LogReader, LogRequest};
 use datax_arrow_sql::connection::{
     Batching, Connection, Keys, OpenTransactions, Scan, Server, Sink, SourceColumn, TableColumn,
     TableFacts, Target, TargetSpec, try_for_all,
@@ -11,7 +12,7 @@ use datax_arrow_sql::schema::parse_name;
 use super::login;
 use super::session::{Session, literal};
 use super::settings::Settings;
-use super::{catalog, scan, target, types};
+use super::{catalog, log, scan, target, types};
 
 /// The seconds that writers may be held up by a lock that we are waiting for.
 const LOCK_TIMEOUT: u32 = 10;
@@ -189,6 +190,10 @@ impl Connection for Session {
         self.is_in_snapshot = true;
         self.client.run("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ")?;
         self.client.run("START TRANSACTION WITH CONSISTENT SNAPSHOT").map(drop)
+    }
+
+    fn read_log(self: Box<Self>, request: LogRequest) -> Result<Box<dyn LogReader>> {
+        Ok(Box::new(log::BinlogReader::open(*self, request)?))
     }
 
     fn target(&mut self, spec: &TargetSpec<'_>) -> Result<Box<dyn Target + '_>> {

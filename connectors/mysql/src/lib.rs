@@ -11,6 +11,7 @@ mod decode;
 mod definition;
 mod encode;
 mod error;
+mod log;
 mod login;
 mod objects;
 mod option_file;
@@ -37,6 +38,7 @@ pub static DIALECT: Dialect = Dialect {
     epoch_seconds: Some(("UNIX_TIMESTAMP", "FROM_UNIXTIME")),
     schemas: Some((&definition::MySqlCatalog, &ddl::MySqlDdl)),
     tracks_runs: true,
+    log: Some(&log::Binlog),
     markers: Some(MarkerSql {
         insert_if_absent: ("INSERT IGNORE INTO", ""),
         with_transactions: "ENGINE = InnoDB",

@@ -8,7 +8,9 @@ use arrow::datatypes::{
     ArrowPrimitiveType, DataType, Field, Float32Type, Float64Type, Schema, SchemaRef,
 };
 use datax_arrow_engine::convert::{Charset, ColumnSettings, Conventions, Converter, TextRenderer};
-use datax_arrow_engine::{BATCH_BYTES, Error, Result, Tag, WALL_CLOCK, Want, instant_type};
+use datax_arrow_engine::{
+    BATCH_BYTES, Error, Rejection, Result, Tag, WALL_CLOCK, Want, instant_type,
+};
 use datax_arrow_sql::connection::{Scan, Sink};
 use mysql_common::packets::Column;
 
@@ -21,7 +23,7 @@ use super::zone;
 
 /// How the `TIMESTAMP` columns that are wanted as instants arrive.
 #[derive(Clone, Copy)]
-enum Instants {
+pub(super) enum Instants {
     /// As wall clocks that are so many microseconds ahead of UTC.
     Shifted(i64),
     /// Also as numbers, after the query's own columns.
@@ -116,9 +118,7 @@ fn stream(
         if !rows.is_empty() {
             let mut rejections = Vec::new();
             let arrays = decoder.decode(client.wire.socket.kept(), &rows, &mut rejections)?;
-            let (records, unfit) = shaper.converter.convert(&shaper.records(arrays)?)?;
-            rejections.extend(unfit);
-            sink(records, rejections)?;
+            sink(shaper.shape(arrays, &mut rejections)?, rejections)?;
         }
     }
     client.finish(Ok(Reply::Done(Done::default())))??;
@@ -152,7 +152,7 @@ fn transcoder(charset: Charset) -> Result<TextRenderer> {
 }
 
 /// Makes the decoded columns into those that the job was promised.
-struct Shaper {
+pub(super) struct Shaper {
     instants: Instants,
     kinds: Vec<Kind>,
     schema: SchemaRef,
@@ -161,7 +161,7 @@ struct Shaper {
 }
 
 impl Shaper {
-    fn new(kinds: &[Kind], promised: &Schema, instants: Instants) -> Result<Self> {
+    pub fn new(kinds: &[Kind], promised: &Schema, instants: Instants) -> Result<Self> {
         let (mut fields, mut wants, mut width) = (Vec::new(), Vec::new(), promised.fields().len());
         for (field, kind) in promised.fields().iter().zip(kinds) {
             let (given, wanted) = (kind.data_type(), field.data_type());
@@ -187,6 +187,16 @@ impl Shaper {
             converter: Converter::new(&schema, &wants, &Arc::default())?,
             schema,
         })
+    }
+
+    pub fn shape(
+        &self,
+        arrays: Vec<ArrayRef>,
+        rejections: &mut Vec<Rejection>,
+    ) -> Result<RecordBatch> {
+        let (records, unfit) = self.converter.convert(&self.records(arrays)?)?;
+        rejections.extend(unfit);
+        Ok(records)
     }
 
     fn records(&self, mut arrays: Vec<ArrayRef>) -> Result<RecordBatch> {

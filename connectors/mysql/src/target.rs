@@ -1,9 +1,11 @@
 //! A table that is being written: its columns, its transactions, and the state of the session.
 
 mod columns;
+mod literals;
 mod send;
 mod upsert;
 
+use arrow::array::{ArrayRef, StringArray};
 use datax_arrow_engine::{Error, Result};
 use datax_arrow_sql::connection::{
     Atomicity, Form, Refusal, Rows, Screen, Step, Target, TargetColumn, TargetSpec, TextRows,
@@ -269,6 +271,10 @@ impl Target for Table<'_> {
         let slots = self.slots.clone();
         let screen = std::sync::Arc::new(move |records| screen(&slots, &records));
         rejecting_null_keys(screen, &self.upsert.key)
+    }
+
+    fn literals(&mut self, column: usize, values: &ArrayRef) -> Result<StringArray> {
+        literals::of(self.session, &self.slots[column].kind, values)
     }
 
     fn load(&mut self, rows: &mut Rows<'_>) -> Result<Option<Refusal>> {

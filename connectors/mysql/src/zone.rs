@@ -37,6 +37,15 @@ pub(super) fn fixed_offset(session: &mut Session) -> Result<Option<i64>> {
     })
 }
 
+/// The same, after holding a zone whose offset changes at the one that it has now.
+pub(super) fn steady_offset(session: &mut Session) -> Result<i64> {
+    if let Some(offset) = fixed_offset(session)? {
+        return Ok(offset);
+    }
+    let pinned = pin(session)?;
+    Ok(session.pinned.insert(pinned).offset)
+}
+
 pub(super) fn pin(session: &mut Session) -> Result<Pinned> {
     let day_in = |month| format!("UNIX_TIMESTAMP(CONCAT(YEAR(NOW()), '-{month}-01'))");
     let [zone, minutes, seasons] = session.client.row(&format!(

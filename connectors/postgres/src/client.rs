@@ -119,7 +119,7 @@ impl Client {
     }
 
     /// The error in `body`, after its answer has been read to the end.
-    fn refusal(&mut self, body: Range<usize>) -> Failure {
+    pub fn refusal(&mut self, body: Range<usize>) -> Failure {
         let error = match ServerError::parse(Body(&self.socket.kept()[body])) {
             Ok(error) => error,
             Err(garbled) => return garbled.into(),

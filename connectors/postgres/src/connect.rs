@@ -21,6 +21,7 @@ use super::wire::Wire;
 const DEFAULT_CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The hosts of one URL.
+#[derive(Clone)]
 pub(super) struct Cluster {
     hosts: Vec<Host>,
     /// Where the hosts are, if they are not to be looked up.
@@ -139,6 +140,12 @@ impl Cluster {
 }
 
 impl Server for Cluster {
+    fn connect_to_log(&self, job: &JobContext) -> Result<Box<dyn Connection>> {
+        let mut cluster = self.clone();
+        cluster.account.parameters.push(("replication", "database".to_owned()));
+        cluster.connect(job)
+    }
+
     fn connect(&self, job: &JobContext) -> Result<Box<dyn Connection>> {
         let tls = Arc::new(self.tls.client_config()?);
         let mut failure = Error::new("no host is of the type that the job needs")

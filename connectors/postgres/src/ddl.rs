@@ -272,6 +272,11 @@ CREATE TRIGGER on_update BEFORE UPDATE ON {own} FOR EACH ROW EXECUTE FUNCTION {f
         statements
     }
 
+    fn as_replica(&self) -> Option<(&'static str, &'static str)> {
+        let grant = "GRANT SET ON PARAMETER session_replication_role TO the job's user";
+        Some(("SET LOCAL session_replication_role = replica", grant))
+    }
+
     fn check_replaceable(&self, connection: &mut dyn Connection, table: &Table) -> Result<()> {
         let oid = regclass(table);
         let sql = format!(

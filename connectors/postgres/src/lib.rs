@@ -8,6 +8,7 @@ mod ddl;
 mod definition;
 mod failure;
 mod libpq;
+mod log;
 mod login;
 mod numeric;
 mod objects;
@@ -46,6 +47,7 @@ pub static DIALECT: Dialect = Dialect {
     has_infinities: true,
     parse_name: |written| datax_arrow_sql::schema::parse_name(written, true),
     tracks_runs: true,
+    log: Some(&log::Wal),
     schemas: Some((&definition::PostgresCatalog, &ddl::PostgresDdl)),
     markers: Some(MarkerSql::USUAL),
     timeout_unit: std::time::Duration::from_secs(1),

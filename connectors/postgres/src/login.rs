@@ -32,6 +32,7 @@ const SASL_CONTINUE: u32 = 11;
 const SASL_FINAL: u32 = 12;
 
 /// Who logs in.
+#[derive(Clone)]
 pub(super) struct Account {
     pub user: String,
     pub password: Secret,

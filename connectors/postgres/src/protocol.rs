@@ -13,6 +13,8 @@ pub(super) const HEADER: usize = 5;
 pub(super) mod reply {
     pub const AUTHENTICATION: u8 = b'R';
     pub const BACKEND_KEY: u8 = b'K';
+    pub const COPY_BOTH: u8 = b'W';
+    pub const COPY_DATA: u8 = b'd';
     pub const COPY_IN: u8 = b'G';
     pub const DATA_ROW: u8 = b'D';
     pub const ERROR: u8 = b'E';

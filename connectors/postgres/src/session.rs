@@ -1,6 +1,7 @@
 //! What the core asks of one connection, and the snapshot that several share.
 
 use datax_arrow_engine::{Error, Result};
+use datax_arrow_sql::changes::{LogReader, LogRequest};
 use datax_arrow_sql::connection::{
     Batching, Connection, Keys, OpenTransactions, Scan, ServerOptions, Sink, SourceColumn, Step,
     TableFacts, Target, TargetSpec,
@@ -8,7 +9,7 @@ use datax_arrow_sql::connection::{
 
 use super::failure::STANDBY_REMEDY;
 use super::wire::Wire;
-use super::{catalog, literal, read, settings, write};
+use super::{catalog, literal, log, read, settings, write};
 
 /// The holder of a snapshot has locked all that its tasks read. So a task that waits for a lock
 /// stands behind a statement that waits for the holder, and the server cannot see that circle.
@@ -173,6 +174,10 @@ impl Connection for Session {
         Err(refusal
             .at("the job's snapshot is gone")
             .help("run the job again; behind a load balancer, set `consistentSnapshot` to false"))
+    }
+
+    fn read_log(self: Box<Self>, request: LogRequest) -> Result<Box<dyn LogReader>> {
+        Ok(Box::new(log::WalReader::open(self.wire, request)?))
     }
 
     fn target(&mut self, spec: &TargetSpec<'_>) -> Result<Box<dyn Target + '_>> {

@@ -48,6 +48,10 @@ impl Wire {
         }
     }
 
+    pub fn into_client(self) -> Client {
+        self.client.into_inner()
+    }
+
     pub fn job(&self) -> &JobContext {
         &self.job
     }

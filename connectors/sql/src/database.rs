@@ -39,6 +39,8 @@ impl Login {
 /// A query may sort for a long time before its first row.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(3600);
 
+type Connect = fn(&(dyn Server + 'static), &JobContext) -> Result<Box<dyn Connection>>;
+
 pub struct Database {
     pub url: Url,
     server: Box<dyn Server>,
@@ -114,7 +116,7 @@ impl Database {
 
     /// A connection for `preSql` and `postSql`, which as in DataX does not run `session`.
     pub fn connect_plainly(&self, job: &JobContext) -> Result<Box<dyn Connection>> {
-        self.open(self.timeout, job)
+        self.open(self.timeout, job, Server::connect)
     }
 
     /// A connection on which foreign keys are ours to check, where the server allows that.
@@ -143,9 +145,14 @@ impl Database {
         self.server.create()
     }
 
-    fn open(&self, timeout: Option<Duration>, job: &JobContext) -> Result<Box<dyn Connection>> {
+    fn open(
+        &self,
+        timeout: Option<Duration>,
+        job: &JobContext,
+        connect: Connect,
+    ) -> Result<Box<dyn Connection>> {
         let _timing = Timing::of(format_args!("connect to {}", self.url.name()));
-        let connection = self.availability.retry(job).run_blocking(|| self.server.connect(job));
+        let connection = self.availability.retry(job).run_blocking(|| connect(&*self.server, job));
         let mut connection = connection
             .map_err(|error| error.at(format!("cannot connect to {}", self.url.name())))?;
         connection.set_timeout(timeout.filter(|timeout| !timeout.is_zero()));
@@ -153,7 +160,16 @@ impl Database {
     }
 
     pub fn connect(&self, job: &JobContext) -> Result<Box<dyn Connection>> {
-        let mut connection = self.open(self.timeout.or(Some(DEFAULT_TIMEOUT)), job)?;
+        self.start_session(job, Server::connect)
+    }
+
+    /// As [`Server::connect_to_log`].
+    pub fn connect_to_log(&self, job: &JobContext) -> Result<Box<dyn Connection>> {
+        self.start_session(job, Server::connect_to_log)
+    }
+
+    fn start_session(&self, job: &JobContext, connect: Connect) -> Result<Box<dyn Connection>> {
+        let mut connection = self.open(self.timeout.or(Some(DEFAULT_TIMEOUT)), job, connect)?;
         for (index, statement) in self.session.iter().enumerate() {
             if let Some(statement) = statement_text(statement) {
                 connection

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use datax_arrow_engine::{Error, Result, Table};
 
+use crate::changes::LogDialect;
 use crate::connection::{Server, ServerOptions};
 use crate::schema::{Catalog, Ddl, TaskTables, parse_name};
 use crate::url::Url;
@@ -40,6 +41,8 @@ pub struct Dialect {
     /// Whether the server helps to keep track of every run: it has locks, keeps markers and
     /// positions in tables of ours, and names the key by which incremental reads know a row.
     pub tracks_runs: bool,
+    /// Without it, its changes cannot be captured.
+    pub log: Option<&'static dyn LogDialect>,
     /// What its JDBC driver counts `socketTimeout` in.
     pub timeout_unit: Duration,
     /// Checks a URL, without touching the network.
@@ -66,6 +69,7 @@ impl Dialect {
             schemas: None,
             markers: None,
             tracks_runs: false,
+            log: None,
             timeout_unit: Duration::from_millis(1),
             server,
         }

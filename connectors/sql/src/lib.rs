@@ -5,6 +5,7 @@
 //! its catalogue and its DDL. Such a crate fills in a [`Dialect`], and registers a
 //! [`Product`](products::Product) for each name by which job files know it.
 
+pub mod changes;
 pub mod connection;
 pub mod database;
 pub mod dialect;

@@ -15,7 +15,7 @@ use std::time::Duration;
 
 use datax_arrow_engine::{Error, JobContext, LockFile, Registry, Result, Timing, resolve_path};
 use datax_arrow_sql::connection::{
-    Connection, Keys, OpenTransactions, Scan, Server, ServerOptions, Sink, SourceColumn,
+    Connection, Keys, OpenTransactions, Scan, Server, ServerOptions, Sink, SourceColumn, Step,
     TableFacts, Target, TargetSpec,
 };
 use datax_arrow_sql::database::lock;
@@ -192,6 +192,12 @@ impl Connection for Session {
 
     fn query(&mut self, sql: &str) -> Result<Vec<Vec<Option<String>>>> {
         self.rows(sql)
+    }
+
+    /// A target that was written inside the transaction has switched the waiting off.
+    fn transact(&mut self, step: Step) -> Result<()> {
+        self.database.busy_timeout(BUSY_TIMEOUT).map_err(failed)?;
+        self.execute(&step.statements().join("; "))
     }
 
     fn literal(&self, text: &str) -> String {

@@ -1,15 +1,17 @@
 //! Writes a table through one prepared statement.
 
+use std::fmt::{self, Write};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use arrow::array::{
     Array, ArrayRef, AsArray, BinaryArray, Float64Array, Int64Array, RecordBatch, StringArray,
+    StringBuilder,
 };
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Field, Float64Type, Int64Type};
 use datax_arrow_engine::convert::{Conventions, TextRenderer};
-use datax_arrow_engine::{Rejection, Result};
+use datax_arrow_engine::{Error, Rejection, Result};
 use datax_arrow_sql::connection::{
     Accepts, Atomicity, Form, Keeps, Narrowing, Refusal, Rows, Screen, Step, Target, TargetColumn,
     TargetSpec, TextRows, no_such_column,
@@ -197,6 +199,20 @@ impl Target for Table<'_> {
         self.session.rows(sql)
     }
 
+    fn defer(&mut self, sql: &str) -> Result<()> {
+        self.session.database.execute_batch(sql).map_err(|error| self.session.failed(error))
+    }
+
+    fn literals(&mut self, column: usize, values: &ArrayRef) -> Result<StringArray> {
+        let (cells, mut literals) =
+            (Values::new((values, &self.columns[column])), StringBuilder::new());
+        for row in 0..values.len() {
+            write_literal(&mut literals, cells.get(row)).map_err(Error::new)?;
+            literals.append_value("");
+        }
+        Ok(literals.finish())
+    }
+
     fn screen(&self) -> Screen {
         let (declared, conventions) =
             (self.declared.clone(), self.session.job.conventions().clone());
@@ -251,6 +267,35 @@ impl Drop for Table<'_> {
             let _ = self.transact(Step::Rollback);
         }
     }
+}
+
+fn write_literal(out: &mut impl Write, value: ValueRef<'_>) -> fmt::Result {
+    let bytes = match value {
+        ValueRef::Null => return out.write_str("NULL"),
+        ValueRef::Integer(number) => return write!(out, "{number}"),
+        ValueRef::Real(number) if number.is_infinite() => {
+            return write!(out, "{}e999", number.signum());
+        }
+        ValueRef::Real(number) => return write!(out, "{number:e}"),
+        ValueRef::Text(bytes) => return write_text(out, &String::from_utf8_lossy(bytes)),
+        ValueRef::Blob(bytes) => bytes,
+    };
+    out.write_str("x'")?;
+    bytes.iter().try_for_each(|byte| write!(out, "{byte:02x}"))?;
+    out.write_str("'")
+}
+
+/// A NUL would end the statement.
+fn write_text(out: &mut impl Write, text: &str) -> fmt::Result {
+    out.write_char('\'')?;
+    for character in text.chars() {
+        match character {
+            '\'' => out.write_str("''")?,
+            '\0' => out.write_str("' || char(0) || '")?,
+            _ => out.write_char(character)?,
+        }
+    }
+    out.write_char('\'')
 }
 
 /// The column in one of SQLite's four kinds of storage.

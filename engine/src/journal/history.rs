@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::record::{Done, Record, Start, Tasks, corrupt};
 use crate::{Guarantee, Packed, Published, Result};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct History {
     pub start: Start,
     pub is_marking: bool,

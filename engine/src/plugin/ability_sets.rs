@@ -4,7 +4,7 @@ use super::abilities::{
     DefinedSource, FileSource, Identified, IncrementalSource, Locking, PlannedLoad, PositionStore,
     RenewableSource, RunRecords, TableCreator, TableSource, TableTarget,
 };
-use super::{Reader, Verifier};
+use super::{ChangeSource, ChangeTarget, Reader, Verifier};
 
 /// The abilities of a built-in reader. They may change in any release.
 pub struct ReaderAbilities<R: Reader> {
@@ -14,6 +14,7 @@ pub struct ReaderAbilities<R: Reader> {
     pub(super) incremental: Option<AsIncremental<R, R::Split>>,
     pub(super) files: Option<AsFiles<R, R::Split>>,
     pub(super) renewal: Option<AsRenewable<R, R::Split>>,
+    pub(super) changes: Option<fn(&R) -> &dyn ChangeSource>,
 }
 
 type AsIncremental<R, S> = fn(&R) -> &dyn IncrementalSource<S>;
@@ -30,6 +31,7 @@ impl<R: Reader> ReaderAbilities<R> {
             incremental: None,
             files: None,
             renewal: None,
+            changes: None,
         }
     }
 
@@ -69,6 +71,15 @@ impl<R: Reader> ReaderAbilities<R> {
         Self { incremental: Some(|reader| reader), ..self }
     }
 
+    /// Adds [`ChangeSource`].
+    #[must_use]
+    pub fn with_changes(self) -> Self
+    where
+        R: ChangeSource,
+    {
+        Self { changes: Some(|reader| reader), ..self }
+    }
+
     /// Adds [`FileSource`].
     #[must_use]
     pub fn with_files(self) -> Self
@@ -96,6 +107,7 @@ pub struct WriterAbilities<W> {
     pub(super) load_plan: Option<fn(&W) -> &dyn PlannedLoad>,
     pub(super) run_records: Option<fn(&W) -> &dyn RunRecords>,
     pub(super) positions: Option<fn(&W) -> &dyn PositionStore>,
+    pub(super) changes: Option<fn(&W) -> &dyn ChangeTarget>,
     pub(super) locking: Option<fn(&W) -> &dyn Locking>,
     pub(super) verifier: Option<fn(&W) -> &dyn Verifier>,
 }
@@ -110,6 +122,7 @@ impl<W: 'static> WriterAbilities<W> {
             load_plan: None,
             run_records: None,
             positions: None,
+            changes: None,
             locking: None,
             verifier: None,
         }
@@ -167,6 +180,15 @@ impl<W: 'static> WriterAbilities<W> {
         W: PositionStore,
     {
         Self { positions: Some(|writer| writer), ..self }
+    }
+
+    /// Adds [`ChangeTarget`].
+    #[must_use]
+    pub fn with_changes(self) -> Self
+    where
+        W: ChangeTarget,
+    {
+        Self { changes: Some(|writer| writer), ..self }
     }
 
     /// Adds [`Locking`].

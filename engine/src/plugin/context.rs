@@ -11,6 +11,7 @@ use regex::Regex;
 use tokio::runtime::{Builder, Runtime};
 use tokio_util::sync::CancellationToken;
 
+use crate::changes::CapturedTable;
 use crate::convert::Conventions;
 use crate::warnings::Warnings;
 use crate::{Advance, ByteSize, Error, Guesses, LocalFiles, Outputs, Result};
@@ -36,6 +37,7 @@ pub struct JobContext {
     pub(crate) has_journal: bool,
     pub(crate) is_incremental: bool,
     pub(crate) advance: Option<Arc<Advance>>,
+    pub(crate) captured: Option<Arc<CapturedTable>>,
     pub(crate) outputs: Arc<Outputs>,
     pub(crate) guesses: Arc<Guesses>,
     pub(crate) placement: Placement,
@@ -148,6 +150,27 @@ impl JobContext {
     #[doc(hidden)]
     pub fn advance(&self) -> Option<&Advance> {
         self.advance.as_deref()
+    }
+
+    /// What happens to the writer's table, if the job has `changes`.
+    #[doc(hidden)]
+    pub fn captured(&self) -> Option<&CapturedTable> {
+        self.captured.as_deref()
+    }
+
+    /// The error of a writer that refuses a `table` with rows. `modes` are those of its own that would take it.
+    #[doc(hidden)]
+    pub fn refusal_of_rows(&self, table: impl Display, modes: &str) -> Error {
+        let error = Error::new(format!("{table} has rows already")).key("writeMode");
+        match self.captured() {
+            Some(_) => error.help(
+                "it has no position in the source's log for this job, so the first load has to replace \
+                 them: use `--mode overwrite`; in a job, the `writeMode` of that name",
+            ),
+            None => error.help(format!(
+                "use `--mode append`, `--mode overwrite` or `--mode upsert`; in a job, `writeMode` {modes}"
+            )),
+        }
     }
 
     /// Where the writer of this entry of `job.content` puts its files.
@@ -293,6 +316,7 @@ impl Default for JobContext {
             has_journal: false,
             is_incremental: false,
             advance: None,
+            captured: None,
             outputs: Arc::default(),
             guesses: Arc::default(),
             placement: Placement::Here,

@@ -13,9 +13,9 @@ use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
 
 use super::{
-    Comparison, Guarantee, Handler, Identity, Increment, JobContext, LoadPlan, Published, ReadBack,
-    Reader, Since, Split, SplitAdvice, Stage, Table, TargetLock, Transform, Transformer, Verifier,
-    Writer,
+    ChangeSource, ChangeTarget, Comparison, Guarantee, Handler, Identity, Increment, JobContext,
+    LoadPlan, Published, ReadBack, Reader, Since, Split, SplitAdvice, Stage, Table, TargetLock,
+    Transform, Transformer, Verifier, Writer,
 };
 use crate::definition::{Definition, Inventory};
 use crate::job::Place;
@@ -93,6 +93,7 @@ pub(crate) trait AnyReader: DefinedSource + Send + Sync {
         job: &JobContext,
     ) -> Result<Increment<Packed>>;
     fn overlaps(&self, other: &Watermark, job: &JobContext) -> Result<bool>;
+    fn changes(&self) -> Option<&dyn ChangeSource>;
     fn reads_files(&self) -> bool;
     fn compare(&self, loaded: &[Packed], job: &JobContext) -> Result<Comparison<Packed>>;
     fn split_rest(
@@ -178,6 +179,10 @@ impl<R: Reader> AnyReader for Placed<R> {
 
     fn overlaps(&self, other: &Watermark, job: &JobContext) -> Result<bool> {
         self.site.call(|| able(R::abilities().incremental)?(&self.plugin).overlaps(other, job))
+    }
+
+    fn changes(&self) -> Option<&dyn ChangeSource> {
+        R::abilities().changes.map(|source| source(&self.plugin))
     }
 
     fn reads_files(&self) -> bool {
@@ -271,6 +276,7 @@ pub(crate) trait AnyWriter: Send + Sync {
     fn lock(&self, watermark: Option<&str>, job: &JobContext) -> Result<Option<TargetLock>>;
     fn stored(&self, key: &PositionKey, job: &JobContext) -> Result<Option<Stored>>;
     fn holds_rows(&self, job: &JobContext) -> Result<Option<bool>>;
+    fn changes(&self) -> Option<&dyn ChangeTarget>;
     fn check_free(&self, job: &JobContext) -> Result<()>;
     fn check_rights(&self, job: &JobContext) -> Result<()>;
     fn check_readable(&self, job: &JobContext) -> Result<()>;
@@ -394,6 +400,10 @@ impl<W: Writer> AnyWriter for Placed<W> {
     fn holds_rows(&self, job: &JobContext) -> Result<Option<bool>> {
         let Some(store) = W::abilities().positions else { return Ok(None) };
         self.site.call(|| store(&self.plugin).holds_rows(job))
+    }
+
+    fn changes(&self) -> Option<&dyn ChangeTarget> {
+        W::abilities().changes.map(|target| target(&self.plugin))
     }
 
     fn check_free(&self, job: &JobContext) -> Result<()> {

@@ -5,6 +5,7 @@
 
 mod abilities;
 mod ability_sets;
+mod changes;
 mod context;
 pub(crate) mod erased;
 mod guesses;
@@ -26,6 +27,10 @@ pub use abilities::{
     Since, TableCreator, TableSource, TableTarget, TargetLock, TaskLayout, Undefined,
 };
 pub use ability_sets::{ReaderAbilities, WriterAbilities};
+pub use changes::{
+    Applied, Capture, ChangeLog, ChangeSource, ChangeTarget, ChunkLimit, Interruption, LogStart,
+    LoggedColumns, Mirror, Verdict,
+};
 pub use context::{JobContext, Placement};
 pub use guesses::{Guesses, Scan};
 pub use handler::{Handler, Stage};

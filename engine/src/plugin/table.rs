@@ -44,6 +44,13 @@ pub struct TablePatterns {
     exclude_tables: Vec<String>,
 }
 
+/// Such as `a*,b except ab`. Stored names are made from this, so it must never change.
+impl fmt::Display for TablePatterns {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} except {}", self.tables.join(","), self.exclude_tables.join(","))
+    }
+}
+
 impl TablePatterns {
     /// Whether the job has neither key.
     pub fn is_empty(&self) -> bool {

@@ -4,6 +4,7 @@ use arrow::array::{BooleanArray, RecordBatch};
 use arrow::datatypes::SchemaRef;
 
 use super::JobContext;
+use crate::changes::Lineage;
 use crate::{Rejection, Result, Want};
 
 /// One entry of a job's `transformer` list.
@@ -31,6 +32,12 @@ pub trait Transform: Send + Sync {
     /// `negotiate` wished for something, and `schema` may change with them.
     fn receive(&mut self, _delivered: &SchemaRef) -> Result<()> {
         Ok(())
+    }
+
+    /// Where its columns come from. A job with `changes` needs that.
+    #[doc(hidden)]
+    fn lineage(&self) -> Option<Lineage> {
+        None
     }
 
     /// Maps a batch to a batch.

@@ -21,6 +21,8 @@ pub(crate) struct DirtyRows {
     count: AtomicU64,
     file: Option<(PathBuf, Mutex<File>)>,
     first: OnceLock<String>,
+    /// Whether the lines in the reject file are of earlier steps of this same run.
+    pub keeps_file: bool,
 }
 
 /// The dirty rows of one attempt at a task. They are set aside until it is known to be the last.
@@ -69,6 +71,7 @@ impl DirtyRows {
             count: AtomicU64::new(0),
             file: rejects.map(create).transpose()?,
             first: OnceLock::new(),
+            keeps_file: false,
         })
     }
 
@@ -77,7 +80,9 @@ impl DirtyRows {
     pub fn take_up(&self, reused: &[(usize, u64)], job: &JobContext) -> Result<()> {
         let rows = reused.iter().map(|(_, rows)| rows).sum();
         self.count(rows);
-        let Some((path, file)) = self.file.as_ref().filter(|(path, _)| path.is_file()) else {
+        let Some((path, file)) =
+            self.file.as_ref().filter(|(path, _)| path.is_file() && !self.keeps_file)
+        else {
             return Ok(());
         };
         let mut file = file.lock().unwrap_or_else(PoisonError::into_inner);
@@ -182,6 +187,12 @@ impl AttemptRejects<'_> {
         let spool = spool.get_or_insert_with(|| BufWriter::new(SpooledTempFile::new(1 << 20)));
         let written = serde_json::to_writer(&mut *spool, &reject).map_err(io::Error::from);
         written.and_then(|()| spool.write_all(b"\n")).map_err(|error| cannot_write(path, &error))
+    }
+
+    /// The same rows, to be kept after their task has gone. `None` if there are none.
+    pub fn hand_to(self, job: &DirtyRows) -> Option<AttemptRejects<'_>> {
+        let spool = self.spool.into_inner().unwrap_or_else(PoisonError::into_inner)?;
+        Some(AttemptRejects { job, spool: Mutex::new(Some(spool)) })
     }
 
     /// Adds the rows to the reject file.

@@ -80,6 +80,14 @@ impl<'a> Epoch<'a> {
         Ok(())
     }
 
+    /// The same for the tables that the source has now. The journal has to start afresh.
+    pub fn renew_tables(&mut self) -> Result<()> {
+        let job = &self.setup.context;
+        job.release_targets();
+        self.pipelines = Self::new(self.setup, vec![self.pipelines[0].remake(job)?])?.pipelines;
+        Ok(())
+    }
+
     pub fn plugin_names(&self) -> Vec<String> {
         self.pipelines.iter().map(Pipeline::full_name).collect()
     }
@@ -139,6 +147,7 @@ impl<'a> Epoch<'a> {
             has_journal: self.journal.is_stored(),
             is_incremental: pipeline.key.is_some(),
             advance: increment.filter(|it| it.is_kept_in_target).map(|it| it.advance.clone()),
+            captured: pipeline.captured.as_ref().map(|captured| captured.table.clone()),
             outputs: pipeline.outputs.clone(),
             ..self.setup.context.clone()
         }

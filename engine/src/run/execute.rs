@@ -5,7 +5,7 @@ use super::pipeline::Pipeline;
 use super::recovery::{self, AFRESH};
 use super::setup::Setup;
 use super::steps::{Checked, Finished};
-use super::{Observer, abort, appends, init, new_input};
+use super::{Observer, abort, appends, capture, init, new_input};
 use crate::journal::Record;
 use crate::{ErrorKind, Report, Result, TargetLock};
 
@@ -51,6 +51,9 @@ fn move_rows(
     observer: &dyn Observer,
 ) -> Result<Finished> {
     let _locks = lock_targets(epoch)?;
+    if let Some(options) = epoch.setup.capture {
+        return capture::run(epoch, options, report, observer);
+    }
     let entries = epoch.entries();
     let was_committed = entries.iter().all(|entry| entry.published.is_some());
     let is_old_increment = epoch.pipelines.iter().all(|pipeline| pipeline.key.is_some())

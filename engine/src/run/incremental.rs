@@ -250,7 +250,11 @@ pub(super) fn has_copy(setup: &Setup, key: &JobKey) -> Result<bool> {
 pub(super) fn move_watermarks(epoch: &Epoch<'_>, entries: &[EntryHistory]) -> Result<()> {
     let mut files: BTreeMap<String, WatermarkFile> = BTreeMap::new();
     for (pipeline, entry) in epoch.pipelines.iter().zip(entries) {
-        let (Some(tasks), Some(own_key)) = (&entry.tasks, &pipeline.key) else { continue };
+        // A position in a log counts only in the target.
+        let (Some(tasks), Some(own_key), None) = (&entry.tasks, &pipeline.key, &pipeline.captured)
+        else {
+            continue;
+        };
         // Rows that `postSql` has not taken on are read again, unless that would double them.
         let is_due = entry.is_posted || !tasks.has_post_sql || tasks.only_append;
         let (name, watermark) = match (&tasks.increment, &tasks.watermark) {

@@ -4,6 +4,7 @@ mod abort;
 mod appends;
 mod attempt;
 mod budget;
+mod capture;
 mod changing;
 mod channel;
 mod checksums;
@@ -91,6 +92,7 @@ impl Run {
     pub fn plan(self) -> Result<Plan> {
         self.setup.warn_of_few_channels();
         let mut epoch = Epoch::new(&self.setup, self.pipelines)?;
+        capture::check(&mut epoch)?;
         Checked::new(&mut epoch)?.plan()
     }
 
@@ -132,6 +134,7 @@ impl Run {
 fn dry_run(setup: &Setup, pipelines: Vec<Pipeline>) -> Result<()> {
     setup.warn_of_few_channels();
     let mut epoch = Epoch::new(setup, pipelines)?;
+    capture::check(&mut epoch)?;
     init::for_loading(&mut epoch)?;
     for (entry, pipeline) in epoch.pipelines.iter().enumerate() {
         pipeline.writer.check_rights(&epoch.context_of(entry))?;

@@ -9,6 +9,7 @@ use std::time::Duration;
 use tokio_util::sync::CancellationToken;
 
 use super::Plan;
+use crate::changes::CaptureMode;
 use crate::{ByteSize, Journaling, Report};
 
 /// What the caller can set from outside the job file.
@@ -31,6 +32,9 @@ pub struct Options {
     pub verify: bool,
     /// Whether to start afresh even beside rows that an earlier run has left in the target.
     pub restart: bool,
+    /// Replaces the value of the reader's `changes`.
+    #[doc(hidden)]
+    pub capture_mode: Option<CaptureMode>,
     /// Stops the run from another thread.
     pub stop: Stop,
 }

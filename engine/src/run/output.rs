@@ -78,7 +78,7 @@ impl<'a> Output<'a> {
     }
 
     /// Stops the reader once there is no more room.
-    fn push(&mut self, batch: Batch) -> Result<()> {
+    pub(super) fn push(&mut self, batch: Batch) -> Result<()> {
         let Some(room) = self.room else { return self.push_all(batch) };
         let rows = room.min(batch.num_rows() as u64);
         self.push_all(batch.slice(0, rows as usize))?;
@@ -104,7 +104,7 @@ impl<'a> Output<'a> {
         Ok(())
     }
 
-    fn transform(&self, mut batch: Batch) -> Result<Batch> {
+    pub(super) fn transform(&self, mut batch: Batch) -> Result<Batch> {
         let start = Instant::now();
         for transform in self.transforms {
             let transformed = transform.apply(&batch.records)?;

@@ -1,17 +1,21 @@
 //! One entry of `job.content`, or one of its many tables: its plugins, and the types that they agree on.
 
-use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, OnceLock};
 
 use arrow::datatypes::SchemaRef;
 
+use crate::changes::log_columns::LogColumns;
+use crate::changes::{CaptureMode, CapturedTable, Lineage};
 use crate::convert::{Converter, type_name};
 use crate::job::Place;
 use crate::job::settings::Content;
+use crate::journal::{NextWatermark, hash};
 use crate::plugin::erased::{AnyReader, AnyTransformer, AnyWriter, TableReaders};
 use crate::watermark::{JobKey, Route};
 use crate::{
-    Error, Identity, JobContext, LoadPlan, Outputs, Registry, Rerun, Result, Role, Table,
-    Transform, Undefined, Want, Wants, mask_secrets,
+    DefinedSource, Error, Identity, JobContext, LoadPlan, LoggedColumns, Mirror, Outputs, Registry,
+    Rerun, Result, Role, Table, Transform, Undefined, Want, Wants, mask_secrets,
 };
 
 pub(super) const FOR_TABLE: &str = " for the table ";
@@ -28,7 +32,50 @@ pub(super) struct Pipeline {
     /// What its watermarks are known by, if its reader is incremental.
     pub key: Option<Arc<JobKey>>,
     pub outputs: Arc<Outputs>,
+    /// Set if its reader has `changes`.
+    pub captured: Option<Captured>,
     place: Place,
+}
+
+/// What a pipeline knows of its table, in a job with `changes`.
+#[derive(Default)]
+pub(super) struct Captured {
+    pub table: Arc<CapturedTable>,
+    /// These two are known after `init`.
+    pub columns: LoggedColumns,
+    pub lineage: Lineage,
+    /// These two are known once a table that is loaded has its snapshot.
+    pub position: OnceLock<NextWatermark>,
+    pub offset: Arc<AtomicU64>,
+}
+
+impl Captured {
+    /// Finds the reader's key among the columns that the writer gets.
+    fn trace(&mut self, read: &SchemaRef, transforms: &[Box<dyn Transform>]) -> Result<()> {
+        self.lineage = Lineage::untouched(read.fields().len());
+        for transform in transforms {
+            let next = transform.lineage().ok_or_else(|| {
+                Error::new("a transformer of another program cannot work on changes")
+                    .help("write it as a function for the transformer `sql`")
+            })?;
+            self.lineage = std::mem::take(&mut self.lineage).followed_by(&next);
+        }
+        let name = |at: &usize| read.field(*at).name();
+        if let Some(at) = self.columns.unlogged.iter().find(|at| self.lineage.reads.contains(at)) {
+            return Err(Error::new(format!("the log lacks the generated column `{}`", name(at)))
+                .help("compute it from the other columns in the transformer"));
+        }
+        let output_of = |at: &usize| {
+            self.lineage.output_of(*at).ok_or_else(|| {
+                Error::new(format!("the key `{}` does not reach the target unchanged", name(at)))
+                    .help("select it as it is, since deletes and updates find their rows by it")
+            })
+        };
+        let table = Arc::make_mut(&mut self.table);
+        table.key = self.columns.key.iter().map(output_of).collect::<Result<_>>()?;
+        table.unlogged = self.lineage.outputs_of(&self.columns.unlogged);
+        Ok(())
+    }
 }
 
 /// What happens to a batch between the reader and the writer.
@@ -59,13 +106,10 @@ impl Pipeline {
             let place = place.join(format!("transformer[{index}]"));
             registry.transformers.make(Role::Transformer, &entry.name, &place, job)
         });
+        let own = registry.readers.make(Role::Reader, &reader.name, &place.join("reader"), job)?;
         Ok(Self {
-            reader: registry.readers.make(
-                Role::Reader,
-                &reader.name,
-                &place.join("reader"),
-                job,
-            )?,
+            captured: own.changes().and_then(|it| it.capture_mode()).map(|_| Captured::default()),
+            reader: own,
             transformers: transformers.collect::<Result<_>>()?,
             writer: registry.writers.make(
                 Role::Writer,
@@ -129,6 +173,7 @@ impl Pipeline {
             table,
             key: self.key.clone(),
             outputs: self.outputs.clone(),
+            captured: self.captured.as_ref().map(|_| Captured::default()),
             place: self.place.clone(),
         }
     }
@@ -179,18 +224,49 @@ impl Pipeline {
         })
     }
 
+    pub fn capture_mode(&self) -> Option<CaptureMode> {
+        self.reader.changes()?.capture_mode()
+    }
+
+    /// It differs once the job has other transformers.
+    pub fn transformers_hash(&self) -> String {
+        hash(self.place.join("transformer").to_masked_json().to_string().as_bytes())
+    }
+
+    /// `None` if its writer takes changes as rows, or not at all.
+    pub fn mirror(&self) -> Option<&dyn Mirror> {
+        self.writer.changes()?.mirror()
+    }
+
+    pub fn has_transformers(&self) -> bool {
+        !self.transformers.is_empty()
+    }
+
     pub fn has_database(&self) -> bool {
         self.reader.is_database() || self.writer.is_database()
     }
 
     /// Checks both ends, and settles the types.
     pub fn init(&mut self, job: &JobContext) -> Result<Flow> {
-        let Self { reader, transformers, writer, place, .. } = self;
-        let (delivered, transforms, wanted) =
-            settle(reader.as_mut(), transformers, job, |offered, reader| {
-                // The catalogue does not describe what transformers give.
-                writer.init(offered, if transformers.is_empty() { reader } else { &Undefined }, job)
-            })?;
+        let Self { reader, transformers, writer, place, captured, .. } = self;
+        let (read, mut transforms) = compile(reader.as_mut(), transformers, job)?;
+        let mut job = job.clone();
+        if let Some((captured, source)) = captured.as_mut().zip(reader.changes()) {
+            captured.columns = source.logged_columns(&job)?;
+            captured.trace(&read, &transforms)?;
+            job.captured = Some(captured.table.clone());
+            if writer.changes().is_some_and(|target| target.mirror().is_none()) {
+                let columns =
+                    LogColumns::new(&output(&read, &transforms), captured.offset.clone())?;
+                transforms.push(Box::new(columns));
+            }
+        }
+        // The catalogue does not describe what transformers give.
+        let source: &dyn DefinedSource =
+            if transformers.is_empty() { &**reader } else { &Undefined };
+        let (wanted, job) = (writer.init(&output(&read, &transforms), source, &job)?, &job);
+        let delivered = negotiate(reader.as_mut(), read, &mut transforms, &wanted)?;
+        let wanted = wanted.columns;
         Flow::new(delivered, transforms, &wanted, writer.load_plan(), job)
             .map_err(|error| place.join("writer").blame(error))
     }
@@ -225,7 +301,7 @@ impl Flow {
         load: LoadPlan,
         job: &JobContext,
     ) -> Result<Self> {
-        let transformed = transforms.last().map_or(delivered.clone(), |last| last.schema());
+        let transformed = output(&delivered, &transforms);
         Ok(Self {
             delivered,
             transforms,
@@ -243,9 +319,10 @@ impl Flow {
         adjust: impl FnOnce(Wants) -> Wants,
         job: &JobContext,
     ) -> Result<Self> {
-        let ask =
-            |offered: &SchemaRef, _: &dyn AnyReader| Ok(adjust(Wants::all(offered, Want::Any)));
-        let (delivered, transforms, wanted) = settle(reader, transformers, job, ask)?;
+        let (read, mut transforms) = compile(reader, transformers, job)?;
+        let wanted = adjust(Wants::all(&output(&read, &transforms), Want::Any));
+        let delivered = negotiate(reader, read, &mut transforms, &wanted)?;
+        let wanted = wanted.columns;
         Self::new(delivered, transforms, &wanted, LoadPlan::default(), job)
     }
 
@@ -261,32 +338,44 @@ impl Flow {
 
 type Transforms = Vec<Box<dyn Transform>>;
 
-/// The offer goes down through the transformers, and the writer's wishes come back up.
-fn settle(
+/// The offer goes down through the transformers. Gives the reader's columns too.
+fn compile(
     reader: &mut dyn AnyReader,
     transformers: &[Box<dyn AnyTransformer>],
     job: &JobContext,
-    ask: impl FnOnce(&SchemaRef, &dyn AnyReader) -> Result<Wants>,
-) -> Result<(SchemaRef, Transforms, Vec<Want>)> {
-    let offered = reader.init(job)?;
-    let (mut transforms, mut schemas) = (Vec::new(), vec![offered.clone()]);
+) -> Result<(SchemaRef, Transforms)> {
+    let (read, mut transforms) = (reader.init(job)?, Vec::new());
     // A source without columns has no rows to transform.
-    for transformer in transformers.iter().filter(|_| !offered.fields().is_empty()) {
-        let transform = transformer.compile(&schemas[transforms.len()], job)?;
-        schemas.push(transform.schema());
-        transforms.push(transform);
+    for transformer in transformers.iter().filter(|_| !read.fields().is_empty()) {
+        transforms.push(transformer.compile(&output(&read, &transforms), job)?);
     }
-    let wanted = ask(&schemas[transforms.len()], reader)?;
+    Ok((read, transforms))
+}
 
+/// The columns that `transforms` make of those that are `read`.
+pub(super) fn output(read: &SchemaRef, transforms: &[Box<dyn Transform>]) -> SchemaRef {
+    transforms.last().map_or_else(|| read.clone(), |last| last.schema())
+}
+
+/// The writer's wishes come back up. Gives the columns that the reader will deliver.
+fn negotiate(
+    reader: &mut dyn AnyReader,
+    read: SchemaRef,
+    transforms: &mut [Box<dyn Transform>],
+    wanted: &Wants,
+) -> Result<SchemaRef> {
     let mut columns = wanted.columns.clone();
-    for (transform, input) in transforms.iter_mut().zip(&schemas).rev() {
-        let output = std::mem::replace(&mut columns, vec![Want::Any; input.fields().len()]);
-        transform.negotiate(&output, &mut columns);
+    for at in (0..transforms.len()).rev() {
+        let mut input = vec![Want::Any; output(&read, &transforms[..at]).fields().len()];
+        transforms[at].negotiate(&columns, &mut input);
+        columns = input;
     }
     let ragged = wanted.ragged && transforms.is_empty();
-    let delivered = reader.negotiate(offered, &Wants { columns, ragged, ..wanted })?;
-    transforms.iter_mut().try_fold(delivered.clone(), |input, transform| {
-        transform.receive(&input).map(|()| transform.schema())
-    })?;
-    Ok((delivered, transforms, wanted.columns))
+    let delivered = reader.negotiate(read, &Wants { columns, ragged, ..*wanted })?;
+    let mut input = delivered.clone();
+    for transform in transforms {
+        transform.receive(&input)?;
+        input = transform.schema();
+    }
+    Ok(delivered)
 }

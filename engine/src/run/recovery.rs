@@ -16,7 +16,9 @@ pub(super) const AFRESH: &str =
 pub(super) fn open_journal(epoch: &Epoch<'_>, options: &Journaling) -> Result<()> {
     let (text, job, plugins) = (job_text(epoch), &epoch.setup.context, epoch.plugin_names());
     let earlier = epoch.journal.open(&named(epoch, options)?, &text, epoch.setup.remote, job)?;
-    let intent = if options.resume {
+    let intent = if epoch.setup.capture.is_some() {
+        Intent::Restart
+    } else if options.resume {
         Intent::Resume
     } else if epoch.setup.options.restart || job.placement != Placement::Here {
         Intent::Restart
@@ -45,6 +47,13 @@ pub(super) fn open_journal(epoch: &Epoch<'_>, options: &Journaling) -> Result<()
 pub(super) fn start_afresh(epoch: &Epoch<'_>) -> Result<()> {
     epoch.has_left_debris.store(false, Ordering::Relaxed);
     epoch.journal.start(&job_text(epoch), epoch.plugin_names())
+}
+
+/// Clears up after a step of this same run that has failed, as the next run would.
+pub(super) fn clear_own(epoch: &Epoch<'_>) -> Result<()> {
+    let history = epoch.journal.history().clone();
+    let actions = decide(&history, &epoch.plugin_names(), Intent::Restart)?;
+    clear_earlier_run(epoch, &history, &actions)
 }
 
 /// An incremental job is known by its watermarks, so that tomorrow's run finds today's journal.

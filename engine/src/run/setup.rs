@@ -9,6 +9,7 @@ use super::budget::{self, Budget};
 use super::handlers::Handlers;
 use super::pipeline::Pipeline;
 use super::{Observer, Options, changing};
+use crate::changes::CaptureMode;
 use crate::convert::Conventions;
 use crate::job::settings::{Rate, Settings};
 use crate::state::RemoteStores;
@@ -19,6 +20,8 @@ pub(super) struct Setup {
     pub settings: Settings,
     pub options: Options,
     pub context: JobContext,
+    /// Set if the job has `changes`.
+    pub capture: Option<CaptureOptions>,
     pub budget: Budget,
     /// The part of the job's rate that is this process's.
     pub share: f64,
@@ -28,9 +31,20 @@ pub(super) struct Setup {
     pub started: Instant,
 }
 
+#[derive(Clone, Copy)]
+pub(super) struct CaptureOptions {
+    pub mode: CaptureMode,
+    /// In place of [`Options::verify`]: the target is compared once it has caught up.
+    pub verifies: bool,
+}
+
 impl Setup {
     /// Checks every parameter of `file`. Also gives a pipeline for each entry of `job.content`.
-    pub fn new(file: Job, registry: &Registry, options: Options) -> Result<(Self, Vec<Pipeline>)> {
+    pub fn new(
+        file: Job,
+        registry: &Registry,
+        mut options: Options,
+    ) -> Result<(Self, Vec<Pipeline>)> {
         let started = Instant::now();
         file.check_variables()?;
         let settings = Settings::read(&file)?;
@@ -57,15 +71,17 @@ impl Setup {
         let job_key = options.journal.as_ref().and_then(|journal| journal.key.as_deref());
         for (pipeline, content) in pipelines.iter_mut().zip(&job.content) {
             let template = changing::target_template(pipeline, content, (&file, registry));
-            if pipeline.reader.is_incremental() && job.setting.max_records.is_some() {
+            let has_position = pipeline.reader.is_incremental() || pipeline.captured.is_some();
+            if has_position && job.setting.max_records.is_some() {
                 let error =
                     Error::new("an incremental job would never read the rows beyond the limit");
                 return Err(file.place("job.setting.maxRecords").blame(error.help("leave it out")));
             }
-            if pipeline.reader.is_incremental() {
+            if has_position {
                 pipeline.name_watermarks(template, job_key, context.own_folder());
             }
         }
+        let capture = capture_options(&pipelines, &mut options)?;
         if let Some(rejects) = &options.rejects {
             context.local_files.check_is_other("--rejects", rejects)?;
         }
@@ -83,6 +99,7 @@ impl Setup {
             settings,
             options,
             context,
+            capture,
             budget,
             share,
             before,
@@ -95,8 +112,9 @@ impl Setup {
 
     /// Whether the user has asked to be able to resume.
     pub fn is_resumable(&self) -> bool {
-        self.options.journal.as_ref().is_some_and(|journal| journal.is_asked_for)
-            || self.context.placement != Placement::Here
+        let is_asked_for = self.options.journal.as_ref().is_some_and(|it| it.is_asked_for);
+        // The snapshot that a log joins does not outlive its process.
+        (is_asked_for && self.capture.is_none()) || self.context.placement != Placement::Here
     }
 
     pub fn job_rate(&self) -> Rate {
@@ -137,4 +155,38 @@ impl Setup {
         observer.ended(&report);
         report
     }
+}
+
+fn capture_options(
+    pipelines: &[Pipeline],
+    options: &mut Options,
+) -> Result<Option<CaptureOptions>> {
+    let Some(own_mode) = pipelines.iter().find_map(Pipeline::capture_mode) else {
+        return match options.capture_mode {
+            None => Ok(None),
+            Some(_) => Err(Error::new("`--follow`, `--cutover` and `--release` are for changes")
+                .help(r#"add `--changes` to `copy`, or `"changes": true` to a job's reader"#)),
+        };
+    };
+    let [pipeline] = pipelines else {
+        return Err(Error::new("a job with `changes` can have only one entry in `job.content`")
+            .help("give that entry a job of its own; its reader's `tables` can name many"));
+    };
+    let Some(target) = pipeline.writer.changes() else {
+        return Err(Error::new(format!("{} cannot follow changes", pipeline.name))
+            .help("write to PostgreSQL, MySQL, SQLite, Iceberg or a folder of files"));
+    };
+    let mode = options.capture_mode.unwrap_or(own_mode);
+    let verifies = std::mem::take(&mut options.verify) || mode == CaptureMode::Cutover;
+    if verifies && target.mirror().is_none() {
+        return Err(Error::new(
+            "files hold a log of changes, which cannot be compared with a table",
+        )
+        .help("leave out `--verify` and `--cutover`; to end the job for good, use `--release`"));
+    }
+    if verifies && mode == CaptureMode::Follow {
+        return Err(Error::new("a run that follows its source never ends, and so cannot verify")
+            .help("leave out `--verify` or `--follow`"));
+    }
+    Ok(Some(CaptureOptions { mode, verifies }))
 }

@@ -7,6 +7,7 @@ use super::epoch::Epoch;
 use super::incremental::{self, Copies};
 use super::pipeline::Flow;
 use super::{Plan, PlannedTask, plan};
+use crate::changes::Phase;
 use crate::journal::{NextWatermark, Record, Tasks};
 use crate::{
     Error, Increment, Packed, Result, Since, Split, SplitAdvice, TaskLayout, mask_secrets,
@@ -25,7 +26,11 @@ pub(super) fn split(
             (&epoch.pipelines[entry], &flows[entry], epoch.context_of(entry));
         let (reader, advice) = (&pipeline.reader, advice(epoch, entry, flow));
         let carried_over = epoch.journal.history().entries[entry].carried_over.clone();
-        if let Some(key) = &pipeline.key {
+        if let Some(captured) = &pipeline.captured {
+            let is_loaded = captured.table.phase != Phase::Follow;
+            let splits = if is_loaded { reader.split(advice, &job)? } else { Vec::new() };
+            record_tasks(epoch, entry, flow, splits, captured.position.get().cloned())?;
+        } else if let Some(key) = &pipeline.key {
             let copies = match copies.entry(pipeline.content) {
                 Entry::Occupied(read) => read.into_mut(),
                 Entry::Vacant(unread) => unread.insert(Copies::read(epoch.setup, key)?),

@@ -14,6 +14,7 @@ use super::epoch::Epoch;
 use super::pipeline::Flow;
 use super::transfer::{self, Purpose, Transfer};
 use super::{Observer, Plan, abort, appends, incremental, init, resume, split, verify};
+use crate::changes::Phase;
 use crate::journal::Record;
 use crate::{Error, Published, Report, Result, TaskLayout};
 
@@ -186,7 +187,9 @@ impl<'a> Prepared<'a> {
         dirty.check_share(report.records).map_err(past_limits)?;
         let (written, least) =
             (report.records.written, epoch.setup.settings.job.setting.min_records);
-        if written < least {
+        // Other loads of a job with `changes` are of a part of its tables, and may rightly be empty.
+        let mut captured = epoch.pipelines.iter().filter_map(|pipeline| pipeline.captured.as_ref());
+        if written < least && captured.all(|captured| captured.table.phase == Phase::Load) {
             let cause =
                 format!("the job has {written} rows to write, but `minRecords` asks for {least}");
             let help = "check the source, or lower it (`--allow-empty` for `copy`)";

@@ -281,7 +281,8 @@ impl<'a> Transfer<'a> {
 pub(super) fn dirty_rows(epoch: &Epoch<'_>) -> Result<DirtyRows> {
     let Setup { settings, options, context, .. } = epoch.setup;
     let (limit, rejects) = (settings.job.setting.error_limit, options.rejects.as_deref());
-    let dirty = DirtyRows::new(limit, settings.logged_dirty_rows, rejects)?;
+    let mut dirty = DirtyRows::new(limit, settings.logged_dirty_rows, rejects)?;
+    dirty.keeps_file = epoch.setup.capture.is_some();
     if epoch.journal.history().entries.iter().all(|entry| entry.done.is_empty()) {
         dirty.take_up(&[], context)?;
     }

@@ -25,6 +25,10 @@ pub struct CopyArgs {
     #[arg(long, value_name = "COLUMN", num_args = 0..=1, default_missing_value = "", conflicts_with = "query")]
     pub incremental: Option<String>,
 
+    /// Load the tables once, and from then on apply the source's log of changes
+    #[arg(long, conflicts_with_all = ["incremental", "limit", "query", "schema_only"])]
+    pub changes: bool,
+
     /// Also copy this much before the watermark again, such as 5m, for rows that commit late
     #[arg(long, value_name = "TIME", requires = "incremental")]
     pub lookback: Option<String>,

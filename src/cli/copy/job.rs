@@ -29,9 +29,9 @@ pub(super) fn job_json(args: &CopyArgs, stand_ins: &StandIns) -> Result<Value> {
     let SourceArgs { read, filter, select, query, types, .. } = &args.reading;
     let mut content = json!({"reader": plugin(reader, read)});
     let mut filter = filter.as_deref();
-    if let Some(condition) =
-        filter.take_if(|it| ends.source.is_some_and(|source| source.takes(it)) && query.is_none())
-    {
+    if let Some(condition) = filter.take_if(|it| {
+        ends.source.is_some_and(|source| source.takes(it)) && query.is_none() && !args.changes
+    }) {
         let place = &mut content["reader"]["parameter"]["where"];
         if !place.is_null() {
             return Err(Error::new("both `--where` and `--read where=` choose the rows")
@@ -110,6 +110,13 @@ impl Ends<'_> {
         if self.source.is_none() && args.incremental.is_some() {
             parameter["incremental"] = true.into();
         }
+        if args.changes {
+            if self.source.and_then(Tables::database).is_none() {
+                return Err(Error::new("`--changes` are read from the log of a database")
+                    .help("use `--incremental` for files and Iceberg tables"));
+            }
+            parameter["changes"] = true.into();
+        }
         if self.has_many {
             parameter["tables"] = if tables.is_empty() { json!(["*"]) } else { json!(tables) };
         }
@@ -118,6 +125,7 @@ impl Ends<'_> {
         }
         let copies_all_rows = [select, filter, &args.incremental].iter().all(|it| it.is_none())
             && args.limit.is_none()
+            && !args.changes
             && types.is_empty();
         let is_same_family = self.databases().is_some_and(|(from, to)| from.is_like(to));
         if self.has_many && is_same_family && copies_all_rows && !args.schema.schema_only {
@@ -197,6 +205,12 @@ fn has_many_tables(
 fn mode(args: &CopyArgs, has_keys: bool, is_table: bool) -> Result<Option<Mode>> {
     let is_partitioned = args.write.iter().any(|(key, _)| key == "partitionBy");
     match (args.mode, &args.incremental) {
+        (Some(mode), _) if args.changes && !mode.replaces_all() => Err(Error::new(
+            "with `--changes`, the target follows the source, and has no other rows",
+        )
+        .help(
+            "leave out `--mode`, or let the first load replace its rows with `--mode overwrite`",
+        )),
         (Some(Mode::OverwritePartitions), None) if !is_partitioned && !is_table => {
             Err(Error::new("`--mode overwrite-partitions` needs a folder with partitions")
                 .help("name their columns, as in `--write partitionBy=day`"))

@@ -50,9 +50,9 @@ impl StandIns {
                 Error::new("a web address can only be read").help("write a file, and upload that")
             );
         }
-        if (is_received || is_outgoing) && args.incremental.is_some() {
+        if (is_received || is_outgoing) && (args.incremental.is_some() || args.changes) {
             return Err(Error::new(
-                "`--incremental` cannot know what a pipe or a web address held before",
+                "`--incremental` and `--changes` cannot know what a pipe or a web address held before",
             )
             .help("copy from and to files or tables"));
         }

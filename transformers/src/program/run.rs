@@ -9,6 +9,7 @@ use arrow::array::{
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::{FilterBuilder, not, prep_null_mask_filter};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef, UInt32Type};
+use datax_arrow_engine::changes::Lineage;
 use datax_arrow_engine::{Error, Rejection, Result, Tag, Transform, Transformed, Want};
 
 use super::evaluate::Compiled;
@@ -150,6 +151,25 @@ impl Transform for Runnable {
         }
         (self.schema, self.restorers) = (Arc::new(Schema::new(fields)), restorers);
         Ok(())
+    }
+
+    fn lineage(&self) -> Option<Lineage> {
+        let (mut lineage, steps) = (Lineage::default(), &self.program.steps);
+        for (_, outcome) in &self.outputs {
+            lineage.sources.push(if let Outcome::Input(input) = outcome {
+                Some(*input)
+            } else {
+                None
+            });
+        }
+        for step in steps {
+            match step {
+                Step::View(input, _) => lineage.reads.push(*input),
+                Step::Drop(_) => lineage.drops_rows = true,
+                Step::Compute(_) | Step::Reject(..) => {}
+            }
+        }
+        Some(lineage)
     }
 
     fn apply(&self, records: &RecordBatch) -> Result<Transformed> {

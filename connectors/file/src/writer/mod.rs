@@ -4,6 +4,7 @@
 //! replacement. The commit publishes them all, and only then deletes the old ones. It is not atomic:
 //! for a moment a reader may see both. But a job that fails before it leaves the old files alone.
 
+mod changes;
 mod data_files;
 mod lock;
 mod old_files;
@@ -101,11 +102,13 @@ impl Writer for FileWriter {
             .with_tables()
             .with_load_plan()
             .with_positions()
+            .with_changes()
             .with_verification()
     }
 
     fn init(&mut self, offered: &SchemaRef, job: &JobContext) -> Result<Wants> {
         self.folder = self.folder.for_job(job);
+        self.adopt_capture(offered, job)?;
         let Address { store, path } = &self.folder;
         store.check_writable(path).map_err(|error| error.key(self.target.key))?;
         lake::check_writable(&self.folder, self.target.layout.partition_by.len())

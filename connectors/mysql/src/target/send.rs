@@ -85,13 +85,7 @@ impl Table<'_> {
         let is_instant = |array: &ArrayRef| matches!(array.data_type(), DataType::Timestamp(..));
         let mut offset = 0;
         if records.columns().iter().any(is_instant) {
-            offset = match zone::fixed_offset(self.session)? {
-                Some(offset) => offset,
-                None => {
-                    let pinned = zone::pin(self.session)?;
-                    self.session.pinned.insert(pinned).offset
-                }
-            };
+            offset = zone::steady_offset(self.session)?;
         }
         let wrappers = self.slots.iter().zip(records.columns()).map(|(slot, array)| {
             match (&slot.kind, &self.session.pinned) {

@@ -5,7 +5,7 @@
 use std::ops::Range;
 
 /// Small enough to stay in the nearest caches while every column passes over it.
-pub(super) const BLOCK_BYTES: usize = 32 << 10;
+pub(crate) const BLOCK_BYTES: usize = 32 << 10;
 
 pub(super) struct Block<'a> {
     bytes: &'a [u8],

@@ -12,7 +12,7 @@ use arrow::array::{
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::*;
 use datax_arrow_engine::convert::{exact, plain_number, type_name};
-use datax_arrow_engine::{Rejection, Result, Tag, Want};
+use datax_arrow_engine::{Rejection, Result, Tag, Want, Wants};
 use datax_arrow_sql::connection::Scan;
 
 use super::block::{Block, Cell};
@@ -23,7 +23,7 @@ use crate::protocol::Format;
 use crate::{EPOCH_DAYS, EPOCH_MICROS};
 
 /// Gathers one batch at a time.
-pub(super) struct Decoder {
+pub(crate) struct Decoder {
     schema: SchemaRef,
     columns: Vec<(Box<dyn Values>, Gaps)>,
     rows: usize,
@@ -42,13 +42,17 @@ impl Decoder {
         if columns.len() != wants.len() || !fields.iter().zip(scan.schema.fields()).all(is_same) {
             return Err(columns_changed());
         }
-        let fields = scan.schema.fields();
-        let values = fields.iter().zip(wants).map(|(field, want)| {
+        Ok(Self::of(scan.schema, scan.wants))
+    }
+
+    /// For rows whose values come in the [`format_for`] their fields.
+    pub fn of(schema: &SchemaRef, wants: &Wants) -> Self {
+        let values = schema.fields().iter().zip(&wants.columns).map(|(field, want)| {
             let to = field.data_type();
-            let infinities = scan.wants.infinities && *want == Want::Type(to.clone());
+            let infinities = wants.infinities && *want == Want::Type(to.clone());
             values_for(to, infinities)
         });
-        Ok(Self::with_values(scan.schema, values))
+        Self::with_values(schema, values)
     }
 
     fn with_values(schema: &SchemaRef, values: impl Iterator<Item = Box<dyn Values>>) -> Self {
@@ -104,7 +108,7 @@ impl Gaps {
     }
 }
 
-trait Values {
+trait Values: Send {
     /// Takes the next column of `block`. `None` if it is damaged.
     fn append(&mut self, block: &mut Block<'_>, gaps: &mut Gaps) -> Option<()>;
 
@@ -115,7 +119,7 @@ trait Values {
 
 /// The server allocates a kilobyte for each value in binary form, so text costs it less. That is
 /// asked for wherever it is no more work for us.
-pub(super) fn format_for(to: &DataType) -> Format {
+pub(crate) fn format_for(to: &DataType) -> Format {
     match to {
         DataType::Utf8 | DataType::Decimal64(..) => Format::Text,
         _ if to.is_integer() => Format::Text,
@@ -126,7 +130,7 @@ pub(super) fn format_for(to: &DataType) -> Format {
 fn values_for(to: &DataType, infinities: bool) -> Box<dyn Values> {
     fn plain<T: ArrowPrimitiveType, const N: usize>(
         to: &DataType,
-        decode: impl Fn([u8; N]) -> T::Native + 'static,
+        decode: impl Fn([u8; N]) -> T::Native + Send + 'static,
     ) -> Box<dyn Values> {
         fixed::<T>(to, move |cell| Some(decode(cell.bytes().try_into().ok()?)), |_, _| None)
     }
@@ -214,13 +218,13 @@ struct Fixed<T: ArrowPrimitiveType, F> {
 
 fn fixed<T: ArrowPrimitiveType>(
     data_type: &DataType,
-    decode: impl Fn(&Cell<'_>) -> Option<T::Native> + 'static,
+    decode: impl Fn(&Cell<'_>) -> Option<T::Native> + Send + 'static,
     explain: Explain,
 ) -> Box<dyn Values> {
     Box::new(Fixed::<T, _> { values: Vec::new(), data_type: data_type.clone(), decode, explain })
 }
 
-impl<T: ArrowPrimitiveType, F: Fn(&Cell<'_>) -> Option<T::Native>> Values for Fixed<T, F> {
+impl<T: ArrowPrimitiveType, F: Fn(&Cell<'_>) -> Option<T::Native> + Send> Values for Fixed<T, F> {
     fn append(&mut self, block: &mut Block<'_>, gaps: &mut Gaps) -> Option<()> {
         let first = self.values.len();
         self.values.resize(first + block.rows(), T::Native::default());

@@ -7,8 +7,8 @@ mod types;
 use datax_arrow_engine::{BATCH_BYTES, Error};
 use datax_arrow_sql::connection::{Scan, Sink, SourceColumn};
 
-use self::block::BLOCK_BYTES;
-use self::decode::{Decoder, format_for};
+pub(super) use self::block::BLOCK_BYTES;
+pub(super) use self::decode::{Decoder, format_for};
 use super::client::{Client, Event};
 use super::failure::Reply;
 use super::protocol::garbled;

@@ -7,7 +7,7 @@ mod statements;
 mod text;
 mod types;
 
-use arrow::array::{AsArray, RecordBatch};
+use arrow::array::{ArrayRef, AsArray, RecordBatch, StringArray};
 use arrow::compute::{cast, max};
 use arrow::datatypes::{DataType, Int64Type};
 use datax_arrow_engine::{Error, Result};
@@ -50,6 +50,7 @@ pub(super) struct Table<'a> {
     /// For each identity column, the greatest id of this transaction.
     greatest_ids: Vec<Option<i64>>,
     is_in_transaction: bool,
+    has_stage: bool,
 }
 
 impl<'a> Table<'a> {
@@ -103,6 +104,7 @@ impl<'a> Table<'a> {
             greatest_ids: vec![None; columns.len()],
             columns,
             is_in_transaction: false,
+            has_stage: false,
         })
     }
 
@@ -187,9 +189,17 @@ impl Target for Table<'_> {
                 if !self.options.compatible_only {
                     sql += "; SET CONSTRAINTS ALL IMMEDIATE";
                 }
-                if self.route == Route::Staged {
-                    sql = format!("{sql}; {}", statements::create_stage(&self.columns));
-                }
+                self.has_stage = false;
+            }
+            Step::Save if self.route == Route::Staged && !self.has_stage => {
+                self.has_stage = true;
+                // The connection's own transaction may have had other tables before.
+                let drop = if self.is_in_transaction {
+                    String::new()
+                } else {
+                    format!("DROP TABLE IF EXISTS {STAGE}; ")
+                };
+                sql = format!("{drop}{}; {sql}", statements::create_stage(&self.columns));
             }
             // Outside a savepoint, the table is emptied in place and leaves no file behind.
             Step::Save if self.route == Route::Staged => sql = format!("TRUNCATE {STAGE}; {sql}"),
@@ -227,6 +237,10 @@ impl Target for Table<'_> {
             self.wire.job().conventions().clone(),
         );
         rejecting_null_keys(screen, &self.insert.key_positions)
+    }
+
+    fn literals(&mut self, column: usize, values: &ArrayRef) -> Result<StringArray> {
+        text::literals(values, &self.columns[column])
     }
 
     fn load(&mut self, rows: &mut Rows<'_>) -> Result<Option<Refusal>> {

@@ -67,6 +67,16 @@ pub(super) fn value_lists(records: &RecordBatch, columns: &[Column]) -> Result<S
     Ok(out)
 }
 
+/// Values that can be compared with those of `column`.
+pub(super) fn literals(array: &dyn Array, column: &Column) -> Result<StringArray> {
+    let texts = texts(array)?;
+    build(array, |row, out| {
+        out.write_str("E'")?;
+        push_escaped(out, texts.value(row), '\'', '\'');
+        out.write_str(if column.is_money() { "'::numeric::money" } else { "'" })
+    })
+}
+
 /// Doubles each backslash, and puts `escape` before each `quote`.
 fn push_escaped(out: &mut impl Write, text: &str, quote: char, escape: char) {
     for c in text.chars() {

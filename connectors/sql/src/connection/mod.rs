@@ -19,6 +19,7 @@ pub use self::target::{
     Accepts, Atomicity, Form, Keeps, Narrowing, Refusal, Rows, Screen, Step, Target, TargetColumn,
     TargetSpec, TextRows,
 };
+use crate::changes::{LogReader, LogRequest};
 
 pub const ROW_SECURITY_REMEDY: &str = "log in as a user whom no policy binds, or set \
     `visibleRowsOnly` to true to copy just the rows that this one sees (`--read visibleRowsOnly=true`)";
@@ -48,6 +49,11 @@ pub struct ServerOptions {
 pub trait Server: Send + Sync {
     /// Logs in, or fails within seconds. The connection's waits end when `job` is stopped.
     fn connect(&self, job: &JobContext) -> Result<Box<dyn Connection>>;
+
+    /// A connection that can [`Connection::read_log`].
+    fn connect_to_log(&self, job: &JobContext) -> Result<Box<dyn Connection>> {
+        self.connect(job)
+    }
 
     /// Makes the database if it is a missing file, and tells so. Earlier connections do not reach it.
     fn create(&self) -> Result<bool> {
@@ -196,6 +202,11 @@ pub trait Connection: Send {
     /// Makes all later reads see the snapshot.
     fn join_snapshot(&mut self, _token: &str) -> Result<()> {
         Err(no_snapshots())
+    }
+
+    /// Turns into a reader of the server's log. Only a dialect that has one is asked.
+    fn read_log(self: Box<Self>, _request: LogRequest) -> Result<Box<dyn LogReader>> {
+        Err(Error::new("this database has no log that can be read"))
     }
 
     /// Resolves the table and its columns, and checks that they can be written in that mode.

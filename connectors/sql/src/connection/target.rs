@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
+use arrow::array::{ArrayRef, RecordBatch, StringArray};
 use arrow::datatypes::{DataType, TimeUnit};
-use datax_arrow_engine::{Rejection, Result, Want};
+use datax_arrow_engine::{Error, Rejection, Result, Want};
 
 use crate::write_mode::WriteMode;
 
@@ -75,8 +75,8 @@ pub trait Target {
     /// As [`super::Connection::query`], inside the transaction.
     fn query(&mut self, sql: &str) -> Result<TextRows>;
 
-    /// Runs a statement inside the transaction. It may travel with the next one, which then fails
-    /// in its place.
+    /// Runs statements inside the transaction. They may travel with the next one, which then fails
+    /// in their place.
     fn defer(&mut self, sql: &str) -> Result<()> {
         self.query(sql).map(drop)
     }
@@ -84,6 +84,12 @@ pub trait Target {
     /// Makes the function that checks each batch before `load` gets it.
     fn screen(&self) -> Screen {
         Arc::new(|records| Ok((records, Vec::new())))
+    }
+
+    /// The `values` of a column, as the screen gives them, as SQL that is equal to what it stores.
+    /// Only a dialect that keeps positions is asked.
+    fn literals(&mut self, _column: usize, _values: &ArrayRef) -> Result<StringArray> {
+        Err(Error::new("its rows cannot be found by their keys"))
     }
 
     /// Sends the rows as one unit, in their order, as they come. It may stop taking them at a

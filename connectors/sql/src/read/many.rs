@@ -20,6 +20,8 @@ use crate::schema::{Choice, Inventory, Relation, is_own_table};
 pub(super) struct Group {
     /// As `FROM` takes them.
     tables: Vec<String>,
+    /// The same as the catalogue has them.
+    pub listed: Vec<Table>,
     /// Those whose columns are yet to be asked for.
     unresolved: Mutex<Vec<Selection>>,
     /// The others, until their readers take them.
@@ -133,6 +135,7 @@ impl TableSource<Self> for SqlReader {
             unresolved: Mutex::new(tables.iter().map(selection).collect()),
             resolved: Mutex::default(),
             tables: tables.iter().map(|(_, rows)| rows.clone()).collect(),
+            listed: tables.iter().map(|(table, _)| table.clone()).collect(),
             bytes: AtomicU64::default(),
             view: Mutex::default(),
             defined,

@@ -2,9 +2,11 @@
 //!
 //! It holds at most one connection for each running task, and one more for each snapshot.
 
+mod capture;
 mod cursor_params;
 mod incremental;
 mod inventory;
+mod log;
 mod many;
 mod nanos;
 mod params;
@@ -60,6 +62,8 @@ struct Session {
     group: OnceLock<Group>,
     /// For an incremental job, what each database has said before its snapshot was taken.
     surveys: OnceLock<Vec<since::Survey>>,
+    /// Set if the job has `changes`.
+    captured: Option<capture::Captured>,
 }
 
 pub(crate) struct SqlReader {
@@ -131,7 +135,9 @@ impl SqlReader {
         }
         let by_default = (dialect.snapshots == Snapshots::Exported || !patterns.is_empty())
             && !product.compatible_only;
+        let captured = capture::Captured::new(product, &params, &selections)?;
         let session = Session {
+            captured,
             dialect,
             has_catalog: product.has_catalog(),
             tracks_runs: product.tracks_runs(),
@@ -313,6 +319,7 @@ impl Reader for SqlReader {
             .with_tables()
             .with_definition()
             .with_increments()
+            .with_changes()
             .with_renewal()
     }
 
@@ -340,6 +347,7 @@ impl Reader for SqlReader {
                 *want = Want::Any;
             }
         }
+        self.note_delivery();
         Ok(self.schema())
     }
 
@@ -386,7 +394,11 @@ impl Identified for SqlReader {
             }
             places.push(format!("{} {}", database.identity(), subjects.join(", ")));
         }
-        let filter = params.filter.as_deref().unwrap_or_default();
-        Identity { place: places.join(", "), filter: filter.to_owned() }
+        // Jobs that follow other tables of one database each need a log of their own.
+        let filter = match self.session.captured {
+            Some(_) => format!("changes {patterns}"),
+            None => params.filter.clone().unwrap_or_default(),
+        };
+        Identity { place: places.join(", "), filter }
     }
 }

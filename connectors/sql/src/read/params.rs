@@ -2,6 +2,7 @@
 
 use std::num::NonZeroUsize;
 
+use datax_arrow_engine::changes::CaptureMode;
 use datax_arrow_engine::convert::Charset;
 use datax_arrow_engine::{Error, JobContext, Result};
 use schemars::JsonSchema;
@@ -28,6 +29,10 @@ pub(crate) struct Params {
     pub split_factor: Option<NonZeroUsize>,
     /// Reads only the rows that are new since the last run.
     pub incremental: Option<Incremental>,
+    /// PostgreSQL, MySQL and MariaDB: loads the tables once, and from then on applies the server's
+    /// log of changes.
+    #[serde(default)]
+    pub changes: Changes,
     /// Whether all tasks read one snapshot. By default they do in PostgreSQL, with `tables`, and
     /// where a table is split without `splitPk`. With `false`, it is split without one.
     pub consistent_snapshot: Option<bool>,
@@ -62,6 +67,34 @@ pub(crate) struct Params {
     /// Accepted for DataX's sake: rows always stream.
     #[serde(rename = "fetchSize")]
     _fetch_size: Option<i64>,
+}
+
+#[derive(Clone, Copy, Default, Deserialize, JsonSchema, PartialEq)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum Changes {
+    /// Each run reads the tables themselves.
+    #[default]
+    False,
+    /// Each run applies the log up to now, and ends.
+    True,
+    /// A run goes on until it is stopped.
+    Follow,
+    /// A run catches up, verifies, builds what was held back, and releases the source.
+    Cutover,
+    /// A run only removes what the job has made in the source.
+    Release,
+}
+
+impl Changes {
+    pub fn mode(self) -> Option<CaptureMode> {
+        match self {
+            Self::False => None,
+            Self::True => Some(CaptureMode::CatchUp),
+            Self::Follow => Some(CaptureMode::Follow),
+            Self::Cutover => Some(CaptureMode::Cutover),
+            Self::Release => Some(CaptureMode::Release),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Default, Deserialize, JsonSchema, PartialEq)]

@@ -12,8 +12,11 @@ use super::split::all_of;
 use super::{Part, SqlReader};
 
 impl SqlReader {
-    /// What there is to plan tasks in: the snapshot of many tables, and else none yet.
+    /// What there is to plan tasks in: the snapshot of many tables or of a log, and else none yet.
     pub(super) fn early_view(&self, job: &JobContext) -> Result<View> {
+        if let Some(view) = self.session.captured.as_ref().and_then(|it| it.view.get()) {
+            return Ok(view.clone());
+        }
         self.session.group.get().map_or(Ok(View::Own), |group| self.view_of(group, job))
     }
 
@@ -54,7 +57,8 @@ impl SqlReader {
         with_snapshot: bool,
     ) -> Result<Vec<Split<Part>>> {
         let (job, mut view) = (planner.job, self.early_view(planner.job)?);
-        let is_to_share = with_snapshot && self.session.group.get().is_none();
+        let is_to_share =
+            with_snapshot && self.session.group.get().is_none() && matches!(view, View::Own);
         let is_shared = is_to_share || !matches!(view, View::Own);
         let moments = if is_shared { Moments::Shared } else { Moments::Separate };
         let mut ranges = Vec::new();

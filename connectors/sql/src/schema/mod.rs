@@ -355,6 +355,12 @@ pub trait Ddl: Sync {
         Ok(())
     }
 
+    /// What a transaction starts with for no trigger to fire and no foreign key to act, where the
+    /// server has such a statement. Each comes with what lets a user run it.
+    fn as_replica(&self) -> Option<(&'static str, &'static str)> {
+        None
+    }
+
     /// Moves the rows, inside a transaction.
     fn merge(&self, connection: &mut dyn Connection, merges: &[Merge]) -> Result<()> {
         move_rows(connection, merges)

@@ -227,7 +227,9 @@ impl<'a> Committer<'a> {
     /// Gives the number of old rows, which its commit marker keeps for a commit that is replayed.
     fn merge(&self) -> Result<u64> {
         let Some(markers) = self.markers() else { return Ok(0) };
-        let keys = match self.server_checks_keys() {
+        // A table that is loaded again is ahead of the others until they have caught up.
+        let is_ahead = self.job.captured().is_some();
+        let keys = match self.server_checks_keys() || is_ahead {
             true => Vec::new(),
             false => self
                 .catalog

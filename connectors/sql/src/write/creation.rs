@@ -1,6 +1,7 @@
 //! Plans a table that is missing, and the columns that one lacks.
 
 use arrow::datatypes::{Schema, SchemaRef};
+use datax_arrow_engine::changes::Phase;
 use datax_arrow_engine::{Error, JobContext, Result, Table, Want};
 
 use super::SqlWriter;
@@ -11,7 +12,7 @@ use super::route::{Route, SourceTable, refuse};
 use super::table_commit::{Creation, TableCommit};
 use crate::connection::{Connection, Form, no_such_column};
 use crate::database::lock;
-use crate::schema::{Index, NewColumn, OWN_PREFIX, parse_name, quoted};
+use crate::schema::{Blueprint, Definition, Index, NewColumn, OWN_PREFIX, parse_name, quoted};
 use crate::write_mode::WriteMode;
 
 impl SqlWriter {
@@ -19,6 +20,7 @@ impl SqlWriter {
     fn with_designer<T>(
         &self,
         source: &SourceTable<'_>,
+        own: Option<&Definition>,
         problems: Vec<String>,
         connection: &mut dyn Connection,
         design: impl FnOnce(&mut TableDesigner<'_>) -> T,
@@ -39,6 +41,16 @@ impl SqlWriter {
                 none.insert(survey)
             }
         };
+        // What the table has already gets the same names again.
+        for own in own.iter() {
+            let names =
+                own.indexes.iter().map(|it| &it.name).chain(own.checks.iter().map(|it| &it.name));
+            for name in names.chain(own.foreign_keys.iter().map(|it| &it.name)) {
+                survey
+                    .taken
+                    .remove(&Table { schema: table.schema.clone(), name: name.to_lowercase() });
+            }
+        }
         let listed = self.member.as_ref().map(|member| &member.source);
         let migration = self.session.migration();
         let brief = Brief {
@@ -55,10 +67,11 @@ impl SqlWriter {
         refuse(designer.problems).map(|()| designed)
     }
 
+    /// `own` is the table as it is, if this is for a cutover.
     pub(super) fn plan_creation(
         &mut self,
-        offered: &SchemaRef,
-        source: &SourceTable<'_>,
+        (offered, source): (&SchemaRef, &SourceTable<'_>),
+        own: Option<&Definition>,
         problems: Vec<String>,
         connection: &mut dyn Connection,
         job: &JobContext,
@@ -84,13 +97,17 @@ impl SqlWriter {
             WriteMode::Update { keys } => {
                 keys.iter().map(|key| column_named(key, offered, &name)).collect::<Result<_>>()?
             }
+            // Transformers hide the source's definition, but changes still need an index on the key.
+            _ if let (Some(captured), None) = (&self.captured, source.definition()?) => {
+                captured.key.iter().map(|at| offered.field(*at).name().clone()).collect()
+            }
             _ => Vec::new(),
         };
         let (ddl, migration) = (dialect.ddl()?, self.session.migration());
         ddl.check_can_stage(connection)?;
         let is_upsert =
             matches!(self.mode, WriteMode::Update { .. }) && !name.name.starts_with(OWN_PREFIX);
-        let (table, creation, columns) = self.with_designer(source, problems, connection, |designer| {
+        let (table, creation, columns) = self.with_designer(source, own, problems, connection, |designer| {
             let is_primary = |index: &Index| index.is_primary && index.columns().all(|name| offered.index_of(name).is_ok());
             let has_unique_rows = designer.brief.source.is_some_and(|it| it.indexes.iter().any(is_primary));
             if is_upsert && !has_unique_rows && keys.is_empty() {
@@ -102,7 +119,8 @@ impl SqlWriter {
                 let columns = plan_values(designer, offered, &columns);
                 return (table, creation, columns);
             }
-            let blueprint = designer.table(offered, &keys, self.session.targets());
+            let mut blueprint = designer.table(offered, &keys, self.session.targets());
+            own.into_iter().for_each(|own| leave_out_present(&mut blueprint, own));
             match migration {
                 Some(migration) => migration.add_designed(designer, &blueprint),
                 None if blueprint.omissions.is_empty() => {}
@@ -192,7 +210,7 @@ impl SqlWriter {
         let lacks = || Error::new(format!("the source has columns that {table} lacks: {names}"));
         let ddl = self.product.dialect.ddl().map_err(|_| lacks().help("add them to the table"))?;
         let (statements, values) =
-            self.with_designer(source, Vec::new(), connection, |designer| {
+            self.with_designer(source, None, Vec::new(), connection, |designer| {
                 // The rows that are there have no value for them.
                 let optional = |column| NewColumn { is_required: false, identity: None, ..column };
                 let columns: Vec<NewColumn> =
@@ -201,7 +219,11 @@ impl SqlWriter {
                     columns.iter().flat_map(|it| ddl.add_column(table, it)).collect();
                 (statements, plan_values(designer, &offered, &columns))
             })?;
-        if self.params.on_new_column == OnNewColumn::Fail {
+        let follows_source = self
+            .captured
+            .as_ref()
+            .is_some_and(|it| it.has_new_columns || it.phase == Phase::Reload);
+        if self.params.on_new_column == OnNewColumn::Fail && !follows_source {
             return Err(lacks().help(format!(
                 "set `onNewColumn` to `add` (`--write onNewColumn=add` for `copy`), or `matchColumns` to `position` if they only \
                  have other names, or run: {};",
@@ -214,6 +236,22 @@ impl SqlWriter {
         }
         Ok(())
     }
+}
+
+/// Takes out the indexes and foreign keys that the table has, under whatever names.
+fn leave_out_present(blueprint: &mut Blueprint, own: &Definition) {
+    blueprint.indexes.retain(|new| {
+        let is_plain = new.filter.is_none() && new.columns().count() == new.parts.len();
+        let is_same = |old: &Index| {
+            old.is_plain() && old.is_unique == new.is_unique && old.columns().eq(new.columns())
+        };
+        !(is_plain && own.indexes.iter().any(is_same))
+    });
+    blueprint.foreign_keys.retain(|new| {
+        !own.foreign_keys
+            .iter()
+            .any(|old| (&old.columns, &old.parent) == (&new.columns, &new.parent))
+    });
 }
 
 /// How the values of a new column get there.

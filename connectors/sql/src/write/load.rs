@@ -47,6 +47,8 @@ struct Backlog<'a, 'input> {
     adapter: &'a Adapter,
     /// A batch that has come, and has not been looked at.
     first: Option<Batch>,
+    /// Whether the rows of `input` follow that.
+    has_more: bool,
     pieces: VecDeque<Piece>,
 }
 
@@ -55,7 +57,7 @@ impl Backlog<'_, '_> {
     fn has_rows(&mut self) -> Result<bool> {
         while self.pieces.is_empty() {
             let next = match self.first.take() {
-                None => self.input.next_batch()?,
+                None if self.has_more => self.input.next_batch()?,
                 first => first,
             };
             let Some(source) = next else { return Ok(false) };
@@ -109,7 +111,8 @@ impl Load<'_> {
         let longest = if atomicity == Atomicity::None { 1 } else { usize::MAX };
         // The reader may be waiting for another task's, whose writer a transaction would hold up.
         let first = input.next_batch()?;
-        let mut backlog = Backlog { input, adapter, first, pieces: VecDeque::new() };
+        let mut backlog =
+            Backlog { input, adapter, first, has_more: true, pieces: VecDeque::new() };
         let mut length = longest;
         // A marked task looks for its commit marker even if the source has no rows for it any more.
         let is_whole = self.markers.is_some() || self.position.is_some();
@@ -130,35 +133,9 @@ impl Load<'_> {
             }
             while backlog.has_rows()? {
                 let most_rows = room.map_or(length, |room| length.min(backlog.rows_in(room / 2)));
-                match self.send_unit(&mut backlog, most_rows)? {
-                    (unit, None) => {
-                        for piece in unit.pieces.iter().filter(|_| backlog.input.is_verified()) {
-                            backlog.input.expect(&kept(
-                                &piece.sendable,
-                                &self.target.columns()[..self.lasting_columns],
-                            )?)?;
-                        }
-                        (rows, bytes) = (rows + unit.rows, bytes + unit.bytes);
-                        length = length.saturating_mul(2).min(longest);
-                    }
-                    (Unit { pieces, rows: 1, .. }, Some(Refusal { reason, column })) => {
-                        backlog.input.reject(
-                            &pieces[0].source,
-                            vec![Rejection { row: 0, column, reason }],
-                        )?;
-                        length = 1;
-                    }
-                    (Unit { rows: 0, .. }, Some(refusal)) => {
-                        return Err(Error::new(refusal.reason));
-                    }
-                    (unit, Some(_)) => {
-                        length = unit.rows / 2;
-                        unit.pieces
-                            .into_iter()
-                            .rev()
-                            .for_each(|piece| backlog.pieces.push_front(piece));
-                    }
-                }
+                let landed = self.send_next(&mut backlog, most_rows, &mut length)?;
+                (rows, bytes, length) =
+                    (rows + landed.rows, bytes + landed.bytes, length.min(longest));
                 let is_full = match room {
                     Some(room) => logged_bytes(rows, bytes) >= room / 2,
                     None => bytes >= LARGEST_TRANSACTION && !is_whole,
@@ -172,6 +149,56 @@ impl Load<'_> {
             is_first = false;
         }
         Ok(())
+    }
+
+    /// Sends the `given` rows, or else those of `input`, inside a transaction that is open.
+    pub fn add(
+        &mut self,
+        given: Option<Batch>,
+        input: &mut Input<'_>,
+        adapter: &Adapter,
+    ) -> Result<()> {
+        let has_more = given.is_none();
+        let mut backlog =
+            Backlog { input, adapter, first: given, has_more, pieces: VecDeque::new() };
+        let mut length = usize::MAX;
+        while backlog.has_rows()? {
+            self.send_next(&mut backlog, length, &mut length)?;
+        }
+        Ok(())
+    }
+
+    /// Sends up to `most_rows`, and sets the `length` of the next unit. Gives the rows that have landed.
+    fn send_next(
+        &mut self,
+        backlog: &mut Backlog<'_, '_>,
+        most_rows: usize,
+        length: &mut usize,
+    ) -> Result<Unit> {
+        match self.send_unit(backlog, most_rows)? {
+            (unit, None) => {
+                for piece in unit.pieces.iter().filter(|_| backlog.input.is_verified()) {
+                    let columns = &self.target.columns()[..self.lasting_columns];
+                    backlog.input.expect(&kept(&piece.sendable, columns)?)?;
+                }
+                *length = length.saturating_mul(2);
+                return Ok(unit);
+            }
+            (Unit { pieces, rows: 1, .. }, Some(Refusal { reason, column })) => {
+                backlog
+                    .input
+                    .reject(&pieces[0].source, vec![Rejection { row: 0, column, reason }])?;
+                *length = 1;
+            }
+            (Unit { rows: 0, .. }, Some(refusal)) => return Err(Error::new(refusal.reason)),
+            (unit, Some(_)) => {
+                *length = unit.rows / 2;
+                for piece in unit.pieces.into_iter().rev() {
+                    backlog.pieces.push_front(piece);
+                }
+            }
+        }
+        Ok(Unit::default())
     }
 
     fn send_unit(

@@ -15,6 +15,9 @@ mod lock;
 mod many;
 mod markers;
 mod migration;
+mod mirror;
+mod mirror_cascade;
+mod mirror_transaction;
 mod narrowing;
 mod new_table;
 mod outcome;
@@ -23,6 +26,7 @@ mod params;
 mod positions;
 mod receipt;
 mod route;
+mod run_records;
 mod scripts;
 mod session;
 mod setup;
@@ -31,19 +35,17 @@ mod table_commit;
 mod task_tables;
 mod verify;
 
-use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 
 use adapt::Adapter;
 use arrow::datatypes::{Schema, SchemaRef};
+use datax_arrow_engine::changes::{CapturedTable, Phase};
 use datax_arrow_engine::{
-    Error, ErrorKind, Guarantee, Identified, Identity, Input, JobContext, LoadPlan, PlannedLoad,
-    Published, Rerun, Result, RunRecords, TableCreator, TaskLayout, Undefined, Wants, Writer,
-    WriterAbilities,
+    Error, Guarantee, Identified, Identity, Input, JobContext, LoadPlan, PlannedLoad, Published,
+    Rerun, Result, TableCreator, TaskLayout, Undefined, Wants, Writer, WriterAbilities,
 };
 use load::Load;
 use many::Member;
-use markers::CommitMarkers;
 pub(crate) use outcome::OutcomeTable;
 pub use params::{ConnectionParams, Destination, Params};
 use receipt::Receipt;
@@ -56,7 +58,7 @@ use task_tables::Gatherer;
 use crate::connection::{Atomicity, Connection, Form, Screen, TargetColumn, TargetSpec};
 use crate::database::{Login, lock};
 use crate::products::Product;
-use crate::schema::{OWN_PREFIX, sql_name};
+use crate::schema::sql_name;
 use crate::write_mode::{OldRows, WriteMode};
 
 /// Large enough that the pause between two statements hardly shows. A unit is held until it lands.
@@ -76,6 +78,8 @@ pub(crate) struct SqlWriter {
     member: Option<Member>,
     has_stage: Mutex<bool>,
     // The rest is known after `init`.
+    /// Set if the job has `changes`.
+    captured: Option<CapturedTable>,
     route: Route,
     /// Whether its rows and an incremental job's position have to be one transaction.
     is_one_transaction: bool,
@@ -122,6 +126,15 @@ impl SqlWriter {
         self.has_keys && self.mode != WriteMode::Insert
     }
 
+    fn phase(&self) -> Option<Phase> {
+        self.captured.as_ref().map(|captured| captured.phase)
+    }
+
+    fn unit_bytes(&self, job: &JobContext) -> usize {
+        let asked = self.params.batch_byte_size.map_or(UNIT_BYTES, |size| size.0 as usize);
+        asked.min(LARGEST_UNIT).min(job.memory_per_channel() / 2).max(1)
+    }
+
     fn is_first(&self) -> bool {
         self.member.as_ref().is_none_or(|member| member.is_first)
     }
@@ -164,8 +177,12 @@ impl SqlWriter {
         if ![0, columns.len()].contains(&from.fields().len()) {
             return Err(Error::new("its columns changed after the job had started"));
         }
-        Ok(Adapter::new(&from, columns, screen, &self.rules(columns), job.conventions())?
-            .picking(picks))
+        let mut rules = self.rules(columns);
+        // A row whose key is rounded could not be found again.
+        for at in self.key_among(picks.as_deref()) {
+            rules[at].fit = adapt::Fit::Exact;
+        }
+        Ok(Adapter::new(&from, columns, screen, &rules, job.conventions())?.picking(picks))
     }
 
     fn first_with_rows(&self, job: &JobContext) -> Result<Option<&str>> {
@@ -182,72 +199,8 @@ impl SqlWriter {
             return Ok(());
         }
         self.first_with_rows(job)?.map_or(Ok(()), |table| {
-            Err(Error::new(format!("{table} has rows already")).key("writeMode").help(
-                "use `--mode append`, `--mode overwrite` or `--mode upsert`; in a job, `writeMode` `insert`, `overwrite` or `update`",
-            ))
+            Err(job.refusal_of_rows(table, "`insert`, `overwrite` or `update`"))
         })
-    }
-
-    /// The markers in the table that all resumable runs share, if the run is one of those.
-    fn shared_markers_for<'a>(
-        &self,
-        table: &Sink,
-        job: &'a JobContext,
-    ) -> Option<CommitMarkers<'a>> {
-        let sql = self.product.dialect.markers.filter(|_| !self.product.compatible_only)?;
-        Some(CommitMarkers::beside(&table.name, job.commit_key()?, sql))
-    }
-
-    /// The same, if the database lets them be kept.
-    fn shared_markers<'a>(
-        &self,
-        table: &Sink,
-        connection: &mut dyn Connection,
-        job: &'a JobContext,
-    ) -> Result<Option<CommitMarkers<'a>>> {
-        let Some(markers) = self.shared_markers_for(table, job) else { return Ok(None) };
-        let _alone = lock(&self.session.creating);
-        match markers.create(connection) {
-            Err(error) if error.kind() == ErrorKind::Fatal => {
-                job.warn(format!(
-                    "a commit that is cut short cannot be settled without {}: {}",
-                    markers.table,
-                    error.message()
-                ));
-                Ok(None)
-            }
-            created => created.map(|()| Some(markers)),
-        }
-    }
-
-    /// Any other run that appends keeps its markers in a table of its own, so that it can be retried.
-    fn own_markers_for<'a>(&self, table: &Sink, job: &'a JobContext) -> Option<CommitMarkers<'a>> {
-        let is_needed = job.has_journal()
-            && job.commit_key().is_none()
-            && job.advance().is_none()
-            && self.product.tracks_runs()
-            && !self.pre_sql_deletes();
-        let sql = self.product.dialect.markers.filter(|_| is_needed)?;
-        let name =
-            format!("{}{OWN_PREFIX}{}_marks", markers::schema_of(&table.name), stage::run_of(job));
-        Some(CommitMarkers::within(name, job.run_key(), sql))
-    }
-
-    fn task_markers<'a>(
-        &self,
-        table: &Sink,
-        connection: &mut dyn Connection,
-        job: &'a JobContext,
-    ) -> Result<Option<CommitMarkers<'a>>> {
-        let Some(markers) = self.own_markers_for(table, job) else {
-            return self.shared_markers(table, connection, job);
-        };
-        let _alone = lock(&self.session.creating);
-        match markers.create(connection) {
-            // Without them, a commit that is cut short stops the next run.
-            Err(error) if error.kind() == ErrorKind::Fatal => Ok(None),
-            created => created.map(|()| Some(markers)),
-        }
     }
 
     /// Tells whether the rows went to a staging table.
@@ -291,13 +244,12 @@ impl SqlWriter {
         let mut target = connection.target(&spec)?;
         let adapter =
             self.adapter(input.schema(), picks, target.columns(), target.screen(), job)?;
-        let asked = self.params.batch_byte_size.map_or(UNIT_BYTES, |size| size.0 as usize);
         let mut load = Load {
             markers: markers.filter(|_| target.atomicity() == Atomicity::Savepoints),
             position,
             lasting_columns: target.columns().len() - self.witnesses().len(),
             target: target.as_mut(),
-            unit_bytes: asked.min(LARGEST_UNIT).min(job.memory_per_channel() / 2).max(1),
+            unit_bytes: self.unit_bytes(job),
             is_idempotent: guarantee == Guarantee::Idempotent,
         };
         load.run(input, &adapter)?;
@@ -326,6 +278,7 @@ impl Writer for SqlWriter {
             .with_load_plan()
             .with_run_records()
             .with_positions()
+            .with_changes()
             .with_locking()
             .with_verification()
     }
@@ -374,9 +327,12 @@ impl Writer for SqlWriter {
         if self.is_first() {
             self.create_target_schema(job)?;
             if let Some(migration) = self.session.migration() {
-                self.with_connection(&self.tables[0], job, |it| {
-                    migration.write_leftovers(it, job)
-                })?;
+                // A later load of changes knows only what is left of its own tables.
+                if self.phase().is_none_or(|phase| phase == Phase::Load) {
+                    self.with_connection(&self.tables[0], job, |it| {
+                        migration.write_leftovers(it, job)
+                    })?;
+                }
                 migration.create_tables(&self.session.databases[0], job)?;
             }
         }
@@ -385,7 +341,7 @@ impl Writer for SqlWriter {
             self.check_empty(job)?;
         }
         self.create_positions_table(job)?;
-        if self.may_stage() || !self.alterations.is_empty() {
+        if self.may_stage(job) || !self.alterations.is_empty() {
             self.with_connection(&self.tables[0], job, |connection| {
                 for sql in &self.alterations {
                     tracing::info!("{sql}");
@@ -437,7 +393,7 @@ impl Writer for SqlWriter {
         if !self.is_first() {
             return Ok(None);
         }
-        Ok(self.session.seal())
+        Ok(self.session.seal(job))
     }
 
     fn commit(&self, commit: Self::Commit, job: &JobContext) -> Result<Published> {
@@ -489,6 +445,7 @@ impl PlannedLoad for SqlWriter {
         };
         LoadPlan {
             layout: match self.tables.len() {
+                1 if self.captured.is_some() => TaskLayout::Free,
                 1 if self.is_one_transaction => TaskLayout::Single,
                 1 if self.has_keys || self.mode != WriteMode::Insert => TaskLayout::Keyed,
                 1 => TaskLayout::Free,
@@ -505,34 +462,5 @@ impl PlannedLoad for SqlWriter {
             removed_before: removals("preSql", &self.params.pre_sql),
             removed_after: removals("postSql", &self.params.post_sql),
         }
-    }
-}
-
-impl RunRecords for SqlWriter {
-    fn cleanup(&self, job: &JobContext) -> Result<()> {
-        if self.may_stage() && !self.session.has_dropped_stages(job) {
-            self.with_connection(&self.tables[0], job, |connection| {
-                self.drop_stage(connection, job)
-            })?;
-        }
-        // Such a table only carries data for another object.
-        if self.member.as_ref().is_some_and(|member| member.source.name.starts_with(OWN_PREFIX)) {
-            let sql = format!("DROP TABLE IF EXISTS {}", self.tables[0].name);
-            self.with_connection(&self.tables[0], job, |connection| connection.execute(&sql))?;
-        }
-        let mut seen = HashSet::new();
-        for table in &self.tables {
-            if !seen.insert((table.database, markers::schema_of(&table.name))) {
-                continue;
-            }
-            if let Some(markers) = self.shared_markers_for(table, job) {
-                self.with_connection(table, job, |connection| markers.cleanup(connection))?;
-            } else if let Some(markers) = self.own_markers_for(table, job)
-                && matches!(self.route, Route::Direct)
-            {
-                self.with_connection(table, job, |it| markers.cleanup_with_table(it))?;
-            }
-        }
-        Ok(())
     }
 }

@@ -12,11 +12,12 @@ use super::markers::{ensure_table, has_table, schema_of};
 use super::route::Route;
 use super::table_commit::PositionCommit;
 use crate::connection::{Atomicity, Connection};
+use crate::database::lock;
 use crate::dialect::MarkerSql;
 use crate::schema::{OWN_PREFIX, rows};
 
 impl SqlWriter {
-    fn positions_table(&self) -> String {
+    pub(super) fn positions_table(&self) -> String {
         format!("{}{OWN_PREFIX}positions", schema_of(&self.tables[0].name))
     }
 
@@ -38,6 +39,9 @@ impl SqlWriter {
             sql.with_transactions
         );
         match self.with_connection(&self.tables[0], job, |it| ensure_table(&table, &create, it)) {
+            Err(error) if self.captured.is_some() => {
+                Err(error.at(format!("cannot make {table}, which keeps the position in the log")))
+            }
             Err(error) if error.kind() == ErrorKind::Fatal => {
                 let cause = error.message();
                 tracing::info!(
@@ -123,10 +127,63 @@ impl SqlWriter {
     }
 }
 
+impl SqlWriter {
+    /// The first of many writers reads those of all.
+    fn log_position(&self, key: &PositionKey, connection: &mut dyn Connection) -> Result<Stored> {
+        let (table, dialect) = (self.positions_table(), self.product.dialect);
+        let mut mirrors = lock(&self.session.mirrors);
+        if !mirrors.positions.contains_key(&table) {
+            // A run that was killed may have a commit on its way, which this waits for.
+            let waits = if dialect.ddl()?.rules().has_one_writer { "" } else { " FOR UPDATE" };
+            let family = connection.literal(&key.family);
+            let sql = format!(
+                "SELECT job, run, posted FROM {table} WHERE family = {family} AND run <> ''{waits}"
+            );
+            let found =
+                if has_table(&table, connection)? { rows(connection, &sql)? } else { Vec::new() };
+            let by_job = found.into_iter().map(|[job, run, json]| (job, (run, json)));
+            mirrors.positions.insert(table.clone(), by_job.collect());
+        }
+        let Some((run, json)) = mirrors.positions[&table].get(&key.job).cloned() else {
+            return Ok(Stored::default());
+        };
+        drop(mirrors);
+        let is_there = dialect.catalog()?.find(connection, &self.own_name()?)?.is_some();
+        let own = is_there.then(|| Position::from_json(&json)).transpose()?;
+        Ok(Stored { last_run: Some(run), own, related: None })
+    }
+
+    /// Drops the table of positions with its last row.
+    pub(super) fn forget_position(
+        &self,
+        key: &PositionKey,
+        connection: &mut dyn Connection,
+    ) -> Result<()> {
+        let table = self.positions_table();
+        if !has_table(&table, connection)? {
+            return Ok(());
+        }
+        connection.execute(&format!(
+            "DELETE FROM {table} WHERE job = {}",
+            connection.literal(&key.job)
+        ))?;
+        if connection.has_rows(&table)? {
+            Ok(())
+        } else {
+            connection.execute(&format!("DROP TABLE {table}"))
+        }
+    }
+}
+
 impl PositionStore for SqlWriter {
     fn stored(&self, key: &PositionKey, job: &JobContext) -> Result<Option<Stored>> {
         if self.position_sql(job).is_none() {
             return Ok(None);
+        }
+        if job.captured().is_some() {
+            return self
+                .with_connection(&self.tables[0], job, |it| self.log_position(key, it))
+                .map(Some);
         }
         self.with_connection(&self.tables[0], job, |connection| {
             let table = self.positions_table();

@@ -4,6 +4,7 @@ use std::cell::OnceCell;
 use std::sync::Arc;
 
 use arrow::datatypes::{Schema, SchemaRef};
+use datax_arrow_engine::changes::Phase;
 use datax_arrow_engine::{
     DefinedSource, Error, ErrorKind, Guarantee, JobContext, Result, Table, TableCreator, Want,
     Wants, Writer,
@@ -63,6 +64,7 @@ impl TableCreator for SqlWriter {
             .key("connection[0].table")
             .help("name the table"));
         }
+        self.adopt_capture(job)?;
         self.join_migration(source, job)?;
         let source = &SourceTable { source, job, definition: OnceCell::new() };
         let mut columns = Vec::new();
@@ -87,6 +89,7 @@ impl TableCreator for SqlWriter {
                 .filter(|(agreed, want)| *agreed != want)
                 .for_each(|(agreed, _)| *agreed = Want::Text);
         }
+        self.join_mirror(offered, job)?;
         self.let_connections_go();
         self.is_one_transaction =
             self.position_sql(job).is_some() && self.guarantee() == Guarantee::Transactional;
@@ -136,7 +139,7 @@ impl SqlWriter {
         let problems =
             self.member.iter().flat_map(|member| member.problems.clone()).collect::<Vec<_>>();
         let dialect = self.product.dialect;
-        let found = if self.may_stage() && !self.is_stage_renamed(connection, job)? {
+        let found = if self.may_stage(job) && !self.is_stage_renamed(connection, job)? {
             self.find_own(connection)?
         } else {
             None
@@ -144,8 +147,13 @@ impl SqlWriter {
         if let Some(found) = found.as_ref().filter(|_| self.member.is_some()) {
             self.tables[0].rows = found.own_rows(dialect.quote);
         }
-        if found.is_none() && self.params.create_table {
-            let wants = self.plan_creation(offered, source, problems, connection, job)?;
+        // A cutover plans each table anew, to see what it still lacks.
+        let is_completed = self.phase() == Some(Phase::Cutover) && !self.params.data_only;
+        if (found.is_none() || is_completed) && self.params.create_table {
+            let own =
+                found.map(|it| dialect.catalog()?.definition(connection, &it.table)).transpose()?;
+            let wants =
+                self.plan_creation((offered, source), own.as_ref(), problems, connection, job)?;
             self.plan_counters(source, &self.own_name()?, |name| Some(self.name_for(name)))?;
             return Ok(wants);
         }
@@ -162,8 +170,11 @@ impl SqlWriter {
             }
         }
         let table_commit = match found {
+            Some(_) if self.phase() == Some(Phase::Follow) => return Ok(wants),
+            Some(found) if self.phase() == Some(Phase::Cutover) => TableCommit::Direct(found.table),
             Some(found)
                 if self.old_rows == OldRows::Replaced
+                    || self.captured.is_some()
                     || !triggers.is_empty()
                     || self.is_linked(&found.table, connection)? =>
             {
@@ -212,7 +223,11 @@ impl SqlWriter {
             matches!(column.has, Trait::Geometry(_))
                 || (from.family == dialect.schemes[0] && ddl.has_native_values(column))
         };
-        if migration.is_none() && !from.columns.iter().any(is_special) {
+        let is_needed = match self.phase() {
+            Some(Phase::Cutover) => true,
+            _ => migration.is_some(),
+        };
+        if !is_needed && !from.columns.iter().any(is_special) {
             return Ok(Vec::new());
         }
         let own = catalog.definition(connection, table)?;
@@ -232,10 +247,12 @@ impl SqlWriter {
         let mut triggers = Vec::new();
         if let Some(migration) = migration {
             migration.add_existing(from, offered, table, partner);
-            self.plan_counters(source, table, |name| partner(name).map(|it| it.name.clone()))?;
             if !self.params.fire_triggers && !self.params.schema_only {
                 triggers = catalog.triggers(connection, table)?;
             }
+        }
+        if migration.is_some() || self.phase() == Some(Phase::Cutover) {
+            self.plan_counters(source, table, |name| partner(name).map(|it| it.name.clone()))?;
         }
         self.forms = forms;
         Ok(triggers)

@@ -3,11 +3,13 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::{Mutex, OnceLock};
 
+use datax_arrow_engine::changes::Phase;
 use datax_arrow_engine::{Error, JobContext, Published, Result, Table};
 
 use super::committer::Committer;
 use super::designer::Casts;
 use super::migration::Migration;
+use super::mirror_transaction::Mirrors;
 use super::stage::run_of;
 use super::table_commit::TableCommit;
 use crate::database::{Database, Pool, lock};
@@ -34,6 +36,7 @@ pub(super) struct Session {
     /// What the commit will do, by the name of each table.
     pub table_commits: Mutex<BTreeMap<String, TableCommit>>,
     committed: Mutex<Option<Committed>>,
+    pub mirrors: Mutex<Mirrors>,
 }
 
 /// A commit that this process has finished.
@@ -61,6 +64,7 @@ impl Session {
             migration: OnceLock::new(),
             table_commits: Mutex::default(),
             committed: Mutex::default(),
+            mirrors: Mutex::default(),
         }
     }
 
@@ -77,8 +81,18 @@ impl Session {
     }
 
     /// All that the commit will do, if anything.
-    pub fn seal(&self) -> Option<Vec<TableCommit>> {
-        let table_commits: Vec<TableCommit> = lock(&self.table_commits).values().cloned().collect();
+    pub fn seal(&self, job: &JobContext) -> Option<Vec<TableCommit>> {
+        let mut table_commits: Vec<TableCommit> =
+            lock(&self.table_commits).values().cloned().collect();
+        // Changes would trip over foreign keys, and fire triggers a second time.
+        if job.captured().is_some_and(|captured| captured.phase != Phase::Cutover) {
+            table_commits.retain(|table_commit| !matches!(table_commit, TableCommit::Objects(_)));
+            for table_commit in &mut table_commits {
+                if let TableCommit::Create(creation) = table_commit {
+                    creation.foreign_keys.clear();
+                }
+            }
+        }
         if table_commits.is_empty() { None } else { Some(table_commits) }
     }
 
@@ -97,6 +111,25 @@ impl Session {
         let failures = self.committer(&table_commits, job)?.complete()?;
         self.remember(table_commits, failures, job);
         Ok(())
+    }
+
+    /// Builds what `init` has planned for a cutover, and what the tables still lack.
+    pub fn cut_over(&self, job: &JobContext) -> Result<()> {
+        let mut table_commits = self.seal(job).unwrap_or_default();
+        for table_commit in table_commits.clone() {
+            if let TableCommit::Create(creation) = table_commit {
+                table_commits.push(TableCommit::Direct(creation.table));
+            }
+        }
+        let failures = self.committer(&table_commits, job)?.complete()?;
+        if failures.is_empty() {
+            return Ok(());
+        }
+        Err(Error::new(format!(
+            "the target holds the source's rows, but:\n  {}",
+            failures.join("\n  ")
+        ))
+        .help("remove the cause, and run the cutover again"))
     }
 
     fn remember(&self, table_commits: Vec<TableCommit>, failures: Vec<String>, job: &JobContext) {

@@ -116,6 +116,7 @@ impl SqlWriter {
             session: Arc::new(Session::new(product.dialect, databases, casts)),
             member: None,
             has_stage: Mutex::default(),
+            captured: None,
             route: Route::Direct,
             is_one_transaction: false,
             atomicity: Atomicity::Savepoints,

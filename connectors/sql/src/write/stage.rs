@@ -70,8 +70,9 @@ pub(super) fn as_one_step(
 
 impl SqlWriter {
     /// Whether a run of this job can have a stage.
-    pub(super) fn may_stage(&self) -> bool {
-        self.params.create_table || self.old_rows == OldRows::Replaced || self.member.is_some()
+    pub(super) fn may_stage(&self, job: &JobContext) -> bool {
+        let is_one_step = self.old_rows == OldRows::Replaced || job.captured().is_some();
+        self.params.create_table || is_one_step || self.member.is_some()
     }
 
     pub(super) fn stage_name(&self, job: &JobContext) -> Result<Table> {

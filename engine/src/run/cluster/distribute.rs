@@ -66,6 +66,12 @@ fn claim<'a>(
             Error::new("a dry run has nothing for workers to do").help("use `check` for it"),
         ));
     }
+    if setup.capture.is_some() {
+        return Err(Error::new(
+            "a log is read by one process, so a job with `changes` has no workers",
+        )
+        .help("use `run` for it"));
+    }
     let folder = PlanFolder::open(folder, setup.remote)?;
     folder.check_free()?;
     watermark_place(setup, &contents)?;

@@ -9,7 +9,7 @@ use crate::iceberg::spec::{Column, Values};
 
 /// Two hashes with secret seeds, so that no data can be made to collide. By chance, a thousand
 /// million keys do so once in 10^20 runs.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Keys([RandomState; 2]);
 
 impl Keys {

@@ -15,6 +15,7 @@ use serde_json::Value as Json;
 
 use super::data_files::{self, NewFile};
 use super::design::{self, Design};
+use super::refusals::has_other_columns;
 use super::removal::Removal;
 use super::{positions, snapshot};
 use crate::iceberg::catalog::{Place, Table, TableName};
@@ -57,17 +58,6 @@ pub(crate) struct Commit {
 
 /// Either what an attempt needs, or why none can succeed any more.
 pub(super) type Outcome<T> = Result<Result<T, Error>>;
-
-pub(super) fn has_rows(name: &TableName) -> Error {
-    Error::new(format!("{name} has rows already")).key("writeMode").help(
-        "use `--mode append`, `--mode overwrite` or `--mode upsert`; in a job, the `writeMode` of that name",
-    )
-}
-
-pub(super) fn has_other_columns(name: &TableName) -> Error {
-    Error::new(format!("the columns or the partitions of {name} have changed since the job began"))
-        .help("run the job again")
-}
 
 impl Commit {
     pub(super) fn new(
@@ -142,12 +132,11 @@ impl Commit {
                 Err(error) if error.kind() != ErrorKind::Transient => return Err(error),
                 Err(error) => {
                     // One more look is always taken, since the commit may well have landed.
-                    if unknown_since
-                        .replace(unknown_since.unwrap_or(Instant::now()))
-                        .is_some_and(|it: Instant| it.elapsed() > job.outage_timeout())
+                    if unknown_since.is_some_and(|it: Instant| it.elapsed() > job.outage_timeout())
                     {
                         return Err(error);
                     }
+                    unknown_since.get_or_insert_with(Instant::now);
                     tracing::warn!("{}; looking whether the commit has landed", error.message());
                 }
             }

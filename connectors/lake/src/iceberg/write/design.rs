@@ -162,6 +162,9 @@ impl Design {
             .map(|name| find_column(columns, name))
             .collect::<Result<_>>()
             .map_err(|it| it.key("primaryKey"))?;
+        if let Some(captured) = job.captured() {
+            self.key = captured.key.iter().map(|at| self.targets[*at]).collect();
+        }
         if let Some(at) = self.key.iter().find(|at| !can_identify(at)) {
             let Column { name, kind, .. } = &columns[*at];
             return Err(Error::new(format!("`{name}` is a {kind}, which cannot identify a row"))
@@ -203,6 +206,10 @@ impl Design {
         }
         self.key.retain(|_| is_upsert);
         Ok(())
+    }
+
+    pub fn key_columns(&self) -> Vec<Column> {
+        self.key.iter().map(|at| self.schema.fields[*at].clone()).collect()
     }
 
     pub fn changes_table(&self) -> bool {

@@ -2,11 +2,15 @@
 
 mod commit;
 mod data_files;
+mod deletes;
 mod design;
+mod key_range;
 mod metrics;
+mod mirror;
 mod params;
 mod partitioning;
 mod positions;
+mod refusals;
 mod removal;
 mod snapshot;
 mod task;
@@ -26,7 +30,9 @@ use serde::{Deserialize, Serialize};
 
 use self::commit::Commit;
 use self::data_files::NewFile;
+use self::deletes::Deletes;
 use self::design::Design;
+use self::mirror::Window;
 use self::params::{WriteMode, WriteParams};
 use self::removal::Removal;
 use super::catalog::{CatalogParams, NewTable, Place, Table};
@@ -40,6 +46,8 @@ pub(crate) struct IcebergWriter {
     design: Option<Design>,
     /// As `init` has found it, or else its draft, from when that is first needed.
     table: Mutex<Option<Table>>,
+    /// The changes since the last commit, if it is a mirror.
+    window: Mutex<Window>,
 }
 
 #[derive(Deserialize, Serialize)]
@@ -58,7 +66,7 @@ impl IcebergWriter {
     }
 
     fn at(place: Place, params: WriteParams) -> Self {
-        Self { place, params, design: None, table: Mutex::default() }
+        Self { place, params, design: None, table: Mutex::default(), window: Mutex::default() }
     }
 
     fn design(&self) -> Result<&Design> {
@@ -95,7 +103,7 @@ impl Writer for IcebergWriter {
 
     fn abilities() -> WriterAbilities<Self> {
         let abilities = WriterAbilities::none().with_identity().with_tables().with_creation();
-        abilities.with_load_plan().with_positions().with_verification()
+        abilities.with_load_plan().with_positions().with_changes().with_verification()
     }
 
     fn init(&mut self, offered: &SchemaRef, job: &JobContext) -> Result<Wants> {
@@ -110,7 +118,7 @@ impl Writer for IcebergWriter {
                 .help("read both sources with one reader, or give the second a job of its own"));
         }
         if mode == WriteMode::NonConflict && self.has_data(job)? {
-            return Err(commit::has_rows(name));
+            return Err(refusals::has_rows(name, job));
         }
         Ok(())
     }
@@ -154,7 +162,7 @@ impl Writer for IcebergWriter {
     fn seal(&self, receipts: Vec<Receipt>, job: &JobContext) -> Result<Commit> {
         let (design, mut table) = (self.design()?, self.table(job)?);
         if receipts.iter().any(|receipt| receipt.design != design.digest()) {
-            return Err(commit::has_other_columns(self.place.name()?)
+            return Err(refusals::has_other_columns(self.place.name()?)
                 .help("run the job again with `--restart`"));
         }
         let sequences = receipts.iter().map(|receipt| receipt.sequence);
@@ -171,7 +179,13 @@ impl Writer for IcebergWriter {
                 // The later it looks, the fewer commits of others can get in its way.
                 table = self.place.load(job)?.unwrap_or(table);
                 sequence = table.metadata.last_sequence_number;
-                let upsert = upsert::rewrite(&table, design, &self.params, added, job)?;
+                let upsert = upsert::rewrite(
+                    (&table, table.metadata.current()),
+                    design,
+                    &self.params,
+                    (added, Deletes::default()),
+                    job,
+                )?;
                 (added, superseded) = (upsert.added, upsert.superseded);
                 upsert.removal
             }
@@ -201,6 +215,7 @@ impl TableCreator for IcebergWriter {
         source: &dyn DefinedSource,
         job: &JobContext,
     ) -> Result<Wants> {
+        self.adopt_capture(offered, job)?;
         let table = self.place.load(job)?;
         if table.is_none() && self.params.create_table == Some(false) {
             return Err(self.place.missing(job));

@@ -71,6 +71,7 @@ impl PositionStore for IcebergWriter {
             let is_own = *property == name(key);
             match snapshot_id.is_some_and(|id| is_rolled_back(metadata, id)) {
                 true if is_own
+                    && job.captured().is_none()
                     && self.params.write_mode != WriteMode::Upsert
                     && table.has_data(job)? =>
                 {

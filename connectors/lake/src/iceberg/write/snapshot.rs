@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, HashSet};
 
 use datax_arrow_engine::{Deleted, Error, JobContext, Result, in_parallel};
 
-use super::commit::{self, Commit, Outcome};
+use super::commit::{Commit, Outcome};
+use super::refusals;
 use super::removal::{Removal, may_overlap};
 use crate::iceberg::catalog::{Table, TableName};
 use crate::iceberg::spec::{
@@ -42,7 +43,7 @@ pub(super) fn write(
     let parent = metadata.current();
     let old = base.manifests(parent, job)?;
     if matches!(commit.removal, Removal::MustBeEmpty) && old.iter().any(|it| !it.has_deletes) {
-        return Ok(Err(commit::has_rows(name)));
+        return Ok(Err(refusals::has_rows(name, job)));
     }
     let removing = Removing::new(commit, metadata);
     let (mut manifests, mut rewritten) = match removing.sort_out(old, base, job)? {
@@ -139,7 +140,9 @@ impl<'a> Removing<'a> {
         let removes_none = match self.commit.removal {
             Removal::Nothing | Removal::MustBeEmpty => true,
             Removal::All => false,
-            Removal::Partitions | Removal::Files { .. } => self.commit.added.is_empty(),
+            Removal::Partitions | Removal::Files { .. } => {
+                self.commit.added.is_empty() && self.paths.is_empty()
+            }
         };
         if removes_none {
             return Ok(Ok((old, Vec::new())));

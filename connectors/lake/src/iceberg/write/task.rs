@@ -67,7 +67,7 @@ impl<'a> Rows<'a> {
         Ok(None)
     }
 
-    fn fit(&self, batch: &Batch, input: &Input<'_>) -> Result<Batch> {
+    pub fn fit(&self, batch: &Batch, input: &Input<'_>) -> Result<Batch> {
         let Design { schema, targets, key, .. } = self.design;
         let (mut arrays, mut rejections) = (vec![None; schema.fields.len()], Vec::new());
         for (index, (given, &at)) in batch.records.columns().iter().zip(targets).enumerate() {

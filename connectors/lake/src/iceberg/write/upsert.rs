@@ -1,7 +1,7 @@
 //! An upsert writes the files that have one of its keys anew, without those rows. Any reader can
 //! read the result, which is not so with files of deletes.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 
 use arrow::array::{BooleanArray, RecordBatch};
 use datax_arrow_engine::{Batch, JobContext, Result, in_parallel};
@@ -9,17 +9,16 @@ use datax_arrow_formats::select::conform;
 use roaring::RoaringTreemap;
 
 use super::data_files::{self, DataFiles, NewFile};
+use super::deletes::Deletes;
 use super::design::Design;
 use super::params::WriteParams;
-use super::removal::{KeyBounds, Removal, may_overlap};
+use super::removal::Removal;
 use crate::iceberg::catalog::Table;
-use crate::iceberg::read::{FileScan, Keys, Range, Scanner, plan};
-use crate::iceberg::spec::{Column, DataFile, Value, Values};
+use crate::iceberg::read::{FileScan, Scanner, plan};
+use crate::iceberg::spec::{Column, Snapshot};
 
 /// What a key takes in its map, with the room that the map leaves.
 const KEY_BYTES: u64 = 80;
-/// Keys that are few are looked for one by one among a file's bounds.
-const MOST_LISTED_VALUES: usize = 1 << 17;
 
 pub(super) struct Upsert {
     pub added: Vec<NewFile>,
@@ -28,92 +27,74 @@ pub(super) struct Upsert {
     pub removal: Removal,
 }
 
-/// The keys of the new rows.
+/// The keys of the new rows, and those that are deleted.
 #[derive(Default)]
 struct NewKeys {
-    /// The last file and row that has each key of this pass.
-    places: HashMap<u128, (usize, u64)>,
+    /// The last file and row that has each key of this pass, unless a delete has come after that.
+    places: HashMap<u128, Option<(u32, u64)>>,
     /// By file, the rows whose key comes again.
     repeated: HashMap<usize, RoaringTreemap>,
-    bounds: Vec<KeyBounds>,
-    /// The values of the key's first column, unless they are too many.
-    listed: BTreeSet<Value<'static>>,
 }
 
 impl NewKeys {
-    fn add(&mut self, file: usize, batch: &Batch, keys: impl Iterator<Item = (usize, u128)>) {
-        for (row, key) in keys {
-            if let Some((file, position)) =
-                self.places.insert(key, (file, batch.origin.position(row)))
-            {
-                self.repeated.entry(file).or_default().insert(position);
-            }
+    fn add(&mut self, key: u128, place: Option<(u32, u64)>) {
+        if let Some(Some((file, position))) = self.places.insert(key, place) {
+            self.repeated.entry(file as usize).or_default().insert(position);
         }
-    }
-
-    fn widen_bounds(&mut self, batch: &Batch, columns: &[Column]) -> Result<()> {
-        for (at, column) in columns.iter().enumerate() {
-            let values = Values::new(batch.records.column(at), &column.kind)?;
-            let values = (0..batch.num_rows()).filter_map(|row| values.get(row));
-            if at == 0 && self.listed.len() <= MOST_LISTED_VALUES {
-                self.listed.extend(values.clone().map(Value::into_owned));
-            }
-            let Some((least, most)) = values.clone().min().zip(values.max()) else { continue };
-            let (least, most) = (least.into_owned(), most.into_owned());
-            match self.bounds.get_mut(at) {
-                Some(KeyBounds(_, lower, upper)) => {
-                    (*lower, *upper) = (least.min(lower.clone()), most.max(upper.clone()))
-                }
-                None => self.bounds.push(KeyBounds(column.clone(), least, most)),
-            }
-        }
-        Ok(())
-    }
-
-    fn may_be_in(&self, file: &DataFile, first: &Column) -> bool {
-        let Range { lower, upper, .. } = Range::of_column(file, first);
-        let next = match lower {
-            Some(lower) => self.listed.range(lower.into_owned()..).next(),
-            None => self.listed.first(),
-        };
-        let may_have_one = next.is_some_and(|next| upper.is_none_or(|upper| *next <= upper));
-        (may_have_one || self.listed.len() > MOST_LISTED_VALUES) && may_overlap(&self.bounds, file)
     }
 }
 
 /// `added` are the files of the new rows, in their order. Of two rows with one key, the later stays.
+/// `old` has the rows that they meet.
 pub(super) fn rewrite(
-    table: &Table,
+    (table, old): (&Table, Option<&Snapshot>),
     design: &Design,
     params: &WriteParams,
-    added: Vec<NewFile>,
+    (added, mut deletes): (Vec<NewFile>, Deletes),
     job: &JobContext,
 ) -> Result<Upsert> {
-    let rows: u64 = added.iter().map(|it| it.file.records).sum();
+    let rows = added.iter().map(|it| it.file.records).sum::<u64>() + deletes.count();
     // Only then can they be read. They are still no part of the table.
     data_files::publish(&added, &table.locations, job)?;
-    let key: Vec<Column> = design.key.iter().map(|at| design.schema.fields[*at].clone()).collect();
+    let key = design.key_columns();
     let rewriter =
         Rewriter { table, design, job, files: DataFiles::new(table, design, params, job)? };
     let scans: Vec<FileScan> =
         added.iter().map(|it| FileScan::whole(&it.file, design.spec.spec_id)).collect();
     // Keys that do not fit into memory are taken a share at a time.
     let room = (job.memory_per_channel() * job.channels() / 2).max(1) as u64;
-    let (passes, keys) = (u128::from((rows * KEY_BYTES).div_ceil(room)), Keys::default());
+    let passes = u128::from((rows * KEY_BYTES).div_ceil(room));
+    let (keys, mut range) = (deletes.keys.clone(), std::mem::take(&mut deletes.range));
     let (mut new, mut candidates) = (NewKeys::default(), Vec::new());
     for pass in 0..passes {
+        let is_of_pass = |key: u128| passes == 1 || key % passes == pass;
         let of_pass = |batch: &Batch| -> Result<_> {
             let all = keys.of(batch.records.columns(), &key)?.into_iter().enumerate();
-            Ok(all.filter(move |(_, key)| passes == 1 || key % passes == pass))
+            Ok(all.filter(move |(_, key)| is_of_pass(*key)))
         };
         new.places.clear();
-        rewriter.read_each(&scans, &key, |file, batch| {
-            new.add(file, &batch, of_pass(&batch)?);
-            if pass == 0 { new.widen_bounds(&batch, &key) } else { Ok(()) }
-        })?;
+        let mut first = 0;
+        for layer in deletes.layers.clone().into_iter().map(Some).chain([None]) {
+            let end = layer.map_or(scans.len(), |layer| layer.files);
+            rewriter.read_each(&scans[first..end], &key, |file, batch| {
+                for (row, key) in of_pass(&batch)? {
+                    new.add(key, Some(((first + file) as u32, batch.origin.position(row))));
+                }
+                if pass == 0 { range.widen(batch.records.columns(), &key) } else { Ok(()) }
+            })?;
+            first = end;
+            if let Some(layer) = layer {
+                deletes.read(layer, |key| {
+                    if is_of_pass(key) {
+                        new.add(key, None);
+                    }
+                })?;
+            }
+        }
         if pass == 0 {
-            let manifests = table.manifests(table.metadata.current(), job)?;
-            let found = plan(table, &manifests, |entry| new.may_be_in(&entry.file, &key[0]), job)?;
+            let manifests = table.manifests(old, job)?;
+            let found =
+                plan(table, &manifests, |entry| range.may_be_in(&entry.file, &key[0]), job)?;
             candidates.extend(found.into_iter().map(|scan| (scan, RoaringTreemap::new())));
         }
         in_parallel(&mut candidates, job.channels().max(2), |(scan, positions)| {
@@ -138,7 +119,7 @@ pub(super) fn rewrite(
         if new.repeated.contains_key(&at) { superseded.push(file) } else { kept.push(file) }
     }
     let paths = candidates.into_iter().map(|(scan, _)| scan.path).collect();
-    Ok(Upsert { added: kept, superseded, removal: Removal::Files { paths, keys: new.bounds } })
+    Ok(Upsert { added: kept, superseded, removal: Removal::Files { paths, keys: range.bounds } })
 }
 
 struct Rewriter<'a> {
