@@ -1,6 +1,7 @@
 //! Whole databases, created tables, overwriting and incremental loads, between every two servers.
 
 mod across_families;
+mod changes;
 mod creating;
 mod drift;
 mod exact;

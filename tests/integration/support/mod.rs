@@ -33,4 +33,4 @@ pub use process::{Program, Run, Running, STATE, free_port, wait_until};
 pub use python::provided;
 pub use sandbox::{BINARY, REPOSITORY, Sandbox};
 pub use store::Store;
-pub use unsteady_link::{link_with_outage, slow_link};
+pub use unsteady_link::{link_with_outage, link_with_switch, slow_link};

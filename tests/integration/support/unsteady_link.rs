@@ -2,7 +2,7 @@
 
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -26,6 +26,11 @@ pub fn slow_link(port: u16) -> u16 {
         thread::sleep(Duration::from_millis(20));
         true
     })
+}
+
+/// The same for a link that hangs up on whoever next sends something, each time that `cut` is set.
+pub fn link_with_switch(port: u16, cut: Arc<AtomicBool>) -> u16 {
+    relay(port, move |_| !cut.swap(false, Ordering::Relaxed))
 }
 
 /// `passes` hears how many bytes have come, and says whether they go on.

@@ -8,12 +8,11 @@ mod needs;
 mod place;
 mod reader;
 mod rows;
+mod snapshot;
 mod statements;
 mod table;
 mod transaction;
 mod values;
-
-use std::time::Duration;
 
 use datax_arrow_engine::changes::LogPosition;
 use datax_arrow_engine::{Error, ErrorKind, Result, Table, Verdict};
@@ -28,8 +27,6 @@ pub(super) use self::reader::BinlogReader;
 use crate::catalog::schema_literal;
 use crate::definition::MySqlCatalog;
 use crate::session::literal;
-
-const LOCK_ATTEMPTS: usize = 5;
 
 pub(super) struct Binlog;
 
@@ -176,31 +173,16 @@ impl LogDialect for Binlog {
         Ok(())
     }
 
-    /// While the tables are locked, no transaction that has changed them is open.
     fn snapshot(&self, source: &mut LogSource<'_>, _: bool) -> Result<Snapshot> {
-        let connect = || source.database.connect(source.job);
-        let mut connections =
-            (0..source.job.channels()).map(|_| connect()).collect::<Result<Vec<_>>>()?;
-        let names: Vec<String> =
-            source.tables.iter().map(|table| sql_name(&table.name, '`')).collect();
-        let names: Vec<&str> = names.iter().map(String::as_str).collect();
-        let mut locking = connect()?;
-        for attempts_left in (0..LOCK_ATTEMPTS).rev() {
-            match locking.share_snapshot(&names) {
-                Ok(_) => break,
-                Err(error) if attempts_left == 0 || error.kind() != ErrorKind::Fatal => {
-                    return Err(error);
-                }
-                Err(_) => {
-                    locking = connect()?;
-                    source.job.sleep(Duration::from_millis(500))?;
-                }
-            }
+        let (place, connections) = snapshot::take(source)?;
+        let mut start = Place::to_go_on_from(&position_at(source, &place)?)?;
+        let place = start.clone();
+        // The rows of an XA transaction that commits after the snapshot may be in the log before it.
+        let prepared = rows::<2>(source.connection, "SHOW GLOBAL STATUS LIKE 'Com_xa_prepare'")?;
+        if prepared.iter().any(|[_, count]| count != "0") {
+            start = start.start_of_file();
         }
-        connections.iter_mut().try_for_each(|connection| connection.join_snapshot(""))?;
-        let place = end_of_log(locking.as_mut())?;
-        drop(locking);
-        Ok(Snapshot { position: position_at(source, &place)?, token: None, connections })
+        Ok(Snapshot { position: place.position(source.name, &start)?, token: None, connections })
     }
 
     fn retained_bytes(&self, _: &mut dyn Connection, _: &str) -> Result<Option<u64>> {

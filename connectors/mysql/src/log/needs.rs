@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 
-use datax_arrow_engine::{ErrorKind, Result};
+use datax_arrow_engine::Result;
 use datax_arrow_sql::changes::LogSource;
 use datax_arrow_sql::schema::{OWN_PREFIX, quoted, rows};
 
-use super::{end_of_log, position_at, status};
+use super::{end_of_log, position_at, snapshot, status};
 
 const SETTINGS: [(&str, &str); 4] = [
     ("binlog_format", "ROW"),
@@ -55,34 +55,34 @@ pub(super) fn unmet(source: &mut LogSource<'_>) -> Result<Vec<String>> {
         rows(source.connection, "SELECT CURRENT_USER(), DATABASE()")?.pop().unwrap_or_default();
     let (name, host) = user.rsplit_once('@').unwrap_or((&user, "%"));
     let user = format!("{}@{}", quoted(name, '\''), quoted(host, '\''));
-    let mut grant = |privilege: &str, on: &str| {
-        needs.push(format!("{user} lacks a privilege: GRANT {privilege} ON {on} TO {user}"))
+    let mut grant = |privilege: &str| {
+        needs.push(format!("{user} lacks a privilege: GRANT {privilege} ON *.* TO {user}"))
     };
     let database =
         source.tables.first().and_then(|table| table.name.schema.clone()).unwrap_or(database);
-    let place = quoted(&database, '`');
-    match unless_denied(
-        source.connection.execute(&format!("LOCK TABLES {place}.{OWN_PREFIX}missing READ")),
-    ) {
-        Ok(None)
-            if source
-                .connection
-                .query(&format!("SELECT 1 FROM {place}.{OWN_PREFIX}missing"))
-                .is_err_and(|it| it.message().contains("(error 1146)")) =>
-        {
-            grant("LOCK TABLES", &format!("{place}.*"));
+    if snapshot::needs_lock(source.connection)? {
+        // Neither statement does anything, but each needs its privilege.
+        let probes = [
+            (
+                "RELOAD",
+                format!("FLUSH LOCAL TABLES {}.{OWN_PREFIX}missing", quoted(&database, '`')),
+            ),
+            ("PROCESS", "SELECT 1 FROM information_schema.INNODB_CMP LIMIT 1".to_owned()),
+        ];
+        for (privilege, probe) in probes {
+            if unless_denied(source.connection.query(&probe))?.is_none() {
+                grant(privilege);
+            }
         }
-        Err(error) if error.kind() != ErrorKind::Fatal => return Err(error),
-        _ => {}
     }
     let Some(status) = unless_denied(status(source.connection))? else {
-        grant("REPLICATION CLIENT, REPLICATION SLAVE", "*.*");
+        grant("REPLICATION CLIENT, REPLICATION SLAVE");
         return Ok(needs);
     };
     let Some([_, _, only, ignored]) = status else { return Ok(needs) };
     let start = end_of_log(source.connection)?.start_of_file();
     if unless_denied(position_at(source, &start))?.is_none() {
-        grant("REPLICATION SLAVE", "*.*");
+        grant("REPLICATION SLAVE");
     }
     let names = |list: &str| list.split(',').any(|name| name == database);
     if names(&ignored) || !(only.is_empty() || names(&only)) {

@@ -10,7 +10,7 @@ const FIRST_EVENT: u64 = 4;
 const FILE_BITS: u32 = 40;
 
 /// A target keeps it, so a field may be added only with a default.
-#[derive(Clone, Deserialize, Serialize)]
+#[derive(Clone, Deserialize, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Place {
     pub file: String,

@@ -173,9 +173,7 @@ impl State {
             XA_PREPARE => {
                 let (id, transaction) =
                     (std::mem::take(&mut self.xa_id), std::mem::take(&mut self.open));
-                self.prepared.extend(
-                    (!transaction.is_empty()).then(|| (id, self.place.clone(), transaction)),
-                );
+                self.prepared.push((id, self.place.clone(), transaction));
                 self.is_in_transaction = false;
             }
             _ if WITHOUT_ROWS.contains(&kind) || event.flags & IGNORABLE != 0 => {}
@@ -220,9 +218,9 @@ impl State {
         Ok(())
     }
 
-    fn take_prepared(&mut self, id: &str) -> Transaction {
+    fn take_prepared(&mut self, id: &str) -> Option<Transaction> {
         let found = self.prepared.iter().position(|(own, ..)| own == id);
-        found.map(|at| self.prepared.remove(at).2).unwrap_or_default()
+        found.map(|at| self.prepared.remove(at).2)
     }
 
     /// `home` is the database that the statement's bare names are in.
@@ -251,6 +249,13 @@ impl State {
                 Statement::Defines(names) => {
                     chunk.may_be_redefined = true;
                     names.iter().filter_map(|name| find(self, name)).collect()
+                }
+                Statement::XaCommit(id) => {
+                    let transaction = self.take_prepared(&id);
+                    let is_known = transaction.is_some();
+                    self.commit(transaction.unwrap_or_default(), time, chunk)?;
+                    let reason = "an XA transaction from before the snapshot has committed";
+                    return Ok(chunk.reload(all.collect(), offset, reason).filter(|_| !is_known));
                 }
                 Statement::DropsDatabase(name) => {
                     all.clone().filter(|table| self.is_own(name.as_bytes(), *table)).collect()
@@ -294,10 +299,6 @@ impl State {
             Statement::Savepoint(name) => self.open.save(name),
             Statement::RollbackTo(name) => self.open.roll_back_to(&name)?,
             Statement::XaEnd(id) => self.xa_id = id,
-            Statement::XaCommit(id) => {
-                let transaction = self.take_prepared(&id);
-                self.commit(transaction, time, chunk)?;
-            }
             Statement::XaRollback(id) => {
                 self.take_prepared(&id);
                 self.begin(false);
