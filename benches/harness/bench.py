@@ -16,6 +16,8 @@ from .venvs import ENGINES, SCANNERS
 PRODUCT, DATAX, FLOOR = "datax-arrow", "datax", "floor"
 # The product on the main job, which shows what a change to that job costs.
 PLAIN = "plain"
+# PostgreSQL's own logical replication.
+SUBSCRIPTION = "subscription"
 PEERS = (
     "duckdb",
     "polars",
@@ -26,6 +28,7 @@ PEERS = (
     "apitap",
     "pgloader",
     "pyiceberg",
+    SUBSCRIPTION,
     DATAX,
 )
 

@@ -15,6 +15,7 @@ from tests.runner.install import Unavailable
 
 from . import (
     build,
+    changes,
     far,
     growth,
     lakes,
@@ -36,6 +37,7 @@ WORKLOADS = {
     for assemble in (
         *lineitem.WORKLOADS,
         *shapes.WORKLOADS,
+        *changes.WORKLOADS,
         *far.WORKLOADS,
         *growth.WORKLOADS,
         *lakes.WORKLOADS,

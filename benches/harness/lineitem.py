@@ -6,6 +6,7 @@ from pathlib import Path
 from . import jobs, prepare, sql
 from .base import COLUMNS, THREADS, WORK, Dataset, quoted
 from .bench import FLOOR, OUT, PRODUCT, Bench, Command, duckdb_copy
+from .build import REPOSITORY
 from .jobs import Job
 from .outputs import Files, NewTable, Output, Reported
 from .servers import HOST, MARIADB, PASSWORD, POSTGRES, USER, Server
@@ -123,6 +124,19 @@ def pg_parquet(bench: Bench) -> None:
     bench.add_product(out, Job(reader, jobs.parquet_writer(OUT)))
 
 
+def pg_python(bench: Bench) -> None:
+    """The whole table, as a table of pyarrow."""
+    bench.reads_table(POSTGRES)
+    url, halves = POSTGRES.url(bench.data.database), _page_halves(bench.data)
+    out = Reported(int(prepare.totals(bench.data).split()[0]))
+    for peer in ("connectorx", "adbc"):
+        bench.add(peer, out, CLIENTS.driver(f"{peer}_table", url=url, queries=halves))
+    ours = {"package": str(REPOSITORY / "python"), "program": bench.product[0]}
+    bench.add(
+        PRODUCT, out, CLIENTS.driver("datax_arrow_table", url=f"{url}?table=lineitem", **ours)
+    )
+
+
 def mysql_parquet(bench: Bench) -> None:
     data, out, halves = bench.data, bench.files("parquet"), _halves(bench.data)
     url = MARIADB.url(data.database) + "?prefer_socket=false"
@@ -224,6 +238,7 @@ WORKLOADS = (
     jsonl_parquet,
     stream,
     pg_parquet,
+    pg_python,
     pg_csv,
     pg_pg,
     mysql_parquet,

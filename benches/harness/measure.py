@@ -34,6 +34,7 @@ class Result:
     contender: str
     samples: list[Sample] = field(default_factory=list)
     error: str | None = None
+    remark: str = ""
 
     def median(self, measure: str) -> float:
         return float(median(getattr(sample, measure) or 0 for sample in self.samples))
@@ -103,6 +104,7 @@ def _warm(bench: Bench) -> None:
 def _run_once(bench: Bench, contender: Contender, log: Path) -> Sample:
     contender.output.clear()
     _warm(bench)
+    contender.output.prepare()
     os.sync()
     sample = _time(contender, log)
     contender.output.check(log.read_text(errors="replace"))
@@ -126,6 +128,7 @@ def measure(bench: Bench, runs: int) -> list[Result]:
             log = LOGS / f"{bench.workload}.{contender.name}.log"
             try:
                 result.samples.append(_run_once(bench, contender, log))
+                result.remark = contender.output.remark()
             except HarnessError as error:
                 result.error = f"{error} (see {log})"
     return [result for _, result in entries]

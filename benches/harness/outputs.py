@@ -19,6 +19,13 @@ class Output:
     def clear(self) -> None:
         pass
 
+    def prepare(self) -> None:
+        """Set up what one run uses up."""
+
+    def remark(self) -> str:
+        """What the runs have measured beside time and memory."""
+        return ""
+
     def check(self, log: str) -> None:
         """Raise HarnessError unless the output is right."""
 

@@ -38,6 +38,8 @@ def print_workload(name: str, results: list[Result]) -> None:
     for result in results:
         if result.error:
             print(f"  {result.contender:<18}FAILED: {result.error}")
+        elif result.remark:
+            print(f"  {result.contender:<18}{result.remark}")
     print(flush=True)
 
 

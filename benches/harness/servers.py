@@ -18,6 +18,8 @@ from .base import ENV, WORK, HarnessError, call
 
 HOST = "127.0.0.1"
 USER = PASSWORD = "peers"
+# The one database whose changes MariaDB logs, so that the other workloads do not pay for that.
+LOGGED = "logged"
 
 # Holds the servers that are started as for the tests.
 RUNNING = ExitStack()
@@ -70,6 +72,9 @@ class Postgres(_Listener):
         "full_page_writes=off",
         "autovacuum=off",
         "jit=off",
+        "wal_level=logical",
+        # A subscription that is enabled starts at once.
+        "wal_retrieve_retry_interval=10ms",
     )
 
     @cached_property
@@ -82,15 +87,20 @@ class Postgres(_Listener):
     def jdbc(self, database: str) -> str:
         return f"jdbc:postgresql://{HOST}:{self.port}/{database}"
 
-    def client(self, database: str, sql: str) -> list[str]:
-        return [str(self.programs / "psql"), "-XAtq", "-F\t", self.url(database), "-c", sql]
+    def client(self, database: str, sql: str | None) -> list[str]:
+        """Without `sql`, it runs what it reads."""
+        command = [str(self.programs / "psql"), "-XAtq", "-F\t", self.url(database)]
+        return [*command, "-c", sql] if sql else command
 
     def query(self, database: str, sql: str) -> str:
         return call(*self.client(database, sql))
 
+    def admin_client(self, database: str) -> list[str]:
+        where = ("-h", str(self.folder), "-p", str(self.port), "-U", "postgres", "-d", database)
+        return [str(self.programs / "psql"), "-XAtq", *where]
+
     def admin(self, sql: str, database: str = "postgres") -> str:
-        where = ("-h", self.folder, "-p", str(self.port), "-U", "postgres", "-d", database)
-        return call(self.programs / "psql", "-XAtq", *where, "-c", sql)
+        return call(*self.admin_client(database), "-c", sql)
 
     def running(self) -> bool:
         return _succeeds(self.programs / "pg_ctl", "status", "-D", self.data, user=self.account)
@@ -146,7 +156,11 @@ class MariaDB(_Listener):
         f"--pid-file={pid_file}",
         f"--log-error={folder / 'log'}",
         "--skip-name-resolve",
-        "--skip-log-bin",
+        "--log-bin=log",
+        f"--binlog-do-db={LOGGED}",
+        "--binlog-format=ROW",
+        "--binlog-row-metadata=FULL",
+        "--server-id=1",
         "--character-set-server=utf8mb4",
         "--local-infile=1",
         "--max-allowed-packet=256M",
@@ -165,12 +179,12 @@ class MariaDB(_Listener):
     def jdbc(self, database: str) -> str:
         return f"jdbc:mysql://{HOST}:{self.port}/{database}?useSSL=false&characterEncoding=utf8"
 
-    def client(self, database: str, sql: str) -> list[str]:
+    def client(self, database: str, sql: str | None) -> list[str]:
         return [
             *("mariadb", "--no-defaults", "--protocol=tcp", f"--host={HOST}"),
             *(f"--port={self.port}", f"--user={USER}", f"--password={PASSWORD}", "--skip-ssl"),
             *("--default-character-set=utf8mb4", "--local-infile", "--quick", "--batch", "--raw"),
-            *("--skip-column-names", f"--execute={sql}", database),
+            *("--skip-column-names", *([f"--execute={sql}"] if sql else []), database),
         ]
 
     def query(self, database: str, sql: str) -> str:

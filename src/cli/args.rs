@@ -9,7 +9,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use datax_arrow_engine::changes::CaptureMode;
 use datax_arrow_engine::{ByteSize, Job, Journaling, Options, Result, Variables};
 
-use super::copy::{CopyArgs, SourceArgs};
+use super::copy::{CopyArgs, ReadArgs, SourceArgs};
 use super::load;
 
 /// Runs DataX job files unchanged, fast, and exact to the row.
@@ -40,6 +40,10 @@ pub struct Cli {
     /// Add the log to this file too
     #[arg(long, global = true, value_name = "FILE")]
     pub log_file: Option<PathBuf>,
+
+    /// Stop as after SIGTERM once this process is no longer the parent
+    #[arg(long, global = true, hide = true, value_name = "PID")]
+    pub parent: Option<u32>,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -68,6 +72,13 @@ pub enum Command {
         copy: Box<CopyArgs>,
         #[command(flatten)]
         run: RunArgs,
+    },
+    /// Send a source to standard output as an Arrow stream, while it is read
+    Read {
+        #[command(flatten)]
+        read: Box<ReadArgs>,
+        #[command(flatten)]
+        tasks: TaskArgs,
     },
     /// Compare a job's target with what its source gives, and change nothing
     Verify {
@@ -318,6 +329,14 @@ pub struct RunArgs {
     #[arg(long)]
     restart: bool,
 
+    /// What a scheduler calls all attempts of this run. After one has succeeded, the others only repeat its report
+    #[arg(long, value_name = "ID")]
+    run_id: Option<String>,
+
+    /// This is not the first attempt, so an append stops unless the state folder knows the earlier ones
+    #[arg(long, requires = "run_id")]
+    retry: bool,
+
     #[command(flatten)]
     pub state: StateArgs,
 
@@ -347,6 +366,8 @@ impl RunArgs {
         (options.journal, options.verify) =
             (Some(journal).filter(|_| !self.has_no_journal), self.verify);
         options.restart = self.restart;
+        options.run_id.clone_from(&self.run_id);
+        options.may_lack_earlier_attempt = self.retry && !self.state.is_shared();
         let modes = [
             (self.follow, CaptureMode::Follow),
             (self.cutover, CaptureMode::Cutover),
@@ -370,6 +391,11 @@ pub struct StateArgs {
 }
 
 impl StateArgs {
+    /// A folder that the user has named may still be on one machine's disk.
+    fn is_shared(&self) -> bool {
+        self.state_dir.as_ref().is_some_and(|it| it.contains("://") && !it.starts_with("file://"))
+    }
+
     pub fn journaling(&self) -> Journaling {
         let mut journal = Journaling::new(self.state_dir.clone().unwrap_or_else(usual_state_dir));
         journal.key.clone_from(&self.job_key);

@@ -37,6 +37,7 @@ pub fn main() -> ExitCode {
         _ => Level::INFO,
     };
     console::start_logging(level, cli.log_format, cli.log_file);
+    signals::PARENT.get_or_init(|| cli.parent);
     let outcome = perform(cli.command);
     console::open_log_file().and(outcome).unwrap_or_else(|error| {
         tracing::error!("{error}");
@@ -49,6 +50,7 @@ fn perform(command: Command) -> Result<ExitCode> {
         Command::Run { job, run } => return run::run(job.name(), || job.load(), &run),
         Command::Verify { job, tasks } => return run::verify(&job, &tasks),
         Command::Copy { copy, mut run } => return copy::perform(&copy, &mut run),
+        Command::Read { read, tasks } => return copy::read(*read, &tasks),
         Command::Check { job, offline, verify } => {
             let mut options = Options::default();
             options.verify = verify;

@@ -10,6 +10,11 @@ use super::outcome::Outcome;
 
 /// Leaves time to write the report within the five seconds that SIGTERM is promised.
 const GRACE: Duration = Duration::from_millis(4500);
+const PARENT_POLL_INTERVAL: Duration = Duration::from_millis(100);
+
+/// The process whose end counts as SIGTERM. A job that outlived its caller could commit beside the
+/// caller's next attempt.
+pub static PARENT: OnceLock<Option<u32>> = OnceLock::new();
 
 /// The first signal stops the run: after Ctrl-C it cleans up, and after SIGTERM it stays resumable.
 /// A second ends the process at once.
@@ -29,6 +34,13 @@ impl Signals {
     }
 }
 
+async fn loss_of_parent() {
+    let Some(Some(parent)) = PARENT.get() else { return std::future::pending().await };
+    while std::os::unix::process::parent_id() == *parent {
+        tokio::time::sleep(PARENT_POLL_INTERVAL).await;
+    }
+}
+
 fn listen(stop: Stop, outcome: Arc<Outcome>, received: Arc<OnceLock<u8>>) -> std::io::Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let (mut interrupt, mut terminate, mut quit) = {
@@ -45,6 +57,7 @@ fn listen(stop: Stop, outcome: Arc<Outcome>, received: Arc<OnceLock<u8>>) -> std
                 _ = interrupt.recv() => 130,
                 _ = terminate.recv() => 143,
                 _ = quit.recv() => 143,
+                () = loss_of_parent(), if received.get().is_none() => 143,
                 () = tokio::time::sleep(GRACE), if received.get() == Some(&143) => {
                     std::process::exit(if outcome.abandon() { 0 } else { 143 });
                 }

@@ -1,17 +1,24 @@
 //! Errors of usage. They repeat the argument at fault, which may hold a password.
 
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+
 use clap::Parser;
-use clap::error::{ContextKind, ContextValue};
+use clap::error::{ContextKind, ContextValue, ErrorKind};
 use datax_arrow_engine::{mask_secrets, remember_secrets_in_arguments};
 
 use super::args::Cli;
 
 /// The command line, or else the end of the process.
 pub fn parse() -> Cli {
-    let words = std::env::args_os().skip(1);
-    let arguments: Vec<String> = words.map(|word| word.to_string_lossy().into_owned()).collect();
+    let words = words().unwrap_or_else(|error| {
+        let message = format!("cannot read the file of arguments: {error}\n");
+        clap::Error::raw(ErrorKind::Io, message).exit()
+    });
+    let arguments =
+        Vec::from_iter(words.iter().skip(1).map(|it| it.to_string_lossy().into_owned()));
     remember_secrets_in_arguments(&arguments);
-    let error = match Cli::try_parse() {
+    let error = match Cli::try_parse_from(words) {
         Ok(cli) => return cli,
         Err(error) => with_tip(error),
     };
@@ -22,6 +29,21 @@ pub fn parse() -> Cli {
     }
     eprint!("{masked}");
     std::process::exit(error.exit_code())
+}
+
+/// A lone `@FILE` stands for the arguments in that file, each ended by a NUL. That keeps their
+/// passwords out of the process list.
+fn words() -> std::io::Result<Vec<OsString>> {
+    let mut words = Vec::from_iter(std::env::args_os());
+    if let [_, only] = &words[..]
+        && let Some(path) = only.as_bytes().strip_prefix(b"@")
+    {
+        let listed = std::fs::read(OsStr::from_bytes(path))?;
+        words.pop();
+        let listed = listed.strip_suffix(b"\0").unwrap_or(&listed).split(|byte| *byte == 0);
+        words.extend(listed.map(|word| OsStr::from_bytes(word).to_owned()));
+    }
+    Ok(words)
 }
 
 /// DataX takes a job with no command before it, and its users will try that here.

@@ -18,7 +18,8 @@ REPOSITORY = Path(__file__).resolve().parents[2]
 CARGO_TEST = ("cargo", "test", "--workspace", "--no-fail-fast")
 # The module whose tests need servers that take too long for CI, and the markers of those.
 SLOW = "slow::"
-SLOW_MARKERS = [f"needs_{it}" for it in ("azurite", "group", "hadoop", "kdc", "seekdb", "standby")]
+SLOW_FIXTURES = ("airflow", "azurite", "group", "hadoop", "kdc", "seekdb", "standby")
+SLOW_MARKERS = [f"needs_{it}" for it in SLOW_FIXTURES]
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -14,6 +14,8 @@ pub(super) struct Epoch<'a> {
     pub journal: Journal,
     /// Whether something staged may be left that only the journal leads to.
     pub has_left_debris: AtomicBool,
+    /// Whether an earlier attempt of this run has left no record in its state folder.
+    pub is_blind_retry: bool,
 }
 
 impl<'a> Epoch<'a> {
@@ -58,7 +60,13 @@ impl<'a> Epoch<'a> {
 
     fn of(setup: &'a Setup, pipelines: Vec<Pipeline>) -> Self {
         let journal = Journal::in_memory(pipelines.iter().map(Pipeline::full_name).collect());
-        Self { setup, pipelines, journal, has_left_debris: AtomicBool::new(false) }
+        Self {
+            setup,
+            pipelines,
+            journal,
+            has_left_debris: AtomicBool::new(false),
+            is_blind_retry: false,
+        }
     }
 
     /// Replaces the plugins with new ones for the same tables, since each can have only one `init`.

@@ -3,6 +3,7 @@
 use super::epoch::Epoch;
 use super::pipeline::Pipeline;
 use super::recovery::{self, AFRESH};
+use super::run_id::RunId;
 use super::setup::Setup;
 use super::steps::{Checked, Finished};
 use super::{Observer, abort, appends, capture, init, new_input};
@@ -12,8 +13,13 @@ use crate::{ErrorKind, Report, Result, TargetLock};
 pub(super) fn execute(setup: &Setup, contents: Vec<Pipeline>, observer: &dyn Observer) -> Report {
     setup.warn_of_few_channels();
     let mut report = setup.new_report();
-    let mut epoch = match open(setup, contents) {
-        Ok(epoch) => epoch,
+    let (mut epoch, run_id) = match open(setup, contents) {
+        Ok(Opened::Unfinished(both)) => *both,
+        Ok(Opened::Succeeded(report)) => {
+            tracing::info!("an earlier attempt of this run has succeeded, and this is its report");
+            observer.ended(&report);
+            return *report;
+        }
         Err(error) => return setup.end(report.ended(Err(error)), observer),
     };
     // They may bring the new input that a run which has only its commit left must look for.
@@ -25,6 +31,11 @@ pub(super) fn execute(setup: &Setup, contents: Vec<Pipeline>, observer: &dyn Obs
         report = report.ended(outcome.map(drop));
     }
     let mut report = setup.run_post_handlers(report);
+    if let Some(run_id) = run_id.filter(|_| report.error.is_none())
+        && let Err(error) = run_id.record(Some(&setup.stamp(report.clone())))
+    {
+        report = report.ended(Err(error));
+    }
     report.resumable =
         report.error.is_some() && epoch.journal.is_stored() && recovery::is_journal_needed(&epoch);
     let report = setup.end(report, observer);
@@ -36,12 +47,27 @@ pub(super) fn execute(setup: &Setup, contents: Vec<Pipeline>, observer: &dyn Obs
     report
 }
 
-fn open(setup: &Setup, contents: Vec<Pipeline>) -> Result<Epoch<'_>> {
-    let epoch = Epoch::new(setup, contents)?;
+enum Opened<'a> {
+    Unfinished(Box<(Epoch<'a>, Option<RunId>)>),
+    Succeeded(Box<Report>),
+}
+
+fn open(setup: &Setup, contents: Vec<Pipeline>) -> Result<Opened<'_>> {
+    let (mut epoch, run_id) = (Epoch::new(setup, contents)?, RunId::open(setup)?);
+    if let Some(run_id) = &run_id {
+        if let Some(report) = run_id.earlier_success()? {
+            return Ok(Opened::Succeeded(Box::new(report)));
+        }
+        epoch.is_blind_retry = setup.options.may_lack_earlier_attempt && !run_id.is_known();
+    }
     if let Some(options) = &setup.options.journal {
         recovery::open_journal(&epoch, options)?;
     }
-    Ok(epoch)
+    if let Some(run_id) = run_id.as_ref().filter(|_| !epoch.is_blind_retry) {
+        run_id.forget_old_ones()?;
+        run_id.record(None)?;
+    }
+    Ok(Opened::Unfinished(Box::new((epoch, run_id))))
 }
 
 /// Takes the run to its end. If an earlier one had cut its source, it then loads what is new since.

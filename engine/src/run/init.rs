@@ -29,6 +29,9 @@ fn wider_scan(epoch: &Epoch<'_>, flows: &[Flow]) -> Option<Scan> {
     if !job.guesses.is_sampled() || job.placement != Placement::Here {
         return None;
     }
+    if epoch.setup.options.guesses_from_all_input {
+        return Some(Scan::Everything);
+    }
     let had_other_columns = |(entry, flow): (&EntryHistory, &Flow)| {
         entry.has_rows() && entry.tasks.as_ref().is_some_and(|tasks| tasks.shape != flow.shape(job))
     };

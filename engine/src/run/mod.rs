@@ -27,6 +27,7 @@ mod preview;
 mod recovery;
 mod resume;
 mod retry;
+mod run_id;
 mod scheduler;
 mod setup;
 mod split;

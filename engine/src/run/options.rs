@@ -32,6 +32,13 @@ pub struct Options {
     pub verify: bool,
     /// Whether to start afresh even beside rows that an earlier run has left in the target.
     pub restart: bool,
+    /// What a scheduler calls all attempts of this run. Once one has succeeded, the others only
+    /// repeat its report. It needs a `journal`.
+    pub run_id: Option<String>,
+    /// Whether an earlier attempt with that id may have had another state folder.
+    pub may_lack_earlier_attempt: bool,
+    /// Whether types are guessed from all the input at once, and not from a sample first.
+    pub guesses_from_all_input: bool,
     /// Replaces the value of the reader's `changes`.
     #[doc(hidden)]
     pub capture_mode: Option<CaptureMode>,

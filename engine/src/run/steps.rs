@@ -13,7 +13,7 @@ use super::dirty::DirtyRows;
 use super::epoch::Epoch;
 use super::pipeline::Flow;
 use super::transfer::{self, Purpose, Transfer};
-use super::{Observer, Plan, abort, appends, incremental, init, resume, split, verify};
+use super::{Observer, Plan, abort, appends, incremental, init, resume, run_id, split, verify};
 use crate::changes::Phase;
 use crate::journal::Record;
 use crate::{Error, Published, Report, Result, TaskLayout};
@@ -112,6 +112,7 @@ impl<'a> Checked<'a> {
     fn prepare_and_split(&self) -> Result<()> {
         let Self { epoch, flows, .. } = self;
         let (setup, journal) = (epoch.setup, &epoch.journal);
+        run_id::check_blind_retry(epoch, flows)?;
         appends::announce(epoch, flows)?;
         let unsplit = resume::take_up_tasks(epoch, flows)?;
         if !setup.before.is_empty() && !journal.history().is_handled {

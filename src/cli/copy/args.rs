@@ -65,6 +65,23 @@ pub struct CopyArgs {
     pub schema: SchemaArgs,
 }
 
+#[derive(Args)]
+pub struct ReadArgs {
+    /// One table, or files, as `copy` takes them
+    pub source: String,
+
+    #[command(flatten)]
+    pub reading: SourceArgs,
+
+    /// Read only the first N rows
+    #[arg(long, value_name = "N")]
+    pub limit: Option<u64>,
+
+    /// Let this many rows be dirty
+    #[arg(long, default_value_t = 0, value_name = "N")]
+    pub max_errors: u64,
+}
+
 /// Which rows and columns of a source are read, and how.
 #[derive(Args, Default, PartialEq)]
 pub struct SourceArgs {

@@ -1,6 +1,7 @@
 //! `copy`: builds an ordinary job from two ends.
 
 mod args;
+mod arrow_stream;
 mod database;
 mod files;
 mod format;
@@ -10,12 +11,14 @@ mod schema;
 pub mod streams;
 mod tables;
 
+use std::num::NonZeroUsize;
 use std::process::ExitCode;
 
-use super::args::RunArgs;
+use super::args::{RunArgs, TaskArgs};
 use super::home::{self, registry};
+use super::metrics::Labels;
 use super::{console, inspect, run};
-pub use args::{CopyArgs, SourceArgs};
+pub use args::{CopyArgs, ReadArgs, SourceArgs};
 use datax_arrow_engine::{Error, Job, Options, Result, Run};
 use job::job_json;
 use serde_json::json;
@@ -88,6 +91,35 @@ pub fn perform(args: &CopyArgs, run: &mut RunArgs) -> Result<ExitCode> {
         }
     };
     console::print(&text).map(|()| ExitCode::SUCCESS)
+}
+
+/// Rows that have been sent cannot be taken back, so the types of text are settled before the first.
+pub fn read(read: ReadArgs, tasks: &TaskArgs) -> Result<ExitCode> {
+    let ReadArgs { source, reading, limit, max_errors } = read;
+    let args = CopyArgs { source, reading, limit, max_errors, ..CopyArgs::default() };
+    let (mut options, mut stand_ins) = (tasks.options(), StandIns::default());
+    options.guesses_from_all_input = true;
+    // The rows of files have an order, which only one channel keeps.
+    if matches!(Tables::parse(&args.source), Ok(None)) {
+        options.channels.get_or_insert(NonZeroUsize::MIN);
+    }
+    let load = || {
+        stand_ins = StandIns::new(&args)?;
+        let mut json = job_json(&args, &stand_ins)?;
+        let content = &mut json["job"]["content"][0];
+        if content["reader"]["parameter"].get("tables").is_some() {
+            return Err(Error::new("a stream has only one table")
+                .help("end the source's URL with `?table=NAME`, or give a query"));
+        }
+        content["writer"] = json!({"name": arrow_stream::NAME, "parameter": {}});
+        home::apply(Job::from_json(&json)?.with_strict_parameters())
+    };
+    let labels = Labels::of_job("read".to_owned());
+    run::supervise(&tasks.output, labels, options, load, |job, options, progress| {
+        let mut registry = registry();
+        arrow_stream::register(&mut registry);
+        Ok(Run::new(job, &registry, options)?.execute(progress))
+    })
 }
 
 /// Whether `text` names data as `copy` takes it, and no job file.

@@ -167,7 +167,7 @@ fn the_kubernetes_manifest_is_valid_and_its_command_works_needs_validators() {
         manifest = yaml.safe_load(text.safe_substitute(IMAGE="example", PLAN="plan", GROUP_COUNT=3))
         manifest["metadata"]["name"] = "example"
         kubernetes_validate.validate(manifest, "1.34", strict=True)
-        image = dockerfile_parse.DockerfileParser(fileobj=open(f"{{folder}}/Dockerfile", "rb"))
+        image = dockerfile_parse.DockerfileParser(fileobj=open("{REPOSITORY}/Dockerfile", "rb"))
         steps = {{step["instruction"]: step["value"] for step in image.structure}}
         assert json.loads(steps["ENTRYPOINT"]) == ["datax-arrow"] and steps["USER"][0] in "123456789"
         assert image.parent_images[0].startswith("rust:{}-")

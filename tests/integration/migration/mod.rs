@@ -5,7 +5,6 @@ mod changes;
 mod creating;
 mod drift;
 mod exact;
-mod guide;
 mod hidden;
 mod incremental;
 mod interrupted;

@@ -74,6 +74,12 @@ impl Program {
         self
     }
 
+    /// For a program that starts `datax-arrow` by its name.
+    pub fn with_binary_on_path(self) -> Self {
+        let folder = Path::new(super::BINARY).parent().unwrap().display();
+        self.env("PATH", format!("{folder}:{}", std::env::var("PATH").unwrap()))
+    }
+
     pub fn into_command(self) -> Command {
         self.0
     }

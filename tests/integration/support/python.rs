@@ -3,7 +3,7 @@
 //! `tests/run` installs them. A test that uses them has `needs_python` or `needs_spark` in its name
 //! or its module's, and is marked `#[ignore = "needs Python; run tests/run"]` (or Spark).
 
-use super::{Program, Sandbox};
+use super::{Program, REPOSITORY, Sandbox};
 
 const PYTHON_PRELUDE: &str = r#"
 import datetime, decimal, glob, json
@@ -56,6 +56,15 @@ impl Sandbox {
     #[track_caller]
     pub fn iceberg_python(&self, prelude: &str, script: &str) -> String {
         printed(self.script("TEST_ICEBERG_PYTHON", prelude, script))
+    }
+
+    /// Runs a script with `datax_arrow` from this checkout, `pa`, `pd`, `pl` and `duckdb` imported.
+    pub fn frames_python(&self, script: &str) -> Program {
+        let prelude = format!(
+            "import sys; sys.path.insert(0, '{REPOSITORY}/python'); sys.dont_write_bytecode = True\n\
+             import datax_arrow, duckdb, os, pandas as pd, polars as pl, pyarrow as pa\n"
+        );
+        self.script("TEST_FRAMES_PYTHON", &prelude, script).with_binary_on_path()
     }
 
     /// The rows of a DuckDB query as text, such as `1|2.50|NULL`.

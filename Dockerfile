@@ -1,4 +1,4 @@
-# From the repository's root: docker build -f launchers/kubernetes/Dockerfile -t datax-arrow .
+# docker build -t datax-arrow .
 FROM rust:1.95-bookworm AS build
 WORKDIR /source
 COPY . .
@@ -12,4 +12,6 @@ RUN apt-get update \
 COPY --from=build /installed/bin/datax-arrow /usr/local/bin/
 USER 65534:65534
 WORKDIR /tmp
+# The journals need a home that this user may write to.
+ENV HOME=/tmp
 ENTRYPOINT ["datax-arrow"]
