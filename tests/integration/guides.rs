@@ -15,7 +15,7 @@ fn blocks(page: &str, kind: &str) -> Vec<String> {
 /// The shell that runs them, in a folder with `orders.csv` and a job that reads it.
 fn follow(page: &str, sandbox: &Sandbox) -> Program {
     sandbox.write("orders.csv", fs::read(format!("{REPOSITORY}/datasets/orders.csv")).unwrap());
-    let reader = json!({"path": "orders.csv", "fileFormat": "csv", "header": true});
+    let reader = json!({"path": "orders.csv", "skipHeader": true});
     let writer = json!({"path": "out", "writeMode": "truncate"});
     sandbox.write_job(&Job::new(plugin("txtfilereader", reader), plugin("parquetwriter", writer)));
     let commands = blocks(page, "sh").concat();

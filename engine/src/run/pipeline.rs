@@ -230,7 +230,8 @@ impl Pipeline {
 
     /// It differs once the job has other transformers.
     pub fn transformers_hash(&self) -> String {
-        hash(self.place.join("transformer").to_masked_json().to_string().as_bytes())
+        let transformers = self.has_transformers().then(|| self.place.join("transformer"));
+        hash(transformers.map(|it| it.to_masked_json().to_string()).unwrap_or_default().as_bytes())
     }
 
     /// `None` if its writer takes changes as rows, or not at all.

@@ -61,13 +61,13 @@ pub(super) fn unmet(source: &mut LogSource<'_>) -> Result<Vec<String>> {
     let database =
         source.tables.first().and_then(|table| table.name.schema.clone()).unwrap_or(database);
     if snapshot::needs_lock(source.connection)? {
-        // Neither statement does anything, but each needs its privilege.
+        // Neither statement changes anything, but each needs its privilege.
         let probes = [
             (
                 "RELOAD",
                 format!("FLUSH LOCAL TABLES {}.{OWN_PREFIX}missing", quoted(&database, '`')),
             ),
-            ("PROCESS", "SELECT 1 FROM information_schema.INNODB_CMP LIMIT 1".to_owned()),
+            ("PROCESS", "SHOW ENGINE INNODB MUTEX".to_owned()),
         ];
         for (privilege, probe) in probes {
             if unless_denied(source.connection.query(&probe))?.is_none() {

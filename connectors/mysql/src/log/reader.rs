@@ -101,13 +101,16 @@ impl BinlogReader {
 
     fn advance(&mut self, chunk: &mut ChunkBuilder) -> Result<Progress> {
         if self.state.replayed.is_some() {
-            return self.state.replay(chunk);
-        }
-        if let Some(event) = self.events.next()?
+            match self.state.replay(chunk)? {
+                Progress::Inside => {}
+                other => return Ok(other),
+            }
+        } else if let Some(event) = self.events.next()?
             && let Some(interruption) = self.state.take(&event, chunk)?
         {
             return Ok(Progress::Interrupted(interruption));
         }
+        // The next transaction is known by the place at which it starts.
         if self.state.is_in_transaction || self.state.replayed.is_some() || !self.events.can_stop()
         {
             return Ok(Progress::Inside);

@@ -8,6 +8,7 @@ use arrow::compute::cast;
 use arrow::datatypes::{DataType, Field, Int64Type};
 use datax_arrow_engine::convert::{Converter, TextRenderer};
 use datax_arrow_engine::{Result, Want};
+use serde_json::Value as Json;
 
 use super::arrays::{ELEMENT, Elements};
 use crate::connection::{Accepts, Keeps, Narrowing, TargetColumn};
@@ -92,12 +93,32 @@ fn rounded_times(array: &ArrayRef, step: i64) -> Result<ArrayRef> {
 }
 
 fn json(text: &str, out: &mut String) {
-    match serde_json::from_str::<serde_json::Value>(text) {
+    match serde_json::from_str::<Json>(text) {
         Ok(mut value) => {
             value.sort_all_objects();
+            respell_numbers(&mut value);
             let _ = write!(out, "{value}");
         }
         Err(_) => out.push_str(text),
+    }
+}
+
+/// One server prints `1e21` where another prints all its digits.
+fn respell_numbers(value: &mut Json) {
+    match value {
+        Json::Number(given) => {
+            let mut size = String::new();
+            number(&given.to_string(), None, &mut size);
+            let spelt = match size.strip_suffix('-') {
+                Some(size) => format!("-{size}"),
+                None if size.is_empty() => "0".to_owned(),
+                None => size,
+            };
+            *given = spelt.parse().unwrap_or_else(|_| given.clone());
+        }
+        Json::Array(items) => items.iter_mut().for_each(respell_numbers),
+        Json::Object(members) => members.values_mut().for_each(respell_numbers),
+        _ => {}
     }
 }
 
@@ -148,6 +169,20 @@ mod tests {
         let mut out = String::new();
         super::number(text, scale, &mut out);
         out
+    }
+
+    #[test]
+    fn json_is_spelt_alike_just_if_its_values_are_equal() {
+        let json = |text| {
+            let mut out = String::new();
+            super::json(text, &mut out);
+            out
+        };
+        assert_eq!(
+            json(r#"{"b": [-1e21, 0.0], "a": 1.50}"#),
+            json(r#"{"a":1.5,"b":[-1000000000000000000000,0]}"#)
+        );
+        assert_ne!(json("[1e21]"), json("[1000000000000000000001]"));
     }
 
     #[test]

@@ -97,6 +97,8 @@ pub(crate) struct SqlWriter {
     cast_columns: Vec<String>,
     /// The statements that add the source's new columns.
     alterations: Vec<String>,
+    /// The statements for the partitions that the source of a mirror has gained.
+    new_partitions: Vec<String>,
 }
 
 /// A table that is written.
@@ -341,11 +343,14 @@ impl Writer for SqlWriter {
             self.check_empty(job)?;
         }
         self.create_positions_table(job)?;
-        if self.may_stage(job) || !self.alterations.is_empty() {
+        if self.may_stage(job) || !self.alterations.is_empty() || !self.new_partitions.is_empty() {
             self.with_connection(&self.tables[0], job, |connection| {
                 for sql in &self.alterations {
                     tracing::info!("{sql}");
                     connection.execute(sql).map_err(|error| error.key("onNewColumn"))?;
+                }
+                if let Some(migration) = self.session.migration() {
+                    migration.add_partitions(&self.new_partitions, connection)?;
                 }
                 self.describe_merge(connection, job)?;
                 self.stage(connection, job)

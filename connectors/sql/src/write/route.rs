@@ -145,6 +145,13 @@ impl SqlWriter {
             None
         };
         if let Some(found) = found.as_ref().filter(|_| self.member.is_some()) {
+            if found.kind == Relation::PARTITION && self.captured.is_some() {
+                return Err(Error::new(format!(
+                    "{} is a partition only in the target",
+                    found.table
+                ))
+                .help("drop it there, and the next run makes it as a table of its own"));
+            }
             self.tables[0].rows = found.own_rows(dialect.quote);
         }
         // A cutover plans each table anew, to see what it still lacks.
@@ -244,9 +251,12 @@ impl SqlWriter {
                 form_for((from, column), &to.declared, dialect).map(|form| (to.name.clone(), form)),
             );
         }
-        let mut triggers = Vec::new();
+        let (mut triggers, mut new_partitions) = (Vec::new(), Vec::new());
         if let Some(migration) = migration {
             migration.add_existing(from, offered, table, partner);
+            if matches!(self.phase(), Some(Phase::Follow | Phase::Reload)) {
+                new_partitions = migration.missing_partitions(&from.table);
+            }
             if !self.params.fire_triggers && !self.params.schema_only {
                 triggers = catalog.triggers(connection, table)?;
             }
@@ -254,7 +264,7 @@ impl SqlWriter {
         if migration.is_some() || self.phase() == Some(Phase::Cutover) {
             self.plan_counters(source, table, |name| partner(name).map(|it| it.name.clone()))?;
         }
-        self.forms = forms;
+        (self.forms, self.new_partitions) = (forms, new_partitions);
         Ok(triggers)
     }
 
@@ -466,7 +476,7 @@ impl SqlWriter {
     pub(super) fn planned_statements(&self) -> Vec<String> {
         match &self.route {
             Route::Create(table) => table.planned.clone(),
-            _ => self.alterations.clone(),
+            _ => [&self.alterations[..], &self.new_partitions].concat(),
         }
     }
 }

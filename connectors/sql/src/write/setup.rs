@@ -127,6 +127,7 @@ impl SqlWriter {
             forms: Vec::new(),
             cast_columns: Vec::new(),
             alterations: Vec::new(),
+            new_partitions: Vec::new(),
         })
     }
 

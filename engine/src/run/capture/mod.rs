@@ -40,6 +40,8 @@ struct CaptureRun<'a, 'setup> {
     /// Whether the plugins have been used, and the journal may have something to clear.
     is_used: bool,
     has_failed: bool,
+    /// Whether both servers have answered. Before that, a wrong address must fail at once.
+    is_connected: bool,
     /// The offset that this run has to reach.
     end: Option<u64>,
     /// The tables that were loaded again since all were last at one position.
@@ -87,6 +89,7 @@ pub(super) fn run(
         wishes: Wishes::default(),
         is_used: false,
         has_failed: false,
+        is_connected: false,
         end: None,
         reloaded: BTreeMap::new(),
         last_reload: None,
@@ -139,7 +142,7 @@ impl CaptureRun<'_, '_> {
             self.has_failed = true;
             outage.take_if(|_| self.progress() != progress);
             let (since, pauses) = outage.get_or_insert_with(|| (Instant::now(), pauses()));
-            if since.elapsed() >= job.outage_timeout() {
+            if !self.is_connected || since.elapsed() >= job.outage_timeout() {
                 return Err(error);
             }
             tracing::warn!("going on from the target's position: {}", error.message());
@@ -179,6 +182,7 @@ impl CaptureRun<'_, '_> {
         survey.capture.leave_others(&survey.name, job)?;
         survey.capture.check(&survey.name, job)?;
         let end = *self.end.insert(end?);
+        self.is_connected = true;
         survey.assign_phases(self.epoch, &self.wishes)?;
         if survey.phases.iter().any(|phase| *phase != Phase::Follow) {
             self.load(&survey)?;

@@ -109,7 +109,7 @@ from_both!(a_position_that_the_server_lacks_fails_the_job);
 fn a_position_that_the_server_lacks_fails_the_job(source: &Db, target: &Db) {
     let capture = loaded(source, target);
     // Purging the real file would take it from the other tests.
-    target.sql("UPDATE datax_arrow_positions SET position = replace(position, 'log.0', 'old.0')");
+    target.sql("UPDATE datax_arrow_positions SET posted = replace(posted, 'log.0', 'old.0')");
     source.sql("INSERT INTO t VALUES (2, 'b')");
     capture.run("").failure().says("has been purged").says("--restart");
     capture.run("--restart").success();
@@ -121,7 +121,7 @@ from_both!(the_named_privileges_are_enough);
 fn the_named_privileges_are_enough(source: &Db, target: &Db) {
     let Db::MySql(server) = source else { unreachable!() };
     source.sql("CREATE TABLE t (id int PRIMARY KEY)");
-    server.add_user("secret-word", "SELECT");
+    server.add_user("secret-word", "SELECT, TRIGGER, EVENT");
     let url = format!("mysql://{0}:secret-word@127.0.0.1:{1}/{0}", server.name, server.port);
     let capture = Capture::between(&url, &target.url(), &[]);
     let refusal = capture.run("").failure().stderr;

@@ -32,10 +32,10 @@ fn three_readers_agree_on_an_iceberg_mirror(source: &Db) {
     capture.catch_up();
     source.sql(CHANGES);
     catch_up_through_crashes(&capture);
-    assert_eq!(read("id, name"), "1|A\n30|c\n4|d\n2 of 3\n");
+    assert_eq!(read("id, name"), "1|A\n30|c\n4|d\n2 of 3");
     source.sql("TRUNCATE t; ALTER TABLE t ADD n int; INSERT INTO t VALUES (5, 'e', 5)");
-    capture.catch_up();
-    assert_eq!(read("id, name, n"), "5|e|5\n1 of 1\n");
+    capture.run("").success();
+    assert_eq!(read("id, name, n"), "5|e|5\n1 of 1");
     capture.run("--cutover").success();
 }
 
@@ -84,6 +84,8 @@ fn files_list_each_change_once(source: &Db) {
         "truncate|NULL|NULL",
     ];
     assert_eq!(read(), expected);
+    let positions = "SELECT count(DISTINCT _position) FROM 'log/t/*.parquet' WHERE _op <> 'load'";
+    assert_eq!(capture.sandbox.duckdb(positions), ["5"]);
 
     source.sql("INSERT INTO t VALUES (5, 'e'); ALTER TABLE t ADD n int DEFAULT 1");
     capture.run("").success().says("loaded again");

@@ -141,7 +141,12 @@ fn transfer_through_faults(source: &Db, target: &Db, faults: usize) {
                     let cut = &cuts[random.usize(..2)];
                     cut.store(true, Ordering::Relaxed);
                     running.wait_until("it is cut off", |_| !cut.load(Ordering::Relaxed));
-                    running.kill_after(Duration::from_millis(700)).exits(Run::KILLED);
+                    // A server that has not yet answered is not waited for.
+                    let run = running.kill_after(Duration::from_millis(700));
+                    assert!(
+                        run.code == Run::KILLED || !run.stderr.contains("caught up"),
+                        "{run:?}"
+                    );
                 }
                 _ if fault < 8 => drop(start().spawn().kill_after(time).exits(Run::KILLED)),
                 _ => {

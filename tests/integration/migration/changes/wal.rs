@@ -77,6 +77,16 @@ fn partitions_and_rewrites_come_out_right(source: &Db, target: &Db) {
         capture.run("").success();
         assert_same(source, target, "SELECT * FROM t ORDER BY id");
     }
+    source.sql("ALTER TABLE t DETACH PARTITION next");
+    if let Db::Postgres(_) = target {
+        capture.run("--mode overwrite").failure().says("partition only in the target");
+        target.sql("DROP TABLE next");
+    }
+    capture.run("--cutover").success();
+    assert_eq!(
+        target.sql("SELECT id FROM t UNION ALL SELECT -id FROM next ORDER BY 1"),
+        ["-21", "31"]
+    );
 }
 
 with_databases!(a_quiet_slot_moves_and_a_lost_one_fails_the_job: needs_postgres(postgres, sqlite));

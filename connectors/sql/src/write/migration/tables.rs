@@ -139,6 +139,44 @@ impl Migration {
         Some((new, creation, columns))
     }
 
+    /// The statements for the partitions of `table` that the target lacks, in order.
+    pub fn missing_partitions(&self, table: &Table) -> Vec<String> {
+        let Some(attached) = self.attached.get(table).filter(|_| self.takes_source_tables) else {
+            return Vec::new();
+        };
+        let order =
+            self.in_order(attached.iter().copied(), |it| attached.binary_search(&it).is_ok());
+        let mut statements = Vec::new();
+        for object in order.into_iter().map(|at| &self.source.objects[at]) {
+            let is_partition = matches!(&object.role, ObjectRole::Table(name) if name != table);
+            if is_partition && !self.present.contains_key(&object.label) {
+                statements.push(object.sql.clone());
+            }
+        }
+        statements
+    }
+
+    /// One that the target refuses is left out, since its own layout may have room for the rows.
+    pub fn add_partitions(
+        &self,
+        statements: &[String],
+        connection: &mut dyn Connection,
+    ) -> Result<()> {
+        if statements.is_empty() {
+            return Ok(());
+        }
+        self.begin(connection)?;
+        for sql in statements {
+            match under_savepoint(sql, self.ddl, connection) {
+                Err(error) if error.kind() == ErrorKind::Fatal => {
+                    tracing::info!("a partition of the source is left out: {}", error.message());
+                }
+                outcome => outcome?,
+            }
+        }
+        connection.transact(Step::Commit)
+    }
+
     /// A statement that starts by naming `table`, for its `stage`.
     fn for_stage(&self, sql: &str, table: &Table, stage: &Table) -> String {
         sql.replacen(&sql_name(table, self.dialect.quote), &sql_name(stage, self.dialect.quote), 1)
