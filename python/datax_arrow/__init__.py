@@ -8,7 +8,8 @@ from ._api import copy, read, run
 from ._errors import Error
 from ._options import CopyOptions, ReadOptions, RunOptions
 from ._report import Report
-from ._stream import ArrowSource, Stream
+from ._source import ArrowSource
+from ._stream import Stream
 
 __all__ = [
     "ArrowSource",

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING
 from ._options import CopyOptions, Path, ReadOptions, RunOptions, flags, text
 from ._process import Process
 from ._report import Report
-from ._stream import ArrowSource, Stream, save
+from ._source import ArrowSource, save
+from ._stream import Stream
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack

@@ -33,7 +33,7 @@ def program() -> str:
                 return path
     if found := shutil.which(PROGRAM):
         return found
-    raise Error(f"the program {PROGRAM} is missing", f"run `pip install {PROGRAM}`")
+    raise Error(f"the program {PROGRAM} is missing", "install the wheel, or put it on the PATH")
 
 
 class Process:
@@ -65,13 +65,16 @@ class Process:
             )
         self.output = self._child.stdout
         self._unlogged: list[str] = []
+        self._is_unwanted = False
         self._logging = threading.Thread(target=self._pass_log_on, daemon=True)
         self._logging.start()
 
     def __enter__(self) -> Process:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, cause: type[BaseException] | None, *_: object) -> None:
+        # A stream that is closed early has nothing to warn of.
+        self._is_unwanted = cause is GeneratorExit
         try:
             self._child.send_signal(signal.SIGINT)
             if self.output:
@@ -94,7 +97,7 @@ class Process:
                     self._unlogged = [*self._unlogged[-20:], line.decode(errors="replace")]
                     continue
                 # The caller gets an error as an exception.
-                if level and message != "ended":
+                if level and message != "ended" and not self._is_unwanted:
                     logger.log(level, "%s", message)
                 elif not level:
                     self._unlogged = [message]

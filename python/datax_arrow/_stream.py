@@ -1,11 +1,11 @@
-"""Arrow streams, to the program and from it."""
+"""The Arrow stream that the program sends."""
 
 from __future__ import annotations
 
 import fcntl
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import suppress
-from typing import IO, TYPE_CHECKING, Any, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Any
 
 from ._errors import Error
 from ._process import Process
@@ -14,35 +14,17 @@ from ._report import Report
 if TYPE_CHECKING:
     import pyarrow
 
-BATCH_ROWS = 65_536
 PIPE_BYTES = 1 << 20
 # Linux alone has it, and Python names it only from 3.10 on.
 F_SETPIPE_SZ = 1031
 
 
-@runtime_checkable
-class ArrowSource(Protocol):
-    """Such as a table of pyarrow, a data frame of pandas or Polars, or a relation of DuckDB."""
-
-    def __arrow_c_stream__(self, requested_schema: object | None = None) -> object: ...
-
-
-def _pyarrow() -> Any:
+def import_pyarrow() -> Any:
     try:
         import pyarrow
     except ImportError as error:
-        raise ImportError("Arrow streams need pyarrow: pip install 'datax-arrow[arrow]'") from error
+        raise ImportError("Arrow streams need pyarrow: pip install pyarrow") from error
     return pyarrow
-
-
-def save(source: ArrowSource, file: IO[bytes]) -> None:
-    """A job starts only once its source has ended well, and can then read it again to retry."""
-    pa = _pyarrow()
-    batches = pa.RecordBatchReader.from_stream(source)
-    with pa.ipc.new_stream(file, batches.schema) as writer:
-        for batch in batches:
-            writer.write_table(pa.Table.from_batches([batch]), max_chunksize=BATCH_ROWS)
-    file.seek(0)
 
 
 class Stream:
@@ -79,10 +61,10 @@ class Stream:
         return self.to_reader().__arrow_c_stream__(requested_schema)
 
     def to_reader(self) -> pyarrow.RecordBatchReader:
-        return _pyarrow().RecordBatchReader.from_batches(self.schema, iter(self))
+        return import_pyarrow().RecordBatchReader.from_batches(self.schema, iter(self))
 
     def read_all(self) -> pyarrow.Table:
-        return _pyarrow().Table.from_batches(list(self), self.schema)
+        return import_pyarrow().Table.from_batches(list(self), self.schema)
 
     def close(self) -> None:
         """Stops reading, and lets go of the source. Dropping the stream does so too."""
@@ -99,7 +81,7 @@ class Stream:
 
 def _read(words: Sequence[str], reports: list[Report]) -> Generator[Any, None, None]:
     """Yields the schema, and then the batches."""
-    pa = _pyarrow()
+    pa = import_pyarrow()
     with Process(words, has_output=True) as process:
         assert process.output
         with suppress(OSError):

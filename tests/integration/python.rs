@@ -35,6 +35,10 @@ fn a_call_gives_the_report_or_raises_with_the_remedy_needs_frames() {
         error = failure(datax_arrow.copy, "postgres://me:hidden-word@127.0.0.1:1/a", "out/", mode="apend")
         assert "apend" in error.message and "hidden-word" not in str(error), error
 
+        for url in (pathlib.Path("postgres://me:hidden-word@db/a.b"), "postgresql+psycopg2://me:hidden-word@db/a"):
+            error = failure(datax_arrow.read, url)
+            assert "does not start with" in error.message and "hidden-word" not in str(error), error
+
         column = [{"type": "string", "value": "${word}"}]
         job = {"job": {"content": [{
             "reader": {"name": "streamreader", "parameter": {"sliceRecordCount": 1, "column": column}},
@@ -130,6 +134,35 @@ fn no_stream_ends_early_in_silence_needs_frames_needs_postgres() {
     "#;
     let (sandbox, database) = (Sandbox::new(), Postgres::new());
     sandbox.frames_python(script).env("DB", database.copy_url()).run().success();
+}
+
+#[test]
+#[ignore = "needs Python; run tests/run"]
+fn no_index_and_no_unusual_type_is_lost_in_silence_needs_frames() {
+    passes(
+        &Sandbox::new(),
+        r#"
+        import decimal
+        def copied(source):
+            try:
+                datax_arrow.copy(source, "out.parquet", mode="overwrite")
+            except datax_arrow.Error as error:
+                return error.message
+            return duckdb.sql("FROM 'out.parquet'").fetchall()
+
+        frame = pd.DataFrame({"id": [1, 2, 3], "n": [7, 8, 9]})
+        assert copied(frame.set_index("id")) == [(7, 1), (8, 2), (9, 3)]
+        assert copied(frame.iloc[[0, 2, 1]]) == [(1, 7), (3, 9), (2, 8)]
+        assert "pandas.period" in copied(pd.DataFrame({"p": pd.period_range("2031-01", periods=2, freq="M")}))
+        assert "arrow.opaque" in copied(duckdb.sql("SELECT [123::bignum] AS n"))
+        assert "union" in copied(duckdb.sql("SELECT union_value(a := 1) AS u"))
+
+        copied(duckdb.sql("SELECT 1.5::decimal(3, 1) AS price, [2.5::decimal(12, 1)] AS prices"))
+        table = datax_arrow.read("out.parquet").read_all()
+        assert table.schema.types == [pa.decimal128(3, 1), pa.list_(pa.decimal128(12, 1))], table.schema
+        assert table.to_pylist() == [{"price": decimal.Decimal("1.5"), "prices": [decimal.Decimal("2.5")]}]
+    "#,
+    );
 }
 
 #[test]

@@ -3,9 +3,11 @@
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::os::fd::AsFd;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
-use arrow::datatypes::SchemaRef;
+use arrow::array::RecordBatch;
+use arrow::compute::cast;
+use arrow::datatypes::{DataType, FieldRef, Schema, SchemaRef};
 use arrow::error::ArrowError;
 use arrow::ipc::writer::StreamWriter;
 use datax_arrow_engine::{
@@ -30,7 +32,27 @@ pub fn register(registry: &mut Registry) {
     registry.writer(NAME, "", |_: Map<String, Value>, _: &JobContext| Ok(ArrowStream::default()));
 }
 
+/// Older releases of DuckDB read the narrow decimals as zeros, and those of Polars refuse them.
+fn widely_readable(field: &FieldRef) -> FieldRef {
+    let data_type = match field.data_type() {
+        DataType::Decimal32(precision, scale) | DataType::Decimal64(precision, scale) => {
+            DataType::Decimal128(*precision, *scale)
+        }
+        DataType::List(item) => DataType::List(widely_readable(item)),
+        DataType::Map(entry, is_sorted) => DataType::Map(widely_readable(entry), *is_sorted),
+        DataType::Struct(members) => {
+            DataType::Struct(members.iter().map(widely_readable).collect())
+        }
+        other => other.clone(),
+    };
+    Arc::new(field.as_ref().clone().with_data_type(data_type))
+}
+
 impl ArrowStream {
+    fn schema(&self) -> Result<&SchemaRef> {
+        self.schema.as_ref().ok_or_else(|| Error::new("the source has no columns"))
+    }
+
     fn send(
         &self,
         write: impl FnOnce(&mut Option<Stream>) -> Result<(), ArrowError>,
@@ -46,7 +68,8 @@ impl Writer for ArrowStream {
     type Commit = ();
 
     fn init(&mut self, offered: &SchemaRef, _: &JobContext) -> Result<Wants> {
-        self.schema = Some(offered.clone());
+        let fields = offered.fields().iter().map(widely_readable);
+        self.schema = Some(Arc::new(Schema::new(Vec::from_iter(fields))));
         Ok(Wants::all(offered, Want::Any))
     }
 
@@ -55,7 +78,7 @@ impl Writer for ArrowStream {
     }
 
     fn prepare(&self, _: &JobContext) -> Result<()> {
-        let schema = self.schema.as_ref().ok_or_else(|| Error::new("the source has no columns"))?;
+        let schema = self.schema()?;
         // The standard library's handle would search the bytes for line breaks.
         let output = File::from(io::stdout().as_fd().try_clone_to_owned()?);
         self.send(|stream| {
@@ -64,8 +87,12 @@ impl Writer for ArrowStream {
     }
 
     fn write(&self, input: &mut Input<'_>) -> Result<()> {
+        let schema = self.schema()?;
         while let Some(batch) = input.next_batch()? {
-            self.send(|stream| stream.as_mut().map_or(Ok(()), |it| it.write(&batch.records)))?;
+            let columns = batch.records.columns().iter().zip(schema.fields());
+            let columns = columns.map(|(column, field)| cast(column, field.data_type()));
+            let records = RecordBatch::try_new(schema.clone(), columns.collect::<Result<_, _>>()?)?;
+            self.send(|stream| stream.as_mut().map_or(Ok(()), |it| it.write(&records)))?;
         }
         Ok(())
     }

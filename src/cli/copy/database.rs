@@ -63,8 +63,16 @@ impl Database {
     /// `None` if `text` names files.
     pub fn parse(text: &str) -> Result<Option<Self>> {
         let rest = text.strip_prefix("jdbc:").unwrap_or(text);
-        let scheme = rest.split_once(':').unwrap_or_default().0.to_lowercase();
-        if let Some(kind) = KINDS.iter().find(|kind| kind.schemes.contains(&scheme.as_str())) {
+        let (scheme, place) = rest.split_once(':').unwrap_or_default();
+        let scheme = scheme.to_lowercase();
+        // SQLAlchemy names its driver after a `+`.
+        let (family, driver) = scheme.split_once('+').unwrap_or((&scheme, ""));
+        if let Some(kind) = KINDS.iter().find(|kind| kind.schemes.contains(&family)) {
+            let lacks_slash = place.starts_with('/') && !place.starts_with("//");
+            if !driver.is_empty() || (lacks_slash && family != "sqlite") {
+                return Err(Error::new(format!("the URL does not start with `{family}://`"))
+                    .help(format!("write it as {family}://USER@HOST/DATABASE")));
+            }
             return Ok(Some(Self::of(kind, text)));
         }
         let plugin = ONLY_IN_JOBS.iter().find(|(known, _)| *known == scheme).map(|(_, name)| *name);

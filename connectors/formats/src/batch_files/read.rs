@@ -132,7 +132,14 @@ impl ReadFormat for BatchRead {
 
     fn schema(&mut self, files: &[&dyn SourceFile], job: &JobContext) -> Result<SchemaRef> {
         self.selection.settle(files, read_ahead::glimpse, job, |file| {
-            Ok(plain_fields(&self.container.open(file)?.schema()))
+            let schema = self.container.open(file)?.schema();
+            let is_union = |field: &&Field| matches!(field.data_type(), DataType::Union(..));
+            if let Some(union) = schema.flattened_fields().into_iter().find(is_union) {
+                return Err(Error::new(format!("`{}` is a union of types", union.name()))
+                    .at(file.name())
+                    .help("give it one type, such as text, where the data is made"));
+            }
+            Ok(plain_fields(&schema))
         })
     }
 
