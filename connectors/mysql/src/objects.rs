@@ -282,7 +282,7 @@ impl Printer<'_> {
         Ok(())
     }
 
-    /// The server hides triggers and events from a user without the privilege, and says nothing.
+    /// The server hides triggers, events and routines from a user without the privilege, and says nothing.
     fn add_privileges(&mut self, database: &str) -> Result<()> {
         if self.choice.tables.is_empty() {
             return Ok(());
@@ -299,6 +299,15 @@ impl Printer<'_> {
                 self.objects
                     .push(SchemaObject { table, ..SchemaObject::new(label, ObjectRole::Rule, "") });
             }
+        }
+        let shows_routines = |grant: &String| {
+            let privileges = ["EXECUTE", "ALTER ROUTINE", "CREATE ROUTINE", "SHOW_ROUTINE"];
+            privileges.iter().any(|it| gives(grant, it, database))
+                || gives(grant, "SELECT", "mysql")
+        };
+        if self.choice.is_whole && !grants.iter().any(shows_routines) {
+            let label = "any routines, which only a user with the privilege EXECUTE can see";
+            self.objects.push(SchemaObject::new(label.to_owned(), ObjectRole::Routine, ""));
         }
         if !self.choice.with_owners {
             return Ok(());

@@ -6,9 +6,9 @@
 
 use std::collections::HashMap;
 
-use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
+use arrow::array::{ArrayRef, BinaryArray, RecordBatch, UInt32Array};
 use arrow::compute::take;
-use arrow::row::{RowConverter, Rows, SortField};
+use arrow::row::{RowConverter, SortField};
 
 use super::{Changes, Operation};
 use crate::{Rejection, Result};
@@ -58,9 +58,9 @@ impl Row {
 
 pub(crate) struct Collapser<'a> {
     changes: &'a Changes,
-    keys: Rows,
+    keys: BinaryArray,
     /// The values in the table's other unique indexes, if it has any and a value is omitted.
-    unique: Option<Rows>,
+    unique: Option<BinaryArray>,
     next: usize,
 }
 
@@ -86,7 +86,7 @@ impl<'a> Collapser<'a> {
         if *next == operations.len() {
             return None;
         }
-        let key = |at: usize| keys.row(at).data();
+        let key = |at: usize| keys.value(at);
         let (mut step, mut rows) = (Step::default(), HashMap::<&[u8], Row>::new());
         while let Some(operation) = operations.get(*next) {
             let mut at = *next;
@@ -110,7 +110,8 @@ impl<'a> Collapser<'a> {
                     at += usize::from(*operation == Operation::OldKey);
                     let is_moved = key(old) != key(at);
                     if let Some(row) = rows.get(key(old)).filter(|row| row.is_partial()) {
-                        let differs = |unique: &Rows| unique.row(row.last) != unique.row(at);
+                        let differs =
+                            |unique: &BinaryArray| unique.value(row.last) != unique.value(at);
                         if is_moved || unique.as_ref().is_some_and(differs) {
                             break;
                         }
@@ -138,10 +139,17 @@ impl<'a> Collapser<'a> {
         }
         step.updated.sort_unstable_by_key(|row| row.first);
         // Neighbours in an index are found on the same page.
-        step.deleted.sort_unstable_by_key(|at| key(*at));
-        step.inserted.sort_unstable_by_key(|row| key(row.last));
+        step.deleted.sort_by_cached_key(|at| leading_bytes(key(*at)));
+        step.inserted.sort_by_cached_key(|row| leading_bytes(key(row.last)));
         Some(step)
     }
+}
+
+/// They order keys well enough, and compare without a look into other memory.
+fn leading_bytes(key: &[u8]) -> u128 {
+    let (mut bytes, length) = ([0; 16], key.len().min(16));
+    bytes[..length].copy_from_slice(&key[..length]);
+    u128::from_be_bytes(bytes)
 }
 
 /// For a table without a key. `None` if a change is about one of its rows.
@@ -183,10 +191,10 @@ pub(crate) fn values_of(changes: &Changes, rows: &[Row]) -> Result<(RecordBatch,
     Ok((RecordBatch::try_new(changes.records.schema(), columns)?, rejections))
 }
 
-fn comparable(records: &RecordBatch, columns: &[usize]) -> Result<Rows> {
+fn comparable(records: &RecordBatch, columns: &[usize]) -> Result<BinaryArray> {
     let arrays: Vec<ArrayRef> = columns.iter().map(|at| records.column(*at).clone()).collect();
     let fields = arrays.iter().map(|array| SortField::new(array.data_type().clone()));
-    Ok(RowConverter::new(fields.collect())?.convert_columns(&arrays)?)
+    Ok(RowConverter::new(fields.collect())?.convert_columns(&arrays)?.try_into_binary()?)
 }
 
 #[cfg(test)]

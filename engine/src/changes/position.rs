@@ -32,6 +32,9 @@ pub(crate) struct TablePosition {
     pub log: LogPosition,
     /// The table as its reader has last seen it.
     pub definition: Json,
+    /// The table as it was copied, once its defaults or constraints have changed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub copied_definition: Option<Json>,
     /// The hash of the job's transformers.
     pub transformers: String,
     /// Whether the target is known to be empty rightly.
@@ -46,6 +49,7 @@ impl TablePosition {
             version: VERSION,
             log,
             definition,
+            copied_definition: None,
             transformers,
             is_empty: false,
             lacks_truncate: false,

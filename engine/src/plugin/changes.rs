@@ -54,6 +54,10 @@ pub trait Capture {
         job: &JobContext,
     ) -> Result<Verdict>;
 
+    /// The defaults and constraints that a copy of the table lacks or has too many, if it was made
+    /// for the definition `earlier`.
+    fn changed_rules(&self, table: usize, earlier: &Json, job: &JobContext) -> Result<Vec<String>>;
+
     /// Why the source cannot go on from `position`, if it cannot.
     fn loss_of(&self, position: &LogPosition, job: &JobContext) -> Result<Option<String>>;
 
@@ -99,8 +103,6 @@ pub enum Verdict {
 pub struct LogStart<'a> {
     /// One for each table.
     pub positions: &'a [LogPosition],
-    /// The offset up to which it is wanted at once.
-    pub until: u64,
     /// Whether the target can follow foreign keys. If not, a cascade has tables loaded again.
     pub can_cascade: bool,
 }

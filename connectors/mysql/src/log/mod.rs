@@ -54,7 +54,6 @@ fn position_at(source: &LogSource<'_>, place: &Place) -> Result<LogPosition> {
     let request = LogRequest {
         tables: Vec::new(),
         positions: vec![place.position(source.name, place)?],
-        until: 0,
         connection: source.database.connect(source.job)?,
     };
     source.database.connect_to_log(source.job)?.read_log(request)?.position()
@@ -90,6 +89,13 @@ fn describe(connection: &mut dyn Connection, name: &Table) -> Result<LoggedTable
             .default
             .as_ref()
             .is_some_and(|it| *it != ColumnDefault::Expression("NULL".to_owned()));
+        let name = &column.name;
+        table.rules.extend(column.is_required.then(|| format!("NOT NULL on {name}")));
+        if let Some(ColumnDefault::Value(default) | ColumnDefault::Expression(default)) =
+            column.default.as_ref().filter(|_| has_default)
+        {
+            table.rules.insert(format!("the default {default} of {name}"));
+        }
         table.columns.push(LoggedColumn {
             name: column.name.clone(),
             declared: column.declared.clone(),
@@ -110,6 +116,9 @@ fn describe(connection: &mut dyn Connection, name: &Table) -> Result<LoggedTable
             .flat_map(Index::columns)
             .cloned(),
     );
+    let listed = |index: &Index| Vec::from_iter(index.columns().cloned()).join(", ");
+    table.unique_indexes.extend(unique().map(|index| format!("({})", listed(index))));
+    table.rules.extend(definition.checks.iter().map(|it| format!("CHECK ({})", it.condition)));
     for key in definition.foreign_keys {
         if key.actions.contains("CASCADE") || key.actions.contains("SET NULL") {
             let (columns, parent, parent_columns, actions) =

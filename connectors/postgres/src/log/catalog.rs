@@ -73,7 +73,16 @@ pub(super) fn describe(
         "SELECT concat_ws(' ', pubname, r.oid, p.xmin) FROM pg_publication_rel r JOIN pg_publication p ON p.oid = prpubid
          WHERE prrelid = {oid} AND starts_with(pubname::text, '{OWN_PREFIX}') AND {PUBLISHES_ALL} ORDER BY 1"
     );
-    // All four are asked before the first is looked at, so that they travel together.
+    let rules = format!(
+        "SELECT format('the default %s of %s', pg_get_expr(adbin, adrelid), attname), false
+         FROM pg_attrdef JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum) WHERE adrelid = {oid}
+         UNION ALL SELECT 'NOT NULL on ' || attname, false FROM pg_attribute WHERE attrelid = {oid} AND attnum > 0 AND attnotnull
+         UNION ALL SELECT pg_get_constraintdef(oid), false FROM pg_constraint WHERE conrelid = {oid} AND contype = 'c'
+         UNION ALL SELECT pg_get_indexdef(indexrelid), true FROM pg_index
+         WHERE indrelid = {oid} AND (indisunique OR indisexclusion) AND indisvalid"
+    );
+    let rules = rows::<2>(connection, &rules);
+    // All are asked before the first is looked at, so that they travel together.
     let (relations, columns) = (rows::<6>(connection, &relations), rows::<7>(connection, &columns));
     let (indexes, publications) =
         (rows::<5>(connection, &indexes), rows::<1>(connection, &publications));
@@ -107,6 +116,12 @@ pub(super) fn describe(
         } else {
             table.unique.extend(table.columns.iter().map(|column| column.name.clone()));
         }
+    }
+    for [words, is_index] in rules? {
+        match words.split_once(" USING ").filter(|_| is_index == "t") {
+            Some((_, columns)) => table.unique_indexes.insert(columns.to_owned()),
+            None => table.rules.insert(words),
+        };
     }
     table.faults.extend(fault(&table, &relations, version));
     table.storage = serde_json::to_value(storage).map_err(Error::new)?;

@@ -12,7 +12,7 @@ use datax_arrow_engine::changes::LogPosition;
 use datax_arrow_engine::{Error, Result, Table, Verdict};
 use datax_arrow_sql::changes::{LogDialect, LogSource, LoggedTable, Snapshot};
 use datax_arrow_sql::connection::{Connection, try_for_all};
-use datax_arrow_sql::schema::{rows, sql_name};
+use datax_arrow_sql::schema::{OWN_PREFIX, rows, sql_name};
 use serde_json::Value as Json;
 
 use self::catalog::Storage;
@@ -278,6 +278,15 @@ impl LogDialect for Wal {
     /// A publication that another user has made for the job stays theirs.
     fn release(&self, connection: &mut dyn Connection, name: &str) -> Result<()> {
         drop_slot(connection, name)?;
+        let sql = format!(
+            "SELECT slot_name FROM pg_replication_slots
+             WHERE database = current_database() AND starts_with(slot_name::text, '{OWN_PREFIX}')"
+        );
+        for [other] in rows(connection, &sql)? {
+            tracing::warn!(
+                "the slot {other} stays, since it belongs to a job with another source or target"
+            );
+        }
         let sql = format!(
             "SELECT 1 FROM pg_publication WHERE pubname = {} AND pg_has_role(pubowner, 'USAGE')",
             literal(name)

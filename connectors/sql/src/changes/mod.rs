@@ -81,8 +81,6 @@ pub struct LogRequest {
     pub tables: Vec<LogScan>,
     /// Those of the tables. It starts at the first.
     pub positions: Vec<LogPosition>,
-    /// The offset up to which the log is wanted at once.
-    pub until: u64,
     /// An ordinary connection to the same server.
     pub connection: Box<dyn Connection>,
 }

@@ -1,6 +1,8 @@
 //! A table as its changes are read. A target keeps this with its position, to tell what has
 //! happened to the table since. So a field may be added only with a default.
 
+use std::collections::BTreeSet;
+
 use datax_arrow_engine::{Table, Verdict};
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
@@ -15,6 +17,9 @@ pub struct LoggedTable {
     pub key: Vec<String>,
     /// Its foreign keys by which the server changes its rows without logging that.
     pub cascading_keys: Vec<CascadingKey>,
+    /// Its defaults, its checks and each `NOT NULL`, in words.
+    pub rules: BTreeSet<String>,
+    pub unique_indexes: BTreeSet<String>,
     /// The dialect's own record, for [`super::LogDialect::compare`].
     pub storage: Json,
     /// Where the server logs a table only on request: those requests.
@@ -62,6 +67,8 @@ impl LoggedTable {
             columns: Vec::new(),
             key: Vec::new(),
             cascading_keys: Vec::new(),
+            rules: BTreeSet::new(),
+            unique_indexes: BTreeSet::new(),
             storage: Json::Null,
             subscriptions: Vec::new(),
             next: None,
@@ -77,6 +84,16 @@ impl LoggedTable {
     /// Those that it did not have `then`.
     pub fn new_columns<'a>(&'a self, then: &'a Self) -> impl Iterator<Item = &'a LoggedColumn> {
         self.columns.iter().filter(|column| then.column(&column.name).is_none())
+    }
+
+    /// A new index is left out, since the cutover builds that.
+    pub(crate) fn changed_rules(&self, then: &Self) -> Vec<String> {
+        let lost = then.rules.difference(&self.rules).map(|rule| format!("has lost {rule}"));
+        let gained = self.rules.difference(&then.rules).map(|rule| format!("has gained {rule}"));
+        let indexes = then.unique_indexes.difference(&self.unique_indexes);
+        lost.chain(gained)
+            .chain(indexes.map(|it| format!("has lost the unique index {it}")))
+            .collect()
     }
 
     /// What its key and its columns show of its history since `then`.
@@ -120,6 +137,7 @@ mod tests {
         "columns": [{"name": "id", "type": "int"}, {"name": "note", "type": "text", "collation": "latin1_bin"}],
         "cascadingKeys": [{"columns": ["id"], "parent": {"schema": null, "name": "p"},
                            "parentColumns": ["id"], "actions": " ON DELETE CASCADE"}],
+        "rules": ["NOT NULL on id"], "uniqueIndexes": ["by_note"],
         "storage": null, "subscriptions": [], "next": {"schema": null, "name": "p"}}"#;
 
     #[test]

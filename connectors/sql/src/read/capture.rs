@@ -243,6 +243,13 @@ impl SqlCapture {
     }
 }
 
+fn stored_table(definition: &Json) -> Result<LoggedTable> {
+    LoggedTable::deserialize(definition).map_err(|error| {
+        Error::new(format!("the target's position is corrupt: {error}"))
+            .help("drop the table's copy")
+    })
+}
+
 impl Capture for SqlCapture {
     fn log_end(&self, job: &JobContext) -> Result<u64> {
         self.with_connection(job, |log, connection| log.end(connection))
@@ -276,10 +283,7 @@ impl Capture for SqlCapture {
         earlier: &Json,
         job: &JobContext,
     ) -> Result<Verdict> {
-        let then = LoggedTable::deserialize(earlier).map_err(|error| {
-            Error::new(format!("the target's position is corrupt: {error}"))
-                .help("drop the table's copy")
-        })?;
+        let then = stored_table(earlier)?;
         let now = &self.tables(job)?[table];
         let verdict = now.compare(&then);
         if matches!(verdict, Verdict::Changed(_)) {
@@ -296,6 +300,10 @@ impl Capture for SqlCapture {
             }
             _ => verdict,
         })
+    }
+
+    fn changed_rules(&self, table: usize, earlier: &Json, job: &JobContext) -> Result<Vec<String>> {
+        Ok(self.tables(job)?[table].changed_rules(&stored_table(earlier)?))
     }
 
     fn loss_of(&self, position: &LogPosition, job: &JobContext) -> Result<Option<String>> {
@@ -354,7 +362,6 @@ impl Capture for SqlCapture {
         let request = LogRequest {
             tables: scans.clone(),
             positions: start.positions.to_vec(),
-            until: start.until,
             connection: database.connect(job)?,
         };
         let reader = database.connect_to_log(job)?.read_log(request)?;

@@ -12,7 +12,10 @@ use crate::{
     Capture, ChangeLog, ChunkLimit, Error, Interruption, JobContext, LogStart, Report, Result,
 };
 
-const CHUNK_BYTES: usize = 4 << 20;
+/// A larger chunk collapses more, and visits each page of the target less often. The first ones are
+/// small, so that the target soon has work.
+const FIRST_CHUNK_BYTES: usize = 1 << 20;
+const CHUNK_BYTES: usize = 12 << 20;
 /// What a job that follows its source adds to the lag, to gather changes into sets.
 const GATHERING_TIME: Duration = Duration::from_millis(200);
 
@@ -38,7 +41,7 @@ pub(super) fn drain(
     let job = JobContext { cancel: context.cancel.child_token(), ..context.clone() };
     let positions = window.positions();
     let until = positions.iter().map(|position| position.offset).fold(end, u64::max);
-    let start = LogStart { positions: &positions, until, can_cascade: window.can_cascade() };
+    let start = LogStart { positions: &positions, can_cascade: window.can_cascade() };
     let mut log = capture.open(start, &job)?;
     let bytes = CHUNK_BYTES.min(job.memory_per_channel() / 8);
     let mut drain = Drain { capture, window, report, observer, job, last_shown: Instant::now() };
@@ -68,9 +71,11 @@ impl Drain<'_, '_> {
         let (sender, chunks) = sync_channel(0);
         let reading = &mut *log;
         let read = move || {
+            let mut bytes = FIRST_CHUNK_BYTES.min(limit.bytes);
             loop {
                 let acknowledged = reading.acknowledge(stored.load(Ordering::Acquire));
-                let chunk = acknowledged.and_then(|()| reading.read(limit));
+                let chunk = acknowledged.and_then(|()| reading.read(ChunkLimit { bytes, ..limit }));
+                bytes = limit.bytes.min(2 * bytes);
                 let has_more = matches!(&chunk, Ok(Ok(chunk))
                     if chunk.end.as_ref().is_none_or(|end| end.offset < limit.until));
                 if sender.send(chunk).is_err() || !has_more {

@@ -58,7 +58,7 @@ enum Pass {
     Again,
     CaughtUp,
     /// The target has rows, and the source no log for them. It may have been cut over before.
-    Unlinked,
+    Unlinked(String),
 }
 
 /// For a dry run: checks the source's log, and finds out what a run would do with each table.
@@ -100,9 +100,9 @@ pub(super) fn run(
         run.name = survey::stored_name(run.epoch);
         return run.release();
     }
-    let is_linked = run.catch_up()?;
+    let unlinked = run.catch_up()?;
     if verifies {
-        run.verify(is_linked)?;
+        run.verify(unlinked)?;
     }
     if mode == CaptureMode::Cutover {
         run.retrying(CaptureRun::complete_schema)?;
@@ -112,14 +112,14 @@ pub(super) fn run(
 }
 
 impl CaptureRun<'_, '_> {
-    /// Applies the log up to now. Tells whether the target follows one at all.
-    fn catch_up(&mut self) -> Result<bool> {
+    /// Applies the log up to now. Tells why the target follows none, if that is so.
+    fn catch_up(&mut self) -> Result<Option<String>> {
         self.end = None;
         loop {
             match self.retrying(Self::pass)? {
                 Pass::Again => {}
-                Pass::CaughtUp => return Ok(true),
-                Pass::Unlinked => return Ok(false),
+                Pass::CaughtUp => return Ok(None),
+                Pass::Unlinked(cause) => return Ok(Some(cause)),
             }
         }
     }
@@ -171,8 +171,10 @@ impl CaptureRun<'_, '_> {
         let job = &self.epoch.setup.context;
         let mut survey = Survey::read(self.epoch)?;
         self.name.clone_from(&survey.name);
-        if self.mode == CaptureMode::Cutover && survey.is_unlinked(self.epoch)? {
-            return Ok(Pass::Unlinked);
+        if self.mode == CaptureMode::Cutover
+            && let Some(cause) = survey.why_unlinked(self.epoch)?
+        {
+            return Ok(Pass::Unlinked(cause));
         }
         // It comes before the definitions are read, so that those show every change before it.
         let end = match self.end {
@@ -184,11 +186,27 @@ impl CaptureRun<'_, '_> {
         let end = *self.end.insert(end?);
         self.is_connected = true;
         survey.assign_phases(self.epoch, &self.wishes)?;
+        self.check_rules(&survey.changed_rules)?;
         if survey.phases.iter().any(|phase| *phase != Phase::Follow) {
             self.load(&survey)?;
             return Ok(Pass::Again);
         }
         self.follow(survey, end)
+    }
+
+    /// They change no row, so only the cutover has to stop for them.
+    fn check_rules(&self, changed: &[String]) -> Result<()> {
+        let setup = self.epoch.setup;
+        if changed.is_empty() || (self.mode == CaptureMode::Cutover && setup.options.restart) {
+            return Ok(());
+        }
+        let cause = format!("since the first load, {}", changed.join("; "));
+        let remedy = "change the target alike, and add `--restart` to the cutover to say so";
+        if self.mode == CaptureMode::Cutover {
+            return Err(Error::new(cause).help(remedy));
+        }
+        setup.context.warn(format!("{cause}; {remedy}"));
+        Ok(())
     }
 
     fn load(&mut self, survey: &Survey) -> Result<()> {
@@ -284,12 +302,16 @@ impl CaptureRun<'_, '_> {
     }
 
     /// The comparison holds only if the log shows that nothing was written meanwhile.
-    fn verify(&mut self, is_linked: bool) -> Result<()> {
+    fn verify(&mut self, unlinked: Option<String>) -> Result<()> {
         let counts = |run: &Self| (run.loads, run.report.changes.as_ref().map(|it| it.count()));
         let (before, verdict) = (counts(self), self.retrying(Self::compare));
-        if !is_linked {
+        if let Some(cause) = unlinked {
             return verdict.map_err(|error| {
-                survey::with_way_out(error.before("the target does not follow the source's log"))
+                survey::with_way_out(
+                    error.before(&format!(
+                        "the target does not follow the source's log, since {cause}"
+                    )),
+                )
             });
         }
         if verdict.is_err() || self.mode == CaptureMode::Cutover {

@@ -3,12 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use serde_json::Value as Json;
+
 use crate::changes::position::TablePosition;
 use crate::changes::{CapturedTable, LogPosition, Phase};
 use crate::journal::hash;
 use crate::run::epoch::Epoch;
 use crate::run::pipeline::Pipeline;
-use crate::{Advance, Capture, Error, Position, PositionKey, Result, Verdict, in_parallel};
+use crate::{
+    Advance, Capture, Error, JobContext, Position, PositionKey, Result, Verdict, in_parallel,
+};
 
 /// What earlier passes of the run have found out. Tables go by their [`Pipeline::full_name`].
 #[derive(Default)]
@@ -63,6 +67,8 @@ pub(super) struct Survey {
     pub phases: Vec<Phase>,
     /// Whether no table has a position that it could go on from. It is known with the phases.
     pub starts_afresh: bool,
+    /// The defaults and constraints that have changed since the first load, in words.
+    pub changed_rules: Vec<String>,
 }
 
 impl Survey {
@@ -81,6 +87,7 @@ impl Survey {
             tables,
             phases: Vec::new(),
             starts_afresh: false,
+            changed_rules: Vec::new(),
         })
     }
 
@@ -89,12 +96,13 @@ impl Survey {
         positions.min_by_key(|position| position.offset)
     }
 
-    /// Whether the target has rows, for which the source has no log.
-    pub fn is_unlinked(&self, epoch: &Epoch<'_>) -> Result<bool> {
-        Ok(match self.oldest() {
-            Some(oldest) => self.capture.loss_of(oldest, &epoch.setup.context)?.is_some(),
-            None => self.tables.iter().any(|table| !table.is_empty),
-        })
+    /// Why the source has no log for the target's rows, if it has none.
+    pub fn why_unlinked(&self, epoch: &Epoch<'_>) -> Result<Option<String>> {
+        match self.oldest() {
+            Some(oldest) => self.capture.loss_of(oldest, &epoch.setup.context),
+            None if self.tables.iter().all(|table| table.is_empty) => Ok(None),
+            None => Ok(Some("it has no position".to_owned())),
+        }
     }
 
     /// Also brings the definitions in the positions up to date.
@@ -133,13 +141,32 @@ impl Survey {
                 }
             }
         }
-        for (table, definition) in self.tables.iter_mut().zip(self.capture.definitions(job)?) {
-            if let Some(position) = &mut table.position {
-                (position.definition, position.is_empty) = (definition, table.is_empty);
-            }
+        for (entry, definition) in self.capture.definitions(job)?.into_iter().enumerate() {
+            self.update_definition(&epoch.pipelines[entry], entry, definition, job)?;
         }
         for (entry, phase) in self.phases.iter().enumerate() {
             set_phase(epoch, entry, *phase, has_new_columns[entry]);
+        }
+        Ok(())
+    }
+
+    fn update_definition(
+        &mut self,
+        pipeline: &Pipeline,
+        entry: usize,
+        definition: Json,
+        job: &JobContext,
+    ) -> Result<()> {
+        let table = &mut self.tables[entry];
+        let Some(position) = &mut table.position else { return Ok(()) };
+        let last = std::mem::replace(&mut position.definition, definition);
+        position.is_empty = table.is_empty;
+        // Only a copy in a database has defaults and constraints.
+        if pipeline.mirror().is_some_and(|mirror| mirror.is_transactional()) {
+            let copied = position.copied_definition.take().unwrap_or(last);
+            let changed = self.capture.changed_rules(entry, &copied, job)?;
+            position.copied_definition = (!changed.is_empty()).then_some(copied);
+            self.changed_rules.extend(changed.iter().map(|it| format!("{} {it}", shown(pipeline))));
         }
         Ok(())
     }
@@ -211,6 +238,8 @@ impl Survey {
             let (pipeline, definition) = (&epoch.pipelines[entry], definitions[entry].clone());
             let mut own =
                 TablePosition::new(position.clone(), definition, pipeline.transformers_hash());
+            let earlier = self.tables[entry].position.as_ref();
+            own.copied_definition = earlier.and_then(|it| it.copied_definition.clone());
             own.lacks_truncate = self.phases[entry] == Phase::Reload && pipeline.mirror().is_none();
             advances.push((
                 entry,

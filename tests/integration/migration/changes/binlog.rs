@@ -129,6 +129,6 @@ fn the_named_privileges_are_enough(source: &Db, target: &Db) {
     server.sql(&Vec::from_iter(grants).join(";"));
     capture.catch_up();
     source.sql("INSERT INTO t VALUES (1)");
-    capture.run("--cutover").success();
+    capture.run("--cutover").success().says("any routines");
     assert_same(source, target, ALL);
 }

@@ -74,3 +74,20 @@ fn a_dropped_table_stops_the_job(source: &Db, target: &Db) {
     capture.catch_up();
     assert_same(source, target, ALL);
 }
+
+from_each_source!(the_cutover_stops_for_defaults_and_constraints_that_have_changed);
+
+fn the_cutover_stops_for_defaults_and_constraints_that_have_changed(source: &Db, target: &Db) {
+    source.sql(
+        "CREATE TABLE t (id int PRIMARY KEY, a int DEFAULT 1, b int, CONSTRAINT one_b UNIQUE (b));
+         INSERT INTO t VALUES (1, 1, 1)",
+    );
+    let capture = Capture::new(source, target);
+    capture.catch_up();
+    source.sql("ALTER TABLE t ALTER COLUMN a SET DEFAULT 2; ALTER TABLE t DROP CONSTRAINT one_b");
+    for _ in 0..2 {
+        capture.run("").success().says("has gained the default 2 of a");
+    }
+    capture.run("--cutover").failure().says("has lost the unique index").says("--restart");
+    capture.run("--cutover --restart").success().never_says("loaded again");
+}

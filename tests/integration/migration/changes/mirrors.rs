@@ -69,6 +69,9 @@ fn the_cutover_completes_the_schema_and_can_be_repeated(source: &Db, target: &Db
         assert_eq!(capture.sandbox.report()["verification"][1]["equal"], true);
         assert_eq!(target.foreign_keys(), ["orders|customers"]);
     }
+    if let Db::Postgres(_) = target {
+        assert_eq!(target.sql("SELECT count(*) FROM pg_publication"), ["0"]);
+    }
     target.sql("INSERT INTO customers (name) VALUES ('d')");
     assert_eq!(target.sql("SELECT id FROM customers WHERE name = 'd'"), ["4"]);
     // The application owns the target now.
