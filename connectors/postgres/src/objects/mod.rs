@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 
 use datax_arrow_engine::{Error, Result, Table};
 use datax_arrow_sql::connection::Connection;
-use datax_arrow_sql::schema::{Choice, ObjectRole, SchemaObject, View, rows, table_in};
+use datax_arrow_sql::schema::{Choice, OWN_PREFIX, ObjectRole, SchemaObject, View, rows, table_in};
 use regex::{Captures, Regex};
 
 pub(super) use self::large::internal_tables;
@@ -129,6 +129,11 @@ impl Listing {
     }
 
     fn add(&mut self, [id, aspect, role, relation, kind, identity, sql]: [String; 7]) {
+        // It is that of a job which captures changes.
+        let name = identity.rsplit(' ').next().unwrap_or_default();
+        if kind.starts_with("publication") && name.starts_with(OWN_PREFIX) {
+            return;
+        }
         let relation = match self.relations.get(&relation) {
             // It is on a table of an extension, or on a temporary one.
             None if relation != "0" => return,

@@ -225,12 +225,12 @@ WITH relations AS (
         concat_ws(', ', CASE WHEN pubinsert THEN 'insert' END, CASE WHEN pubupdate THEN 'update' END,
             CASE WHEN pubdelete THEN 'delete' END, CASE WHEN pubtruncate THEN 'truncate' END),
         ', publish_via_partition_root = ' || (to_jsonb(p) ->> 'pubviaroot'))
-    FROM pg_publication p WHERE pubname !~ '^datax_arrow_'
+    FROM pg_publication p
 
     UNION ALL SELECT r.tableoid, r.oid, '', 'convenience', prrelid,
         CASE WHEN coalesce(to_jsonb(r) ->> 'prqual', to_jsonb(r) ->> 'prattrs') IS NULL
             THEN format('ALTER PUBLICATION %I ADD TABLE ONLY %s', pubname, prrelid::regclass) END
-    FROM pg_publication_rel r JOIN pg_publication p ON p.oid = prpubid WHERE pubname !~ '^datax_arrow_'
+    FROM pg_publication_rel r JOIN pg_publication p ON p.oid = prpubid
 
     UNION ALL SELECT tableoid, oid, '', 'rule', 0, format('CREATE EVENT TRIGGER %I ON %I%s EXECUTE FUNCTION %s%s', evtname, evtevent,
         (SELECT ' WHEN TAG IN (' || string_agg(quote_literal(tag), ', ') || ')' FROM unnest(evttags) tag), evtfoid::regprocedure,
