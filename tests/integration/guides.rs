@@ -158,3 +158,15 @@ fn the_chinese_quick_start_needs_mariadb_needs_postgres_needs_minio() {
     run.success();
     assert_eq!((slots, new.sql(TABLES).len()), (0, 3));
 }
+
+#[test]
+#[ignore = "needs PostgreSQL; run tests/run"]
+fn the_job_file_of_change_capture_needs_postgres() {
+    let (sandbox, old, new) = (Sandbox::new(), shop_in_postgres(), Postgres::new());
+    let job = blocks("changes.md", "json")[0].replace("postgres://me@old/shop", &old.copy_url());
+    sandbox.write("job.json", job.replace("postgres://me@new/shop", &new.copy_url()));
+    sandbox.run(["run", "job.json"]).success();
+    old.sql("DELETE FROM orders WHERE id = 1");
+    sandbox.run(["run", "job.json", "--cutover"]).success();
+    assert_eq!((new.sql("SELECT id FROM orders"), drop_slots(&old)), (vec!["2".to_owned()], 0));
+}

@@ -90,3 +90,39 @@ fn transformed_partitions_on_s3_are_resumed_and_verified_needs_minio_needs_pytho
     let expected = query.replace("input", "'in/*.csv'");
     assert_eq!(by_city("'copy/*/*.parquet'"), by_city(&format!("({expected})")));
 }
+
+#[test]
+#[ignore = "needs servers; run tests/run"]
+fn python_mirrors_changes_into_iceberg_on_s3_needs_frames_needs_postgres_needs_minio() {
+    let (sandbox, database, store) = (Sandbox::new(), Postgres::new(), Store::minio());
+    let call = |options: &str| {
+        let script = format!(
+            r#"
+            lake = "iceberg+{}?table=shop.t"
+            datax_arrow.copy("{}?table=t", lake, changes=True, {options})
+            print(pl.DataFrame(datax_arrow.read(lake)).sort("id").rows())"#,
+            store.url,
+            database.copy_url()
+        );
+        let python = store.with_keys(sandbox.frames_python(&script));
+        python.env("AWS_ENDPOINT_URL", store.setting("endpoint")).run().success().stdout
+    };
+    database.sql(
+        "CREATE TABLE t (id int PRIMARY KEY, name text); INSERT INTO t VALUES (1, 'a'), (2, 'b')",
+    );
+    assert_eq!(call(""), "[(1, 'a'), (2, 'b')]\n");
+    database
+        .sql("DELETE FROM t WHERE id = 1; UPDATE t SET name = 'B'; INSERT INTO t VALUES (3, NULL)");
+    assert_eq!(call("cutover=True"), "[(2, 'B'), (3, None)]\n");
+}
+
+#[test]
+fn a_pipe_is_read_again_for_a_late_value_that_widens_its_column() {
+    let sandbox = Sandbox::new();
+    let lines: String = (0..700_000).map(|row| format!("{row}\n")).collect();
+    sandbox.write("in.csv", format!("code\n{lines}007\n"));
+    let copy = sandbox.command(["copy", "-", "-", "--from=csv", "--to=jsonl"]);
+    let rows = copy.stdin(sandbox.path("in.csv")).run().success().says("starting again").stdout;
+    assert_eq!(rows.lines().count(), 700_001);
+    assert!(rows.starts_with("{\"code\":\"0\"}\n") && rows.ends_with("{\"code\":\"007\"}\n"));
+}
