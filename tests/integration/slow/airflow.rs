@@ -34,7 +34,8 @@ with dag:
 
 #[test]
 #[ignore = "needs Airflow; run tests/run --slow"]
-fn connections_are_used_and_a_retry_doubles_nothing_needs_airflow_needs_postgres_needs_minio() {
+fn connections_are_used_and_a_retry_doubles_nothing_needs_airflow_needs_postgres_needs_minio_needs_python()
+ {
     let (sandbox, server, store) = (Sandbox::new(), Postgres::new(), Store::minio());
     let database = server.role(PASSWORD, "SUPERUSER");
     database.sql("CREATE TABLE orders (id int PRIMARY KEY, day date); INSERT INTO orders VALUES (1, '2031-01-02'), (2, '2031-01-03')");
